@@ -1,0 +1,11 @@
+from .errors import DataError as DataError
+from .errors import ErgodicaError as ErgodicaError
+from .errors import ModelError as ModelError
+from .errors import SettingError as SettingError
+from .target.model import Density as Density
+from .target.model import Model as Model
+from .target.supports import interval as interval
+from .target.supports import ordered as ordered
+from .target.supports import positive as positive
+from .target.supports import real as real
+from .target.supports import simplex as simplex

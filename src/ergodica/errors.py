@@ -1,0 +1,17 @@
+"""Everything that Ergodica refuses raises one of these."""
+
+
+class ErgodicaError(Exception):
+    """The base of every refusal. The message says what to change."""
+
+
+class ModelError(ErgodicaError, ValueError):
+    """A model, its parameters, a formula or a starting point cannot be used."""
+
+
+class DataError(ErgodicaError, ValueError):
+    """A table, a file or a set of draws cannot be used."""
+
+
+class SettingError(ErgodicaError, ValueError):
+    """A sampler, a recipe or an option cannot be used."""

@@ -1,0 +1,1 @@
+"""Ways to take one step of the dynamics."""

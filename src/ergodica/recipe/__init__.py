@@ -1,0 +1,1 @@
+"""Dynamics from an energy H, a diffusion D and a curl Q."""

@@ -1,0 +1,1 @@
+"""The named samplers, and relativistic SGD."""

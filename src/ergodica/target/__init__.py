@@ -1,0 +1,1 @@
+"""What is sampled: models, their parameters and their data."""

@@ -1,0 +1,108 @@
+"""The two kinds of target: a model of rows of data, and a bare density."""
+
+from collections.abc import Callable
+
+import numpy as np
+from jax.typing import ArrayLike
+
+from ergodica.errors import ModelError
+from ergodica.target.space import PyTree, Space
+
+
+class Target:
+    """A log prior over parameters, and perhaps a log likelihood for each row of data."""
+
+    def __init__(
+        self,
+        log_prior: Callable[[PyTree], ArrayLike],
+        log_likelihood: Callable[[PyTree, PyTree], ArrayLike] | None,
+        params: PyTree,
+    ) -> None:
+        self.log_prior = log_prior
+        self.log_likelihood = log_likelihood
+        self.params = params
+        self._space = Space.of(params)
+
+    def _report(self, draws: PyTree) -> PyTree:
+        """What a fit shows for NumPy draws of `params`, whose leading axes are (chain, draw).
+
+        A ready-made model overrides this to undo its own change of coordinates.
+        """
+        return draws
+
+    def _coordinate_names(self) -> list[str]:
+        """What messages call each unconstrained coordinate."""
+        return self._space.coordinate_names()
+
+
+class Model(Target):
+    """A posterior whose log likelihood is a sum over rows.
+
+    Args:
+        log_prior: `log_prior(p)`, on the constrained scale. Jacobians are added for you.
+        log_likelihood: `log_likelihood(p, row)`, a scalar for one row. Never scale it by the
+            number of rows.
+        params: a pytree. Each leaf is a support, or an array that means "real, starting here".
+
+    Example:
+        >>> import ergodica as eg
+        >>> model = eg.Model(
+        ...     log_prior=lambda p: -0.5 * p["mean"] ** 2,
+        ...     log_likelihood=lambda p, row: -0.5 * (row["y"] - p["mean"]) ** 2,
+        ...     params={"mean": eg.real()},
+        ... )
+    """
+
+    def __init__(
+        self,
+        log_prior: Callable[[PyTree], ArrayLike],
+        log_likelihood: Callable[[PyTree, PyTree], ArrayLike],
+        params: PyTree,
+    ) -> None:
+        _require_functions(log_prior=log_prior, log_likelihood=log_likelihood)
+        super().__init__(log_prior, log_likelihood, params)
+
+
+class Density(Target):
+    """A target with no data.
+
+    Args:
+        log_density: `log_density(p)`, on the constrained scale, up to a constant.
+        params: as for `Model`.
+        gradient_noise: a variance V (a scalar, a diagonal or a matrix over the unconstrained
+            coordinates). A fresh N(0, V) is added to every gradient that a sampler sees.
+
+    Example:
+        >>> import ergodica as eg
+        >>> double_well = eg.Density(lambda x: 2 * x**2 - x**4, eg.real(), gradient_noise=4.0)
+    """
+
+    def __init__(
+        self,
+        log_density: Callable[[PyTree], ArrayLike],
+        params: PyTree,
+        gradient_noise: ArrayLike | None = None,
+    ) -> None:
+        _require_functions(log_density=log_density)
+        super().__init__(log_density, None, params)
+        self.log_density = log_density
+        self.gradient_noise = gradient_noise
+        if gradient_noise is not None:
+            _check_variance(np.asarray(gradient_noise, np.float64), self._space.size)
+
+
+def _require_functions(**functions: object) -> None:
+    for name, function in functions.items():
+        if not callable(function):
+            raise ModelError(f"{name} must be a function, but got {function!r}.")
+
+
+def _check_variance(variance: np.ndarray, size: int) -> None:
+    if variance.shape not in [(), (size,), (size, size)]:
+        raise ModelError(
+            f"gradient_noise must be a scalar, or have shape ({size},) or ({size}, {size}), "
+            f"but has shape {variance.shape}."
+        )
+    spectrum = np.linalg.eigvalsh(variance) if variance.ndim == 2 else variance
+    if not (np.allclose(variance, variance.T) and spectrum.min() >= -1e-6 * abs(spectrum).max()):
+        raise ModelError("gradient_noise is a variance: symmetric, with no negative eigenvalue.")

@@ -1,0 +1,117 @@
+"""The map between a pytree of parameters and the flat unconstrained vector, theta."""
+
+import math
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.tree_util import KeyPath, PyTreeDef
+
+from ergodica.errors import ModelError
+from ergodica.target.supports import Real, Support
+
+PyTree: TypeAlias = Any
+
+
+def leaf_name(path: KeyPath, root: str = "theta") -> str:
+    """`layer.weights` for a nested leaf, and `root` for a tree that is a single leaf."""
+    return jax.tree_util.keystr(path, simple=True, separator=".") or root
+
+
+def entry_names(name: str, shape: tuple[int, ...]) -> list[str]:
+    """`b[0]`, `b[1]` and so on, in row-major order."""
+    if not shape:
+        return [name]
+    return [f"{name}[{', '.join(map(str, index))}]" for index in np.ndindex(shape)]
+
+
+@dataclass(frozen=True)
+class Space:
+    """The parameters' tree and supports. Theta is in `ravel_pytree` order."""
+
+    structure: PyTreeDef
+    names: tuple[str, ...]
+    supports: tuple[Support, ...]
+
+    @classmethod
+    def of(cls, params: PyTree) -> "Space":
+        leaves, structure = jax.tree.flatten_with_path(params)
+        if not leaves:
+            raise ModelError('params is empty. Give a tree of supports: {"b": eg.real(3)}.')
+        names = tuple(leaf_name(path) for path, _ in leaves)
+        supports = tuple(_support_of(leaf_name(path), leaf) for path, leaf in leaves)
+        return cls(structure, names, supports)
+
+    @property
+    def size(self) -> int:
+        return sum(self._sizes)
+
+    @property
+    def _sizes(self) -> list[int]:
+        return [math.prod(support.free_shape) for support in self.supports]
+
+    def coordinate_names(self) -> list[str]:
+        """A name for each entry of theta."""
+        leaves = zip(self.names, self.supports, strict=True)
+        return [
+            entry for name, support in leaves for entry in entry_names(name, support.free_shape)
+        ]
+
+    def constrain(self, theta: Array) -> tuple[PyTree, Array]:
+        """The parameters at theta, and the log determinant of the Jacobian."""
+        pieces = jnp.split(theta, list(accumulate(self._sizes[:-1])))
+        mapped = [
+            support.constrain(piece.reshape(support.free_shape))
+            for support, piece in zip(self.supports, pieces, strict=True)
+        ]
+        values, log_jacobians = zip(*mapped, strict=True)
+        return jax.tree.unflatten(self.structure, values), sum(log_jacobians)
+
+    def unconstrain(self, values: PyTree, leading: int = 0) -> np.ndarray:
+        """Theta in float64, for values with `leading` extra axes. Not finite outside a support."""
+        try:
+            leaves = self.structure.flatten_up_to(values)
+        except (TypeError, ValueError) as error:
+            raise ModelError(f"Expected one value for each of {list(self.names)}.") from error
+        pieces = []
+        for name, support, leaf in zip(self.names, self.supports, leaves, strict=True):
+            value = np.asarray(leaf, np.float64)
+            if value.ndim < leading or value.shape[leading:] != support.shape:
+                axes = f" after {leading} leading axes" if leading else ""
+                raise ModelError(
+                    f"`{name}` must have shape {support.shape}{axes}, but has {value.shape}."
+                )
+            with np.errstate(all="ignore"):
+                pieces.append(support.unconstrain(value).reshape(*value.shape[:leading], -1))
+        return np.concatenate(pieces, axis=-1)
+
+    def start(self, params: PyTree, init: PyTree = None) -> np.ndarray:
+        """Theta at `init`, or else at the arrays in `params`, with each support at its origin."""
+        if init is None:
+            pieces = [
+                np.zeros(size) if isinstance(leaf, Support) else np.ravel(leaf)
+                for leaf, size in zip(jax.tree.leaves(params), self._sizes, strict=True)
+            ]
+            theta = np.concatenate(pieces, dtype=np.float64)
+        else:
+            theta = self.unconstrain(init)
+        pieces = np.split(theta, list(accumulate(self._sizes[:-1])))
+        for name, support, piece in zip(self.names, self.supports, pieces, strict=True):
+            if not np.isfinite(piece).all():
+                raise ModelError(f"The starting value of `{name}` must be {support}.")
+        return theta
+
+
+def _support_of(name: str, leaf: Any) -> Support:
+    if isinstance(leaf, Support):
+        return leaf
+    if np.asarray(leaf).dtype.kind not in "iuf":
+        raise ModelError(
+            f"params holds {leaf!r} at `{name}`. A leaf is a support, such as eg.real(3) or "
+            "eg.positive(), or an array of numbers to start from."
+        )
+    return Real(np.shape(leaf))
