@@ -1,0 +1,112 @@
+"""What a sampler may ask about its target inside the compiled loop."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from ergodica.recipe.blocks import Block
+from ergodica.target.density import log_density, log_likelihood, log_likelihoods, log_prior
+from ergodica.target.model import Density, Target
+from ergodica.target.table import Rows
+
+DENSE_NOISE_LIMIT = 64  # past this many parameters, a batch's noise is estimated as a diagonal
+
+
+class Anchor(NamedTuple):
+    """The point of a control variate, and the full-data gradient of the log density there."""
+
+    theta: ArrayLike
+    gradient: ArrayLike
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Oracle:
+    """Values and gradients of the log density at a position z, where theta = origin + factor·z.
+
+    Attributes:
+        pool: batches of rows laid out ahead, with leading axes (batch, row).
+        picks: which of the pool's batches this step may use.
+        table: every row, for samplers that need exact values.
+        offsets: for each batch, what the control variate adds to its gradient.
+    """
+
+    target: Target = field(metadata={"static": True})
+    table_size: int = field(metadata={"static": True})
+    origin: Array | None
+    factor: Array | None
+    pool: Rows | None
+    table: Rows | None
+    anchor: Anchor | None
+    picks: Array | None = None
+    offsets: Array | None = None
+
+    def prepared(self) -> "Oracle":
+        """With the anchor's gradient on each batch worked out once, however often it is used."""
+        if self.anchor is None:
+            return self
+        theta, gradient = self.anchor
+        at_anchor = jax.lax.map(lambda rows: self._batch_gradient(theta, rows), self.pool)
+        return replace(self, offsets=jnp.asarray(gradient)[None] - at_anchor)
+
+    def theta(self, position: Array) -> Array:
+        return position if self.factor is None else self.origin + Block(self.factor) @ position
+
+    def gradient(self, key: Array, position: Array, pick: ArrayLike = 0) -> Array:
+        """An unbiased estimate of the gradient, from this step's batch number `pick`."""
+        gradient = self._batch_gradient(self.theta(position), self._batch(pick))
+        if self.offsets is not None:
+            gradient += self._picked(self.offsets, pick)
+        if isinstance(self.target, Density) and self.target.gradient_noise is not None:
+            root = Block(jnp.asarray(self.target.gradient_noise, gradient.dtype)).apply(jnp.sqrt)
+            gradient += root @ jax.random.normal(key, gradient.shape, gradient.dtype)
+        return gradient if self.factor is None else Block(self.factor.T) @ gradient
+
+    def batch_noise(self, position: Array) -> Array:
+        """The gradient's covariance, estimated from the spread of a uniform batch's own rows."""
+        rows = self._batch(0)
+        by_row = jax.vmap(jax.grad(log_likelihood, argnums=1), (None, None, 0))
+        terms = by_row(self.target, position, rows.values)
+        if self.anchor is not None:
+            terms -= by_row(self.target, self.anchor.theta, rows.values)
+        size, dimension = terms.shape
+        scale = self.table_size * (self.table_size - size) / size
+        if dimension > DENSE_NOISE_LIMIT:
+            return scale * terms.var(0, ddof=1)
+        terms -= terms.mean(0, keepdims=True)
+        return scale / (size - 1) * jnp.matmul(terms.T, terms, precision="highest")
+
+    def log_density_from(self, start: Array) -> Callable[[Array], Array]:
+        """The exact log density, less a constant near its value at `start`.
+
+        Differences are taken row by row, because a float32 total over a million rows is too
+        coarse for a Metropolis test.
+        """
+        table = self.table
+        assert table is not None
+        baseline = log_likelihoods(self.target, self.theta(start), table)
+
+        def exact(position: Array) -> Array:
+            theta = self.theta(position)
+            change = jnp.sum(log_likelihoods(self.target, theta, table) - baseline)
+            return change + log_prior(self.target, theta)
+
+        return exact
+
+    def _batch(self, pick: ArrayLike) -> Rows:
+        if self.pool is None:
+            assert self.table is not None
+            return self.table
+        return jax.tree.map(lambda batches: self._picked(batches, pick), self.pool)
+
+    def _picked(self, batches: Array, pick: ArrayLike) -> Array:
+        assert self.picks is not None
+        return jax.lax.dynamic_index_in_dim(batches, self.picks[pick], keepdims=False)
+
+    def _batch_gradient(self, theta: ArrayLike, rows: Rows) -> Array:
+        return jax.grad(log_density, argnums=1)(self.target, theta, rows)

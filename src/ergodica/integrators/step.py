@@ -1,0 +1,81 @@
+"""What every integrator of a recipe is given for one step."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from ergodica.errors import SettingError
+from ergodica.recipe.blocks import Block
+from ergodica.recipe.recipe import Entry, Recipe, Variables
+
+
+class Step(NamedTuple):
+    """One step of size ε at temperature T, with the gradient's noise covariance V if known."""
+
+    recipe: Recipe
+    size: Array
+    temperature: Array
+    gradient: Array
+    gradient_noise: Block | None
+    redraw_due: Array | None
+
+    def redrawn(self, key: Array, z: Variables) -> tuple[Array, Variables]:
+        """An unused key, and `z` with fresh momenta if they are due."""
+        if self.redraw_due is None:
+            return key, z
+        key, *subkeys = jax.random.split(key, 1 + len(self.recipe.kinetic))
+
+        def fresh() -> Variables:
+            momenta = zip(self.recipe.kinetic.items(), subkeys, strict=True)
+            return z | {
+                name: kinetic.draw(subkey, z[name], self.temperature)
+                for (name, kinetic), subkey in momenta
+            }
+
+        return key, jax.lax.cond(self.redraw_due, fresh, lambda: z)
+
+    def noise_rates(self, z: Variables) -> dict[str, Block]:
+        """The covariance to inject in unit time, 2TD − εB̂, by variable.
+
+        B̂ = MVMᵀ is the gradient's noise as it arrives through the block M of D + Q.
+        """
+        blocks = self.recipe.blocks(z)
+        rates = {
+            entry.row: (2 * self.temperature) * block
+            for entry, block in blocks.items()
+            if entry.matrix == "diffusion"
+        }
+        if self.gradient_noise is None:
+            return rates
+        name, carrier = gradient_carrier(blocks)
+        if name not in rates:
+            raise SettingError(
+                f"noise_estimate is taken from the noise injected into {name!r}, but this sampler "
+                "has no diffusion there. Add friction, or leave noise_estimate out."
+            )
+        return rates | {name: rates[name] + (-self.size) * carrier.sandwich(self.gradient_noise)}
+
+    def draw_noise(self, key: Array, covariance: Block, like: Array) -> Array:
+        """A draw from N(0, covariance). Where εB̂ has taken more than there was, none is drawn."""
+        floor = None if self.gradient_noise is None else 0
+        root = covariance.apply(lambda variance: jnp.sqrt(jnp.clip(variance, floor)))
+        return (root @ jax.random.normal(key, like.shape, like.dtype)).reshape(like.shape)
+
+
+def gradient_carrier(blocks: dict[Entry, Block]) -> tuple[str, Block]:
+    """The one variable that the gradient pushes, and the block of D + Q that it comes through."""
+    carriers = [(entry.row, block) for entry, block in blocks.items() if entry.column == "theta"]
+    if len({name for name, _ in carriers}) != 1:
+        raise SettingError(
+            "noise_estimate needs a recipe in which the gradient pushes exactly one variable."
+        )
+    (name, first), *rest = carriers
+    return name, sum((block for _, block in rest), first)
+
+
+def keys_for(key: Array, names: list[str]) -> dict[str, Array]:
+    """A key for each name. Splitting costs as much as a small step, so one name keeps the key."""
+    keys = [key] if len(names) == 1 else list(jax.random.split(key, len(names)))
+    return dict(zip(names, keys, strict=True))

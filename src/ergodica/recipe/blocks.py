@@ -1,0 +1,124 @@
+"""Blocks of D and Q: a multiple of the identity, a diagonal or a matrix behind one interface."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from ergodica.errors import SettingError
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Block:
+    """A linear map whose `value` has 0 axes (times the identity), 1 (a diagonal) or 2."""
+
+    value: Array
+    elementwise: bool = field(default=False, metadata={"static": True})
+
+    @classmethod
+    def between(cls, rows: Array, columns: Array, given: "ArrayLike | Block", name: str) -> "Block":
+        """Read what a user wrote for the block that maps variable `columns` to variable `rows`."""
+        if not isinstance(given, Block):
+            given = Block(jnp.asarray(given, rows.dtype))
+        value, declared = given.value.astype(rows.dtype), given.elementwise
+        full = (rows.size, columns.size)
+        if rows.size == columns.size:
+            allowed = [(), (rows.size,), full]
+        else:
+            allowed = [(max(full),), full] if 1 in full else [full]
+        if value.shape not in allowed:
+            shapes = " or ".join(map(str, allowed))
+            raise SettingError(f"{name} has shape {value.shape}, but must have shape {shapes}.")
+        if declared and value.ndim == 2:
+            raise SettingError(f"{name} is a matrix, but eg.elementwise takes a vector.")
+        return cls(value if rows.size == columns.size else value.reshape(full), declared)
+
+    @property
+    def is_dense(self) -> bool:
+        return self.value.ndim == 2
+
+    @property
+    def T(self) -> "Block":
+        return replace(self, value=self.value.T)
+
+    def __rmul__(self, factor: ArrayLike) -> "Block":
+        return replace(self, value=self.value * factor)
+
+    def __add__(self, other: "Block") -> "Block":
+        if self.is_dense == other.is_dense:
+            return Block(self.value + other.value)
+        size = len(self.value if self.is_dense else other.value)
+        return Block(self.matrix(size) + other.matrix(size))
+
+    def __matmul__(self, vector: Array) -> Array:
+        if self.is_dense:
+            return jnp.matmul(self.value, vector.ravel(), precision="highest")
+        return self.value * vector.ravel()
+
+    def matrix(self, size: int) -> Array:
+        return self.value if self.is_dense else jnp.diag(jnp.broadcast_to(self.value, (size,)))
+
+    def sandwich(self, inner: "Block") -> "Block":
+        """`self @ inner @ self.T`: the covariance of mapped noise."""
+        if not (self.is_dense or inner.is_dense):
+            return Block(self.value**2 * inner.value)
+        size = (self if self.is_dense else inner).value.shape[1]
+        outer = self.matrix(size)
+        return Block(
+            jnp.linalg.multi_dot([outer, inner.matrix(size), outer.T], precision="highest")
+        )
+
+    def spectrum(self) -> Array:
+        """The eigenvalues of a symmetric block, with those that are zero but for rounding at 0."""
+        return _eigh(self.value)[0] if self.is_dense else self.value
+
+    def apply(self, function: Callable[[Array], Array]) -> "Block":
+        """A function of a symmetric block, such as its square root."""
+        if not self.is_dense:
+            return Block(function(self.value))
+        with jax.ensure_compile_time_eval():  # a constant block is decomposed only once
+            values, vectors = _eigh(self.value)
+            return Block(vectors).sandwich(Block(function(values)))
+
+
+def elementwise(value: ArrayLike) -> Block:
+    """Declare that entry i of a block depends on coordinate i alone.
+
+    The correction Γ then costs one forward derivative, not one for each coordinate. The claim is
+    checked when a chain starts.
+
+    Example:
+        >>> import ergodica as eg
+        >>> recipe = eg.Recipe(diffusion=lambda z: {"theta": eg.elementwise(1 + z["theta"] ** 2)})
+    """
+    return Block(jnp.asarray(value), elementwise=True)
+
+
+def _eigh(matrix: Array) -> tuple[Array, Array]:
+    values, vectors = jnp.linalg.eigh(matrix)
+    rounding = 8 * jnp.finfo(values.dtype).eps * abs(values).max()
+    return jnp.where((values < 0) & (values > -rounding), 0, values), vectors
+
+
+def divergence(block_at: Callable[[Array], Block], point: Array) -> Array:
+    """Entry i is Σⱼ ∂Mᵢⱼ/∂xⱼ, for the block M(x) whose columns belong to x."""
+    block = jax.eval_shape(block_at, point)
+    if block.value.ndim == 0:
+        return jax.grad(lambda x: block_at(x).value)(point).ravel()
+
+    def along(direction: Array) -> Array:
+        return jax.jvp(lambda x: block_at(x) @ direction, (point,), (direction,))[1]
+
+    if block.elementwise or point.size == 1:
+        return along(jnp.ones_like(point))
+
+    def term(column: Array) -> Array:
+        change = along(jax.nn.one_hot(column, point.size, dtype=point.dtype))
+        return change if block.is_dense else change[column]
+
+    terms = jax.lax.map(term, jnp.arange(point.size), batch_size=min(point.size, 128))
+    return terms.sum(0) if block.is_dense else terms

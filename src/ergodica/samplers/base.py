@@ -1,0 +1,152 @@
+"""What all samplers share."""
+
+import functools
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import (
+    Any,
+    ClassVar,
+    NamedTuple,
+    ParamSpec,
+    TypeAlias,
+    TypeVar,
+    get_args,
+    get_type_hints,
+)
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.flatten_util import ravel_pytree
+from jax.tree_util import Partial
+from jax.typing import ArrayLike, DTypeLike
+
+from ergodica.errors import SettingError
+from ergodica.gradients.oracle import Oracle
+from ergodica.recipe.arguments import is_traced, require_count, require_positive
+from ergodica.recipe.recipe import Variables
+from ergodica.target.space import PyTree
+
+StepSize: TypeAlias = ArrayLike | Callable[[Array], ArrayLike]
+Info: TypeAlias = dict[str, Array]
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+class State(NamedTuple):
+    """Where a chain is: an unconstrained pytree, flat auxiliaries by name, and steps taken."""
+
+    position: PyTree
+    auxiliary: Variables
+    steps: Array
+
+
+def static(default: Any) -> Any:
+    """A field that is compiled in. Other fields can change without a new compilation."""
+    return field(default=default, metadata={"static": True})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sampler(ABC):
+    """A pure `init` and `step`, or with no `step_size` a description for `eg.sample` to complete.
+
+    Each subclass is a registered pytree, and adds a `step` that takes what it needs.
+    """
+
+    exact: ClassVar[bool]
+    """Whether a Metropolis test on all rows removes the bias. Such a sampler's info holds
+    `acceptance_rate`, `diverging`, and `passes`: how often it evaluated all rows."""
+
+    name: str = static("")
+    integrator: str | None = static(None)
+    batch_size: int | None = static(None)
+    control_variate: bool | None = static(None)
+    has_metric: bool = static(False)
+    """Whether the user described the geometry, so that tuning must keep the coordinates."""
+    step_size: StepSize | None = None
+    temperature: ArrayLike = 1.0
+
+    @property
+    def batches_per_step(self) -> int:
+        """How many minibatch gradients a step takes."""
+        return 0
+
+    @abstractmethod
+    def advance(self, key: Array, state: State, oracle: Oracle) -> tuple[State, Info]:
+        """One `step` of a flat position, asking `oracle` for what it needs."""
+
+    def init(self, key: Array, position: PyTree) -> State:
+        """The state of a chain at `position`, a pytree of unconstrained arrays."""
+        if self.step_size is None:
+            raise SettingError(
+                f"init and step need a step size, as in eg.{self.name}(step_size=0.01). "
+                "Without one, pass the sampler to eg.sample, which tunes it."
+            )
+        position = jax.tree.map(_floating, position)
+        theta, _ = ravel_pytree(position)
+        state = State(position, self._start_auxiliaries(key, theta), jnp.zeros((), jnp.int32))
+        if not is_traced((self, state)):
+            self.check({"theta": theta} | state.auxiliary)
+        return state
+
+    def _start_auxiliaries(self, key: Array, theta: Array) -> Variables:
+        return {}
+
+    def check(self, z: Variables) -> None:  # noqa: B027
+        """Refuse settings whose values cannot work at the concrete start `z`."""
+
+    def step_size_at(self, steps: Array, dtype: DTypeLike) -> Array:
+        size = self.step_size(steps) if callable(self.step_size) else self.step_size
+        return jnp.asarray(size, dtype)
+
+
+def common_settings(
+    step_size: StepSize | None,
+    temperature: ArrayLike,
+    batch_size: int | None = None,
+    control_variate: bool | None = None,
+) -> dict[str, Any]:
+    """The fields of `Sampler` that users give, checked."""
+    if callable(step_size):
+        require_positive("step_size(0)", step_size(jnp.zeros((), jnp.int32)), or_zero=True)
+        step_size = step_size if isinstance(step_size, Partial) else Partial(step_size)
+    elif step_size is not None:
+        require_positive("step_size", step_size)
+    require_positive("temperature", temperature, or_zero=True)
+    if batch_size is not None:
+        require_count("batch_size", batch_size)
+    if control_variate not in (None, True, False):
+        raise SettingError(f"control_variate must be True or False, but got {control_variate!r}.")
+    return {
+        "step_size": step_size,
+        "temperature": temperature,
+        "batch_size": batch_size,
+        "control_variate": control_variate,
+    }
+
+
+def refuses_other_keywords(build: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Turn a keyword that a sampler does not take into a refusal that lists those it does."""
+    parameters = inspect.signature(build).parameters
+    known = [name for name in parameters if parameters[name].kind != inspect.Parameter.VAR_KEYWORD]
+    for name in parameters.keys() - known:  # **options: Unpack[SomeTypedDict]
+        known += get_type_hints(get_args(parameters[name].annotation)[0])
+
+    @functools.wraps(build)
+    def checked(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+        if others := [keyword for keyword in keywords if keyword not in known]:
+            raise SettingError(
+                f"{others[0]} does not apply to eg.{build.__name__}, which takes "
+                f"{', '.join(known)}."
+            )
+        return build(*arguments, **keywords)
+
+    return checked
+
+
+def _floating(leaf: ArrayLike) -> Array:
+    array = jnp.asarray(leaf)
+    floating = jnp.issubdtype(array.dtype, jnp.floating)
+    return array.astype(array.dtype if floating else jnp.result_type(float))

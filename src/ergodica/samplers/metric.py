@@ -1,0 +1,52 @@
+"""The `metric` keyword: G as a scalar, a diagonal, a matrix, or a function of theta."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.scipy.linalg import solve_triangular
+from jax.typing import ArrayLike
+
+from ergodica.errors import SettingError
+from ergodica.recipe.arguments import is_traced
+from ergodica.recipe.blocks import Block
+from ergodica.recipe.claims import is_semidefinite
+
+Metric: TypeAlias = ArrayLike | Callable[[Array], ArrayLike | Block]
+
+
+def check_metric(metric: Metric | None) -> None:
+    """Refuse a constant metric that is not positive definite. A function is checked at start-up."""
+    if metric is None or callable(metric) or is_traced(metric):
+        return
+    with jax.ensure_compile_time_eval():
+        block = Block(jnp.asarray(metric, float))
+        square = block.value.shape == block.value.shape[::-1] and block.value.ndim <= 2
+        if not (square and is_semidefinite(block) and np.all(block.spectrum() > 0)):
+            raise SettingError(
+                "metric must be a positive number, a positive diagonal, a symmetric positive "
+                "definite matrix, or a function of theta that returns one."
+            )
+
+
+def inverse_root(metric: Metric | None, theta: Array) -> Block:
+    """A factor S with SSᵀ = G⁻¹ at theta.
+
+    A matrix gets a triangular factor: the symmetric root has no derivative where eigenvalues meet.
+    """
+    given = 1.0 if metric is None else metric(theta) if callable(metric) else metric
+    with jax.ensure_compile_time_eval():  # a constant matrix is factored only once
+        block = Block.between(theta, theta, given, "metric")
+        if not block.is_dense:
+            return replace(block, value=jax.lax.rsqrt(block.value))
+        lower = jnp.linalg.cholesky(block.value)
+        return Block(solve_triangular(lower, jnp.eye(theta.size, dtype=theta.dtype), lower=True).T)
+
+
+def square(root: Block) -> Block:
+    """SSᵀ, which is elementwise if S is."""
+    return replace(root, value=root.sandwich(Block(jnp.ones((), root.value.dtype))).value)

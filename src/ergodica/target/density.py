@@ -1,0 +1,48 @@
+"""A target's log density as pure functions of flat, unconstrained theta."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from ergodica.errors import ModelError
+from ergodica.target.model import Target
+from ergodica.target.space import PyTree
+from ergodica.target.table import Rows
+
+
+def log_prior(target: Target, theta: Array) -> Array:
+    """The log prior, with the Jacobian of the constraints."""
+    params, log_jacobian = target._space.constrain(theta)
+    name = "log_prior" if target.log_likelihood else "log_density"
+    advice = "Add .sum() to it."
+    return _scalar(target.log_prior(params), theta, f"{name}(p)", advice) + log_jacobian
+
+
+def log_likelihood(target: Target, theta: Array, row: PyTree) -> Array:
+    if target.log_likelihood is None:
+        return jnp.zeros((), theta.dtype)
+    params, _ = target._space.constrain(theta)
+    call = f"log_likelihood(p, row), for one row of shapes {jax.tree.map(jnp.shape, row)},"
+    advice = "It sees one row at a time. If the entries are that row's terms, add .sum()."
+    return _scalar(target.log_likelihood(params, row), theta, call, advice)
+
+
+def log_likelihoods(target: Target, theta: Array, rows: Rows) -> Array:
+    """One unweighted value for each row."""
+    return jax.vmap(lambda row: log_likelihood(target, theta, row.values))(rows)
+
+
+def log_density(target: Target, theta: Array, rows: Rows, prior_weight: ArrayLike = 1.0) -> Array:
+    """The weighted log likelihood of `rows`, plus the log prior."""
+    data = jnp.sum(rows.weights * log_likelihoods(target, theta, rows))
+    return data + prior_weight * log_prior(target, theta)
+
+
+def _scalar(value: ArrayLike, theta: Array, call: str, advice: str) -> Array:
+    if value is None:
+        raise ModelError(f"{call} must return a number, but returned None.")
+    array = jnp.asarray(value, theta.dtype)
+    if array.size != 1:
+        raise ModelError(f"{call} must return a scalar, but returned shape {array.shape}. {advice}")
+    return array.reshape(())

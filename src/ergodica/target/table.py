@@ -1,0 +1,147 @@
+"""The user's data, checked once and then served as rows of fixed shape."""
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax.typing import ArrayLike
+
+from ergodica.errors import DataError
+from ergodica.target.space import PyTree, leaf_name
+
+BLOCK_ROWS = {"cpu": 2048}  # what keeps a pass's intermediate arrays in cache
+ACCELERATOR_BLOCK_ROWS = 32768
+RESIDENT_BYTES = 2**29  # a larger table is streamed from the user's arrays, and never copied
+
+
+class Rows(NamedTuple):
+    """Some rows, and the weight of each in the log likelihood."""
+
+    values: PyTree
+    weights: ArrayLike
+
+
+class Table:
+    """A pytree of arrays with one leading length. With no data, one row that holds nothing."""
+
+    def __init__(self, data: Any) -> None:
+        data = jax.tree.map(_columns_of, data, is_leaf=_is_list_of_numbers)
+        leaves, self._structure = jax.tree.flatten_with_path(data)
+        self._columns = [(leaf_name(path, "data"), column) for path, column in leaves]
+        self.size = _common_length(self._columns)
+        self.row_bytes = 4 + sum(_narrow(column[:1]).nbytes for _, column in self._columns)
+        most = BLOCK_ROWS.get(jax.default_backend(), ACCELERATOR_BLOCK_ROWS)
+        self.block_size = min(most, 2 ** math.ceil(math.log2(self.size)))
+        for name, column in self._columns:
+            _check_values(name, column)
+
+    def take(self, index: np.ndarray, weights: np.ndarray) -> Rows:
+        """The rows at `index`, which may have any shape, on the device."""
+        columns = [_narrow(column[index]) for _, column in self._columns]
+        return jax.device_put(Rows(self._structure.unflatten(columns), _narrow(weights)))
+
+    def blocks_of(self, index: np.ndarray, weights: np.ndarray) -> Iterator[Rows]:
+        """The same rows in blocks of one shape. The last is padded with rows of weight 0."""
+        for start in range(0, len(index), self.block_size):
+            part = slice(start, start + self.block_size)
+            padding = (0, self.block_size - len(index[part]))
+            yield self.take(np.pad(index[part], padding, "edge"), np.pad(weights[part], padding))
+
+    def blocks(self) -> Iterator[Rows]:
+        """Every row once, in order."""
+        return iter(self._resident) if self._fits_twice else self._streamed()
+
+    def whole(self) -> Rows:
+        """Every row, in one piece."""
+        if self._is_mapped and self.size * self.row_bytes > RESIDENT_BYTES:
+            raise DataError(
+                "This sampler reads every row at each step, which would copy the memory-mapped "
+                "data whole. Use a minibatch sampler with a batch_size, or load the arrays."
+            )
+        return self._whole
+
+    @cached_property
+    def _whole(self) -> Rows:
+        return self.take(np.arange(self.size), np.ones(self.size))
+
+    @cached_property
+    def _resident(self) -> list[Rows]:
+        return list(self._streamed())
+
+    def _streamed(self) -> Iterator[Rows]:
+        for start in range(0, self.size, self.block_size):
+            index = np.arange(start, min(start + self.block_size, self.size))
+            yield from self.blocks_of(index, np.ones(len(index)))
+
+    @property
+    def _is_mapped(self) -> bool:
+        return any(isinstance(column, np.memmap) for _, column in self._columns)
+
+    @property
+    def _fits_twice(self) -> bool:
+        return not self._is_mapped and self.size * self.row_bytes <= RESIDENT_BYTES
+
+
+def _is_list_of_numbers(node: Any) -> bool:
+    if not (isinstance(node, list) and node):
+        return False
+    return np.isscalar(node[0]) or _is_list_of_numbers(node[0])
+
+
+def _columns_of(leaf: Any) -> Any:
+    """An array, or for a pandas or Polars frame a dict of arrays."""
+    if not hasattr(leaf, "columns"):
+        return np.asarray(leaf) if not isinstance(leaf, np.memmap) else leaf
+    if len(set(leaf.columns)) < len(leaf.columns):
+        raise DataError(f"The data frame repeats a column name: {list(leaf.columns)}.")
+    return {name: np.asarray(leaf[name]) for name in leaf.columns}
+
+
+def _narrow(array: np.ndarray) -> np.ndarray:
+    """The array in the precision that JAX is using."""
+    with np.errstate(over="ignore"):
+        return np.asarray(array, jax.dtypes.canonicalize_dtype(array.dtype.newbyteorder("=")))
+
+
+def _common_length(columns: list[tuple[str, np.ndarray]]) -> int:
+    for name, column in columns:
+        if column.dtype.kind not in "biuf":
+            raise DataError(
+                f"`{name}` holds {column.dtype} values, but data must be numbers with none "
+                "missing. Leave it out, or turn its labels into codes with pandas.factorize."
+            )
+    lengths = {column.shape[:1] for _, column in columns} or {(1,)}
+    if len(lengths) > 1 or lengths == {()}:
+        shapes = ", ".join(f"`{name}` {column.shape}" for name, column in columns)
+        raise DataError(
+            f"Every array in the data needs the same number of rows, but the shapes are {shapes}. "
+            "A constant belongs in the model's functions, not in the data."
+        )
+    if lengths == {(0,)}:
+        raise DataError("The data has no rows.")
+    return lengths.pop()[0]
+
+
+def _check_values(name: str, column: np.ndarray) -> None:
+    """Refuse a NaN, and a number that the working precision would turn into another."""
+    stride = max(1, 2**20 // max(1, column[0].size))
+    for start in range(0, len(column), stride):
+        part = column[start : start + stride]
+        narrow = _narrow(part)
+        if part.dtype.kind != "f":
+            bad = narrow != part
+        elif np.isfinite(narrow).all():
+            continue
+        else:
+            bad = np.isnan(part) | (np.isinf(narrow) & np.isfinite(part))
+        if bad.any():
+            where = tuple(np.argwhere(bad)[0])
+            advice = (
+                "Drop or fill the rows with missing values."
+                if np.isnan(part[where])
+                else f"That is too large for {narrow.dtype}: rescale it, or use jax.enable_x64()."
+            )
+            raise DataError(f"`{name}` is {part[where]} at row {start + where[0]}. {advice}")
