@@ -1,0 +1,163 @@
+"""Chains as the host sees them: it lays out batches ahead, and calls the loop in chunks."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from ergodica.chains.loop import NEVER, Walkers, run_walkers, start_walkers
+from ergodica.gradients.batches import Batches, Weighted
+from ergodica.gradients.frame import Frame
+from ergodica.gradients.oracle import Anchor, Oracle
+from ergodica.gradients.posterior import Posterior
+from ergodica.samplers.base import Sampler
+
+CHUNK_SECONDS = 0.25  # how often the progress bar moves, and an interrupt is noticed
+CHUNK_DRAWS = 256
+CHUNK_BYTES = 2**25
+POOL_BATCHES, POOL_STEPS = 32, 1024
+
+
+@dataclass(frozen=True)
+class Setup:
+    """A sampler with a step size, its coordinates, and where its gradients come from."""
+
+    sampler: Sampler
+    frame: Frame | None = None
+    anchor: Anchor | None = None
+    batches: Batches | None = None
+
+    def theta(self, position: np.ndarray) -> np.ndarray:
+        return position if self.frame is None else self.frame.theta(position)
+
+    def position(self, theta: np.ndarray) -> np.ndarray:
+        return theta if self.frame is None else self.frame.whiten(theta)
+
+
+class Draws(NamedTuple):
+    """Theta and each step's info, with leading axes (chain, draw)."""
+
+    theta: np.ndarray
+    stats: dict[str, np.ndarray]
+
+
+class Chains:
+    """Chains of one setup, which have taken `steps` steps."""
+
+    def __init__(
+        self, posterior: Posterior, setup: Setup, seed: int, theta: np.ndarray, steps: int = 0
+    ) -> None:
+        self.posterior, self.setup, self.seed, self.steps = posterior, setup, seed, steps
+        self.count = len(theta)
+        words = np.random.default_rng([seed, 0]).integers(2**32, size=(2, self.count, 2))
+        self._keys, start_keys = (
+            jax.random.wrap_key_data(part.astype(np.uint32), impl="threefry2x32") for part in words
+        )
+        self._pool_number, self._steps_per_call = -1, 8
+        self._lay_out_pool()
+        position = setup.position(theta).astype(posterior.dtype)
+        self.walkers: Walkers = start_walkers(
+            posterior.target, setup.sampler, self._oracle, start_keys, position
+        )
+
+    @property
+    def theta(self) -> np.ndarray:
+        """Where each chain is now."""
+        return self.setup.theta(np.asarray(self.walkers.state.position))
+
+    @property
+    def failures(self) -> dict[int, int]:
+        """For each chain that is no longer finite, the step at which that happened."""
+        steps = np.asarray(self.walkers.failed_at)
+        return {chain: int(step) for chain, step in enumerate(steps) if step != NEVER}
+
+    def run(self, draws_at: np.ndarray) -> Iterator[Draws]:
+        """Step up to the last of `draws_at`, yielding after each chunk the draws that fell in it.
+
+        A draw is taken when the number of steps reaches each of `draws_at`.
+        """
+        capacity = int(
+            np.clip(CHUNK_BYTES // (4 * self.count * self.posterior.dimension), 1, CHUNK_DRAWS)
+        )
+        while len(draws_at):
+            self._lay_out_pool()
+            pool_end = (self._pool_number + 1) * self._pool_steps
+            last = min(draws_at[:capacity][-1], pool_end, self.steps + self._steps_per_call)
+            due = draws_at[:capacity][draws_at[:capacity] <= last]
+            yield self._chunk(due, int(last), capacity)
+            draws_at = draws_at[len(due) :]
+
+    def _chunk(self, due: np.ndarray, last: int, capacity: int) -> Draws:
+        marks = np.pad(due, (0, capacity - len(due)), constant_values=NEVER).astype(np.int32)
+        began, setup = time.perf_counter(), self.setup
+        walkers, records = run_walkers(
+            *(self.posterior.target, setup.sampler, self._oracle, self._picks, self._keys),
+            *(self.walkers, np.int32(self.steps), marks, np.int32(last)),
+        )
+        position, stats = jax.tree.map(lambda x: np.asarray(x)[: len(due)].swapaxes(0, 1), records)
+        pace = (last - self.steps) / (time.perf_counter() - began)
+        self._steps_per_call = int(np.clip(pace * CHUNK_SECONDS, 1, 8 * self._steps_per_call))
+        self.posterior.passes += (last - self.steps) * self.count * self._passes_per_step
+        self.posterior.passes += int(np.sum(stats.get("passes", 0)))
+        self.walkers, self.steps = walkers, last
+        return Draws(setup.theta(position), stats)
+
+    @property
+    def _passes_per_step(self) -> float:
+        """Row evaluations ÷ N in one chain's batches, the anchor's share included."""
+        sampler, batches = self.setup.sampler, self.setup.batches
+        if batches is None:
+            return sampler.batches_per_step
+        evaluations: float = sampler.batches_per_step
+        if self.setup.anchor is not None:
+            evaluations += self._pool_batches / (self._pool_steps * self.count)
+        return evaluations * batches.size / self.posterior.table.size
+
+    @property
+    def _shares_batches(self) -> bool:
+        """Whether chains draw together on a small pool, instead of each on fresh batches.
+
+        Under a control variate a batch's error is in proportion to the chain's own distance from
+        the anchor, so sharing does not correlate chains. And a pool is a stratified sample so
+        fine that reusing it adds under a tenth of a batch's own noise.
+        """
+        return isinstance(self.setup.batches, Weighted) and self.setup.anchor is not None
+
+    @property
+    def _pool_steps(self) -> int:
+        batches = self.setup.batches
+        if batches is None:
+            return NEVER
+        if self._shares_batches:
+            return POOL_STEPS // min(self.setup.sampler.batches_per_step, POOL_STEPS)
+        rows = self.count * self.setup.sampler.batches_per_step * batches.size
+        return int(np.clip(CHUNK_BYTES // (rows * self.posterior.table.row_bytes), 1, CHUNK_DRAWS))
+
+    @property
+    def _pool_batches(self) -> int:
+        fresh = self._pool_steps * self.count * self.setup.sampler.batches_per_step
+        return POOL_BATCHES if self._shares_batches else fresh
+
+    def _lay_out_pool(self) -> None:
+        """Gather the batches for the coming steps, so that the loop reads contiguous slices."""
+        if self._pool_number == self.steps // self._pool_steps:
+            return
+        self._pool_number = self.steps // self._pool_steps
+        setup, table, dtype = self.setup, self.posterior.table, self.posterior.dtype
+        rng = np.random.default_rng([self.seed, 1, self._pool_number])
+        each = setup.sampler.batches_per_step
+        pool, picks = None, np.zeros((1, each))
+        if setup.batches is not None:
+            pool = table.take(*setup.batches.draw(rng, self._pool_batches))
+            if self._shares_batches:
+                picks = rng.integers(POOL_BATCHES, size=(self._pool_steps, each))
+            else:
+                picks = np.arange(self._pool_batches).reshape(self._pool_steps, self.count, each)
+        frame = (None, None) if setup.frame is None else (setup.frame.origin, setup.frame.factor)
+        (origin, factor), anchor = jax.tree.map(lambda x: x.astype(dtype), (frame, setup.anchor))
+        whole = table.whole() if pool is None or setup.sampler.exact else None
+        oracle = Oracle(self.posterior.target, table.size, origin, factor, pool, whole, anchor)
+        self._oracle, self._picks = jax.device_put((oracle, picks.astype(np.int32)))

@@ -1,0 +1,93 @@
+"""The one compiled loop, which runs any sampler for a stretch of steps."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from ergodica.gradients.oracle import Oracle
+from ergodica.samplers.base import Info, Sampler, State
+from ergodica.target.compiled import compiled
+from ergodica.target.model import Target
+
+NEVER = 2**31 - 1
+
+
+class Walkers(NamedTuple):
+    """All chains between two steps. Every array's first axis is the chain."""
+
+    state: State
+    failed_at: Array
+    """The step at which the position stopped being finite, or NEVER."""
+    info: Info
+    """The last step's info, with flags and `passes` gathered since the last draw."""
+
+
+@compiled
+def start_walkers(
+    target: Target, sampler: Sampler, oracle: Oracle, keys: Array, at: Array
+) -> Walkers:
+    def start(key: Array, position: Array) -> Walkers:
+        state = sampler.init(key, position)
+        picks = jnp.zeros(sampler.batches_per_step, jnp.int32)
+        _, info = jax.eval_shape(sampler.advance, key, state, replace(oracle, picks=picks))
+        return Walkers(state, jnp.int32(NEVER), jax.tree.map(jnp.zeros_like, info))
+
+    return jax.vmap(start)(keys, at)
+
+
+@compiled
+def run_walkers(
+    target: Target,
+    sampler: Sampler,
+    oracle: Oracle,
+    picks: Array,
+    keys: Array,
+    walkers: Walkers,
+    first: Array,
+    draws_at: Array,
+    last: Array,
+) -> tuple[Walkers, tuple[Array, Info]]:
+    """Take steps `first` to `last` − 1, and record the chains after each count in `draws_at`.
+
+    A step's randomness depends only on the chain's key and the step's number, so a run does not
+    depend on how it is cut into calls.
+
+    Args:
+        picks: the batches of `oracle.pool` for each step, cyclically: (step, pick) if the chains
+            share them, which turns their gradients into one matrix product, or (step, chain, pick).
+        draws_at: increasing, and filled up with NEVER, for which the record means nothing.
+    """
+    oracle = oracle.prepared()
+
+    def step(number: Array, walkers: Walkers) -> Walkers:
+        def move(key: Array, walker: Walkers, picked: Array) -> Walkers:
+            key = jax.random.fold_in(key, number)
+            state, info = sampler.advance(key, walker.state, replace(oracle, picks=picked))
+            failure = jnp.where(jnp.isfinite(state.position).all(), NEVER, number)
+            gathered = {name: walker.info[name] + info[name] for name in _gathered(info)}
+            return Walkers(state, jnp.minimum(walker.failed_at, failure), info | gathered)
+
+        by_chain = 0 if picks.ndim == 3 else None
+        return jax.vmap(move, (0, 0, by_chain))(keys, walkers, picks[number % len(picks)])
+
+    def stretch(carry: tuple[Array, Walkers], draw_at: Array) -> tuple[tuple, tuple]:
+        begin, walkers = carry
+        end = jnp.minimum(draw_at, last)
+        walkers = jax.lax.fori_loop(begin, end, step, walkers)
+        info = walkers.info
+        cleared = {
+            name: jnp.where(draw_at <= last, jnp.zeros_like(info[name]), info[name])
+            for name in _gathered(info)
+        }
+        return (end, walkers._replace(info=info | cleared)), (walkers.state.position, info)
+
+    (_, walkers), records = jax.lax.scan(stretch, (first, walkers), draws_at)
+    return walkers, records
+
+
+def _gathered(info: Info) -> list[str]:
+    """What must not be lost when steps are thinned away."""
+    return [name for name, value in info.items() if name == "passes" or value.dtype == bool]

@@ -1,0 +1,77 @@
+"""Which rows go into each batch. Chosen on the host, so that probabilities stay in float64."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+UNIFORM_SHARE = 0.1  # of the probability, spread evenly: no weight can pass ten times N/n
+
+
+class Selection(NamedTuple):
+    """Rows, with weights under which their sum estimates the sum over all rows."""
+
+    index: np.ndarray
+    weights: np.ndarray
+
+
+@dataclass(frozen=True)
+class Uniform:
+    """Independent batches, each of `size` distinct rows."""
+
+    table_size: int
+    size: int
+
+    def draw(self, rng: np.random.Generator, count: int) -> Selection:
+        if 8 * self.size > self.table_size:
+            orders = np.broadcast_to(np.arange(self.table_size), (count, self.table_size))
+            index = rng.permuted(orders, axis=1)[:, : self.size]
+        else:
+            index = np.sort(rng.integers(self.table_size, size=(count, self.size)))
+            while (repeats := np.diff(index, prepend=-1) == 0).any():
+                index[repeats] = rng.integers(self.table_size, size=repeats.sum())
+                index.sort()
+        return Selection(index, np.full(index.shape, self.table_size / self.size))
+
+
+@dataclass(frozen=True, eq=False)
+class Weighted:
+    """Batches in which a row's chance follows its score, and its weight is that chance's inverse.
+
+    Rows that would be drawn once or more are in every batch. The rest of the table is cut, in its
+    own order, into strata of equal total chance, and each stratum gives one row. So a sorted file
+    gets batches that span it, and a periodic one cannot fall into step with the draw.
+    """
+
+    scores: np.ndarray
+    size: int
+
+    @cached_property
+    def chances(self) -> np.ndarray:
+        """How often each row is in a batch, on average: at most 1, and summing to `size`."""
+        scores = np.nan_to_num(self.scores, nan=np.inf, posinf=np.inf)
+        finite = np.isfinite(scores)
+        scores = np.where(finite, scores, scores.max(where=finite, initial=0))
+        shares = UNIFORM_SHARE + (1 - UNIFORM_SHARE) * scores / (scores.mean() or 1)
+        largest = np.sort(np.partition(shares, -self.size)[-self.size :])[::-1]
+        remaining = shares.sum() - largest.cumsum() + largest
+        scales = np.arange(self.size, 0, -1) / remaining  # if all larger rows were certain
+        return np.minimum(1, shares * scales[np.argmax(scales * largest <= 1 + 1e-12)])
+
+    def draw(self, rng: np.random.Generator, count: int) -> Selection:
+        """`count` batches, which together are one stratified sample `count` times as fine."""
+        certain, others = np.flatnonzero(self.chances == 1), np.flatnonzero(self.chances < 1)
+        strata = self.size - len(certain)
+        marks = (np.arange(strata * count) + rng.random(strata * count)) / count
+        drawn = others[np.searchsorted(self.chances[others].cumsum()[:-1], marks, "right")]
+        dealt = rng.permuted(drawn.reshape(strata, count), axis=1).T
+        index = np.hstack([np.broadcast_to(certain, (count, len(certain))), dealt])
+        return Selection(index, 1 / self.chances[index])
+
+    def one(self, rng: np.random.Generator) -> Selection:
+        index, weights = self.draw(rng, 1)
+        return Selection(index[0], weights[0])
+
+
+Batches: TypeAlias = Uniform | Weighted

@@ -1,0 +1,92 @@
+"""Checks of a model against its data, at the starting point."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.experimental import checkify
+
+from ergodica.errors import ModelError
+from ergodica.gradients.posterior import Posterior
+from ergodica.target.compiled import compiled
+from ergodica.target.density import log_likelihood, log_prior
+from ergodica.target.model import Target
+from ergodica.target.table import Rows
+
+_ADVICE = "Check the supports in params, or pass init= with a point where it is finite."
+
+
+def check_start(posterior: Posterior, theta: np.ndarray) -> None:
+    """Refuse an index out of range, or a value or gradient that is not finite, naming it."""
+    target, table = posterior.target, posterior.table
+    point = jax.device_put(theta.astype(posterior.dtype))
+    for number, block in enumerate(table.blocks()):
+        try:
+            results = jax.device_get(_evaluate(target, point, block))
+        except (KeyError, IndexError, TypeError, ValueError) as error:
+            raise _explained(error, target, block) from error
+        (prior_error, prior), (row_errors, values), bad_rows = results
+        if number == 0:
+            _check_prior(target, prior_error, prior)
+        if bad_rows.any():
+            row = int(bad_rows.argmax())
+            error, shown = jax.tree.map(lambda leaf: leaf[row], (row_errors, block.values))  # noqa: B023
+            _refuse_row(number * table.block_size + row, shown, error, values[row])
+    posterior.passes += 1
+    _, gradient = posterior.rise(theta, theta)
+    if not np.isfinite(gradient).all():
+        names = np.array(target._coordinate_names())[~np.isfinite(gradient)]
+        raise ModelError(
+            f"The gradient for {', '.join(names[:5])} is not finite at the start. A square root, "
+            f"norm or logarithm at zero does that, also in an unused branch of jnp.where. {_ADVICE}"
+        )
+
+
+@compiled
+def _evaluate(target: Target, theta: Array, rows: Rows) -> tuple:
+    """JAX clamps an index that is out of range, so the model is run with that checked."""
+    prior = checkify.checkify(lambda: log_prior(target, theta), checkify.index_checks)
+    one_row = checkify.checkify(
+        lambda row: log_likelihood(target, theta, row.values), checkify.index_checks
+    )
+    errors, values = jax.vmap(one_row)(rows)
+    flags = [leaf for leaf in jax.tree.leaves(errors) if leaf.dtype == bool]
+    return prior(), (errors, values), jnp.stack([~jnp.isfinite(values), *flags]).any(0)
+
+
+def _check_prior(target: Target, error: checkify.Error, value: float) -> None:
+    name = "log_prior" if target.log_likelihood else "log_density"
+    if message := error.get():
+        raise ModelError(f"{name} has an {message.strip()}")
+    if not np.isfinite(value):
+        raise ModelError(f"{name} is {value} at the start. {_ADVICE}")
+
+
+def _refuse_row(number: int, row: object, error: checkify.Error, value: float) -> None:
+    shown = jax.tree.map(lambda leaf: _brief(np.asarray(leaf)), row)
+    if message := error.get():
+        raise ModelError(
+            f"At row {number}, {shown}, log_likelihood has an {message.strip()} "
+            "Codes count from 0: subtract 1 from them, or make the parameter longer."
+        )
+    raise ModelError(
+        f"log_likelihood is {value} at the start, for row {number}: {shown}. {_ADVICE}"
+    )
+
+
+def _brief(array: np.ndarray) -> object:
+    return array.tolist() if array.size <= 4 else np.array2string(array, threshold=4, precision=4)
+
+
+def _explained(error: Exception, target: Target, block: Rows) -> ModelError:
+    """An error from tracing the user's functions, with what they were given."""
+    if isinstance(error, ModelError):
+        return ModelError(str(error))
+    given = f"parameters {list(target._space.names)}"
+    if target.log_likelihood:
+        given += f" and one row of shapes {jax.tree.map(lambda leaf: leaf.shape[1:], block.values)}"
+    cause = str(error).strip().splitlines()[0] if str(error).strip() else ""
+    return ModelError(
+        f"The model raised {type(error).__name__}: {cause}\nIt was given {given}, as JAX arrays: "
+        "use jax.numpy on them, and jnp.where in place of `if`."
+    )
