@@ -1,0 +1,32 @@
+"""The Metropolis test, and what counts as a divergence."""
+
+from typing import TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+Tree = TypeVar("Tree")
+
+DIVERGENCE = 1000.0  # an energy error, in units of the temperature
+
+
+def is_divergent(error: Array) -> Array:
+    return ~jnp.isfinite(error) | (error > DIVERGENCE)
+
+
+def acceptance(error: Array) -> Array:
+    """min(1, exp(−error)), or 0 for a divergence."""
+    return jnp.where(is_divergent(error), 0, jnp.exp(-jnp.maximum(error, 0)))
+
+
+def choose(key: Array, probability: Array, new: Tree, old: Tree) -> Tree:
+    """`new` with the given probability, and otherwise `old`."""
+    taken = jax.random.uniform(key, dtype=probability.dtype) < probability
+    return jax.tree.map(lambda a, b: jnp.where(taken, a, b), new, old)
+
+
+def metropolis(key: Array, error: Array, new: Tree, old: Tree) -> tuple[Tree, dict[str, Array]]:
+    """Accept or reject a proposal by its energy error, and report on it."""
+    info = {"acceptance_rate": acceptance(error), "diverging": is_divergent(error)}
+    return choose(key, info["acceptance_rate"], new, old), info

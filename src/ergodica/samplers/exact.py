@@ -1,0 +1,236 @@
+"""Exact samplers: Hamiltonian paths on all rows, corrected by their energy."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.flatten_util import ravel_pytree
+from jax.typing import ArrayLike
+
+from ergodica.errors import SettingError
+from ergodica.gradients.oracle import Oracle
+from ergodica.integrators.leapfrog import Leapfrog, Point, fixed_path
+from ergodica.integrators.nuts import no_u_turn_path
+from ergodica.recipe.arguments import require_count, require_positive
+from ergodica.recipe.blocks import Block
+from ergodica.recipe.kinetic import Kinetic, gaussian, relativistic
+from ergodica.samplers.base import (
+    Info,
+    Sampler,
+    State,
+    StepSize,
+    common_settings,
+    refuses_other_keywords,
+    static,
+)
+from ergodica.samplers.metric import check_metric, inverse_root
+from ergodica.target.space import PyTree
+
+LogDensity: TypeAlias = Callable[[PyTree], Array]
+
+DEEPEST_TREE = 30  # steps are counted in 32 bits
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hamiltonian(Sampler):
+    """Each step draws a momentum, and then a point from a leapfrog path."""
+
+    exact = True
+
+    separable: bool = static(True)
+    mass: ArrayLike = 1.0
+    speed_limit: ArrayLike | None = None
+    metric_root: ArrayLike = 1.0
+    """S, with SSᵀ = G⁻¹. A path runs in the coordinates x of theta = start + Sx."""
+
+    @property
+    def kinetic(self) -> Kinetic:
+        if self.speed_limit is None:
+            return gaussian(self.mass)
+        return relativistic(self.mass, self.speed_limit, separable=self.separable)
+
+    def step(self, key: Array, state: State, log_density: LogDensity) -> tuple[State, Info]:
+        """Move once, given the log density as a function of the position."""
+        require_function("log_density", log_density)
+        momentum_key, path_key = jax.random.split(key)
+        theta, unravel = ravel_pytree(state.position)
+        root = Block.between(theta, theta, self.metric_root, "metric")
+        size = self.step_size_at(state.steps, theta.dtype)
+        temperature = jnp.asarray(self.temperature, theta.dtype)
+
+        def position(x: Array) -> PyTree:
+            return unravel(theta + root @ x)
+
+        leapfrog = Leapfrog(lambda x: log_density(position(x)), self.kinetic, size, temperature)
+        momentum = self.kinetic.draw(momentum_key, theta, temperature)
+        start = leapfrog.start(jnp.zeros_like(theta), momentum)
+        end, info = self._follow(path_key, leapfrog, start)
+        info |= {"step_size": size, "energy": end.energy}
+        return State(position(end.position), {}, state.steps + 1), info
+
+    def advance(self, key: Array, state: State, oracle: Oracle) -> tuple[State, Info]:
+        return self.step(key, state, oracle.log_density_from(state.position))
+
+    @abstractmethod
+    def _follow(self, key: Array, leapfrog: Leapfrog, start: Point) -> tuple[Point, Info]: ...
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, kw_only=True)
+class HMC(Hamiltonian):
+    steps: int = static(10)
+    jitter: bool = static(False)
+    """Whether a path takes from 1 to `steps` steps at random, so that it cannot resonate."""
+
+    def _follow(self, key: Array, leapfrog: Leapfrog, start: Point) -> tuple[Point, Info]:
+        if not self.jitter:
+            return fixed_path(key, leapfrog, start, self.steps)
+        key, length_key = jax.random.split(key)
+        steps = jax.random.randint(length_key, (), 1, self.steps + 1, jnp.int32)
+        return fixed_path(key, leapfrog, start, steps)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, kw_only=True)
+class NUTS(Hamiltonian):
+    max_depth: int = static(10)
+
+    def _follow(self, key: Array, leapfrog: Leapfrog, start: Point) -> tuple[Point, Info]:
+        return no_u_turn_path(key, leapfrog, start, self.max_depth)
+
+
+@refuses_other_keywords
+def hmc(
+    step_size: StepSize | None = None,
+    *,
+    steps: int = 10,
+    mass: ArrayLike = 1.0,
+    metric: ArrayLike | None = None,
+    temperature: ArrayLike = 1.0,
+) -> HMC:
+    """Hamiltonian Monte Carlo (Duane, Kennedy, Pendleton and Roweth 1987).
+
+        r ← r − ε∇U/2,      θ ← θ + ε r/m,      r ← r − ε∇U/2
+
+    A proposal is that many `steps` from a fresh momentum, and is accepted with probability
+    min(1, exp(−ΔH/T)).
+
+    Args:
+        step_size: ε, or a function of the number of proposals so far. Without one it is tuned, and
+            each path takes a random number of steps, since a fixed length can return to its start.
+        steps: leapfrog steps a proposal.
+        mass: m, a number or one for each coordinate.
+        metric: a constant G, as a scalar, a diagonal or a matrix. The best is the precision.
+        temperature: T, above zero. The target is exp(−U/T).
+
+    Example:
+        >>> import jax, ergodica as eg
+        >>> sampler = eg.hmc(step_size=0.3, steps=5)
+        >>> state = sampler.init(jax.random.key(0), 1.0)
+        >>> state, info = sampler.step(jax.random.key(1), state, lambda x: -0.5 * x**2)
+        >>> int(info["passes"])
+        6
+    """
+    require_count("steps", steps)
+    settings = _settings(step_size, temperature, metric, mass)
+    return HMC(name="hmc", steps=steps, jitter=step_size is None, **settings)
+
+
+@refuses_other_keywords
+def relativistic_hmc(
+    step_size: StepSize | None = None,
+    *,
+    steps: int = 10,
+    mass: ArrayLike = 1.0,
+    speed_limit: ArrayLike = 1.0,
+    separable: bool = True,
+    metric: ArrayLike | None = None,
+    temperature: ArrayLike = 1.0,
+) -> HMC:
+    """HMC in which no leapfrog step moves further than `step_size * speed_limit` (Lu et al. 2017).
+
+        r ← r − ε∇U/2,      θ ← θ + ε r/√(m² + r²/c²),      r ← r − ε∇U/2
+
+    The limit c holds for each coordinate, or with `separable=False` for the whole move's length.
+    With a `metric`, it holds in the coordinates that G whitens. The momentum is drawn exactly from
+    exp(−K/T). The other keywords are those of `eg.hmc`.
+
+    Example:
+        >>> import ergodica as eg
+        >>> sampler = eg.relativistic_hmc(step_size=0.5, speed_limit=2.0)
+    """
+    relativistic(mass, speed_limit, separable=separable)  # refuses what cannot work
+    newtonian = hmc(step_size, steps=steps, mass=mass, metric=metric, temperature=temperature)
+    return replace(newtonian, name="relativistic_hmc", speed_limit=speed_limit, separable=separable)
+
+
+@refuses_other_keywords
+def nuts(
+    step_size: StepSize | None = None,
+    *,
+    mass: ArrayLike = 1.0,
+    speed_limit: ArrayLike | None = None,
+    separable: bool = True,
+    max_depth: int = 10,
+    metric: ArrayLike | None = None,
+    temperature: ArrayLike = 1.0,
+) -> NUTS:
+    """The No-U-Turn sampler (Hoffman and Gelman 2014), in its multinomial form (Betancourt 2017).
+
+    A leapfrog path doubles, at most `max_depth` times, until at either end
+
+        ∇K(r) · Σr ≤ 0
+
+    and one of its points is drawn by the weights exp(−H/T). A `speed_limit` makes K relativistic.
+    The other keywords are those of `eg.relativistic_hmc`.
+
+    Example:
+        >>> import ergodica as eg
+        >>> tuned, bounded = eg.nuts(), eg.nuts(step_size=0.5, speed_limit=2.0)
+    """
+    require_count("max_depth", max_depth)
+    if max_depth > DEEPEST_TREE:
+        raise SettingError(f"max_depth must be {DEEPEST_TREE} or less, but got {max_depth}.")
+    if speed_limit is not None:
+        relativistic(mass, speed_limit, separable=separable)  # refuses what cannot work
+    elif not separable:
+        raise SettingError("separable applies to eg.nuts only with a speed_limit.")
+    settings = _settings(step_size, temperature, metric, mass)
+    return NUTS(
+        name="nuts", max_depth=max_depth, speed_limit=speed_limit, separable=separable, **settings
+    )
+
+
+def require_function(name: str, function: object) -> None:
+    if not callable(function):
+        raise SettingError(
+            f"An exact sampler's step takes {name} as a function, not a value: "
+            "sampler.step(key, state, log_density)."
+        )
+
+
+def _settings(
+    step_size: StepSize | None, temperature: ArrayLike, metric: ArrayLike | None, mass: ArrayLike
+) -> dict[str, Any]:
+    require_positive("temperature", temperature)
+    require_positive("mass", mass, axes=1)
+    return common_settings(step_size, temperature) | {
+        "integrator": "leapfrog",
+        "mass": mass,
+        "has_metric": metric is not None,
+        "metric_root": 1.0 if metric is None else _root(metric),
+    }
+
+
+def _root(metric: ArrayLike) -> Array:
+    if callable(metric):
+        raise SettingError(
+            "Exact samplers take a constant metric. For a function of theta use eg.sgrhmc."
+        )
+    check_metric(metric)
+    metric = jnp.asarray(metric, float)
+    return inverse_root(metric, jnp.zeros(metric.shape[:1])).value
