@@ -1,0 +1,41 @@
+"""Finding a column by its name."""
+
+import difflib
+import unicodedata
+from collections.abc import Sequence
+
+from ergodica.errors import DataError
+
+PADDING = " \t\n\0\N{NO-BREAK SPACE}\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}"
+
+
+def tidy(name: str) -> str:
+    """A name without its padding, on one line, with accents composed."""
+    return " ".join(unicodedata.normalize("NFC", name).strip(PADDING).split())
+
+
+def loosely(name: str) -> str:
+    """What two spellings of one name have in common."""
+    return tidy(name).casefold()
+
+
+def find_column(name: str, names: Sequence[str]) -> int:
+    """The position of `name`. Letter case and padding count only where they tell columns apart."""
+    found = [i for i, other in enumerate(names) if other == name]
+    found = found or [i for i, other in enumerate(names) if loosely(other) == loosely(name)]
+    if len(found) > 1:
+        raise DataError(
+            f"Columns {found[0] + 1} and {found[1] + 1} are both called `{name}`. Rename one."
+        )
+    if not found:
+        raise DataError(f"There is no column `{name}`. {_suggestion(name, names)}")
+    return found[0]
+
+
+def _suggestion(name: str, names: Sequence[str]) -> str:
+    spellings = {loosely(other): other for other in names if other}
+    if nearest := difflib.get_close_matches(loosely(name), spellings, n=1):
+        return f"Did you mean `{spellings[nearest[0]]}`?"
+    listed = [f"`{other}`" for other in spellings.values()]
+    more = f" and {len(listed) - 30} more" if len(listed) > 30 else ""
+    return f"The columns are {', '.join(listed[:30])}{more}."

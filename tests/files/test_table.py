@@ -1,0 +1,201 @@
+import csv
+import gzip
+import io
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ergodica import DataError
+from ergodica.files.table import read_table
+
+CLEAN = 'city,price,count\nZürich,1234.5,3\n"Paris, FR",-0.25,1500\nOslo,NA,0\n'
+VALUES = {
+    "city": ["Zürich", "Paris, FR", "Oslo"],
+    "price": [1234.5, -0.25, None],
+    "count": [3, 1500, 0],
+}
+SEMICOLONS = "city;price;count\nZürich;{};3\nParis, FR;-0,25;1500\nOslo;;0\n"
+SAVED = {
+    "clean": CLEAN,
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "mixed line ends": CLEAN.replace("\n", "\r\n", 2),
+    "no last line end": CLEAN.rstrip(),
+    "byte-order mark": "\ufeff" + CLEAN,
+    "tabs": "city\tprice\tcount\nZürich\t1234.5\t3\nParis, FR\t-0.25\t1500\nOslo\t\t0\n",
+    "bars": "city|price|count\nZürich|1234.5|3\nParis, FR|-0.25|1500\nOslo|null|0\n",
+    "decimal commas": SEMICOLONS.format("1234,5"),
+    "points between thousands": SEMICOLONS.format("1.234,5"),
+    "spaces between thousands": SEMICOLONS.format("1\u00a0234,5"),
+    "commas between thousands": CLEAN.replace("1234.5", '"1,234.5"').replace("1500", '"1,500"'),
+    "exponents and a true minus": CLEAN.replace("-0.25", "−2.5E-01"),
+    "a title": "Prices, by city\n\n" + CLEAN,
+    "a padded title": "Prices,,\n,,\n" + CLEAN,
+    "export details": "Exported,by,Ann\nRows,3\n" + CLEAN,
+    "a separator line": "sep=,\n" + CLEAN,
+    "empty rows": CLEAN.replace("\n", "\n\n  \n,,\n"),
+    "a footnote": CLEAN + "\nSource: a survey\n",
+    "padding": 'city , price, count \nZürich\u00a0, 1234.5,3\n"Paris, FR ",-0.25 ,1500\n Oslo,NA,0',
+    "split accents": CLEAN.replace("ü", "u\u0308"),
+    "a second title and header": CLEAN.replace("Oslo", ",,\nNorth,,\ncity,price,count\nOslo"),
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "trailing separators below the header": CLEAN.replace("\n", ",\n").replace("t,\n", "t\n"),
+    "write.csv": '"",city,price,count\n1,Zürich,1234.5,3\n2,"Paris, FR",-0.25,1500\n3,Oslo,NA,0\n',
+    "write.table": 'city price count\n1 Zürich 1234.5 3\n2 "Paris, FR" -0.25 1500\n3 Oslo NA 0\n',
+} | {f"missing as {mark}": CLEAN.replace("NA", mark) for mark in ["#N/A", "NaN", "None", "-", "."]}
+
+
+def values(table):
+    return {name: [None if pd.isna(v) else v for v in table[name]] for name in table}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, *wanted, name="table.csv", **options):
+        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+        return read_table(tmp_path / name, wanted, **options)
+
+    return read
+
+
+@pytest.mark.parametrize("text", SAVED.values(), ids=SAVED)
+def test_files_as_people_save_them_give_the_clean_table(read, text):
+    assert values(read(text, "price", rest=True)) == VALUES
+
+
+def test_gzip(read):
+    assert values(read(gzip.compress(CLEAN.encode()), name="TABLE.CSV.GZ")) == VALUES
+
+
+def test_paths_and_names_stay_text(tmp_path):
+    name = "a\"; DROP TABLE cells; -- '$1?"
+    for folder, value in [("it's [1]*", 1), ("it's 1", 2)]:
+        (tmp_path / folder).mkdir()
+        frame = pl.DataFrame({"x": [0], name: [value]})
+        frame.write_parquet(tmp_path / folder / "t.parquet")
+        frame.write_csv(tmp_path / folder / "t.csv")
+    for file in ["t.parquet", "t.csv"]:
+        assert values(read_table(tmp_path / "it's [1]*" / file, [name])) == {name: [1]}
+
+
+def test_parquet_keeps_its_types_and_takes_marks(tmp_path):
+    pl.DataFrame(VALUES).write_parquet(tmp_path / "t.parquet")
+    assert values(read_table(tmp_path / "t.parquet")) == VALUES
+    table = read_table(tmp_path / "t.parquet", ["city", "count"], na=["1500", "Oslo"])
+    assert values(table) == {"city": ["Zürich", "Paris, FR", None], "count": [3, None, 0]}
+
+
+def test_a_mark_that_is_a_number_matches_by_value(read):
+    table = read("x;g\n-200,0;a\n-200;void\n1,5;None\n", na=["-200", "void"])
+    assert values(table) == {"x": [None, None, 1.5], "g": ["a", None, "None"]}
+
+
+def test_rows_are_indexed_by_their_line(read):
+    table = read('Title\n\nx,note\n1,"two\n\nbreaks"\n\n2,\nx,note\n3,\n', "x")
+    assert table["x"].to_dict() == {4: 1, 8: 2, 10: 3}
+
+
+def test_a_bad_cell_stays_beside_the_numbers(read):
+    assert values(read("x;y\n1,5;1\n2,5 3;2\n4;3\n")) == {"x": [1.5, "2,5 3", 4], "y": [1, 2, 3]}
+
+
+def test_labels_that_resemble_numbers_and_long_integers_are_kept(read):
+    table = read("plot,id\n1_1,9007199254740993\n1_2,9007199254740992\n")
+    assert values(table) == {"plot": ["1_1", "1_2"], "id": [2**53 + 1, 2**53]}
+
+
+def test_one_column_with_decimal_commas(read):
+    assert values(read("y\n1,5\n2,25\n", "y")) == {"y": [1.5, 2.25]}
+
+
+def test_a_last_row_of_totals_is_left_out(read):
+    with pytest.warns(UserWarning, match="Line 5 is a row of totals"):
+        assert values(read(CLEAN + "Total,1234.25,1503\n")) == VALUES
+
+
+def test_other_columns_settle_a_doubtful_mark(read):
+    assert values(read("x;y\n1.234;0,5\n", "x")) == {"x": [1234]}
+    assert values(read("x;y\n1.234;0.5\n", "x")) == {"x": [1.234]}
+    assert values(read("x,y\n1.234,5\n", "x")) == {"x": [1.234]}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("x;y\n7;1\n1.234;5\n", r"`x` holds '1.234' on line 3.*decimals or for thousands"),
+        ("x,y\n1,2\n\n3,4,5\n6,7\n", "Line 4 has more cells"),
+        ("x,y\n1,2\n3,4" + ",5" * 30 + "\n6,7\n", "Line 3 .*cannot be split"),
+        ("x,y,z\n1,2,3\n4,5\n", "Line 3 has fewer cells"),
+        ("x,y,z\n1,2,3\n4", "Line 3 has fewer cells"),
+        ('Title\nx,y\n1,a\n2,"b\n3,c\n', "Line 4 cannot be split"),
+        ('x,y\n1,a\n"2,b\n3,c\n', "Line 3 cannot be split"),
+        ('x,y\n"1,a\n', "Line 2 cannot be split"),
+        ('x,y\n1,"a" b\n2,c\n', "Line 2 .*cannot be split"),
+        ("x,y,x\n1,2,3\n", "Columns 1 and 3 are both called `x`"),
+        ("xx,y\n1,2\n", "no column `x`. Did you mean `xx`?"),
+        ("a,b\n1,2\n", "no column `x`. The columns are `a`, `b`"),
+        ("1,2\n3,4\n", "Line 1 holds numbers where the column names should be"),
+        ("", "The file is empty"),
+        ("x,y\né,1\n".encode("latin-1"), "not UTF-8"),
+    ],
+)
+def test_refusals_name_the_cause(read, text, message):
+    with pytest.raises(DataError, match=message):
+        read(text, "x")
+
+
+def test_unreadable_files_are_refused(read, tmp_path):
+    with pytest.raises(DataError, match=r"absent\.csv: No such file"):
+        read_table(tmp_path / "absent.csv")
+    with pytest.raises(DataError, match="Cannot read"):
+        read(gzip.compress(CLEAN.encode())[:-10], name="cut.csv.gz")
+    with pytest.raises(DataError, match="Cannot read"):
+        read(CLEAN, name="text.parquet")
+
+
+@given(
+    rows=st.lists(
+        st.tuples(
+            st.floats(allow_nan=False, allow_infinity=False),
+            st.lists(st.sampled_from([*'aé ,;|"\t', "\nb"]), max_size=6).map(
+                lambda pieces: f"<{''.join(pieces)}>"
+            ),
+        ),
+        max_size=8,
+    ),
+    separator=st.sampled_from(",;\t|"),
+    decimal=st.sampled_from(".,"),
+    ending=st.sampled_from(["\n", "\r\n"]),
+)
+def test_what_is_written_is_read_back(tmp_path_factory, rows, separator, decimal, ending):
+    rows = [(0.5, "first"), *rows]
+    text = io.StringIO()
+    writer = csv.writer(text, delimiter=separator, lineterminator=ending)
+    writer.writerows([("x", "g"), *((repr(x).replace(".", decimal), g) for x, g in rows)])
+    path = tmp_path_factory.mktemp("table") / "table.csv"
+    path.write_bytes(text.getvalue().encode())
+    assert list(read_table(path, ["x", "g"]).itertuples(index=False, name=None)) == rows
+
+
+@pytest.mark.parametrize(
+    ("file", "options"),
+    [
+        ("AirQualityUCI.csv", {"sep": ";", "decimal": ",", "na_values": [-200]}),
+        ("airquality_R.csv", {"index_col": 0}),
+        ("penguins-raw.csv", {}),
+        ("winequality-red.csv", {"sep": ";"}),
+        ("Algerian_forest_fires_dataset_UPDATE.csv", {"skiprows": [0, 124, 125, 126]}),
+    ],
+)
+def test_real_files_match_pandas_told_their_layout(shared_data, file, options):
+    table = read_table(shared_data / "quirky" / file, na=["-200"])
+    expected = pd.read_csv(shared_data / "quirky" / file, **options).rename(columns=str.strip)
+    assert list(table) == list(expected)
+    numeric = list(expected.select_dtypes("number"))
+    np.testing.assert_allclose(table[numeric].astype(float), expected[numeric], rtol=1e-12)
+    labels = expected.drop(columns=[*numeric, "DC"], errors="ignore")
+    assert values(table[list(labels)]) == values(labels.apply(lambda column: column.str.strip()))
