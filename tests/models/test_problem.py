@@ -1,0 +1,292 @@
+"""Formulas and tables, checked through the model that they give. Nothing here samples."""
+
+import datetime
+import pickle
+
+import formulaic
+import jax
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from ergodica import ErgodicaError
+from ergodica.models.problem import pose
+
+ROWS = 60
+rng = np.random.default_rng(0)
+TABLE = pd.DataFrame(
+    {
+        "y": rng.normal(50, 10, ROWS),
+        "n": rng.poisson(4, ROWS),
+        "x": rng.uniform(1, 5, ROWS),
+        "z": rng.normal(-3, 2, ROWS),
+        "g": np.tile(["c", "a", "b"], ROWS // 3),
+        "h": np.tile(["u", "v"], ROWS // 2),
+        "month": np.tile([10, 2, 1, 12], ROWS // 4),
+    }
+)
+
+
+def names(formula, table=TABLE, **options):
+    return pose(formula, table, **options).model._coordinate_names()
+
+
+def at_random(problem, seed=1):
+    """A point of the sampled space, and the same point as written."""
+    rng = np.random.default_rng(seed)
+    p = {name: rng.uniform(0.2, 0.7, s.shape) for name, s in problem.model.params.items()}
+    report = problem.model._report({name: value[None, None] for name, value in p.items()})
+    return jax.tree.map(np.float32, p), pd.Series({name: v[0, 0] for name, v in report.items()})
+
+
+def log_likelihoods(problem, p):
+    return jax.vmap(problem.model.log_likelihood, (None, 0))(p, problem.data)
+
+
+@pytest.mark.parametrize(
+    ("formula", "expected"),
+    [
+        ("y ~ 1", ["Intercept"]),
+        ("y ~ g + x", ["Intercept", "g=b", "g=c", "x"]),
+        ("y ~ C(month)", ["Intercept", "month=2", "month=10", "month=12"]),
+        ("y ~ 0 + g + h", ["g=a", "g=b", "g=c", "h=v"]),
+        ("y~-1+x", ["x"]),
+        ("log(y) ~ np.log(x) + I(z>0) + I(x^2)", ["Intercept", "log(x)", "I(z > 0)", "I(x ** 2)"]),
+        ("y ~ x * h", ["Intercept", "x", "h=v", "x:h=v"]),
+        ("y ~ g:h - 1", [f"g={g}:h={h}" for g in "abc" for h in "uv"]),
+        ("y ~ poly(x, 2)", ["Intercept", "poly(x, 2)[1]", "poly(x, 2)[2]"]),
+        ("log(y) ~ . - g - month - n", ["Intercept", "x", "z", "h=v"]),
+    ],
+)
+def test_names(formula, expected):
+    assert names(formula) == [*expected, "sigma"]
+
+
+def test_any_text_can_name_a_column():
+    columns = ["a b", "a b c", "Solar.R", "class", "log", "CO(GT)", "it's|~"]
+    table = pd.DataFrame(np.random.default_rng(0).uniform(1, 2, (9, 7)), columns=columns)
+    formula = "`CO(GT)` ~ I(`a b` * `a b c`) + log(Solar.R) + I(class) + log(log) + `it's|~`"
+    expected = ["I(a b * a b c)", "log(Solar.R)", "I(class)", "log(log)", "it's|~"]
+    assert names(formula, table)[1:-1] == expected
+
+
+def dense(formula):
+    """formulaic's own matrix, with its columns under our names."""
+    matrix = pd.DataFrame(formulaic.model_matrix(formula, TABLE))
+    renamed = matrix.columns.str.replace(
+        r"(?:C\()?\b(g|h|month)\)?\[(?:T\.)?(\w+)\]", r"\1=\2", regex=True
+    )
+    return matrix.set_axis(renamed, axis=1)
+
+
+TERMS = ["x", "log(x)", "g", "C(month)", "x:z", "g:h", "z:g", "g * h", "poly(z, 2)", "scale(x):h"]
+
+
+@given(st.sampled_from(["0", "1"]), st.lists(st.sampled_from(TERMS), min_size=1, max_size=4))
+def test_the_sampled_model_is_the_model_as_written(intercept, terms):
+    right = " + ".join([intercept, *terms])
+    problem = pose(f"y ~ {right}", TABLE, prior_scale=30)
+    (p, written), (other, other_written) = at_random(problem, 1), at_random(problem, 2)
+    matrix = dense(right)
+    assert sorted(matrix) == sorted(written.index[:-1])
+
+    expected = stats.norm.logpdf(TABLE["y"], matrix @ written[matrix.columns], written["sigma"])
+    ours = log_likelihoods(problem, p) - np.log(problem.model.unit)
+    np.testing.assert_allclose(ours, expected, rtol=1e-4)
+
+    def log_prior(point):
+        sigma = stats.halfnorm.logpdf(point["sigma"], scale=problem.model.unit)
+        return stats.norm.logpdf(point[:-1], scale=30).sum() + sigma
+
+    change = problem.model.log_prior(p) - problem.model.log_prior(other)
+    assert change == pytest.approx(
+        log_prior(written) - log_prior(other_written), rel=1e-4, abs=1e-4
+    )
+
+
+def test_counts_are_modelled_on_the_scale_as_written():
+    problem = pose("n ~ x + h", TABLE, "negbinomial")
+    p, written = at_random(problem)
+    mean, phi = np.exp(dense("x + h") @ written[:-1]), written["phi"]
+    expected = stats.nbinom.logpmf(TABLE["n"], phi, phi / (phi + mean))
+    np.testing.assert_allclose(log_likelihoods(problem, p), expected, rtol=1e-5)
+
+
+def test_large_offsets_and_scales_cost_no_precision():
+    moved = TABLE.assign(y=1e15 + 1e6 * TABLE["y"], x=1.7e9 + TABLE["x"])
+    plain, shifted = pose("y ~ x", TABLE).data, pose("y ~ x", moved).data
+    for name in ["x", "y"]:
+        np.testing.assert_allclose(shifted[name], plain[name], atol=1e-6)
+
+
+def test_factors_stay_codes():
+    data = pose("y ~ x + g * h + C(month)", TABLE).data
+    shapes = {name: (array.shape[1:], array.dtype) for name, array in data.items()}
+    assert shapes == {"x": ((1,), "float32"), "codes": ((4,), "int32"), "y": ((), "float32")}
+
+
+def test_default_priors_follow_the_scale_of_the_data():
+    table = {"y": [10, 30, 10, 30], "x": [0, 0, 8, 8], "g": list("abba")}
+    assert pose("y ~ x + g", table).priors == {
+        "Intercept": "Normal(20, 25), with numeric terms at their means",
+        "x": "Normal(0, 6.25)",
+        "g=*": "Normal(0, 25)",
+        "sigma": "HalfNormal(10)",
+    }
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, dict])
+def test_rows_missing_a_used_value_are_dropped_with_their_levels(frame):
+    table = {"y": [20, None, 3, 16, 1], "g": ["b", "a", "c", None, "b"], "unused": [None] * 5}
+    problem = pose("I(y > 15) ~ g", frame(table), "bernoulli")
+    assert (problem.rows, problem.dropped, list(problem.data["y"])) == (3, 2, [1, 0, 0])
+    assert problem.model._coordinate_names() == ["Intercept", "g=c"]
+
+
+def test_column_types_of_frames():
+    days = [datetime.date(2024, 1, day) for day in (2, 1, 2, 1)]
+    table = {
+        "y": [1, 2, 4, 3],
+        "flag": [True, False, None, True],
+        "day": days,
+        "k": [2, 1, None, 2],
+    }
+    expected = ["Intercept", "flag=True", "day=2024-01-02", "k=2", "sigma"]
+    assert names("y ~ flag + day + C(k)", pl.DataFrame(table)) == expected
+    assert names("y ~ flag + day + C(k)", pd.DataFrame(table).convert_dtypes()) == expected
+    unsorted = pd.Categorical(list("cbcb"), categories=list("cba"))
+    assert names("y ~ g", {"y": table["y"], "g": unsorted}) == ["Intercept", "g=c", "sigma"]
+
+
+@pytest.mark.parametrize(
+    ("term", "expected"),
+    [
+        ("I(x > 1 & x <= 3)", [0, 1, 1, 0]),
+        ("I(1 < x < 4)", [0, 1, 1, 0]),
+        ("I(!(x == 2) | g == 'a&b')", [1, 1, 1, 1]),
+        ('I(g != "c")', [1, 1, 0, 0]),
+        ("I(flag == TRUE)", [1, 0, 1, 0]),
+        ("I(-x^2 % 3 > 1)", [1, 1, 0, 1]),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:The response")
+def test_comparisons(term, expected):
+    table = {"x": [1, 2, 3, 4], "g": ["a", "a&b", "c", "c"], "flag": ["true", "FALSE"] * 2}
+    assert list(pose(f"{term} ~ 1", table, "bernoulli").data["y"]) == expected
+
+
+@pytest.mark.parametrize(
+    ("no", "yes"), [(0, 1), (False, True), ("no", "yes"), ("No", "YES"), ("FALSE", "true")]
+)
+def test_the_event_is_yes_in_either_order(no, yes):
+    for column, expected in [([no, yes, yes], [0, 1, 1]), ([yes, no, no], [1, 0, 0])]:
+        problem = pose("y ~ 1", {"y": column}, "bernoulli")
+        assert (list(problem.data["y"]), problem.event) == (expected, f"y = {yes}")
+
+
+def test_a_constant_column_is_kept_with_a_warning():
+    with pytest.warns(UserWarning, match="`x` is the same in every row"):
+        problem = pose("y ~ x", TABLE.assign(x=2013))
+    assert not problem.data["x"].any()
+
+
+def test_mixed_labels_are_allowed_inside_c():
+    table = {"y": [1, 2, 3, 4], "rooms": [10, "many", 2, 10]}
+    assert names("y ~ C(rooms)", table) == ["Intercept", "rooms=10", "rooms=many", "sigma"]
+
+
+def test_the_model_pickles_without_its_rows():
+    model = pose("y ~ x + g", pd.concat([TABLE] * 1000)).model
+    assert len(saved := pickle.dumps(model)) < 10_000
+    assert pickle.loads(saved)._coordinate_names() == model._coordinate_names()
+
+
+FAULTY = TABLE.assign(
+    id=[f"case{i}" for i in range(ROWS)],
+    typo=[*map(str, range(7)), "l2", *map(str, range(8, ROWS))],
+    weight=np.tile(["1.5 kg", "2 kg"], ROWS // 2),
+    void=np.nan,
+    huge=[np.inf, *range(1, ROWS)],
+    sigma=TABLE["x"],
+    same=1,
+)
+
+
+@pytest.mark.parametrize(
+    ("formula", "family", "message"),
+    [
+        ("y ~ mnoth", "gaussian", "no column `mnoth`. Did you mean `month`"),
+        ("y ~ log(zz)", "gaussian", "no column `zz`"),
+        ("y ~ x", "poison", "no family 'poison'. Did you mean poisson"),
+        ("y ~ x", "poisson", r"response `y` is 51.257\d* in row 0, but this family needs counts"),
+        ("I(-n) ~ x", "negbinomial", "needs counts"),
+        ("month ~ x", "bernoulli", r"`month` is 10 in row 0.*I\(month >= 10\)"),
+        ("h ~ x", "bernoulli", r"`h` is 'u' in row 0.*I\(h == 'u'\)"),
+        ("g ~ x", "student", "`g` is the label 'c'"),
+        ("same ~ x", "gaussian", "`same` is 1 in every row"),
+        ("y ~ log(month - 1)", "gaussian", "not finite in row 2, where `month` is 1, nor in 14"),
+        ("I(sqrt(z) > 1) ~ x", "bernoulli", r"`sqrt\(z\)` is not finite"),
+        ("y ~ huge", "gaussian", "`huge` is not finite in row 0"),
+        ("y ~ id", "gaussian", "`id` has 60 different values in 60 rows.*ID"),
+        ("y ~ typo", "gaussian", "`typo` is mostly numbers, but holds 'l2' in row 7"),
+        ("y ~ weight", "gaussian", "`weight` holds numbers with a unit"),
+        ("y ~ log(g)", "gaussian", "`g` is used as a number"),
+        ("y ~ I(g == 'A')", "gaussian", "`g` never equals 'A'"),
+        ("y ~ void", "gaussian", "`void` is missing in 60 of 60"),
+        ("y ~ sigma", "gaussian", "Two parameters would be called `sigma`"),
+        ("y ~ x + (1|g)", "gaussian", r"group term such as `\(1\|g\)`"),
+        ("y ~ offset(x)", "poisson", "`offset.x.` calls an unknown function"),
+        ("y ~ poly(x, q=2)", "gaussian", "Change the options of `poly"),
+        ("y ~ 2:x", "gaussian", "multiplies a term by a number"),
+        ("y ~ x + y", "gaussian", "both sides"),
+        ("y ~ 0", "gaussian", "no terms"),
+        ("y > 15 ~ x", "bernoulli", "one response before"),
+        ("~ x", "gaussian", "one response before"),
+        ("y = x", "gaussian", "needs one `~`"),
+        ("", "gaussian", "needs one `~`"),
+        *[
+            (f"y ~ {right}", "gaussian", "Cannot read")
+            for right in ["x z", "x +", "log(x", "x > 1"]
+        ],
+    ],
+)
+def test_refusals_name_the_cause(formula, family, message):
+    with pytest.raises(ErgodicaError, match=message):
+        pose(formula, FAULTY, family)
+
+
+def test_unusable_tables_and_options_are_refused():
+    wide = {"y": np.arange(1e4), "a": np.arange(10_000) % 100, "b": np.arange(10_000) // 100}
+    for arguments, message in [
+        (("y ~ x", TABLE[:0]), "no rows"),
+        (("y ~ x", "table.csv"), "pandas or Polars"),
+        (("y ~ x", {"y": [1, 2], "x": [1]}), "one length"),
+        (("y ~ x", TABLE, "gaussian", 0), "prior scale"),
+        (("y ~ x", TABLE, "gaussian", np.nan), "prior scale"),
+        (("y ~ C(a) * C(b)", wide), "10,000 coefficients.*`a:b`"),
+    ]:
+        with pytest.raises(ErgodicaError, match=message):
+            pose(*arguments)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "open({path!r}, 'w')",
+        "I(__import__('pathlib').Path({path!r}).touch())",
+        "scale(x, center=open({path!r}, 'w'))",
+        "np.save({path!r}, x)",
+        "I(x.to_csv({path!r}))",
+        "{{[open({path!r}, 'w') for i in x]}}",
+    ],
+)
+def test_formulas_run_no_python(tmp_path, code):
+    term = code.format(path=str(tmp_path / "written"))
+    for formula in [f"y ~ {term}", f"{term} ~ x"]:
+        with pytest.raises(ErgodicaError):
+            pose(formula, TABLE)
+    assert not list(tmp_path.iterdir())
