@@ -90,13 +90,21 @@ def test_parquet_keeps_its_types_and_takes_marks(tmp_path):
 
 
 def test_a_mark_that_is_a_number_matches_by_value(read):
-    table = read("x;g\n-200,0;a\n-200;void\n1,5;None\n", na=["-200", "void"])
+    table = read("x;g\n-200,0;a\n-200;(no value)\n1,5;None\n", na=["-200", "(no value)"])
     assert values(table) == {"x": [None, None, 1.5], "g": ["a", None, "None"]}
 
 
 def test_rows_are_indexed_by_their_line(read):
     table = read('Title\n\nx,note\n1,"two\n\nbreaks"\n\n2,\nx,note\n3,\n', "x")
     assert table["x"].to_dict() == {4: 1, 8: 2, 10: 3}
+
+
+def test_the_columns_of_a_tall_file_stay_aligned(read):
+    """DuckDB shares a table among threads in blocks of 122,880 rows, and may reorder them."""
+    count = np.arange(260_000)
+    table = read("i,x,g\n" + "".join(f"{i},{i}.5,g{i}\n" for i in count))
+    for column in [table.index - 2, table["i"], table["x"] - 0.5, table["g"].str[1:].astype(int)]:
+        np.testing.assert_array_equal(column, count)
 
 
 def test_a_bad_cell_stays_beside_the_numbers(read):
@@ -120,6 +128,7 @@ def test_a_last_row_of_totals_is_left_out(read):
 def test_other_columns_settle_a_doubtful_mark(read):
     assert values(read("x;y\n1.234;0,5\n", "x")) == {"x": [1234]}
     assert values(read("x;y\n1.234;0.5\n", "x")) == {"x": [1.234]}
+    assert values(read("x;y\n1 234,567;5\n", "x")) == {"x": [1234.567]}
     assert values(read("x,y\n1.234,5\n", "x")) == {"x": [1.234]}
 
 
@@ -127,6 +136,7 @@ def test_other_columns_settle_a_doubtful_mark(read):
     ("text", "message"),
     [
         ("x;y\n7;1\n1.234;5\n", r"`x` holds '1.234' on line 3.*decimals or for thousands"),
+        ("x;y\n345;0,5\n1,920;5\n", r"`x` holds '1,920' on line 3"),
         ("x,y\n1,2\n\n3,4,5\n6,7\n", "Line 4 has more cells"),
         ("x,y\n1,2\n3,4" + ",5" * 30 + "\n6,7\n", "Line 3 .*cannot be split"),
         ("x,y,z\n1,2,3\n4,5\n", "Line 3 has fewer cells"),

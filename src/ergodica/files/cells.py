@@ -1,5 +1,6 @@
 """Turning a column of text cells into numbers or labels."""
 
+import re
 from collections.abc import Sequence
 
 import duckdb
@@ -10,6 +11,12 @@ from ergodica.errors import DataError
 from ergodica.files.layout import Layout
 from ergodica.files.notation import COMMA, INTEGER, MISSING, MISSING_NUMBER, POINT, Notation
 
+
+def _any_of(marks: Sequence[str]) -> str:
+    return "|".join(map(re.escape, marks))
+
+
+_NO_NUMBER = _any_of(MISSING_NUMBER)
 _CENSUS = """
     SELECT
         sum(n), sum(n) FILTER (whole), sum(n) FILTER (point), sum(n) FILTER (comma),
@@ -19,7 +26,7 @@ _CENSUS = """
         SELECT *, regexp_full_match(cell, ?) AS whole,
             regexp_full_match(cell, ?) AS point, regexp_full_match(cell, ?) AS comma
         FROM (SELECT {cell} AS cell, count(*) AS n FROM cells GROUP BY ALL)
-        WHERE NOT list_contains(?, cell) AND NOT list_contains(?, lower(cell))
+        WHERE NOT regexp_full_match(cell, ?) AND NOT regexp_full_match(lower(cell), ?)
     )
 """
 
@@ -36,7 +43,7 @@ class Cells:
         na: Sequence[str],
     ) -> None:
         self._database, self._layout, self._position = database, layout, position
-        self._lines, self._marks = lines, [*MISSING, *na]
+        self._lines, self._marks = lines, _any_of([*MISSING, *na])
 
     def read(self) -> pd.Series:
         """Numbers if half of the cells or more are numbers, and otherwise labels.
@@ -56,23 +63,26 @@ class Cells:
         values = self._numbers(notation)
         if max(points, commas) == filled:
             return values
-        text = self._select("if(list_contains(?, lower(cell)), NULL, cell)", list(MISSING_NUMBER))
+        text = self._select("if(regexp_full_match(lower(cell), ?), NULL, cell)", _NO_NUMBER)
         return values.astype(object).where(values.notna(), text)
 
     def _census(self) -> list[int]:
         """Count the cells by how they can be read, looking at each distinct one once."""
         query = _CENSUS.format(cell=f"tidy{self._position}")
-        values = [INTEGER, POINT.pattern, COMMA.pattern, self._marks, list(MISSING_NUMBER)]
+        values = [INTEGER, POINT.pattern, COMMA.pattern, self._marks, _NO_NUMBER]
         return [count or 0 for count in self._database.execute(query, values).fetchall()[0]]
 
     def _settle(self) -> Notation:
         """Where this column cannot say what 1,234 means, the rest of the file may."""
         text = self._select("cell").dropna()
         marked = text[text.str.contains("[.,]")]
-        if notation := self._layout.notation:
+        plain = self._layout.separator in ", " and not marked.str.contains(",").any()
+        notation = self._layout.notation or (POINT if plain else None)
+        # No program writes both 345 and 1,920 with a decimal comma: it drops all zeros or none.
+        if notation and not (
+            len(marked) < len(text) and marked.str.contains(rf"[{notation.decimal}]\d\d0$").any()
+        ):
             return notation
-        if self._layout.separator in ", " and not marked.str.contains(",").any():
-            return POINT
         raise DataError(
             f"`{self._layout.names[self._position]}` holds {marked.iloc[0]!r} on line "
             f"{marked.index[0]}, and the file does not show whether that mark is for decimals or "
@@ -80,13 +90,14 @@ class Cells:
         )
 
     def _numbers(self, notation: Notation) -> pd.Series:
-        number = "if(regexp_full_match(cell, ?), try_cast(translate(cell, ?, ?) AS DOUBLE), NULL)"
-        return self._select(number, notation.pattern, *notation.translation).astype(np.float64)
+        plain = "replace(replace(regexp_replace(cell, ?, '', 'g'), ',', '.'), '−', '-')"
+        number = f"if(regexp_full_match(cell, ?), try_cast({plain} AS DOUBLE), NULL)"
+        return self._select(number, notation.pattern, f"[{notation.thousands}]").astype(np.float64)
 
     def _select(self, expression: str, *values: object) -> pd.Series:
         """`expression` of each row's `cell`, which is NULL where it is marked as missing."""
         cell = f"tidy{self._position}"
-        source = f"SELECT if(list_contains(?, {cell}), NULL, {cell}) AS cell FROM cells"
-        query = f"SELECT {expression} AS value FROM ({source})"
+        source = f"SELECT rowid, if(regexp_full_match({cell}, ?), NULL, {cell}) AS cell FROM cells"
+        query = f"SELECT {expression} AS value FROM ({source}) ORDER BY rowid"
         column = self._database.execute(query, [*values, self._marks]).df()["value"]
         return column.set_axis(self._lines)

@@ -35,14 +35,10 @@ class Notation:
     @property
     def pattern(self) -> str:
         """A regular expression that Python and DuckDB read alike."""
-        whole = f"([1-9][0-9]{{0,2}}([{self.thousands}][0-9]{{3}})+|[0-9]+)"
+        groups = "|".join(f"([{mark}][0-9]{{3}})+" for mark in self.thousands)
+        whole = f"([1-9][0-9]{{0,2}}({groups})|[0-9]+)"
         digits = f"({whole}([{self.decimal}][0-9]*)?|[{self.decimal}][0-9]+)"
         return f"[-+\N{MINUS SIGN}]?({digits}([eE][-+]?[0-9]+)?|(?i:inf|infinity))"
-
-    @property
-    def translation(self) -> tuple[str, str]:
-        """The arguments of SQL's `translate` that turn such a number into a plain one."""
-        return f"\N{MINUS SIGN}{self.decimal}{self.thousands}", "-."
 
     def fits(self, cell: str) -> bool:
         return re.fullmatch(self.pattern, cell) is not None

@@ -63,7 +63,8 @@ def load_rows(
 
 def _records(database: duckdb.DuckDBPyConnection, layout: Layout) -> pd.DataFrame:
     """What is known of each record of the file, by the line on which it starts."""
-    records = database.execute("SELECT COLUMNS(lambda name: name NOT LIKE 'tidy%') FROM cells").df()
+    query = "SELECT breaks, blank, lone, short, long, header, totals, final FROM cells"
+    records = database.execute(f"{query} ORDER BY rowid").df()
     extents = records["breaks"] + 1
     records.index = pd.Index(layout.header_line + 1 + extents.cumsum() - extents, name="line")
     if not records["final"].any():
