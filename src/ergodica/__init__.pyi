@@ -4,6 +4,7 @@ from .errors import DataError as DataError
 from .errors import ErgodicaError as ErgodicaError
 from .errors import ModelError as ModelError
 from .errors import SettingError as SettingError
+from .models.regression import regression as regression
 from .recipe.blocks import elementwise as elementwise
 from .recipe.completeness import recover_curl as recover_curl
 from .recipe.flat import flat_dynamics as flat_dynamics
@@ -33,3 +34,5 @@ from .target.supports import ordered as ordered
 from .target.supports import positive as positive
 from .target.supports import real as real
 from .target.supports import simplex as simplex
+from .run.fit import Fit as Fit
+from .run.sample import sample as sample

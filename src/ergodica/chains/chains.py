@@ -43,6 +43,9 @@ class Draws(NamedTuple):
     theta: np.ndarray
     stats: dict[str, np.ndarray]
 
+    def at(self, draws: slice) -> "Draws":
+        return jax.tree.map(lambda array: array[:, draws], self)
+
 
 class Chains:
     """Chains of one setup, which have taken `steps` steps."""
@@ -67,6 +70,11 @@ class Chains:
     def theta(self) -> np.ndarray:
         """Where each chain is now."""
         return self.setup.theta(np.asarray(self.walkers.state.position))
+
+    @property
+    def no_draws(self) -> Draws:
+        draws = Draws(self.walkers.state.position, self.walkers.info)
+        return jax.tree.map(lambda array: np.asarray(array)[:, None][:, :0], draws)
 
     @property
     def failures(self) -> dict[int, int]:
@@ -103,7 +111,7 @@ class Chains:
         self.posterior.passes += (last - self.steps) * self.count * self._passes_per_step
         self.posterior.passes += int(np.sum(stats.get("passes", 0)))
         self.walkers, self.steps = walkers, last
-        return Draws(setup.theta(position), stats)
+        return Draws(setup.theta(position).astype(position.dtype), stats)
 
     @property
     def _passes_per_step(self) -> float:

@@ -1,8 +1,9 @@
 """Which rows go into each batch. Chosen on the host, so that probabilities stay in float64."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,8 +17,22 @@ class Selection(NamedTuple):
     weights: np.ndarray
 
 
+class Batches(ABC):
+    """A way to choose `size` rows."""
+
+    size: int
+
+    @abstractmethod
+    def draw(self, rng: np.random.Generator, count: int) -> Selection:
+        """`count` batches, with axes (batch, row)."""
+
+    def one(self, rng: np.random.Generator) -> Selection:
+        index, weights = self.draw(rng, 1)
+        return Selection(index[0], weights[0])
+
+
 @dataclass(frozen=True)
-class Uniform:
+class Uniform(Batches):
     """Independent batches, each of `size` distinct rows."""
 
     table_size: int
@@ -36,7 +51,7 @@ class Uniform:
 
 
 @dataclass(frozen=True, eq=False)
-class Weighted:
+class Weighted(Batches):
     """Batches in which a row's chance follows its score, and its weight is that chance's inverse.
 
     Rows that would be drawn once or more are in every batch. The rest of the table is cut, in its
@@ -68,10 +83,3 @@ class Weighted:
         dealt = rng.permuted(drawn.reshape(strata, count), axis=1).T
         index = np.hstack([np.broadcast_to(certain, (count, len(certain))), dealt])
         return Selection(index, 1 / self.chances[index])
-
-    def one(self, rng: np.random.Generator) -> Selection:
-        index, weights = self.draw(rng, 1)
-        return Selection(index[0], weights[0])
-
-
-Batches: TypeAlias = Uniform | Weighted

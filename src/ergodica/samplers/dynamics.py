@@ -73,7 +73,7 @@ class Dynamics(Sampler):
             )
         _require_same_shapes(gradient, state.position)
         theta, unravel = ravel_pytree(state.position)
-        step = self._step(state.steps, ravel_pytree(gradient)[0].astype(theta.dtype))
+        step = self.at(state.steps, ravel_pytree(gradient)[0].astype(theta.dtype))
         z = {"theta": theta} | state.auxiliary
         z = INTEGRATORS[self.integrator or "symplectic"](key, step, z)
         auxiliary = {name: z[name] for name in state.auxiliary}
@@ -89,7 +89,7 @@ class Dynamics(Sampler):
 
     def check(self, z: Variables) -> None:
         check_claims(self.recipe, z)
-        step = self._step(jnp.zeros((), jnp.int32), jnp.zeros_like(z["theta"]))
+        step = self.at(jnp.zeros((), jnp.int32), jnp.zeros_like(z["theta"]))
         if step.gradient_noise is None:
             return
         if not is_semidefinite(step.gradient_noise):
@@ -106,7 +106,8 @@ class Dynamics(Sampler):
         z = self.recipe.start(key, theta)
         return {name: z[name] for name in self.recipe.auxiliaries}
 
-    def _step(self, steps: Array, gradient: Array) -> Step:
+    def at(self, steps: Array, gradient: Array) -> Step:
+        """What the integrator needs for the step after `steps`."""
         noise = None
         if self.noise_estimate is not None:
             noise = Block.between(gradient, gradient, self.noise_estimate, "noise_estimate")

@@ -36,7 +36,9 @@ def log_likelihoods(target: Target, theta: Array, rows: Rows) -> Array:
 def log_density(target: Target, theta: Array, rows: Rows, prior_weight: ArrayLike = 1.0) -> Array:
     """The weighted log likelihood of `rows`, plus the log prior."""
     data = jnp.sum(rows.weights * log_likelihoods(target, theta, rows))
-    return data + prior_weight * log_prior(target, theta)
+    prior = log_prior(target, theta)
+    # Outside its domain a density can have a finite gradient, which would hide that a chain left.
+    return data + prior * jnp.where(jnp.isfinite(prior), prior_weight, jnp.nan)
 
 
 def _scalar(value: ArrayLike, theta: Array, call: str, advice: str) -> Array:

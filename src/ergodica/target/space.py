@@ -2,11 +2,10 @@
 
 import math
 from dataclasses import dataclass
-from itertools import accumulate
-from typing import Any, TypeAlias
+from itertools import accumulate, pairwise
+from typing import Any, TypeAlias, TypeVar
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.tree_util import KeyPath, PyTreeDef
@@ -15,6 +14,7 @@ from ergodica.errors import ModelError
 from ergodica.target.supports import Real, Support
 
 PyTree: TypeAlias = Any
+Vector = TypeVar("Vector", Array, np.ndarray)
 
 
 def leaf_name(path: KeyPath, root: str = "theta") -> str:
@@ -61,12 +61,15 @@ class Space:
             entry for name, support in leaves for entry in entry_names(name, support.free_shape)
         ]
 
+    def split(self, theta: Vector) -> list[Vector]:
+        """Each parameter's part of the last axis."""
+        return [theta[..., a:b] for a, b in pairwise(accumulate(self._sizes, initial=0))]
+
     def constrain(self, theta: Array) -> tuple[PyTree, Array]:
         """The parameters at theta, and the log determinant of the Jacobian."""
-        pieces = jnp.split(theta, list(accumulate(self._sizes[:-1])))
         mapped = [
             support.constrain(piece.reshape(support.free_shape))
-            for support, piece in zip(self.supports, pieces, strict=True)
+            for support, piece in zip(self.supports, self.split(theta), strict=True)
         ]
         values, log_jacobians = zip(*mapped, strict=True)
         return jax.tree.unflatten(self.structure, values), sum(log_jacobians)
@@ -99,8 +102,7 @@ class Space:
             theta = np.concatenate(pieces, dtype=np.float64)
         else:
             theta = self.unconstrain(init)
-        pieces = np.split(theta, list(accumulate(self._sizes[:-1])))
-        for name, support, piece in zip(self.names, self.supports, pieces, strict=True):
+        for name, support, piece in zip(self.names, self.supports, self.split(theta), strict=True):
             if not np.isfinite(piece).all():
                 raise ModelError(f"The starting value of `{name}` must be {support}.")
         return theta

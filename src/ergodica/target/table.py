@@ -28,8 +28,7 @@ class Table:
     """A pytree of arrays with one leading length. With no data, one row that holds nothing."""
 
     def __init__(self, data: Any) -> None:
-        data = jax.tree.map(_columns_of, data, is_leaf=_is_list_of_numbers)
-        leaves, self._structure = jax.tree.flatten_with_path(data)
+        leaves, self._structure = jax.tree.flatten_with_path(columns_of(data))
         self._columns = [(leaf_name(path, "data"), column) for path, column in leaves]
         self.size = _common_length(self._columns)
         self.row_bytes = 4 + sum(_narrow(column[:1]).nbytes for _, column in self._columns)
@@ -85,13 +84,18 @@ class Table:
         return not self._is_mapped and self.size * self.row_bytes <= RESIDENT_BYTES
 
 
+def columns_of(data: Any) -> PyTree:
+    """The same tree with NumPy arrays for leaves."""
+    return jax.tree.map(_as_arrays, data, is_leaf=_is_list_of_numbers)
+
+
 def _is_list_of_numbers(node: Any) -> bool:
     if not (isinstance(node, list) and node):
         return False
     return np.isscalar(node[0]) or _is_list_of_numbers(node[0])
 
 
-def _columns_of(leaf: Any) -> Any:
+def _as_arrays(leaf: Any) -> Any:
     """An array, or for a pandas or Polars frame a dict of arrays."""
     if not hasattr(leaf, "columns"):
         return np.asarray(leaf) if not isinstance(leaf, np.memmap) else leaf

@@ -1,0 +1,77 @@
+"""How wrong the draws are, measured by Stein's identities with full-data gradients.
+
+R-hat and ESS cannot see that all chains agree on a wrong answer. But under the true posterior
+E[∇U] = 0 and E[(θ − m)∇Uᵀ] = I. With the draws' own mean m, sds σ and covariance Σ, put
+x = (θ − m)/σ and r = Σ∇U/σ − x. Then mean(r) estimates each mean's error in sd, and mean(x·r) each
+variance's relative error. On a Gaussian r is nearly zero, so a few gradients are enough.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ergodica.gradients.posterior import Posterior
+
+SCORED_DRAWS = 200
+
+
+class Estimate(NamedTuple):
+    value: np.ndarray
+    error: np.ndarray
+    """The standard error."""
+
+    @classmethod
+    def mean_of(cls, terms: np.ndarray) -> "Estimate":
+        return cls(terms.mean(0), terms.std(0, ddof=1) / np.sqrt(len(terms)))
+
+    @property
+    def at_least(self) -> np.ndarray:
+        """The size of the value, less three standard errors."""
+        return abs(self.value) - 3 * self.error
+
+
+class Bias(NamedTuple):
+    """For each coordinate of theta."""
+
+    mean: Estimate
+    """The mean's error, in sd."""
+    sd: Estimate
+    """The sd's relative error."""
+    heat: np.ndarray
+    """(θ − m)∇U/T at each scored draw. Its mean is the configurational temperature over T."""
+
+
+def measure_bias(
+    posterior: Posterior, theta: np.ndarray, weights: np.ndarray | None, temperature: float
+) -> Bias:
+    """Each half of the chains is scored with m and Σ from the other.
+
+    With both from the same draws, every sd would read about d/(2·ESS) too high.
+    """
+    flat = theta.reshape(-1, theta.shape[-1]).astype(float)
+    flat_weights = np.ones(len(flat)) if weights is None else weights.ravel().astype(float)
+    halves = np.array_split(np.arange(len(flat)), 2)
+    scored = [half[_evenly(flat_weights[half], SCORED_DRAWS // 2)] for half in halves]
+    slopes = -posterior.gradients(flat[np.concatenate(scored)]) / temperature
+    terms = []
+    for own, slope, other in zip(
+        scored, np.split(slopes, [len(scored[0])]), halves[::-1], strict=True
+    ):
+        shares = flat_weights[other] / flat_weights[other].sum()
+        centre = shares @ flat[other]
+        deviations = flat[other] - centre
+        sd = np.sqrt(shares @ deviations**2)
+        x = (flat[own] - centre) / sd
+        r = (slope @ deviations.T * shares) @ deviations / sd - x
+        terms.append((r, x * r, x * sd * slope))
+    shift, stretch, heat = map(np.concatenate, zip(*terms, strict=True))
+    variance = Estimate.mean_of(stretch)
+    ratio = np.sqrt(np.maximum(1 + variance.value, 0))
+    # The error is that of a straight line from 1 to the ratio, which is what a test of 1 needs.
+    return Bias(Estimate.mean_of(shift), Estimate(ratio - 1, variance.error / (1 + ratio)), heat)
+
+
+def _evenly(weights: np.ndarray, count: int) -> np.ndarray:
+    """Indices spread evenly by weight, and no more of them than there are draws."""
+    count = min(count, len(weights))
+    return np.searchsorted(weights.cumsum(), (np.arange(count) + 0.5) / count * weights.sum())

@@ -1,0 +1,38 @@
+"""Weighted means and sds that can be merged, so that a run need not keep its draws."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Moments(NamedTuple):
+    weight: float
+    squared_weight: float
+    mean: np.ndarray
+    squares: np.ndarray
+    """The weighted sum of squared deviations from the mean."""
+
+    @classmethod
+    def of(cls, values: np.ndarray, weights: np.ndarray | None = None) -> "Moments":
+        """Of an array with axes (chain, draw, column)."""
+        flat = values.reshape(-1, values.shape[-1]).astype(float)
+        weights = np.ones(len(flat)) if weights is None else weights.ravel().astype(float)
+        with np.errstate(all="ignore"):
+            mean = weights @ flat / weights.sum()
+            return cls(weights.sum(), weights @ weights, mean, weights @ (flat - mean) ** 2)
+
+    def merged(self, other: "Moments") -> "Moments":
+        """By the update of Chan, Golub and LeVeque (1979)."""
+        if not (self.weight and other.weight):
+            return self if self.weight else other
+        weight, shift = self.weight + other.weight, other.mean - self.mean
+        squares = self.squares + other.squares + shift**2 * self.weight * other.weight / weight
+        mean = self.mean + shift * other.weight / weight
+        return Moments(weight, self.squared_weight + other.squared_weight, mean, squares)
+
+    @property
+    def sd(self) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            return np.sqrt(
+                self.squares / (self.weight - np.divide(self.squared_weight, self.weight))
+            )

@@ -1,0 +1,42 @@
+"""The table that describes each parameter's draws."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ergodica.diagnostics.columns import Columns
+from ergodica.diagnostics.mixing import effective_size, r_hat
+from ergodica.diagnostics.moments import Moments
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+QUANTILES = {"q5": 0.05, "q50": 0.5, "q95": 0.95}
+
+
+def summarise(
+    columns: Columns, weights: np.ndarray | None, moments: Moments | None = None
+) -> "pd.DataFrame":
+    """A row for each column. `moments` stands for a longer run, of which `columns` are a part."""
+    import pandas as pd
+
+    values = columns.values
+    flat = values.reshape(-1, values.shape[-1]).astype(float)
+    moments = moments or Moments.of(values, weights)
+    if not len(flat):
+        quantiles = np.full((len(QUANTILES), flat.shape[1]), np.nan)
+    elif weights is None:
+        quantiles = np.quantile(flat, list(QUANTILES.values()), axis=0)
+    else:
+        levels = list(QUANTILES.values())
+        quantiles = np.quantile(flat, levels, 0, weights=weights.ravel(), method="inverted_cdf")
+    table = {
+        "mean": moments.mean,
+        "sd": moments.sd,
+        **dict(zip(QUANTILES, quantiles, strict=True)),
+        "mcse_mean": moments.sd / np.sqrt(effective_size(values, weights, "mean")),
+        "ess_bulk": effective_size(values, weights),
+        "ess_tail": effective_size(values, weights, "tail"),
+        "r_hat": r_hat(values),
+    }
+    return pd.DataFrame(table, index=pd.Index(columns.names, name="parameter"))

@@ -1,0 +1,193 @@
+"""Whether draws can be trusted, and if not, what is wrong, where, and what to change."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from ergodica.diagnostics.bias import Bias, Estimate, measure_bias
+from ergodica.diagnostics.columns import Columns
+from ergodica.diagnostics.mixing import FEWEST_DRAWS, effective_size, r_hat
+from ergodica.gradients.posterior import Posterior
+from ergodica.target.space import Space
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MOST_R_HAT = 1.01
+LEAST_ESS = 400
+MOST_BIAS = 0.1
+MOST_HEAT = 0.2  # a variance that is this far off has an sd that is off by MOST_BIAS
+
+_SMALLER = "Use a smaller step_size or larger batches, or leave both out to have them tuned."
+
+
+class Fault(StrEnum):
+    CUT_SHORT = "cut short"
+    NOT_FINITE = "not finite"
+    FROZEN = "frozen"
+    DIVERGENCES = "divergences"
+    EXCESS_NOISE = "excess noise"
+    SLOW = "slow mixing"
+    BIAS = "bias"
+
+
+class Finding(NamedTuple):
+    fault: Fault
+    text: str
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`ok`, or else `reasons`. No check can see a mode that no chain found.
+
+    Attributes:
+        temperatures: for each parameter, the configurational temperature over the one asked for.
+    """
+
+    _findings: tuple[Finding, ...]
+    temperatures: Mapping[str, float] = field(default_factory=dict)
+    _estimates: Mapping[str, Sequence] = field(default_factory=dict)
+    _least_ess: float = np.nan
+
+    @property
+    def ok(self) -> bool:
+        return not self._findings
+
+    @property
+    def reasons(self) -> list[str]:
+        return [finding.text for finding in self._findings]
+
+    @property
+    def bias(self) -> "pd.DataFrame":
+        """For each unconstrained coordinate, the estimated error of its mean (in sd) and the
+        relative error of its sd, each with a standard error. Empty if they were not measured."""
+        import pandas as pd
+
+        return pd.DataFrame(dict(self._estimates) or {"parameter": []}).set_index("parameter")
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __repr__(self) -> str:
+        lines = "".join(f"\n- {reason}" for reason in self.reasons)
+        return "Verdict: ok" if self.ok else f"Verdict: not ok{lines}"
+
+
+def judge(
+    posterior: Posterior,
+    theta: np.ndarray,
+    columns: Columns,
+    weights: np.ndarray | None = None,
+    temperature: float = 1.0,
+    known: Sequence[Finding] = (),
+) -> Verdict:
+    """The verdict on draws of theta, which users see as `columns`, and on any `known` faults."""
+    names = posterior.target._coordinate_names()
+    if unusable := list(_unusable(theta, columns, names, temperature)):
+        return Verdict((*known, *unusable))
+    size = np.nan_to_num(effective_size(columns.values, weights))
+    varies = np.ptp(columns.values, axis=(0, 1)) > 0
+    with np.errstate(all="ignore"):
+        bias = measure_bias(posterior, theta, weights, temperature)
+        heats = _by_parameter(posterior.target._space, bias.heat)
+    findings = (
+        *known,
+        *_slow(columns.names, np.where(varies, size, np.inf), r_hat(columns.values)),
+        *_biased(names, bias, heats),
+    )
+    estimates = {
+        "parameter": names,
+        "mean": bias.mean.value.tolist(),
+        "mean_se": bias.mean.error.tolist(),
+        "sd": bias.sd.value.tolist(),
+        "sd_se": bias.sd.error.tolist(),
+    }
+    temperatures = {name: 1 + float(heat.value) for name, heat in heats.items()}
+    return Verdict(findings, temperatures, estimates, float(size.min(where=varies, initial=np.inf)))
+
+
+def _unusable(
+    theta: np.ndarray, columns: Columns, names: list[str], temperature: float
+) -> Iterator[Finding]:
+    """Faults after which nothing else can be measured."""
+    if theta.shape[1] < FEWEST_DRAWS:
+        text = f"{theta.shape[1]} draws a chain are too few to check. Ask for more draws."
+        yield Finding(Fault.CUT_SHORT, text)
+    elif temperature == 0:
+        text = "At temperature 0 the chains seek a mode, and are not draws. Raise the temperature."
+        yield Finding(Fault.FROZEN, text)
+    elif (bad := ~np.isfinite(columns.values).all(1)).any():
+        chain, column = np.argwhere(bad)[0]
+        text = f"{columns.names[column]} is not finite in chain {chain}. {_SMALLER}"
+        yield Finding(Fault.NOT_FINITE, text)
+    elif (frozen := np.ptp(theta[:, theta.shape[1] // 2 :], axis=1) == 0).any():
+        chain, column = np.argwhere(frozen)[0]
+        yield Finding(
+            Fault.FROZEN,
+            f"Chain {chain} is frozen: {names[column]} has stopped moving. The step is too large "
+            "to be accepted or too small for the precision: leave step_size out to have it tuned.",
+        )
+
+
+def _slow(names: list[str], size: np.ndarray, disagreement: np.ndarray) -> Iterator[Finding]:
+    if (bad := disagreement > MOST_R_HAT).any():
+        worst = np.nanargmax(disagreement)
+        yield Finding(
+            Fault.SLOW,
+            f"The chains disagree on {_naming(names, worst, bad)}: R-hat is "
+            f"{disagreement[worst]:.3f}, above {MOST_R_HAT}. Raise draws, thin or warmup. If that "
+            "does not help, the posterior has separate modes, or is improper.",
+        )
+    if (bad := size < LEAST_ESS).any():
+        worst = size.argmin()
+        yield Finding(
+            Fault.SLOW,
+            f"There are too few effective draws of {_naming(names, worst, bad)}: "
+            f"{size[worst]:.0f}, below {LEAST_ESS}. Raise draws or thin.",
+        )
+
+
+def _biased(names: list[str], bias: Bias, heats: dict[str, Estimate]) -> Iterator[Finding]:
+    if (bad := ~np.isfinite(bias.heat).all(0)).any():
+        yield Finding(
+            Fault.NOT_FINITE,
+            f"At some draws the density or its gradient for {_naming(names, bad.argmax(), bad)} is "
+            "not finite. Declare the parameter's bounds as its support.",
+        )
+        return
+    if (bad := bias.mean.at_least > MOST_BIAS).any():
+        worst = np.nanargmax(bias.mean.at_least)
+        yield Finding(
+            Fault.BIAS,
+            f"The mean of {_naming(names, worst, bad)} is off by about "
+            f"{bias.mean.value[worst]:+.2f} ± {bias.mean.error[worst]:.2f} sd. {_SMALLER}",
+        )
+    if (bad := bias.sd.at_least > MOST_BIAS).any():
+        worst = np.nanargmax(bias.sd.at_least)
+        yield Finding(
+            Fault.BIAS,
+            f"The sd of {_naming(names, worst, bad)} is off by about "
+            f"{bias.sd.value[worst]:+.0%} ± {bias.sd.error[worst]:.0%}. {_SMALLER}",
+        )
+    off = {name: heat for name, heat in heats.items() if heat.at_least > MOST_HEAT}
+    if off:
+        name = max(off, key=lambda name: off[name].at_least)
+        yield Finding(
+            Fault.BIAS,
+            f"The configurational temperature of {name} is {1 + off[name].value:.2f} ± "
+            f"{off[name].error:.2f} times the target's. {_SMALLER}",
+        )
+
+
+def _by_parameter(space: Space, heat: np.ndarray) -> dict[str, Estimate]:
+    """How far each parameter's mean configurational temperature is from 1."""
+    parts = zip(space.names, space.split(heat), strict=True)
+    return {name: Estimate.mean_of(part.mean(1) - 1) for name, part in parts if part.size}
+
+
+def _naming(names: list[str], worst: np.intp, bad: np.ndarray) -> str:
+    others = int(bad.sum()) - 1
+    return names[worst] + (f" (and {others} more)" if others else "")

@@ -1,0 +1,119 @@
+"""What `eg.sample` returns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import jax
+import numpy as np
+
+from ergodica.diagnostics.columns import Columns
+from ergodica.diagnostics.moments import Moments
+from ergodica.diagnostics.summary import summarise
+from ergodica.diagnostics.verdict import Verdict
+from ergodica.errors import SettingError
+from ergodica.target.space import PyTree
+from ergodica.target.table import columns_of
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+PREDICTION_BYTES = 2**26
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What was chosen, by the user or by the warm-up.
+
+    Attributes:
+        step_size: in whitened coordinates if `metric` is "dense", and None for a schedule.
+        batch_size: None for all rows.
+        batches: "all rows", "uniform" or "influence-weighted".
+        metric: "dense" if the warm-up whitened the posterior, else "given" or "identity".
+        warmup: the steps that each chain took before the first kept draw's.
+        repairs: what was changed after an attempt fell short, and why.
+    """
+
+    sampler: str
+    integrator: str
+    step_size: float | None
+    batch_size: int | None
+    batches: str
+    control_variate: bool
+    metric: str
+    temperature: float
+    warmup: int
+    thin: int
+    seed: int
+    precision: str
+    repairs: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Cost:
+    """All the work, warm-up and checks included. `full_gradients` is row evaluations ÷ N."""
+
+    full_gradients: float
+    seconds: float
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Fit:
+    """Draws from a posterior, and whether to trust them."""
+
+    _draws: PyTree
+    stats: dict[str, np.ndarray]
+    """What the sampler reported at each draw, with axes (chain, draw)."""
+    settings: Settings
+    cost: Cost
+    verdict: Verdict
+    _moments: Moments | None = None
+    """If given, the moments of a longer run, of which `_draws` and `stats` are a sample."""
+
+    @property
+    def draws(self) -> PyTree:
+        """NumPy arrays laid out as `params`, constrained, with leading axes (chain, draw)."""
+        if self._moments is not None:
+            raise SettingError(
+                "This fit has summaries only. Sample with keep_draws=True for draws."
+            )
+        return self._draws
+
+    @property
+    def weights(self) -> np.ndarray | None:
+        """Under a schedule, each draw's step size over their mean. Otherwise None."""
+        return step_weights(self.stats)
+
+    def summary(self) -> "pd.DataFrame":
+        """Each parameter's mean, sd, quantiles, Monte Carlo error, ESS and R-hat."""
+        return summarise(Columns.of(self._draws), self.weights, self._moments)
+
+    def predict(self, function: Callable[[PyTree, Any], PyTree], x: Any) -> PyTree:
+        """`function(p, x)` for every draw, with leading axes (chain, draw). Worked in blocks."""
+        shape = self.stats["step_size"].shape
+        flat = jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), self.draws)
+        x = jax.device_put(columns_of(x))
+        draw_bytes = sum(leaf[:1].nbytes for leaf in jax.tree.leaves(flat))
+        draw_bytes += sum(leaf.nbytes for leaf in jax.tree.leaves(x))
+        block = int(np.clip(PREDICTION_BYTES // max(draw_bytes, 1), 1, 256))
+
+        @jax.jit
+        def mapped(draws: PyTree, x: Any) -> PyTree:
+            return jax.lax.map(lambda p: function(p, x), draws, batch_size=block)
+
+        with jax.default_matmul_precision("highest"):
+            results = mapped(flat, x)
+        return jax.tree.map(lambda y: np.asarray(y).reshape(*shape, *y.shape[1:]), results)
+
+    def __repr__(self) -> str:
+        chains, draws = self.stats["step_size"].shape
+        size = "summaries only" if self._moments is not None else f"{draws:,} draws each"
+        return (
+            f"Fit: {self.settings.sampler}, {chains} chains, {size}, {self.cost.seconds:.1f} s, "
+            f"{self.cost.full_gradients:,.0f} full gradients\n{self.verdict}"
+        )
+
+
+def step_weights(stats: dict[str, np.ndarray]) -> np.ndarray | None:
+    steps = stats["step_size"].astype(float)
+    return steps / steps.mean() if steps.size and np.ptp(steps) else None

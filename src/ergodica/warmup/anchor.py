@@ -1,0 +1,145 @@
+"""A mode and the curvature there, by damped Newton steps on influence-weighted Hessians."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import LinAlgError, cholesky, solve_triangular
+
+from ergodica.gradients.batches import Selection, Weighted
+from ergodica.gradients.frame import Frame
+from ergodica.gradients.posterior import PROBES, Posterior
+
+ITERATIONS, RELEASED_ITERATIONS = 100, 25
+TOLERANCE = 0.2  # the distance left to the mode, in posterior sd
+DAMPING = 1e-5
+
+
+class Mode(NamedTuple):
+    """Where Newton's method got to. `basis` whitens the Hessian, and `scores` rank the rows."""
+
+    theta: np.ndarray
+    basis: np.ndarray
+    scores: np.ndarray
+    converged: bool = False
+
+    @property
+    def frame(self) -> Frame:
+        return Frame.aligned(self.theta, self.basis)
+
+
+def find_mode(posterior: Posterior, start: np.ndarray, rng: np.random.Generator) -> Mode:
+    """The local mode that is useful as an anchor, or the best point short of one.
+
+    A centred hierarchy's density is unbounded as a group scale shrinks. So the parameters that the
+    likelihood does not touch are held while the rest are fitted, and then released. If they fall
+    into the funnel even so, the held fit stands, and pilot runs take it from there.
+    """
+    origin = Mode(start, np.eye(len(start)), np.ones(posterior.table.size))
+    held, nothing = _untouched(posterior, start, rng), np.zeros(len(start), bool)
+    fitted = _climb(posterior, origin, held, ITERATIONS, rng)
+    if fitted.converged and not held.any():
+        return fitted
+    released = (
+        _climb(posterior, fitted, nothing, RELEASED_ITERATIONS, rng) if held.any() else fitted
+    )
+    if released.converged:
+        return released
+    fallback = fitted if fitted.converged or posterior.target.log_likelihood else origin
+    basis, _ = _whitened(posterior, fallback, nothing, rng)
+    return fallback._replace(basis=basis, converged=False)
+
+
+def subsample(
+    posterior: Posterior, scores: np.ndarray, rng: np.random.Generator
+) -> Selection | None:
+    """Enough rows to measure curvature to a few percent, or None for all of them."""
+    size = max(8192, 32 * posterior.dimension)
+    return Weighted(scores, size).one(rng) if 2 * size < posterior.table.size else None
+
+
+def _untouched(posterior: Posterior, start: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    nearby = start + 1e-3 * rng.normal(size=len(start))
+    untouched = posterior.rise(nearby, start, with_prior=False)[1] == 0
+    return untouched & ~untouched.all()
+
+
+def _climb(
+    posterior: Posterior, mode: Mode, held: np.ndarray, iterations: int, rng: np.random.Generator
+) -> Mode:
+    _, gradient = posterior.rise(mode.theta, mode.theta)
+    for _ in range(iterations):
+        if mode.scores.min() == mode.scores.max() and subsample(posterior, mode.scores, rng):
+            # Rare rows are missing from a uniform sample. That leaves their directions wide, so
+            # probes find them.
+            mode = _rescored(posterior, mode, _whitened(posterior, mode, held, rng)[0], held, rng)
+        basis, escape = _whitened(posterior, mode, held, rng)
+        stretch = np.linalg.norm(basis, axis=1) / np.linalg.norm(mode.basis, axis=1)
+        settled = abs(np.log(stretch)).max() < 0.5
+        mode = (
+            mode._replace(basis=basis) if settled else _rescored(posterior, mode, basis, held, rng)
+        )
+        slope = np.where(held, 0, basis.T @ gradient)
+        distance = np.linalg.norm(slope)
+        if distance < TOLERANCE and escape is None:
+            if settled:
+                return mode._replace(converged=True)
+            continue
+        direction = basis @ slope
+        if distance < 1 and escape is not None:  # a saddle, such as a mixture's symmetric start
+            direction += escape * np.copysign(1, escape @ gradient)
+        found = _line_search(posterior, mode.theta, gradient, direction)
+        if found is None:  # rounding, or a kink, hides what is left
+            return mode._replace(converged=bool(distance**2 < len(slope)))
+        mode, gradient = mode._replace(theta=found[0]), found[1]
+    return mode
+
+
+def _rescored(
+    posterior: Posterior, mode: Mode, basis: np.ndarray, held: np.ndarray, rng: np.random.Generator
+) -> Mode:
+    offsets = (rng.normal(size=(PROBES, len(held))) * ~held) @ basis.T
+    return mode._replace(basis=basis, scores=posterior.influence(mode.theta, offsets))
+
+
+def _whitened(
+    posterior: Posterior, mode: Mode, held: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """A basis that whitens the Hessian's absolute value, and its most negative direction if any."""
+    curvature = posterior.curvature(mode.theta, mode.basis, subsample(posterior, mode.scores, rng))
+    unit = np.eye(len(held))
+    # A direction with no measurable curvature keeps its scale.
+    kept = held | ~np.isfinite(curvature).all(0) | (curvature == 0).all(0)
+    curvature = np.where(kept[:, None] | kept, unit, curvature)
+    scales = np.maximum(abs(curvature.diagonal()), DAMPING) ** -0.5
+    curvature, basis = scales * curvature * scales[:, None], mode.basis * scales
+    try:
+        upper, escape = cholesky(curvature + DAMPING * unit), None
+    except LinAlgError:
+        values, vectors = np.linalg.eigh(curvature)
+        absolute = vectors * np.maximum(abs(values), DAMPING) @ vectors.T
+        upper = cholesky(np.where(kept[:, None] | kept, unit, absolute))
+        escape = basis @ vectors[:, 0] / np.sqrt(max(-values[0], DAMPING))
+    return solve_triangular(upper, basis.T, trans="T").T, escape
+
+
+def _line_search(
+    posterior: Posterior, theta: np.ndarray, gradient: np.ndarray, direction: np.ndarray
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """A higher point along `direction` and its gradient, shrinking or stretching Newton's step."""
+    slope, length = gradient @ direction, 1.0
+    for _ in range(30):
+        rise, ahead = posterior.rise(theta + length * direction, theta)
+        if np.isfinite(rise) and np.isfinite(ahead).all():
+            # Near the mode a float32 rise is mostly rounding, and the slope is the better guide.
+            flatter = abs(ahead @ direction) < 0.5 * slope and rise > -1
+            if flatter or rise > 1e-2 * length * slope:
+                break
+        length /= 4
+    else:
+        return None
+    while 1 <= length < 64 and ahead @ direction > 0.3 * slope:
+        higher, further = posterior.rise(theta + 2 * length * direction, theta)
+        if not (np.inf > higher > rise and np.isfinite(further).all()):
+            break
+        length, rise, ahead = 2 * length, higher, further
+    return theta + length * direction, ahead

@@ -1,0 +1,85 @@
+"""What to try when a tuned run falls short, within a budget of work."""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ergodica.chains.chains import Chains, Draws
+from ergodica.diagnostics.verdict import LEAST_ESS, Fault, Verdict
+from ergodica.warmup.planner import EXACT, Planner
+from ergodica.warmup.stage import Stage
+from ergodica.warmup.tuner import ACCEPTANCE
+
+MOST_REPAIRS = 4
+MOST_GROWTH = 32  # of the work in one attempt, over that in the first
+EXACT_BYTES = 2**24  # the largest table on which NUTS is a last resort
+EFFECTIVE_SHARE, AIMED_SHARE = 0.5, 0.8  # of the draws, for the worst parameter
+
+
+class Repair(NamedTuple):
+    stage: Stage
+    theta: np.ndarray | None
+    """Where new chains start, or None for the old ones to go on."""
+    note: str
+
+
+def repair(
+    planner: Planner, stage: Stage, chains: Chains, draws: Draws, verdict: Verdict
+) -> Repair | None:
+    """The next attempt, or None if the run stands: because it is good, or beyond help."""
+    faults = {finding.fault for finding in verdict._findings}
+    if (
+        not planner.tunes
+        or len(stage.repairs) >= MOST_REPAIRS
+        or not stage.setup.sampler.temperature
+    ):
+        return None
+    stage = replace(stage, first=chains.steps, pilots=0)
+    unstable = faults & {Fault.NOT_FINITE, Fault.FROZEN, Fault.DIVERGENCES}
+    wrong = unstable or (Fault.BIAS in faults and Fault.SLOW not in faults)
+    found = _safer(planner, stage, draws, faults) if wrong else None
+    found = found or (None if unstable else _longer(planner, stage, draws, verdict, faults))
+    if found is None:
+        return None
+    return found._replace(stage=replace(found.stage, repairs=(*stage.repairs, found.note)))
+
+
+def _safer(planner: Planner, stage: Stage, draws: Draws, faults: set[Fault]) -> Repair | None:
+    """A new anchor and metric from the draws, with smaller steps or an exact sampler."""
+    table, sampler = planner.posterior.table, stage.setup.sampler
+    if (
+        planner.sampler is None
+        and not sampler.exact
+        and table.size * table.row_bytes <= EXACT_BYTES
+    ):
+        stage, choice, action = replace(stage, caution=0), EXACT, "changed to NUTS on all rows"
+    elif stage.caution + 1 < len(ACCEPTANCE) and 4 * stage.growth <= MOST_GROWTH:
+        stage, choice = replace(stage, caution=stage.caution + 1, growth=4 * stage.growth), None
+        action = "tuned again for smaller steps" + (
+            " and larger batches" * bool(stage.setup.batches)
+        )
+    else:
+        return None
+    usable = not faults & {Fault.NOT_FINITE, Fault.FROZEN, Fault.CUT_SHORT}
+    shape = planner.refitted(stage, draws.theta) if usable else None
+    note = f"After {' and '.join(sorted(faults))}, {action}."
+    return Repair(*planner.retuned(stage, draws, None, shape, choice), note)
+
+
+def _longer(
+    planner: Planner, stage: Stage, draws: Draws, verdict: Verdict, faults: set[Fault]
+) -> Repair | None:
+    """The same chains, thinned more, if the draws are numerous enough for that to be the cure."""
+    total, size = draws.theta.shape[0] * draws.theta.shape[1], verdict._least_ess
+    short = size < EFFECTIVE_SHARE * total or Fault.SLOW in faults
+    if planner.thin or total < 2 * LEAST_ESS or not short or not size > 0:
+        return None
+    affordable = MOST_GROWTH / stage.growth
+    factor = min(max(AIMED_SHARE * total / size, 1.5), affordable)
+    if factor < 1.5 or size * affordable < LEAST_ESS:
+        return None
+    thin = math.ceil(stage.thin * factor)
+    note = f"With an effective sample size of only {size:.0f}, ran again with thin={thin}."
+    return Repair(replace(stage, thin=thin, growth=stage.growth * factor), None, note)

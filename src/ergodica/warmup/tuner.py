@@ -1,0 +1,136 @@
+"""Completing a sampler that has no step size, from measurements at typical points."""
+
+import logging
+from dataclasses import dataclass, replace
+
+import jax
+import numpy as np
+
+from ergodica.chains.chains import Setup
+from ergodica.gradients.batches import Uniform, Weighted
+from ergodica.gradients.frame import Frame
+from ergodica.gradients.oracle import Anchor
+from ergodica.gradients.posterior import Posterior
+from ergodica.recipe.recipe import Variables
+from ergodica.samplers.base import Sampler
+from ergodica.samplers.dynamics import Dynamics
+from ergodica.warmup import step
+from ergodica.warmup.anchor import subsample
+from ergodica.warmup.response import Response, measure_noise
+
+logger = logging.getLogger("ergodica")
+
+SMALLEST_BATCH = 256
+ACCEPTANCE = (0.85, 0.95, 0.99)  # by caution
+STIFF_QUANTILE = 0.75
+
+
+@dataclass(frozen=True)
+class Tuner:
+    """Measures one sampler on one posterior.
+
+    Attributes:
+        shape: the posterior's estimated centre and spread.
+        points: typical values of theta.
+        scores: each row's influence.
+    """
+
+    posterior: Posterior
+    shape: Frame
+    points: np.ndarray
+    scores: np.ndarray
+    caution: int
+    rng: np.random.Generator
+
+    def setup(
+        self, sampler: Sampler, theta: np.ndarray, earlier: Setup | None = None
+    ) -> tuple[Setup, np.ndarray]:
+        """The completed setup, and where chains that were at `theta` are after any trial steps."""
+        size = sampler.batch_size or max(SMALLEST_BATCH, _rounded(4 * self.posterior.dimension))
+        if earlier is not None and earlier.sampler.name == sampler.name:
+            size = earlier.batches.size if earlier.batches else self.posterior.table.size
+        setup = self._batched(Setup(sampler, self._frame(sampler)), size)
+        if isinstance(sampler, Dynamics):
+            return self._unadjusted(setup, sampler, resize_past=1 if earlier is None else 2), theta
+        if setup.batches is not None and sampler.batch_size is None and earlier is None:
+            setup = self._batched(setup, _rounded(4 * size))
+        guess = self.posterior.dimension**-0.25 * self._narrowest(setup)
+        trial = replace(setup, sampler=replace(sampler, step_size=guess))
+        target = ACCEPTANCE[min(self.caution, len(ACCEPTANCE) - 1)]
+        seed = int(self.rng.integers(2**62))
+        step_size, theta = step.step_for_acceptance(self.posterior, trial, theta, seed, target)
+        return replace(setup, sampler=replace(sampler, step_size=step_size)), theta
+
+    def _frame(self, sampler: Sampler) -> Frame:
+        """The whitened coordinates, unless the sampler's own geometry refers to the model's."""
+        own = sampler.has_metric
+        if isinstance(sampler, Dynamics):
+            reads = sampler.recipe.reads(self._variables(sampler))
+            own |= any("theta" in names for names in reads.values())
+        dimension = self.posterior.dimension
+        return Frame(np.zeros(dimension), np.eye(dimension)) if own else self.shape
+
+    def _narrowest(self, setup: Setup) -> float:
+        if setup.frame is self.shape:
+            return 1.0
+        return 1 / float(np.linalg.norm(self.shape.inverse, axis=0).max())
+
+    def _batched(self, setup: Setup, size: int) -> Setup:
+        """With batches of this size, or all rows if they would be most of the table."""
+        sampler, rows = setup.sampler, self.posterior.table.size
+        if not sampler.batches_per_step or size >= (rows if sampler.batch_size else rows / 2):
+            return replace(setup, batches=None, anchor=None)
+        if sampler.control_variate is False:
+            return replace(setup, batches=Uniform(rows, size))
+        origin = self.shape.origin.astype(self.posterior.dtype)
+        anchor = setup.anchor or Anchor(origin, self.posterior.rise(origin, origin)[1])
+        return replace(setup, batches=Weighted(self.scores, size), anchor=anchor)
+
+    def _unadjusted(self, setup: Setup, sampler: Dynamics, resize_past: float) -> Setup:
+        """The largest step that curvature allows, and batches that make its noise tolerable.
+
+        A new batch size means a new compilation, so a size stands unless it is too small by the
+        factor `resize_past`. Short of that, the step gives way.
+        """
+        z = self._variables(sampler)
+        sampler = step.with_integrator(sampler, z)
+        response = Response(self.posterior, setup, sampler.recipe, self.points)
+        rates = response.rates(
+            self.shape, subsample(self.posterior, self.scores, self.rng), self.rng
+        )
+        rates = rates[np.isfinite(rates) & (rates > 0)]
+        rate = float(np.quantile(rates, STIFF_QUANTILE)) if len(rates) else 1.0
+        size = step.step_times_rate(sampler, z) / rate / 2**self.caution
+        corrects = sampler.noise_estimate is None and step.absorbs_noise(sampler, z)
+        corrects &= bool(sampler.temperature)
+        allowed = (step.CORRECTED_HEATING if corrects else step.HEATING) / 4**self.caution
+        while True:
+            noise = measure_noise(self.posterior, setup, self.points, self.rng)
+            excess = size * response.heating(noise) / allowed
+            logger.debug(
+                "rates %s step %.3g batch %s excess %.2f",
+                np.quantile(rates, [0, 0.5, 0.75, 0.9, 1]).round(2),
+                size,
+                setup.batches and setup.batches.size,
+                excess,
+            )
+            if setup.batches is None or sampler.batch_size or excess <= 1.2 * resize_past:
+                break
+            setup = self._batched(setup, _rounded(setup.batches.size * min(excess, 4) ** 0.8))
+        assert setup.frame is not None
+        estimate = sampler.noise_estimate
+        if corrects and noise.errors.any():
+            estimate = noise.variance(setup.frame.factor).astype(self.posterior.dtype)
+        size /= max(1.0, excess)
+        sampler = replace(sampler, step_size=size, noise_estimate=estimate, noise_from_batch=False)
+        return replace(setup, sampler=sampler)
+
+    def _variables(self, sampler: Dynamics) -> Variables:
+        theta = self.points[0].astype(self.posterior.dtype)
+        return jax.eval_shape(sampler.recipe.start, np.zeros(2, np.uint32), theta)
+
+
+def _rounded(size: float) -> int:
+    """Up to 2ᵏ or 1.5·2ᵏ, so that similar tables share their compiled code."""
+    power = 2 ** int(np.ceil(np.log2(size)))
+    return 3 * power // 4 if 3 * power // 4 >= size else power
