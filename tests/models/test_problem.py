@@ -59,7 +59,7 @@ def log_likelihoods(problem, p):
         ("y ~ x * h", ["Intercept", "x", "h=v", "x:h=v"]),
         ("y ~ g:h - 1", [f"g={g}:h={h}" for g in "abc" for h in "uv"]),
         ("y ~ poly(x, 2)", ["Intercept", "poly(x, 2)[1]", "poly(x, 2)[2]"]),
-        ("log(y) ~ . - g - month - n", ["Intercept", "x", "z", "h=v"]),
+        ("log(y) ~ . - g - MONTH - n", ["Intercept", "x", "z", "h=v"]),
     ],
 )
 def test_names(formula, expected):
@@ -243,6 +243,10 @@ FAULTY = TABLE.assign(
         ("y ~ poly(x, q=2)", "gaussian", "Change the options of `poly"),
         ("y ~ 2:x", "gaussian", "multiplies a term by a number"),
         ("y ~ x + y", "gaussian", "both sides"),
+        ("y ~ . - idd", "gaussian", "no column `idd`. Did you mean `id`"),
+        ("y ~ x^2", "gaussian", r"Write that as `I\(x\^2\)`"),
+        ("y ~ (x + z + g)^20", "gaussian", "too many interactions"),
+        pytest.param(f"y ~ I({'x + ' * 400}x)", "gaussian", "too long", id="long term"),
         ("y ~ 0", "gaussian", "no terms"),
         ("y > 15 ~ x", "bernoulli", "one response before"),
         ("~ x", "gaussian", "one response before"),

@@ -98,6 +98,7 @@ class Cells:
         """`expression` of each row's `cell`, which is NULL where it is marked as missing."""
         cell = f"tidy{self._position}"
         source = f"SELECT rowid, if(regexp_full_match({cell}, ?), NULL, {cell}) AS cell FROM cells"
-        query = f"SELECT {expression} AS value FROM ({source}) ORDER BY rowid"
-        column = self._database.execute(query, [*values, self._marks]).df()["value"]
-        return column.set_axis(self._lines)
+        query = f"SELECT rowid, {expression} AS value FROM ({source})"
+        found = self._database.execute(query, [*values, self._marks]).df()
+        # SQL promises no order. Rows are nearly always sorted already, which pandas sees at once.
+        return found.set_index("rowid")["value"].sort_index().set_axis(self._lines)

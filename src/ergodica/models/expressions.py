@@ -2,6 +2,7 @@
 
 import ast
 import re
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -55,6 +56,7 @@ COMPARISONS: dict[type, np.ufunc] = {
     ast.Gt: np.greater,
     ast.GtE: np.greater_equal,
 }
+_MAX_NODES = 600  # About 150 columns added up, and well within Python's limit on recursion.
 _SYNTAX = (
     *(ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.Call, ast.keyword, ast.Name, ast.Load),
     *ARITHMETIC,
@@ -89,7 +91,10 @@ class Variable:
     @classmethod
     def parse(cls, source: str) -> "Variable":
         tree = _parse(source)
-        for node in ast.walk(tree):
+        nodes = list(ast.walk(tree))
+        if len(nodes) > _MAX_NODES:
+            raise ModelError(f"`{source[:40]}…` is too long. Make it a column of the table.")
+        for node in nodes:
             _vet(node, source)
         return cls(tree)
 
@@ -139,10 +144,16 @@ def _operands(tree: ast.expr) -> Iterator[ast.Name]:
 def _vet(node: ast.AST, source: str) -> None:
     if isinstance(node, ast.Call):
         _vet_call(node, source)
-    elif isinstance(node, ast.Constant) and isinstance(node.value, int | float | str):
+    elif isinstance(node, ast.Constant) and _is_plain(node.value):
         return
     elif not isinstance(node, _SYNTAX):
         raise _refusal(source, "uses syntax that formulas do not have")
+
+
+def _is_plain(value: object) -> bool:
+    return isinstance(value, str) or (
+        isinstance(value, int | float) and value <= sys.float_info.max
+    )
 
 
 def _vet_call(call: ast.Call, source: str) -> None:

@@ -1,5 +1,6 @@
 """A formula's response and terms. formulaic expands the operators between the variables."""
 
+import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,12 +12,12 @@ from formulaic.parser.algos.tokenize import tokenize
 from formulaic.parser.types import Token
 
 from ergodica.errors import ModelError
-from ergodica.files.names import loosely
+from ergodica.files.names import find_column
 from ergodica.models.expressions import Variable
 
 _EXAMPLE = "Write it as in `y ~ x + log(z) + C(month)`."
 _NOTHING = "v - v"
-_PLAIN = re.compile(r"[-+*/:^()0-9.]*|in")
+_PLAIN = re.compile(r"[-+*/:^()0-9.]*")
 
 
 @dataclass(frozen=True)
@@ -53,15 +54,16 @@ class Formula:
     @classmethod
     def _parse(cls, text: str, columns: Sequence[str]) -> "Formula":
         response, tokens = _sides(text)
-        taken = set(map(loosely, response.columns))
-        rest = [Variable.column(name) for name in columns if loosely(name) not in taken]
-        keys = _Keys()
-        terms = formulaic.Formula(" ".join(keys.spell(token, rest) for token in tokens))
+        takes_rest = any(map(_is_dot, tokens))
+        keys = _Keys(columns if takes_rest else (), response)
+        words = [keys.spell(token) for token in tokens]
+        _check_powers(text, " ".join(words), len(keys.variables))
+        terms = formulaic.Formula(" ".join(words))
         factors = [factor.expr for term in terms for factor in term.factors]
         if any(factor not in keys.variables and factor != "1" for factor in factors):
             raise ModelError(f"`{text}` multiplies a term by a number. Write that as `I(2 * x)`.")
         variables = {key: keys.variables[key] for key in factors if key != "1"}
-        return cls(text, response, variables, terms, any(map(_is_dot, tokens)))
+        return cls(text, response, variables, terms, takes_rest)
 
     @property
     def columns(self) -> list[str]:
@@ -83,19 +85,27 @@ class Formula:
 
 
 class _Keys:
-    """Gives each distinct variable a short name."""
+    """Gives each distinct variable a short name. `columns` are the table's, if `.` needs them."""
 
-    def __init__(self) -> None:
+    def __init__(self, columns: Sequence[str], response: Variable) -> None:
         self.variables: dict[str, Variable] = {}
         self._keys: dict[tuple[str, ...], str] = {}
+        self._columns = columns
+        taken = {find_column(name, columns) for name in response.columns if columns}
+        self._rest = [Variable.column(name) for i, name in enumerate(columns) if i not in taken]
 
-    def spell(self, token: Token, rest: list[Variable]) -> str:
+    def spell(self, token: Token) -> str:
         if _is_dot(token):
-            return f"({' + '.join(map(self._key, rest)) or _NOTHING})"
-        variable = _variable(token)
-        if variable is None and not _PLAIN.fullmatch(token.token):
+            return f"({' + '.join(map(self._key, self._rest)) or _NOTHING})"
+        if token.kind is Token.Kind.NAME and self._columns:  # So that `. - x` takes x away.
+            return self._key(
+                Variable.column(self._columns[find_column(token.token, self._columns)])
+            )
+        if variable := _variable(token):
+            return self._key(variable)
+        if not _PLAIN.fullmatch(token.token):
             raise SyntaxError(token.token)
-        return self._key(variable) if variable else token.token
+        return token.token
 
     def _key(self, variable: Variable) -> str:
         key = self._keys.setdefault((variable.text, *variable.columns), f"v{len(self._keys)}")
@@ -121,6 +131,15 @@ def _sides(text: str) -> tuple[Variable, list[Token]]:
             "I(), as in `I(y > 15) ~ x`, and backticks around a name with spaces or signs."
         )
     return response, [Token(tokens[1].token[1:], kind="operator"), *tokens[2:]]
+
+
+def _check_powers(text: str, keyed: str, variables: int) -> None:
+    """Outside I(), a power asks for interactions, and formulaic tries every combination."""
+    for base, power in re.findall(r"(\S+) (?:\^|\*\*) (\d+)", keyed):
+        if not base.endswith(")"):
+            raise ModelError(f"`{text}` has a power of one variable. Write that as `I(x^{power})`.")
+        if int(power) * math.log10(max(variables, 2)) > 5:
+            raise ModelError(f"`{text}` asks for too many interactions. Lower the power {power}.")
 
 
 def _variable(token: Token) -> Variable | None:

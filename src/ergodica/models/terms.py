@@ -124,7 +124,8 @@ def _check_variable(name: str, value: np.ndarray | Factor, rows: int) -> None:
                 f"{value.levels[0]!r}, and a factor gets a coefficient for each. If it is an ID, "
                 "leave it out; otherwise group its values, or give it as numbers."
             )
-    if np.ptp(value.codes if isinstance(value, Factor) else value) == 0:
+    numbers = value.codes if isinstance(value, Factor) else value
+    if (numbers == numbers[:1]).all():
         message = f"`{name}` is the same in every row used, so the data say nothing of its effect."
         warnings.warn(message, stacklevel=1)
 
