@@ -1,0 +1,75 @@
+import json
+import subprocess
+import sys
+from functools import partial
+from importlib.metadata import version
+
+import numpy as np
+import pytest
+from scipy import special
+from typer.testing import CliRunner
+
+from ergodica.cli.app import app
+from ergodica.models import regression
+
+ANSWERS = "Survey\n\nanswer;age\n" + "No;30\n" * 10 + "YES;40,5\n" * 90 + "-9;4o\n" * 2
+
+
+@pytest.fixture
+def fit(tmp_path):
+    (tmp_path / "survey.csv").write_text(ANSWERS)
+    return lambda *arguments: CliRunner().invoke(
+        app, ["fit", str(tmp_path / "survey.csv"), *arguments]
+    )
+
+
+def test_ninety_yes_and_ten_no(fit):
+    result = fit("answer ~ 1", "--family=bernoulli", "--prior-scale=1000", "--na", "-9", "--json")
+    results = json.loads(result.stdout)
+    assert (result.exit_code, results["rows"], results["dropped"]) == (0, 100, 2)
+    assert (results["verdict"], results["event"]) == ({"ok": True, "reasons": []}, "answer = YES")
+    # Under a flat prior on the log odds, the chance of a yes is Beta(90, 10).
+    intercept, expected = results["parameters"]["Intercept"], special.psi(90) - special.psi(10)
+    assert abs(intercept["mean"] - expected) < 4 * intercept["mcse_mean"]
+    sd = np.sqrt(special.polygamma(1, [90, 10]).sum())
+    assert abs(intercept["sd"] - sd) < 4 * sd / np.sqrt(intercept["ess_tail"])
+
+
+def test_a_failed_verdict_is_printed_and_exits_with_3(fit, monkeypatch):
+    monkeypatch.setattr(regression, "sample", partial(regression.sample, draws=10))
+    result = fit("answer ~ 1", "--family", "bernoulli", "--na=-9")
+    assert result.exit_code == 3
+    for text in ["100 used, 2 dropped", "answer = YES", "Intercept ~ Normal(", "Verdict: FAILED"]:
+        assert text in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["answr ~ 1"], "no column `answr`. Did you mean `answer`?"),
+        (["`[/red]` ~ 1"], "no column `[/red]`"),
+        (["age ~ 1"], "holds '4o' on line 104"),
+        (["age ~ 1", "--na=4o", "--family=poisson"], "`age` is 40.5 on line 14"),
+        (["answer ~ 1", "--family=bernoulli"], "`answer` is '-9' on line 104"),
+        (["age ~ 1", "--family=cauchy"], "no family 'cauchy'"),
+        (["age ~ 1", "--prior-scale=-1"], "prior scale"),
+        (["age ~ (1|answer)"], "group term"),
+    ],
+)
+def test_a_refusal_is_one_line_on_standard_error(fit, arguments, message):
+    result = fit(*arguments, "--json")
+    assert (result.exit_code, result.stdout, result.stderr.count("\n")) == (2, "", 1)
+    assert message in result.stderr
+
+
+def test_version():
+    assert CliRunner().invoke(app, ["--version"]).stdout == f"ergodica {version('ergodica')}\n"
+
+
+def test_help_imports_nothing_slow():
+    command = [sys.executable, "-X", "importtime", "-m", "ergodica", "fit", "--help"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
+    assert "--prior-scale" in result.stdout
+    assert "typer" in imported
+    assert not imported & {"jax", "numpy", "pandas", "duckdb"}
