@@ -82,7 +82,7 @@ def relativistic_sgd(
             return (momentum + size * force).astype(momentum.dtype)
 
         def move(momentum: Array) -> Array:
-            return (size * velocity(momentum)).astype(momentum.dtype)
+            return (velocity(momentum) * size).astype(momentum.dtype)
 
         momenta = jax.tree.map(kick, state.momentum, updates)
         steps = optax.safe_increment(state.steps)
