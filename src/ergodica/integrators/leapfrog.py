@@ -68,5 +68,6 @@ def fixed_path(
         return leapfrog.step(point), taken + 1
 
     end, taken = jax.lax.while_loop(continues, extend, (start, jnp.zeros((), jnp.int32)))
-    point, info = metropolis(key, end.energy - start.energy, end, start)
+    uniform = jax.random.uniform(key, dtype=start.energy.dtype)
+    point, info = metropolis(uniform, end.energy - start.energy, end, start)
     return point, info | {"passes": taken + 1}

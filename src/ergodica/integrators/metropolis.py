@@ -20,13 +20,11 @@ def acceptance(error: Array) -> Array:
     return jnp.where(is_divergent(error), 0, jnp.exp(-jnp.maximum(error, 0)))
 
 
-def choose(key: Array, probability: Array, new: Tree, old: Tree) -> Tree:
-    """`new` with the given probability, and otherwise `old`."""
-    taken = jax.random.uniform(key, dtype=probability.dtype) < probability
-    return jax.tree.map(lambda a, b: jnp.where(taken, a, b), new, old)
+def select(condition: Array, new: Tree, old: Tree) -> Tree:
+    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), new, old)
 
 
-def metropolis(key: Array, error: Array, new: Tree, old: Tree) -> tuple[Tree, dict[str, Array]]:
-    """Accept or reject a proposal by its energy error, and report on it."""
+def metropolis(uniform: Array, error: Array, new: Tree, old: Tree) -> tuple[Tree, dict[str, Array]]:
+    """Accept or reject a proposal by its energy error and a uniform draw, and report on it."""
     info = {"acceptance_rate": acceptance(error), "diverging": is_divergent(error)}
-    return choose(key, info["acceptance_rate"], new, old), info
+    return select(uniform < info["acceptance_rate"], new, old), info

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from ergodica.integrators.leapfrog import Leapfrog, Point
-from ergodica.integrators.metropolis import acceptance, choose, is_divergent
+from ergodica.integrators.metropolis import acceptance, is_divergent, select
 from ergodica.recipe.kinetic import Kinetic
 
 
@@ -43,10 +43,10 @@ class Tally(NamedTuple):
     def stopped(self) -> Array:
         return self.diverging | self.turning
 
-    def merged(self, key: Array, later: "Tally", chance: Array) -> "Tally":
-        """Both runs, where the draw of `later` replaces this one's with the given chance."""
+    def merged(self, later: "Tally", taken: Array) -> "Tally":
+        """Both runs, with the draw of `later` if it is `taken`."""
         return Tally(
-            choose(key, chance, later.draw, self.draw),
+            select(taken, later.draw, self.draw),
             jnp.logaddexp(self.log_weight, later.log_weight),
             self.acceptance + later.acceptance,
             self.steps + later.steps,
@@ -71,19 +71,21 @@ def no_u_turn_path(
     key: Array, leapfrog: Leapfrog, start: Point, max_depth: int
 ) -> tuple[Point, dict[str, Array]]:
     """A point drawn from a path through `start` of fewer than 2^max_depth steps."""
+    key, doubling_key = jax.random.split(key)
+    sides, uniforms = jax.random.uniform(doubling_key, (2, max_depth), start.energy.dtype)
 
     def continues(path: Path) -> Array:
         return (path.depth < max_depth) & ~path.tally.stopped
 
     def double(path: Path) -> Path:
-        side_key, grow_key, draw_key = jax.random.split(jax.random.fold_in(key, path.depth), 3)
-        path = choose(side_key, jnp.float32(0.5), path.reversed(), path)
-        head, added, later = _subtree(grow_key, leapfrog, start, path, max_depth)
+        path = select(sides[path.depth] < 0.5, path.reversed(), path)
+        head, added, later = _subtree(key, leapfrog, start, path, max_depth)
         earlier = Span(path.tail.momentum, path.head.momentum, path.total_momentum)
         span, turning = _join(leapfrog.kinetic, earlier, added)
         # Odds in place of a share: this favours the new half, and so a draw far from the start.
-        chance = jnp.where(later.stopped, 0, jnp.exp(later.log_weight - path.tally.log_weight))
-        tally = path.tally.merged(draw_key, later._replace(turning=later.turning | turning), chance)
+        odds = jnp.exp(later.log_weight - path.tally.log_weight)
+        taken = ~later.stopped & (uniforms[path.depth] < odds)
+        tally = path.tally.merged(later._replace(turning=later.turning | turning), taken)
         return Path(path.tail, head, span.total, tally, path.depth + 1)
 
     path = Path(start, start, start.momentum, Tally.at(start), jnp.zeros((), jnp.int32))
@@ -112,7 +114,9 @@ def _subtree(
         error = head.energy - start.energy
         leaf = Tally(head, -error, acceptance(error), jnp.int32(1), is_divergent(error), turning)
         share = jax.nn.sigmoid(leaf.log_weight - tally.log_weight)
-        return head, stack, tally.merged(jax.random.fold_in(key, tally.steps), leaf, share)
+        leaf_key = jax.random.fold_in(key, path.tally.steps + tally.steps)
+        taken = jax.random.uniform(leaf_key, dtype=share.dtype) < share
+        return head, stack, tally.merged(leaf, taken)
 
     blank = jnp.zeros((max_depth, *start.momentum.shape), start.momentum.dtype)
     empty = Tally.at(start)._replace(log_weight=jnp.full_like(start.energy, -jnp.inf))

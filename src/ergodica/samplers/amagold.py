@@ -11,7 +11,7 @@ from jax.flatten_util import ravel_pytree
 from jax.typing import ArrayLike
 
 from ergodica.gradients.oracle import Oracle
-from ergodica.integrators.metropolis import choose, metropolis
+from ergodica.integrators.metropolis import metropolis
 from ergodica.recipe.arguments import require_count, require_positive
 from ergodica.recipe.blocks import Block
 from ergodica.recipe.kinetic import gaussian
@@ -24,9 +24,10 @@ from ergodica.samplers.base import (
     refuses_other_keywords,
     static,
 )
-from ergodica.samplers.exact import LogDensity, require_function
+from ergodica.samplers.exact import LogDensity, omitted_energy, require_function
 from ergodica.target.space import PyTree
 
+Pair: TypeAlias = tuple[Array, Array]
 Estimate: TypeAlias = Callable[[Array, Array, Array], Array]
 """A gradient of the log density, from a key, a flat position and the number of a batch."""
 
@@ -52,7 +53,7 @@ class Amagold(Sampler):
         gradient: Callable[[Array, PyTree], PyTree] | None = None,
     ) -> tuple[State, Info]:
         """Move once. `gradient(key, position)` estimates the log density's; by default, exactly."""
-        require_function("log_density", log_density)
+        require_function(log_density)
         noisy = gradient or (lambda key, position: jax.grad(log_density)(position))
         theta, unravel = ravel_pytree(state.position)
 
@@ -65,50 +66,52 @@ class Amagold(Sampler):
         return flat._replace(position=unravel(flat.position)), info
 
     def advance(self, key: Array, state: State, oracle: Oracle) -> tuple[State, Info]:
-        return self._move(key, state, oracle.log_density_from(state.position), oracle.gradient)
+        log_density = oracle.log_density_from(state.position)
+        moved, info = self._move(key, state, log_density, oracle.gradient)
+        info["energy"] += omitted_energy(oracle, state.position, self.temperature)
+        return moved, info
 
     def _move(
         self, key: Array, state: State, log_density: LogDensity, estimate: Estimate
     ) -> tuple[State, Info]:
-        momentum_key, path_key, test_key = jax.random.split(key, 3)
-        start, kinetic = state.position, gaussian(self.mass)
+        start, kinetic, keys = state.position, gaussian(self.mass), jax.random.split(key, 3)
         size = self.step_size_at(state.steps, start.dtype)
         temperature = jnp.asarray(self.temperature, start.dtype)
-        pushed = kinetic.draw(momentum_key, start, temperature)
-        end, momentum, work = self._path(path_key, size, start, pushed, estimate)
+        order, uniform = jax.random.uniform(keys[0], (2,), start.dtype)
+        # The test is fair only if the batches are as likely to come in reverse order.
+        batches = jnp.where(order < 0.5, jnp.arange(self.steps), jnp.arange(self.steps)[::-1])
+        first = kinetic.draw(keys[1], start, temperature)
+        end, last, work = self._path(keys[2], size, start, first, estimate, batches)
         before, after = (-jnp.asarray(log_density(x), start.dtype) for x in (start, end))
-        old = (start, before + kinetic.energy(pushed))
-        new = (end, after + kinetic.energy(momentum))
-        error = (after - before + work) / temperature
-        (theta, energy), info = metropolis(test_key, error, new, old)
+        old, new = (start, before + kinetic.energy(first)), (end, after + kinetic.energy(last))
+        (theta, energy), info = metropolis(uniform, (after - before + work) / temperature, new, old)
         info |= {"step_size": size, "energy": energy / temperature, "passes": jnp.int32(2)}
         return State(theta, {}, state.steps + 1), info
 
     def _path(
-        self, key: Array, size: Array, theta: Array, momentum: Array, estimate: Estimate
+        self,
+        key: Array,
+        size: Array,
+        theta: Array,
+        momentum: Array,
+        estimate: Estimate,
+        batches: Array,
     ) -> tuple[Array, Array, Array]:
-        """Where the steps end, and the work that the estimated force did on the way."""
+        """The last position and momentum, and the work that the estimated force did on the way."""
         velocity = gaussian(self.mass).velocity
         friction = Block.between(theta, theta, self.friction, "friction").value
         damping = size / 2 * friction * velocity(jnp.ones_like(theta))
         spread = jnp.sqrt(2 * size * friction * jnp.asarray(self.temperature, theta.dtype))
 
-        def one_step(
-            carry: tuple[Array, Array], inputs: tuple[Array, Array]
-        ) -> tuple[tuple[Array, Array], Array]:
-            (theta, old), (key, batch) = carry, inputs
-            gradient_key, noise_key = jax.random.split(key)
+        def one_step(carry: Pair, inputs: Pair) -> tuple[Pair, Array]:
+            (theta, old), ((gradient_key, noise_key), batch) = carry, inputs
             middle = theta + size / 2 * velocity(old)
             kick = size * estimate(gradient_key, middle, batch)
             noise = spread * jax.random.normal(noise_key, old.shape, old.dtype)
             new = ((1 - damping) * old + kick + noise) / (1 + damping)
             return (middle + size / 2 * velocity(new), new), jnp.sum(kick * velocity(old + new)) / 2
 
-        # The test is fair only if the batches are as likely to come in reverse order.
-        key, order_key = jax.random.split(key)
-        batches = jnp.arange(self.steps)
-        batches = choose(order_key, jnp.float32(0.5), batches[::-1], batches)
-        inputs = (jax.random.split(key, self.steps), batches)
+        inputs = (jax.random.split(key, (self.steps, 2)), batches)
         (theta, momentum), work = jax.lax.scan(one_step, (theta, momentum), inputs)
         return theta, momentum, work.sum()
 
@@ -131,8 +134,9 @@ def amagold(
         θ ← θ + εr/2m,      r′ = r − εg − εD(r + r′)/2m + N(0, 2εTD),      θ ← θ + εr′/2m
 
     The end is accepted with probability min(1, exp((Σ εg·(r + r′)/2m − ΔU)/T)), where ΔU is taken
-    on all rows. Noise in g lowers the acceptance rate, and never biases the draws. The keywords are
-    those of `eg.sghmc`, and the temperature must be above zero.
+    on all rows. Noise in g lowers the acceptance rate, and never biases the draws. A start far in
+    the tails needs a smaller step than the bulk does. The keywords are those of `eg.sghmc`, and
+    the temperature must be above zero.
 
     Example:
         >>> import jax, ergodica as eg

@@ -28,6 +28,7 @@ from ergodica.samplers.base import (
     static,
 )
 from ergodica.samplers.metric import check_metric, inverse_root
+from ergodica.target.density import log_likelihoods
 from ergodica.target.space import PyTree
 
 LogDensity: TypeAlias = Callable[[PyTree], Array]
@@ -55,7 +56,7 @@ class Hamiltonian(Sampler):
 
     def step(self, key: Array, state: State, log_density: LogDensity) -> tuple[State, Info]:
         """Move once, given the log density as a function of the position."""
-        require_function("log_density", log_density)
+        require_function(log_density)
         momentum_key, path_key = jax.random.split(key)
         theta, unravel = ravel_pytree(state.position)
         root = Block.between(theta, theta, self.metric_root, "metric")
@@ -73,7 +74,9 @@ class Hamiltonian(Sampler):
         return State(position(end.position), {}, state.steps + 1), info
 
     def advance(self, key: Array, state: State, oracle: Oracle) -> tuple[State, Info]:
-        return self.step(key, state, oracle.log_density_from(state.position))
+        moved, info = self.step(key, state, oracle.log_density_from(state.position))
+        info["energy"] += omitted_energy(oracle, state.position, self.temperature)
+        return moved, info
 
     @abstractmethod
     def _follow(self, key: Array, leapfrog: Leapfrog, start: Point) -> tuple[Point, Info]: ...
@@ -205,10 +208,17 @@ def nuts(
     )
 
 
-def require_function(name: str, function: object) -> None:
-    if not callable(function):
+def omitted_energy(oracle: Oracle, start: Array, temperature: ArrayLike) -> Array:
+    """What `log_density_from(start)` leaves out, without which steps' energies do not compare."""
+    assert oracle.table is not None
+    baseline = log_likelihoods(oracle.target, oracle.theta(start), oracle.table)
+    return -baseline.sum() / jnp.asarray(temperature, baseline.dtype)
+
+
+def require_function(log_density: object) -> None:
+    if not callable(log_density):
         raise SettingError(
-            f"An exact sampler's step takes {name} as a function, not a value: "
+            "An exact sampler's step takes the log density as a function, not a value: "
             "sampler.step(key, state, log_density)."
         )
 
