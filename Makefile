@@ -2,7 +2,10 @@ PYTHON ?= python3
 DATA ?= ../shared/data
 BIN := .venv/bin
 
-.PHONY: test test-slow lint
+.PHONY: demo test test-slow lint
+
+demo: .venv/.demo
+	$(BIN)/python examples/demo.py
 
 test: .venv/.test
 	$(BIN)/pytest -q -n 2
