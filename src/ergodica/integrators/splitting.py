@@ -4,12 +4,14 @@ The closing half kick of one step is merged with the opening one of the next, so
 the gradient at its start. Positions are exact on a Gaussian, and second order elsewhere.
 """
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from ergodica.errors import SettingError
-from ergodica.integrators.step import Step, keys_for
+from ergodica.integrators.step import Step, is_kick, keys_for
 from ergodica.recipe.blocks import Block
 from ergodica.recipe.dependence import dependence
 from ergodica.recipe.recipe import Entry, Recipe, Variables
@@ -18,10 +20,13 @@ from ergodica.recipe.recipe import Entry, Recipe, Variables
 def splitting(key: Array, step: Step, z: Variables) -> Variables:
     if obstacle := splitting_obstacle(step.recipe, z):
         raise SettingError(f'The splitting integrator needs {obstacle}. Use "symplectic".')
-    kick = step.recipe.drift(z, step.gradient, step.temperature, _is_kick, given_correction=False)
-    z = _half_flow(step, _moved(z, kick, step.size))
+
+    def flow(z: Variables) -> Variables:
+        return step.recipe.drift(z, step.gradient, step.temperature, _is_flow)
+
+    z = _midpoint(flow, _midpoint(step.kick, z, step.size), step.size / 2)
     key, z = step.redrawn(key, z)  # here the momentum is in equilibrium; between steps it lags
-    return _half_flow(step, _friction(key, step, z))
+    return _midpoint(flow, _friction(key, step, z), step.size / 2)
 
 
 def splitting_obstacle(recipe: Recipe, z: Variables) -> str | None:
@@ -40,37 +45,33 @@ def splitting_obstacle(recipe: Recipe, z: Variables) -> str | None:
     return None
 
 
-def _is_kick(entry: Entry) -> bool:
-    return entry.column == "theta"
-
-
 def _is_flow(entry: Entry) -> bool:
-    return entry.matrix == "curl" and not _is_kick(entry)
+    return entry.matrix == "curl" and not is_kick(entry)
 
 
-def _moved(z: Variables, drift: Variables, time: Array) -> Variables:
-    return {name: z[name] + time * drift[name] for name in z}
-
-
-def _half_flow(step: Step, z: Variables) -> Variables:
+def _midpoint(drift: Callable[[Variables], Variables], z: Variables, time: Array) -> Variables:
     """The midpoint rule, which keeps second order where Q depends on the state."""
 
-    def flow(z: Variables) -> Variables:
-        return step.recipe.drift(z, step.gradient, step.temperature, _is_flow)
+    def moved(slopes: Variables, time: Array) -> Variables:
+        return {name: z[name] + time * slopes[name] for name in z}
 
-    return _moved(z, flow(_moved(z, flow(z), step.size / 4)), step.size / 2)
+    return moved(drift(moved(drift(z), time / 2)), time)
 
 
 def _friction(key: Array, step: Step, z: Variables) -> Variables:
     """Draw each momentum's mass, given which friction and noise are solved exactly."""
     for name, subkey in keys_for(key, list(step.noise_rates(z))).items():
-        mass_key, noise_key = jax.random.split(subkey)
-        mass = step.recipe.kinetic[name].draw_mass_given(mass_key, z[name], step.temperature)
+        kinetic = step.recipe.kinetic[name]
+        normals = jax.random.normal(
+            subkey, (1 + kinetic.mass_normals, *z[name].shape), z[name].dtype
+        )
+        mass = kinetic.mass_given(normals[1:], z[name], step.temperature)
         friction = step.recipe.blocks(z)[Entry("diffusion", name, name)]
         unit = Block(jax.lax.rsqrt(mass))
         decay, noise = unit.sandwich(friction), unit.sandwich(step.noise_rates(z)[name])
         momentum = decay.apply(lambda rate: jnp.exp(-step.size * rate)) @ (unit @ z[name])
-        momentum += step.draw_noise(noise_key, _accumulated(decay, noise, step.size), momentum)
+        covariance = _accumulated(decay, noise, step.size)  # if dense, semidefinite up to rounding
+        momentum += step.noise(normals[0], covariance, clip=covariance.is_dense)
         z = z | {name: (jnp.sqrt(mass) * momentum).reshape(z[name].shape)}
     return z
 

@@ -21,18 +21,30 @@ class Step(NamedTuple):
     gradient_noise: Block | None
     redraw_due: Array | None
 
-    def redrawn(self, key: Array, z: Variables) -> tuple[Array, Variables]:
-        """An unused key, and `z` with fresh momenta if they are due."""
+    def kick(self, z: Variables) -> Variables:
+        """The part of the drift that the gradient brings."""
+        return self.recipe.drift(
+            z, self.gradient, self.temperature, is_kick, given_correction=False
+        )
+
+    def redrawn(self, key: Array, z: Variables, lead: float = 0) -> tuple[Array, Variables]:
+        """An unused key, and `z` with fresh momenta if they are due.
+
+        An integrator's momenta run `lead` steps ahead of theta. Fresh ones are kicked to match, or
+        a redraw every L steps would change the temperature by about 1/L, however small the step.
+        """
         if self.redraw_due is None:
             return key, z
         key, *subkeys = jax.random.split(key, 1 + len(self.recipe.kinetic))
 
         def fresh() -> Variables:
             momenta = zip(self.recipe.kinetic.items(), subkeys, strict=True)
-            return z | {
+            drawn = {
                 name: kinetic.draw(subkey, z[name], self.temperature)
                 for (name, kinetic), subkey in momenta
             }
+            kick = self.kick(z | drawn)
+            return z | {name: drawn[name] + lead * self.size * kick[name] for name in drawn}
 
         return key, jax.lax.cond(self.redraw_due, fresh, lambda: z)
 
@@ -55,18 +67,22 @@ class Step(NamedTuple):
                 f"noise_estimate is taken from the noise injected into {name!r}, but this sampler "
                 "has no diffusion there. Add friction, or leave noise_estimate out."
             )
-        return rates | {name: rates[name] + (-self.size) * carrier.sandwich(self.gradient_noise)}
+        size = self.size * (1 - 4 * float(jnp.finfo(self.size.dtype).eps))  # εB̂ may equal 2TD
+        return rates | {name: rates[name] + (-size) * carrier.sandwich(self.gradient_noise)}
 
-    def draw_noise(self, key: Array, covariance: Block, like: Array) -> Array:
-        """A draw from N(0, covariance). Where εB̂ has taken more than there was, none is drawn."""
-        floor = None if self.gradient_noise is None else 0
-        root = covariance.apply(lambda variance: jnp.sqrt(jnp.clip(variance, floor)))
-        return (root @ jax.random.normal(key, like.shape, like.dtype)).reshape(like.shape)
+    def noise(self, normal: Array, covariance: Block, clip: bool = False) -> Array:
+        """N(0, covariance), from N(0, I). Where εB̂ has taken more than there was, none is drawn."""
+        root = covariance.root(clip or self.gradient_noise is not None)
+        return (root @ normal).reshape(normal.shape)
+
+
+def is_kick(entry: Entry) -> bool:
+    return entry.column == "theta"
 
 
 def gradient_carrier(blocks: dict[Entry, Block]) -> tuple[str, Block]:
     """The one variable that the gradient pushes, and the block of D + Q that it comes through."""
-    carriers = [(entry.row, block) for entry, block in blocks.items() if entry.column == "theta"]
+    carriers = [(entry.row, block) for entry, block in blocks.items() if is_kick(entry)]
     if len({name for name, _ in carriers}) != 1:
         raise SettingError(
             "noise_estimate needs a recipe in which the gradient pushes exactly one variable."

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.typing import ArrayLike
+from jax.typing import ArrayLike, DTypeLike
 
 from ergodica.errors import SettingError
 
@@ -23,7 +24,7 @@ class Block:
     def between(cls, rows: Array, columns: Array, given: "ArrayLike | Block", name: str) -> "Block":
         """Read what a user wrote for the block that maps variable `columns` to variable `rows`."""
         if not isinstance(given, Block):
-            given = Block(jnp.asarray(given, rows.dtype))
+            given = Block(_numbers(given, rows.dtype, name))
         value, declared = given.value.astype(rows.dtype), given.elementwise
         full = (rows.size, columns.size)
         if rows.size == columns.size:
@@ -46,7 +47,7 @@ class Block:
         return replace(self, value=self.value.T)
 
     def __rmul__(self, factor: ArrayLike) -> "Block":
-        return replace(self, value=self.value * factor)
+        return replace(self, value=self.value * jnp.asarray(factor, self.value.dtype))
 
     def __add__(self, other: "Block") -> "Block":
         if self.is_dense == other.is_dense:
@@ -66,23 +67,41 @@ class Block:
         """`self @ inner @ self.T`: the covariance of mapped noise."""
         if not (self.is_dense or inner.is_dense):
             return Block(self.value**2 * inner.value)
-        size = (self if self.is_dense else inner).value.shape[1]
-        outer = self.matrix(size)
+        if not self.is_dense:
+            scales = jnp.broadcast_to(self.value, inner.value.shape[:1])
+            return Block(inner.value * jnp.outer(scales, scales))
+        outer, size = self.value, self.value.shape[1]
         return Block(
             jnp.linalg.multi_dot([outer, inner.matrix(size), outer.T], precision="highest")
         )
 
     def spectrum(self) -> Array:
-        """The eigenvalues of a symmetric block, with those that are zero but for rounding at 0."""
-        return _eigh(self.value)[0] if self.is_dense else self.value
+        """Numbers with the signs of a symmetric block's eigenvalues, whatever its scales."""
+        return _eigh(self._standardised()[1].value)[0] if self.is_dense else self.value
+
+    def root(self, clip: bool = False) -> "Block":
+        """A factor R with RRᵀ = self. An indefinite part is NaN, or with `clip` is dropped."""
+
+        def sqrt(variances: Array) -> Array:
+            return jnp.sqrt(jnp.maximum(variances, 0) if clip else variances)
+
+        if not self.is_dense:
+            return self.apply(sqrt)
+        scales, standard = self._standardised()
+        return Block(scales[:, None] * standard.apply(sqrt).value)
+
+    def _standardised(self) -> tuple[Array, "Block"]:
+        """Scales and correlations. Decomposed whole, a matrix loses small scales to rounding."""
+        variances = abs(jnp.diag(self.value))
+        scales = jnp.sqrt(jnp.where(variances > 0, variances, 1))
+        return scales, Block(self.value / jnp.outer(scales, scales))
 
     def apply(self, function: Callable[[Array], Array]) -> "Block":
         """A function of a symmetric block, such as its square root."""
         if not self.is_dense:
             return Block(function(self.value))
-        with jax.ensure_compile_time_eval():  # a constant block is decomposed only once
-            values, vectors = _eigh(self.value)
-            return Block(vectors).sandwich(Block(function(values)))
+        values, vectors = _eigh(self.value)
+        return Block(vectors).sandwich(Block(function(values)))
 
 
 def elementwise(value: ArrayLike) -> Block:
@@ -98,9 +117,17 @@ def elementwise(value: ArrayLike) -> Block:
     return Block(jnp.asarray(value), elementwise=True)
 
 
+def _numbers(given: Any, dtype: DTypeLike, name: str) -> Array:
+    try:
+        return jnp.asarray(given).astype(dtype)
+    except (TypeError, ValueError) as error:
+        raise SettingError(f"{name} must be a number or an array, but is {given!r}.") from error
+
+
 def _eigh(matrix: Array) -> tuple[Array, Array]:
+    """Eigenvalues and vectors, with the values that are negative only by rounding at 0."""
     values, vectors = jnp.linalg.eigh(matrix)
-    rounding = 8 * jnp.finfo(values.dtype).eps * abs(values).max()
+    rounding = 8 * len(values) ** 0.5 * jnp.finfo(values.dtype).eps * abs(values).max()
     return jnp.where((values < 0) & (values > -rounding), 0, values), vectors
 
 

@@ -17,7 +17,8 @@ def check_claims(recipe: Recipe, z: Variables) -> None:
         if entry.matrix == "diffusion" and not is_semidefinite(block):
             raise SettingError(
                 f"{entry} must be finite, symmetric and positive semidefinite, but at the start "
-                f"it is {np.array2string(np.asarray(block.value), threshold=16, precision=4)}."
+                f"it is {np.array2string(np.asarray(block.value), threshold=16, precision=4)}. "
+                "If the sampler has a `metric`, that must be positive definite."
             )
         if block.elementwise and entry.column in reads[entry] and _is_coupled(recipe, z, entry):
             raise SettingError(
@@ -37,11 +38,12 @@ def is_semidefinite(block: Block) -> bool:
 def _is_coupled(recipe: Recipe, z: Variables, entry: Entry) -> bool:
     """Whether moving some coordinates changes the entries of the others.
 
-    The test is made near `z` and not at it, since derivatives often vanish at a symmetric start.
+    Any two indices differ in some binary digit, so moving the coordinates by each digit in turn
+    separates every pair. The test is made near `z` and not at it, since derivatives often vanish
+    at a symmetric start.
     """
     rng, variable = np.random.default_rng(0), z[entry.column]
-    if variable.size == 1:
-        return False
+    digits = np.arange(variable.size) >> np.arange((variable.size - 1).bit_length())[:, None] & 1
 
     def noise(like: Array) -> Array:
         return jnp.asarray(rng.normal(size=like.shape), like.dtype)
@@ -49,9 +51,9 @@ def _is_coupled(recipe: Recipe, z: Variables, entry: Entry) -> bool:
     for distance in (0.01, 0.3, 1.0):
         near = {name: value + distance * noise(value) for name, value in z.items()}
         block, linear = jax.linearize(recipe.varying(near, entry), near[entry.column])
-        moved = rng.permutation(variable.size) % 2 == 0
-        for half in (moved, ~moved) if block.value.ndim else ():
-            change = abs(np.ravel(linear(jnp.where(half, noise(variable), 0)).value))
-            if (change[~half] > 1e-5 * change.max()).any():
+        own = abs(np.ravel(linear(jnp.ones_like(variable)).value))
+        for moved in [*(digits == 0), *(digits == 1)] if block.value.ndim else []:
+            change = abs(np.ravel(linear(jnp.where(moved, noise(variable), 0)).value))
+            if (change > 1e-4 * own)[~moved].any():
                 return True
     return False

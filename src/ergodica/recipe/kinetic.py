@@ -6,6 +6,7 @@ That gives both an exact draw and an exact partial refresh.
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -19,6 +20,8 @@ from ergodica.recipe.variates import generalised_inverse_gaussian, inverse_gauss
 
 class Kinetic(ABC):
     """An energy K of a flat momentum, zero at rest."""
+
+    mass_normals: ClassVar[int] = 0
 
     @abstractmethod
     def energy(self, momentum: Array) -> Array: ...
@@ -35,8 +38,11 @@ class Kinetic(ABC):
         """The mass w from its marginal law."""
 
     @abstractmethod
-    def draw_mass_given(self, key: Array, momentum: Array, temperature: ArrayLike) -> Array:
-        """The mass w from its law given the momentum."""
+    def mass_given(self, normals: Array, momentum: Array, temperature: ArrayLike) -> Array:
+        """The mass w from its law given the momentum, made of `mass_normals` normals like it.
+
+        The caller draws them with its own: each use of a key costs much time to compile.
+        """
 
     def draw(self, key: Array, like: Array, temperature: ArrayLike = 1.0) -> Array:
         """An exact draw from exp(−K/T), with the shape and dtype of `like`."""
@@ -62,8 +68,8 @@ class Gaussian(Kinetic):
     def draw_mass(self, key: Array, like: Array, temperature: ArrayLike) -> Array:
         return _fitted("mass", self.mass, like)
 
-    def draw_mass_given(self, key: Array, momentum: Array, temperature: ArrayLike) -> Array:
-        return self.draw_mass(key, momentum, temperature)
+    def mass_given(self, normals: Array, momentum: Array, temperature: ArrayLike) -> Array:
+        return _fitted("mass", self.mass, momentum)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +77,8 @@ class Relativistic(Kinetic):
     mass: ArrayLike
     speed_limit: ArrayLike
     separable: bool
+
+    mass_normals = 2
 
     def _constants(self, like: Array) -> tuple[Array, Array]:
         return _fitted("mass", self.mass, like), _fitted("speed_limit", self.speed_limit, like)
@@ -99,14 +107,22 @@ class Relativistic(Kinetic):
         concentration = jnp.broadcast_to(mass * limit**2 / temperature, shape)
         return mass * generalised_inverse_gaussian(key, (dimension + 1) / 2, concentration)
 
-    def draw_mass_given(self, key: Array, momentum: Array, temperature: ArrayLike) -> Array:
+    def mass_given(self, normals: Array, momentum: Array, temperature: ArrayLike) -> Array:
         _, limit = self._constants(momentum)
         moving = self._moving_mass(momentum)
-        return moving / inverse_gaussian(key, temperature / (moving * limit**2))
+        variance = jnp.asarray(temperature, momentum.dtype) / (moving * limit**2)
+        return moving / inverse_gaussian(
+            normals if self.separable else normals.reshape(2, -1)[:, 0], variance
+        )
 
 
 def gaussian(mass: ArrayLike = 1.0) -> Kinetic:
-    """Newton's kinetic energy, K = Σ p²/2m. The mass is a number, or one for each coordinate."""
+    """Newton's kinetic energy, K = Σ p²/2m. The mass is a number, or one for each coordinate.
+
+    Example:
+        >>> import ergodica as eg
+        >>> recipe = eg.Recipe(kinetic={"r": eg.gaussian(2.0)}, curl=lambda z: {("r", "theta"): 1})
+    """
     require_positive("mass", mass, axes=1)
     return Gaussian(mass)
 
@@ -118,7 +134,15 @@ def relativistic(
 
     It is summed over coordinates, so that the limit holds for each. With `separable=False`, p² is
     the squared length of the whole momentum, and the limit is on the velocity's length.
+
+    Example:
+        >>> import jax.numpy as jnp
+        >>> import ergodica as eg
+        >>> eg.relativistic(speed_limit=2.0).velocity(jnp.array([0.0, 1e12])).tolist()
+        [0.0, 2.0]
     """
+    if separable not in (True, False):
+        raise SettingError(f"separable must be True or False, but got {separable!r}.")
     require_positive("mass", mass, axes=int(separable))
     require_positive("speed_limit", speed_limit, axes=int(separable))
     return Relativistic(mass, speed_limit, separable)

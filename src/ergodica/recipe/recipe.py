@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
+from numbers import Integral
 from typing import Any, NamedTuple, TypeAlias
 
 import jax
@@ -83,10 +84,13 @@ class Recipe:
         for name in ("energy", "diffusion", "curl", "initial", "correction"):
             if not (getattr(self, name) is None or callable(getattr(self, name))):
                 raise SettingError(f"A recipe's {name} is a function: write `lambda z: ...`.")
+        for name in ("auxiliary", "kinetic"):
+            if not isinstance(getattr(self, name), Mapping):
+                raise SettingError(f"A recipe's {name} is a dict, keyed by the variables' names.")
         for name, shape in self._shapes.items():
             if name == "theta":
                 raise SettingError("'theta' is the position. Give the auxiliary another name.")
-            if not (shape is like_theta or (isinstance(shape, tuple) and len(shape) <= 1)):
+            if not (shape is like_theta or _is_flat(shape)):
                 raise SettingError(
                     f"Variables are flat: the shape of {name!r} must be eg.like_theta, () or "
                     f"(n,), but is {shape!r}."
@@ -105,12 +109,15 @@ class Recipe:
         """The auxiliary variables' names, in the order given."""
         return list(self._shapes)
 
+    def shapes(self, size: int) -> dict[str, tuple[int, ...]]:
+        """Every variable's shape, when theta has `size` entries."""
+        declared = {"theta": like_theta, **self._shapes}.items()
+        return {name: (size,) if shape is like_theta else shape for name, shape in declared}
+
     def start(self, key: Array, theta: Array) -> Variables:
         """Theta, with the auxiliaries at their starting values."""
-        z = {
-            name: jnp.zeros(theta.shape if shape is like_theta else shape, theta.dtype)
-            for name, shape in self._shapes.items()
-        }
+        shapes = self.shapes(theta.size)
+        z = {name: jnp.zeros(shapes[name], theta.dtype) for name in self.auxiliaries}
         given = self.initial(key, theta) if self.initial else {}
         return {"theta": theta} | z | _like(z, given, "initial")
 
@@ -177,6 +184,11 @@ class Recipe:
     def varying(self, z: Variables, entry: Entry) -> Callable[[Array], Block]:
         """One block, as a function of its column's variable."""
         return lambda value: self.blocks(z | {entry.column: value})[entry]
+
+
+def _is_flat(shape: Any) -> bool:
+    lengths = shape if isinstance(shape, tuple) and len(shape) <= 1 else [None]
+    return all(isinstance(length, Integral) and int(length) > 0 for length in lengths)
 
 
 def _mirrored(z: Variables, pair: Any, given: Any, curl: Mapping) -> dict[Entry, Block]:

@@ -5,16 +5,14 @@ import jax.numpy as jnp
 from jax import Array
 
 
-def inverse_gaussian(key: Array, variance: Array) -> Array:
-    """Inverse Gaussian draws with mean 1, by the method of Michael, Schucany and Haas (1976).
+def inverse_gaussian(normals: Array, variance: Array) -> Array:
+    """Inverse Gaussian draws with mean 1, from two normals each (Michael, Schucany and Haas 1976).
 
     Unlike `jax.random.wald`, this does not cancel at a large variance, and allows a variance of 0.
     """
-    tiny = jnp.finfo(variance.dtype).tiny
-    first, second = jax.random.uniform(key, (2, *variance.shape), variance.dtype, minval=tiny)
-    half = variance * jax.lax.erf_inv(first) ** 2  # half of a scaled chi-square
+    half = variance * normals[0] ** 2 / 2
     root = 1 + half + jnp.sqrt(half * (2 + half))
-    return jnp.where(second * (1 + root) < 1, root, 1 / root)
+    return jnp.where((1 + jax.lax.erf(normals[1] / 2**0.5)) * (1 + root) < 2, root, 1 / root)
 
 
 def generalised_inverse_gaussian(key: Array, order: float, concentration: Array) -> Array:

@@ -6,6 +6,7 @@ from typing import Unpack
 from jax.typing import ArrayLike
 
 from ergodica.recipe.arguments import require_positive
+from ergodica.recipe.blocks import Block
 from ergodica.recipe.kinetic import Kinetic, gaussian, relativistic
 from ergodica.recipe.recipe import Recipe, like_theta
 from ergodica.samplers.base import StepSize, refuses_other_keywords
@@ -18,7 +19,7 @@ def hamiltonian(kinetic: Kinetic, friction: ArrayLike) -> Recipe:
     return Recipe(
         auxiliary={"r": like_theta},
         kinetic={"r": kinetic},
-        diffusion=lambda z: {"r": friction},
+        diffusion=lambda z: {"r": Block.between(z["r"], z["r"], friction, "friction")},
         curl=lambda z: {("r", "theta"): 1.0},
     )
 

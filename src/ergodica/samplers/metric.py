@@ -23,14 +23,19 @@ def check_metric(metric: Metric | None) -> None:
     """Refuse a constant metric that is not positive definite. A function is checked at start-up."""
     if metric is None or callable(metric) or is_traced(metric):
         return
+    if not _is_positive_definite(np.asarray(metric)):
+        raise SettingError(
+            "metric must be a positive number, a positive diagonal, a symmetric positive "
+            "definite matrix, or a function of theta that returns one."
+        )
+
+
+def _is_positive_definite(value: np.ndarray) -> bool:
+    if value.dtype.kind not in "iuf" or value.ndim > 2 or value.shape != value.T.shape:
+        return False
     with jax.ensure_compile_time_eval():
-        block = Block(jnp.asarray(metric, float))
-        square = block.value.shape == block.value.shape[::-1] and block.value.ndim <= 2
-        if not (square and is_semidefinite(block) and np.all(block.spectrum() > 0)):
-            raise SettingError(
-                "metric must be a positive number, a positive diagonal, a symmetric positive "
-                "definite matrix, or a function of theta that returns one."
-            )
+        block = Block(jnp.asarray(value, float))
+        return value.size > 0 and is_semidefinite(block) and bool((block.spectrum() > 0).all())
 
 
 def inverse_root(metric: Metric | None, theta: Array) -> Block:

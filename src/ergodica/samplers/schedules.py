@@ -57,6 +57,7 @@ def cyclical_schedule(peak: float, period: int, exploration: float = 0.0) -> Cyc
     """
     require_positive("peak", peak)
     require_count("period", period)
-    if not 0 <= exploration < 1:
+    require_positive("exploration", exploration, or_zero=True)
+    if exploration >= 1:
         raise SettingError(f"exploration is a share from 0 up to 1, but got {exploration!r}.")
     return Cyclical(peak, period, int(exploration * period))

@@ -3,21 +3,27 @@
 from dataclasses import replace
 from typing import Unpack
 
+import jax.numpy as jnp
+from jax import Array
 from jax.typing import ArrayLike
 
 from ergodica.recipe.arguments import require_positive
 from ergodica.recipe.kinetic import Kinetic, gaussian, relativistic
-from ergodica.recipe.recipe import Recipe, like_theta
+from ergodica.recipe.recipe import Recipe, Variables, like_theta
 from ergodica.samplers.base import StepSize, refuses_other_keywords
 from ergodica.samplers.dynamics import Dynamics, MomentumOptions, from_recipe
 
 
 def thermostat(kinetic: Kinetic, friction: ArrayLike) -> Recipe:
     require_positive("friction", friction, or_zero=True)
+
+    def energy(z: Variables) -> Array:
+        return 0.5 * z["r"].size * (z["xi"] - jnp.asarray(friction, z["xi"].dtype)) ** 2
+
     return Recipe(
         auxiliary={"r": like_theta, "xi": ()},
         kinetic={"r": kinetic},
-        energy=lambda z: 0.5 * z["r"].size * (z["xi"] - friction) ** 2,
+        energy=energy,
         diffusion=lambda z: {"r": friction},
         curl=lambda z: {("r", "theta"): 1.0, ("r", "xi"): kinetic.velocity(z["r"]) / z["r"].size},
         initial=lambda key, theta: {"xi": friction},
