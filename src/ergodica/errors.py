@@ -15,3 +15,7 @@ class DataError(ErgodicaError, ValueError):
 
 class SettingError(ErgodicaError, ValueError):
     """A sampler, a recipe or an option cannot be used."""
+
+
+class FileError(ErgodicaError, OSError):
+    """A saved fit or a checkpoint cannot be read or written, or belongs to another run."""

@@ -29,9 +29,10 @@ def check_claims(recipe: Recipe, z: Variables) -> None:
 
 def is_semidefinite(block: Block) -> bool:
     value = np.asarray(block.value)
-    symmetric = np.allclose(value, value.T, rtol=1e-4, atol=1e-5 * abs(value).max())
     return bool(
-        np.isfinite(value).all() and symmetric and np.min(np.asarray(block.spectrum())) >= 0
+        np.isfinite(value).all()
+        and np.allclose(value, value.T, rtol=1e-4, atol=1e-5 * abs(value).max())
+        and np.min(np.asarray(block.spectrum())) >= 0
     )
 
 

@@ -63,14 +63,15 @@ def recover_curl(
         return np.tile(constant, (len(points), 1, 1))
     if points.shape[1] == 1:
         raise SettingError("In one dimension Q is zero, but this drift carries a current.")
-    curls, accurate = at_each(partial(_integrated_curl, dynamics), points)
+    flows, directions, accurate = at_each(partial(_best_ray, dynamics), points)
     if not accurate.all():
         raise SettingError(
             f"Q cannot be found accurately at {points[accurate.argmin()]}. The current must be "
             "smooth and vanish at infinity. Above two dimensions, the density must also fall away "
             "from the origin, which cannot be one of the points."
         )
-    return curls
+    half = directions[:, :, None] * flows[:, None, :]
+    return half - half.mT
 
 
 def _stationary_probes(dynamics: FlatDynamics, points: np.ndarray) -> np.ndarray:
@@ -106,21 +107,22 @@ def _or_one(scales: np.ndarray) -> np.ndarray:
     return np.where(scales > 0, scales, 1)
 
 
-def _integrated_curl(dynamics: FlatDynamics, point: Array) -> tuple[Array, Array]:
-    """Q from the best ray, and whether it is accurate.
+def _best_ray(dynamics: FlatDynamics, point: Array) -> tuple[Array, Array, Array]:
+    """The integral of F ÷ p along a ray, the ray's direction, and whether that is accurate.
 
     A ray that climbs to higher density adds up large terms that cancel, so in two dimensions,
     where there is a choice, several are tried.
     """
     compass = jnp.stack([jnp.cos(ANGLES), jnp.sin(ANGLES)], axis=1)
     directions = compass if point.size == 2 else point[None] / jnp.linalg.norm(point)
-    curls, errors, sizes = jax.vmap(partial(_along_ray, dynamics, point))(directions)
+    flows, errors, sizes = jax.vmap(partial(_along_ray, dynamics, point))(directions)
     best = jnp.where(jnp.isnan(errors), jnp.inf, errors).argmin()
-    return curls[best], jnp.isfinite(errors[best]) & (errors[best] <= TOLERANCE * sizes[best])
+    accurate = jnp.isfinite(errors[best]) & (errors[best] <= TOLERANCE * sizes[best])
+    return flows[best], directions[best], accurate
 
 
 def _along_ray(dynamics: FlatDynamics, point: Array, direction: Array) -> tuple[Array, ...]:
-    """Q at `point`, an estimate of its error, and the size that the error is judged against."""
+    """The integral, an estimate of its error, and the size that the error is judged against."""
 
     def integrand(distance: Array) -> tuple[Array, Array, Array]:
         there = point + distance * direction
@@ -134,5 +136,4 @@ def _along_ray(dynamics: FlatDynamics, point: Array, direction: Array) -> tuple[
     flows, magnitudes, sizes = jax.vmap(integrand)(jnp.asarray(DISTANCES))
     halving, cut_off = abs(flows[::2].sum(0) - flows[1::2].sum(0)), abs(flows[-1]) / LOG_SPACING
     error = halving.sum() + cut_off.sum() + ROUNDING * magnitudes.sum()
-    half = jnp.outer(direction, flows.sum(0))
-    return half - half.T, jnp.where(jnp.isfinite(half).all(), error, jnp.inf), sizes.sum()
+    return flows.sum(0), jnp.where(jnp.isfinite(direction).all(), error, jnp.inf), sizes.sum()

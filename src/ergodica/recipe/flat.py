@@ -61,22 +61,23 @@ def flat_dynamics(
     given = 1.0 if isinstance(source, Recipe) else source.temperature
     require_positive("temperature", given)
 
+    def unpacked(flat: Array) -> tuple[Variables, Array]:
+        return _split(recipe, jnp.asarray(flat, float)), jnp.asarray(given, float)
+
     def joint_log_density(flat: Array) -> Array:
-        z, temperature = _split(recipe, flat), jnp.asarray(given, flat.dtype)
+        z, temperature = unpacked(flat)
         return (log_density(z["theta"]) - recipe.auxiliary_energy(z)) / temperature
 
     def drift(flat: Array) -> Array:
-        z, temperature = _split(recipe, flat), jnp.asarray(given, flat.dtype)
+        z, temperature = unpacked(flat)
         drifts = recipe.drift(z, jax.grad(log_density)(z["theta"]), temperature)
         return jnp.concatenate([drifts[name].ravel() for name in z])
 
     def diffusion(flat: Array) -> Array:
-        z, zero = _split(recipe, flat), Block(jnp.zeros((), flat.dtype))
-        blocks = recipe.blocks(z)
-        parts = (
-            blocks.get(Entry("diffusion", name, name), zero).matrix(z[name].size) for name in z
-        )
-        return jnp.asarray(given, flat.dtype) * block_diag(*parts)
+        z, temperature = unpacked(flat)
+        blocks, zero = recipe.blocks(z), Block(0 * temperature)
+        parts = {name: blocks.get(Entry("diffusion", name, name), zero) for name in z}
+        return temperature * block_diag(*(parts[name].matrix(z[name].size) for name in z))
 
     return FlatDynamics(joint_log_density, drift, diffusion)
 

@@ -86,7 +86,7 @@ class Relativistic(Kinetic):
     def _moving_mass(self, momentum: Array) -> Array:
         mass, limit = self._constants(momentum)
         if self.separable:
-            return jnp.hypot(mass, momentum / limit)
+            return _hypot(mass, momentum / limit)
         return jnp.sqrt(mass**2 + jnp.sum((momentum / limit) ** 2))
 
     def energy(self, momentum: Array) -> Array:
@@ -146,6 +146,12 @@ def relativistic(
     require_positive("mass", mass, axes=int(separable))
     require_positive("speed_limit", speed_limit, axes=int(separable))
     return Relativistic(mass, speed_limit, separable)
+
+
+def _hypot(a: Array, b: Array) -> Array:
+    """√(a² + b²) without overflow. `jnp.hypot` has a wrong second derivative at a = b."""
+    scale = jax.lax.stop_gradient(jnp.maximum(a, abs(b)))
+    return scale * jnp.sqrt((a / scale) ** 2 + (b / scale) ** 2)
 
 
 def _fitted(name: str, value: ArrayLike, momentum: Array) -> Array:

@@ -1,0 +1,47 @@
+"""The verdict on anyone's draws."""
+
+from typing import Any
+
+import numpy as np
+
+from ergodica.diagnostics.columns import Columns
+from ergodica.diagnostics.verdict import Verdict, judge
+from ergodica.errors import DataError
+from ergodica.gradients.posterior import Posterior
+from ergodica.recipe.arguments import require_positive
+from ergodica.target.model import Target
+from ergodica.target.space import PyTree
+
+
+def diagnose(
+    draws: PyTree, model: Target, data: Any = None, *, temperature: float = 1.0
+) -> Verdict:
+    """Whether draws from any sampler follow the posterior: R-hat, ESS, bias and temperatures.
+
+    It costs 200 gradients on all rows, and cannot see a mode that no chain found.
+
+    Args:
+        draws: constrained values laid out as `fit.draws`, with leading axes (chain, draw).
+        model: an `eg.Model` or an `eg.Density`.
+        data: the model's rows.
+        temperature: T, if the draws are meant to follow exp(−U/T).
+
+    Example:
+        >>> import numpy as np, ergodica as eg
+        >>> normal = eg.Density(lambda x: -0.5 * x**2, eg.real())
+        >>> draws = np.random.default_rng(0).normal(size=(4, 1000))
+        >>> eg.diagnose(draws, normal).ok, eg.diagnose(1.5 * draws, normal).ok
+        (True, False)
+    """
+    require_positive("temperature", temperature)
+    posterior = Posterior(model, data)
+    theta = model._space.unconstrain(draws, leading=2)
+    structure = model._space.structure
+    columns = Columns.of(structure.unflatten(map(np.asarray, structure.flatten_up_to(draws))))
+    if np.isfinite(columns.values).all() and not np.isfinite(theta).all():
+        chain, draw, column = np.argwhere(~np.isfinite(theta))[0]
+        raise DataError(
+            f"In chain {chain}, draw {draw} of {model._coordinate_names()[column]} lies outside "
+            "its support, or on its edge. Give draws on the constrained scale."
+        )
+    return judge(posterior, theta, columns, temperature=temperature)
