@@ -150,12 +150,15 @@ def test_amagolds_friction_is_the_coefficient_of_the_velocity():
     assert worst_error(draws**2, (2 + 2 / 3 * np.expm1(-3)) / 3) < LIMIT
 
 
-@each("relativistic_hmc")
+@each("hmc")
 def test_a_chain_started_far_out_reaches_a_variance_equal_to_the_temperature(build):
     temperatures = np.repeat([0.25, 1.0, 4.0], 100)
+    # Ten coordinates share a joint speed limit, so its short paths need longer to come back.
+    length = 600 if build is SAMPLERS["joint_hmc"] else 90
 
     def last(key, temperature):
-        return chain(build(0.2, temperature=temperature), key, jnp.full(10, 3.0), 90, normal)[0][-1]
+        sampler = build(0.2, temperature=temperature)
+        return chain(sampler, key, jnp.full(10, 3.0), length, normal)[0][-1]
 
     draws = jit(jax.vmap(last))(jax.random.split(jax.random.key(0), 300), temperatures)
     for white in np.reshape(np.asarray(draws) / np.sqrt(temperatures)[:, None], (3, -1, 1)):
@@ -201,11 +204,11 @@ def test_failures_are_counted_where_only_the_density_is_nan(build):
 
 @each()
 def test_a_chain_stays_put_where_the_gradient_is_nan(build):
-    draws, info = chains(build(0.1), np.zeros((1, 2)), 3, lambda x: -jnp.sqrt(jnp.sum(x**2)))
+    draws, info = chains(build(0.1), np.zeros(1), 3, lambda x: normal(x) + jnp.sqrt(0 * x))
     assert (draws == 0).all() and info["diverging"].all() and (info["acceptance_rate"] == 0).all()
 
 
-@pytest.mark.parametrize("build", [eg.nuts, slow(eg.hmc), slow(eg.amagold)])
+@pytest.mark.parametrize("build", [eg.hmc, slow(eg.nuts), slow(eg.amagold)])
 def test_divergences_are_reported_in_the_neck_of_a_funnel(build):
     def funnel(x):
         return normal(x[0] / 3) + normal(x[1:] * jnp.exp(-x[0] / 2)) - 2 * x[0]

@@ -116,8 +116,8 @@ a mass of 1.
 
 The peaks lie near the paper's. The height of the banana's depends on our choice of path length, and
 is far lower with the mixtures' one. GMM1's is higher than the paper's, on an
-uneven surface with a second peak at a tight limit. Our best mass is heavier than the paper's. Chains and
-path lengths are as above.
+uneven surface with a second peak at a tight limit. Our best mass is heavier than the paper's.
+Chains and path lengths are as above.
 """
 
 
