@@ -98,7 +98,9 @@ NOISY = {
 NOISE = np.array([[2.0, 1.0, 0.0], [1.0, 3.0, -1.0], [0.0, -1.0, 1.0]])
 
 
-@pytest.mark.parametrize("name", ["sgld", "sghmc", pytest.param("sgrhmc", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name != "sghmc")) for name in NOISY]
+)
 def test_a_dense_noise_estimate_cancels_the_noise(name):
     plain, corrected = NOISY[name](0.1), NOISY[name](0.1, noise_estimate=NOISE)
     expected = stationary_covariance(plain, np.eye(3))

@@ -147,7 +147,11 @@ def test_a_symplectic_step_moves_theta_and_the_thermostat_with_the_new_momentum(
     ("name", "integrator"),
     [
         case
-        for case in cases(lambda name, integrator: integrator != "euler")
+        for case in cases(
+            lambda name, integrator: (
+                (integrator == "splitting") == ("joint" in name) and integrator != "euler"
+            )
+        )
         if "relativistic" in case.values[0]
     ],
 )

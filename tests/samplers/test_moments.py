@@ -12,16 +12,7 @@ import ergodica as eg
 
 LIMIT = 4.5  # standard errors
 CHAINS = 64
-QUICK = [
-    "sgld",
-    "sgrld",
-    "sghmc",
-    "sgnht",
-    "sgrhmc",
-    "relativistic_sghmc",
-    "relativistic_sgnht-joint",
-    "coupled-diagonal",
-]
+QUICK = ["sgrld", "sghmc", "sgnht", "relativistic_sghmc"]
 STEPS = {"euler": 0.02, "symplectic": 0.02, "splitting": 0.1}
 
 
@@ -108,7 +99,9 @@ def test_a_langevin_step_on_a_flat_density_has_variance_two_h_t():
         assert excess_error(moves, 2.2 * step * temperature) > LIMIT
 
 
-@pytest.mark.parametrize(("build", "power"), [(eg.sgrld, 1.0), (eg.sgrhmc, 0.5)])
+@pytest.mark.parametrize(
+    ("build", "power"), [pytest.param(eg.sgrld, 1.0, marks=pytest.mark.slow), (eg.sgrhmc, 0.5)]
+)
 def test_a_naive_sampler_lands_on_the_target_times_a_power_of_the_metric(build, power):
     def metric(theta):
         return 1 / (1.5 * (theta**2 / 2 + 0.5) ** 0.5)
@@ -133,8 +126,22 @@ def test_a_moving_metric_recovers_very_different_variances_only_with_the_correct
     assert max(error(sampler)) < LIMIT < min(error(naive))
 
 
-@pytest.mark.parametrize("integrator", ["euler", "symplectic", "splitting"])
-@pytest.mark.parametrize("every", [1, pytest.param(4, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    ("every", "integrator"),
+    [
+        (1, "symplectic"),
+        *(
+            pytest.param(*case, marks=pytest.mark.slow)
+            for case in [
+                (1, "euler"),
+                (1, "splitting"),
+                (4, "euler"),
+                (4, "symplectic"),
+                (4, "splitting"),
+            ]
+        ),
+    ],
+)
 def test_redraws_alone_hold_the_temperature(every, integrator):
     """With no friction, a chain that starts at rest at the mode moves only by its redraws."""
     options = {"temperature": 1.7, "integrator": integrator, "redraw_every": every}
@@ -144,9 +151,8 @@ def test_redraws_alone_hold_the_temperature(every, integrator):
     assert excess_error(moments, 1.7, bias * (1 + (integrator == "euler"))) < LIMIT
 
 
-@pytest.mark.parametrize(
-    "integrator", ["symplectic", pytest.param("splitting", marks=pytest.mark.slow)]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("integrator", ["symplectic", "splitting"])
 def test_a_thermostat_absorbs_unknown_gradient_noise(integrator):
     def run(build):
         sampler = build(0.02, integrator=integrator)

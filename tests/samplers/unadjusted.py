@@ -20,7 +20,7 @@ class Row(NamedTuple):
 
     build: Callable
     splits: bool = False
-    costly: bool = False  # it factors a matrix at each step, so its tests are marked slow
+    costly: bool = False  # it factors a matrix, so its tests are marked slow
 
 
 def ramp(centre, size):
@@ -75,7 +75,7 @@ def with_momentum(diffusion, curl, kinetic=None):
 
 TABLE = {
     "sgld": Row(lambda size: eg.sgld),
-    "sgld-dense": Row(lambda size: partial(eg.sgld, metric=matrix(size))),
+    "sgld-dense": Row(lambda size: partial(eg.sgld, metric=matrix(size)), costly=True),
     "sgrld": Row(with_metric(eg.sgrld, by_coordinate)),
     "sgrld-dense": Row(with_metric(eg.sgrld, dense), costly=True),
     "sghmc": Row(
