@@ -131,7 +131,9 @@ def kilpisjarvi(d):
 
 def gauss_mix(d):
     def log_prior(p):
-        return normal(p["mu"], sd=2) + normal(p["sigma"], sd=2) + stats.beta.logpdf(p["theta"], 5, 5)
+        return (
+            normal(p["mu"], sd=2) + normal(p["sigma"], sd=2) + stats.beta.logpdf(p["theta"], 5, 5)
+        )
 
     def log_likelihood(p, y):
         first, second = stats.norm.logpdf(y, p["mu"], p["sigma"])

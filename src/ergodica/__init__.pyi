@@ -36,3 +36,7 @@ from .target.supports import real as real
 from .target.supports import simplex as simplex
 from .run.fit import Fit as Fit
 from .run.sample import sample as sample
+from .diagnostics.diagnose import diagnose as diagnose
+from .diagnostics.verdict import Verdict as Verdict
+from .errors import FileError as FileError
+from .models.load import load as load

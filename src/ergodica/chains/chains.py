@@ -55,15 +55,12 @@ class Chains:
     ) -> None:
         self.posterior, self.setup, self.seed, self.steps = posterior, setup, seed, steps
         self.count = len(theta)
-        words = np.random.default_rng([seed, 0]).integers(2**32, size=(2, self.count, 2))
-        self._keys, start_keys = (
-            jax.random.wrap_key_data(part.astype(np.uint32), impl="threefry2x32") for part in words
-        )
+        self._seeds = np.random.default_rng([seed, 0]).integers(2**32, size=(self.count, 2), dtype=np.uint32)
         self._pool_number, self._steps_per_call = -1, 8
         self._lay_out_pool()
         position = setup.position(theta).astype(posterior.dtype)
         self.walkers: Walkers = start_walkers(
-            posterior.target, setup.sampler, self._oracle, start_keys, position
+            posterior.target, setup.sampler, self._oracle, self._seeds, position
         )
 
     @property
@@ -73,8 +70,8 @@ class Chains:
 
     @property
     def no_draws(self) -> Draws:
-        draws = Draws(self.walkers.state.position, self.walkers.info)
-        return jax.tree.map(lambda array: np.asarray(array)[:, None][:, :0], draws)
+        last = (self.walkers.state.position, self.walkers.info)
+        return Draws(*jax.tree.map(lambda array: np.asarray(array)[:, None][:, :0], last))
 
     @property
     def failures(self) -> dict[int, int]:
@@ -82,18 +79,19 @@ class Chains:
         steps = np.asarray(self.walkers.failed_at)
         return {chain: int(step) for chain, step in enumerate(steps) if step != NEVER}
 
-    def run(self, draws_at: np.ndarray) -> Iterator[Draws]:
+    def run(self, draws_at: np.ndarray, period: int = NEVER) -> Iterator[Draws]:
         """Step up to the last of `draws_at`, yielding after each chunk the draws that fell in it.
 
-        A draw is taken when the number of steps reaches each of `draws_at`.
+        A draw is taken when the number of steps reaches each of `draws_at`. A chunk ends at every
+        multiple of `period`, and none follows one in which a chain failed.
         """
         capacity = int(
             np.clip(CHUNK_BYTES // (4 * self.count * self.posterior.dimension), 1, CHUNK_DRAWS)
         )
-        while len(draws_at):
+        while len(draws_at) and not self.failures:
             self._lay_out_pool()
-            pool_end = (self._pool_number + 1) * self._pool_steps
-            last = min(draws_at[:capacity][-1], pool_end, self.steps + self._steps_per_call)
+            ends = [(self.steps // length + 1) * length for length in (self._pool_steps, period)]
+            last = min(draws_at[:capacity][-1], *ends, self.steps + self._steps_per_call)
             due = draws_at[:capacity][draws_at[:capacity] <= last]
             yield self._chunk(due, int(last), capacity)
             draws_at = draws_at[len(due) :]
@@ -102,16 +100,16 @@ class Chains:
         marks = np.pad(due, (0, capacity - len(due)), constant_values=NEVER).astype(np.int32)
         began, setup = time.perf_counter(), self.setup
         walkers, records = run_walkers(
-            *(self.posterior.target, setup.sampler, self._oracle, self._picks, self._keys),
+            *(self.posterior.target, setup.sampler, self._oracle, self._picks, self._seeds),
             *(self.walkers, np.int32(self.steps), marks, np.int32(last)),
         )
-        position, stats = jax.tree.map(lambda x: np.asarray(x)[: len(due)].swapaxes(0, 1), records)
+        theta, stats = jax.tree.map(lambda x: np.asarray(x)[: len(due)].swapaxes(0, 1).copy(), records)
         pace = (last - self.steps) / (time.perf_counter() - began)
         self._steps_per_call = int(np.clip(pace * CHUNK_SECONDS, 1, 8 * self._steps_per_call))
         self.posterior.passes += (last - self.steps) * self.count * self._passes_per_step
         self.posterior.passes += int(np.sum(stats.get("passes", 0)))
         self.walkers, self.steps = walkers, last
-        return Draws(setup.theta(position).astype(position.dtype), stats)
+        return Draws(theta, stats)
 
     @property
     def _passes_per_step(self) -> float:
@@ -157,14 +155,15 @@ class Chains:
         setup, table, dtype = self.setup, self.posterior.table, self.posterior.dtype
         rng = np.random.default_rng([self.seed, 1, self._pool_number])
         each = setup.sampler.batches_per_step
-        pool, picks = None, np.zeros((1, each))
+        picks: np.ndarray
+        pool, picks = None, np.zeros((1, each), int)
         if setup.batches is not None:
             pool = table.take(*setup.batches.draw(rng, self._pool_batches))
             if self._shares_batches:
                 picks = rng.integers(POOL_BATCHES, size=(self._pool_steps, each))
             else:
                 picks = np.arange(self._pool_batches).reshape(self._pool_steps, self.count, each)
-        frame = (None, None) if setup.frame is None else (setup.frame.origin, setup.frame.factor)
+        frame = (np.zeros(()), None) if setup.frame is None else (setup.frame.origin, setup.frame.factor)
         (origin, factor), anchor = jax.tree.map(lambda x: x.astype(dtype), (frame, setup.anchor))
         whole = table.whole() if pool is None or setup.sampler.exact else None
         oracle = Oracle(self.posterior.target, table.size, origin, factor, pool, whole, anchor)

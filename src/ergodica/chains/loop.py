@@ -27,15 +27,16 @@ class Walkers(NamedTuple):
 
 @compiled
 def start_walkers(
-    target: Target, sampler: Sampler, oracle: Oracle, keys: Array, at: Array
+    target: Target, sampler: Sampler, oracle: Oracle, seeds: Array, at: Array
 ) -> Walkers:
-    def start(key: Array, position: Array) -> Walkers:
+    def start(words: Array, position: Array) -> Walkers:
+        key = _key(words, jnp.int32(-1))
         state = sampler.init(key, position)
         picks = jnp.zeros(sampler.batches_per_step, jnp.int32)
         _, info = jax.eval_shape(sampler.advance, key, state, replace(oracle, picks=picks))
         return Walkers(state, jnp.int32(NEVER), jax.tree.map(jnp.zeros_like, info))
 
-    return jax.vmap(start)(keys, at)
+    return jax.vmap(start)(seeds, at)
 
 
 @compiled
@@ -44,15 +45,15 @@ def run_walkers(
     sampler: Sampler,
     oracle: Oracle,
     picks: Array,
-    keys: Array,
+    seeds: Array,
     walkers: Walkers,
     first: Array,
     draws_at: Array,
     last: Array,
 ) -> tuple[Walkers, tuple[Array, Info]]:
-    """Take steps `first` to `last` − 1, and record the chains after each count in `draws_at`.
+    """Take steps `first` to `last` − 1, and record theta after each count in `draws_at`.
 
-    A step's randomness depends only on the chain's key and the step's number, so a run does not
+    A step's randomness depends only on the chain's two words of `seeds` and the step's number, so a run does not
     depend on how it is cut into calls.
 
     Args:
@@ -63,15 +64,15 @@ def run_walkers(
     oracle = oracle.prepared()
 
     def step(number: Array, walkers: Walkers) -> Walkers:
-        def move(key: Array, walker: Walkers, picked: Array) -> Walkers:
-            key = jax.random.fold_in(key, number)
+        def move(words: Array, walker: Walkers, picked: Array) -> Walkers:
+            key = _key(words, number)
             state, info = sampler.advance(key, walker.state, replace(oracle, picks=picked))
             failure = jnp.where(jnp.isfinite(state.position).all(), NEVER, number)
             gathered = {name: walker.info[name] + info[name] for name in _gathered(info)}
             return Walkers(state, jnp.minimum(walker.failed_at, failure), info | gathered)
 
         by_chain = 0 if picks.ndim == 3 else None
-        return jax.vmap(move, (0, 0, by_chain))(keys, walkers, picks[number % len(picks)])
+        return jax.vmap(move, (0, 0, by_chain))(seeds, walkers, picks[number % len(picks)])
 
     def stretch(carry: tuple[Array, Walkers], draw_at: Array) -> tuple[tuple, tuple]:
         begin, walkers = carry
@@ -82,10 +83,17 @@ def run_walkers(
             name: jnp.where(draw_at <= last, jnp.zeros_like(info[name]), info[name])
             for name in _gathered(info)
         }
-        return (end, walkers._replace(info=info | cleared)), (walkers.state.position, info)
+        thetas = jax.vmap(oracle.theta)(walkers.state.position)
+        return (end, walkers._replace(info=info | cleared)), (thetas, info)
 
     (_, walkers), records = jax.lax.scan(stretch, (first, walkers), draws_at)
     return walkers, records
+
+
+def _key(words: Array, number: Array) -> Array:
+    """Threefry gives an independent stream for every key, so counting costs less than hashing."""
+    counted = words + jnp.array([0, 1], jnp.uint32) * number.astype(jnp.uint32)
+    return jax.random.wrap_key_data(counted, impl="threefry2x32")
 
 
 def _gathered(info: Info) -> list[str]:

@@ -19,7 +19,7 @@ class Moments(NamedTuple):
         weights = np.ones(len(flat)) if weights is None else weights.ravel().astype(float)
         with np.errstate(all="ignore"):
             mean = weights @ flat / weights.sum()
-            return cls(weights.sum(), weights @ weights, mean, weights @ (flat - mean) ** 2)
+            return cls(weights.sum(), float(weights @ weights), mean, weights @ (flat - mean) ** 2)
 
     def merged(self, other: "Moments") -> "Moments":
         """By the update of Chan, Golub and LeVeque (1979)."""

@@ -30,6 +30,7 @@ class Fault(StrEnum):
     FROZEN = "frozen"
     DIVERGENCES = "divergences"
     EXCESS_NOISE = "excess noise"
+    MISSED_MODE = "a missed mode"
     SLOW = "slow mixing"
     BIAS = "bias"
 

@@ -13,7 +13,7 @@ UNIFORM_SHARE = 0.1  # of the probability, spread evenly: no weight can pass ten
 class Selection(NamedTuple):
     """Rows, with weights under which their sum estimates the sum over all rows."""
 
-    index: np.ndarray
+    rows: np.ndarray
     weights: np.ndarray
 
 

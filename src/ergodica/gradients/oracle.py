@@ -38,7 +38,7 @@ class Oracle:
 
     target: Target = field(metadata={"static": True})
     table_size: int = field(metadata={"static": True})
-    origin: Array | None
+    origin: ArrayLike
     factor: Array | None
     pool: Rows | None
     table: Rows | None
@@ -55,7 +55,7 @@ class Oracle:
         return replace(self, offsets=jnp.asarray(gradient)[None] - at_anchor)
 
     def theta(self, position: Array) -> Array:
-        return position if self.factor is None else self.origin + Block(self.factor) @ position
+        return position if self.factor is None else Block(self.factor) @ position + self.origin
 
     def gradient(self, key: Array, position: Array, pick: ArrayLike = 0) -> Array:
         """An unbiased estimate of the gradient, from this step's batch number `pick`."""

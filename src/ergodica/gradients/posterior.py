@@ -1,7 +1,7 @@
 """Sums over the rows of a table: compiled for one block, and added up in float64."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,9 +10,9 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from ergodica.errors import DataError, ModelError
-from ergodica.gradients.batches import Selection
+from ergodica.forks import refuse_if_forked
 from ergodica.target.compiled import compiled
-from ergodica.target.density import log_density, log_likelihoods, log_prior
+from ergodica.target.density import log_density, log_density_terms, log_likelihoods
 from ergodica.target.model import Target
 from ergodica.target.table import Rows, Table
 
@@ -21,10 +21,18 @@ PROBES = 8
 TANGENTS = 256
 
 
+class Subset(NamedTuple):
+    """Weighted rows that stand for the table, laid out in blocks, and their share of its rows."""
+
+    blocks: list[Rows]
+    share: float
+
+
 class Posterior:
     """A target with its data. `passes` counts the work done on it, in row evaluations ÷ N."""
 
     def __init__(self, target: Target, data: Any = None) -> None:
+        refuse_if_forked()
         if not isinstance(target, Target):
             raise ModelError(f"Expected an eg.Model or an eg.Density, but got {target!r}.")
         if target.log_likelihood and not jax.tree.leaves(data):
@@ -32,12 +40,22 @@ class Posterior:
         if not target.log_likelihood and data is not None:
             raise DataError("An eg.Density takes no data. For a model of rows, use eg.Model.")
         self.target = target
-        self.table = Table(data)
+        self.table, self._data = Table(data), data
         self.dimension = target._space.size
         self.dtype = np.dtype(jnp.result_type(float))
         self.passes = 0.0
 
-    def gradients(self, thetas: np.ndarray, rows: Selection | None = None) -> np.ndarray:
+    def in_current_precision(self) -> "Posterior":
+        if self.dtype == jnp.result_type(float):
+            return self
+        converted = Posterior(self.target, self._data)
+        converted.passes = self.passes
+        return converted
+
+    def select(self, index: np.ndarray, weights: np.ndarray) -> Subset:
+        return Subset(list(self.table.blocks_of(index, weights)), len(index) / self.table.size)
+
+    def gradients(self, thetas: np.ndarray, rows: Subset | None = None) -> np.ndarray:
         """The gradient of the log density at each theta, from all rows or a weighted selection."""
         groups = self._grouped(thetas, POINTS if self.dimension < 2**18 else 1)
         total = np.zeros((len(groups), *groups[0].shape))
@@ -46,18 +64,20 @@ class Posterior:
                 part += np.asarray(_gradients(self.target, group, block, prior_weight))
         return total.reshape(-1, self.dimension)[: len(thetas)]
 
-    def rise(
-        self, theta: np.ndarray, reference: np.ndarray, with_prior: bool = True
+    def evaluate(
+        self, theta: np.ndarray, rows: Subset | None = None, with_prior: bool = True
     ) -> tuple[float, np.ndarray]:
-        """How far the log density at `theta` is above that at `reference`, and its gradient."""
-        points = jax.device_put(np.array([theta, reference], self.dtype))
-        rise, gradient = 0.0, np.zeros(self.dimension)
-        for block, prior_weight in self._blocks(None, evaluations=2):
-            part, slope = _rise(self.target, points, block, prior_weight * with_prior)
-            rise, gradient = rise + float(part), gradient + np.asarray(slope)
-        return rise, gradient
+        """The log density and its gradient. A float32 total would be too coarse to compare."""
+        point = self._narrow(theta)
+        value, gradient = 0.0, np.zeros(self.dimension)
+        for block, prior_weight in self._blocks(rows, evaluations=1):
+            slope, terms = _terms(self.target, point, block, prior_weight * with_prior)
+            with np.errstate(invalid="ignore"):
+                value += sum(np.asarray(part).sum(dtype=float) for part in terms)
+                gradient += np.asarray(slope)
+        return value, gradient
 
-    def curvature(self, theta: np.ndarray, basis: np.ndarray, rows: Selection | None) -> np.ndarray:
+    def curvature(self, theta: np.ndarray, basis: np.ndarray, rows: Subset | None) -> np.ndarray:
         """BᵀHB, for the Hessian H of minus the log density.
 
         Differentiating along a basis B that nearly whitens H keeps float32 accurate.
@@ -74,25 +94,27 @@ class Posterior:
 
     def influence(self, anchor: np.ndarray, offsets: np.ndarray) -> np.ndarray:
         """For each row, the root mean square of δ·(∇ℓ(anchor + δ) − ∇ℓ(anchor)) over offsets δ."""
-        groups, point = self._grouped(offsets, PROBES), jax.device_put(anchor.astype(self.dtype))
+        groups, point = self._grouped(offsets, PROBES), self._narrow(anchor)
         squares = [
             sum(np.asarray(_influence(self.target, point, group, block), float) for group in groups)
             for block, _ in self._blocks(None, evaluations=3 * len(offsets) + len(groups))
         ]
         return np.sqrt(np.concatenate(squares)[: self.table.size] / len(offsets))
 
-    def _blocks(self, rows: Selection | None, evaluations: int) -> Iterator[tuple[Rows, float]]:
+    def _blocks(self, rows: Subset | None, evaluations: int) -> Iterator[tuple[Rows, float]]:
         """Blocks of rows, each with the prior's weight in it, so that the prior counts once."""
-        self.passes += evaluations * (1 if rows is None else len(rows.index) / self.table.size)
-        blocks = self.table.blocks() if rows is None else self.table.blocks_of(*rows)
+        self.passes += evaluations * (1 if rows is None else rows.share)
+        blocks = self.table.blocks() if rows is None else rows.blocks
         return ((block, float(number == 0)) for number, block in enumerate(blocks))
+
+    def _narrow(self, array: np.ndarray) -> Array:
+        with np.errstate(over="ignore"):
+            return jax.device_put(array.astype(self.dtype))
 
     def _grouped(self, vectors: np.ndarray, size: int) -> list[Array]:
         """Groups of one shape on the device. The last is filled up with repeats."""
-        filled = np.resize(
-            vectors.astype(self.dtype), (-(-len(vectors) // size), size, self.dimension)
-        )
-        return jax.device_put(list(filled))
+        filled = np.resize(vectors, (-(-len(vectors) // size), size, self.dimension))
+        return [self._narrow(group) for group in filled]
 
 
 @compiled
@@ -101,15 +123,12 @@ def _gradients(target: Target, thetas: Array, rows: Rows, prior_weight: ArrayLik
 
 
 @compiled
-def _rise(
-    target: Target, points: Array, rows: Rows, prior_weight: ArrayLike
-) -> tuple[Array, Array]:
-    def above(theta: Array, reference: Array) -> Array:
-        by_row = log_likelihoods(target, theta, rows) - log_likelihoods(target, reference, rows)
-        prior = log_prior(target, theta) - log_prior(target, reference)
-        return jnp.sum(rows.weights * by_row) + prior_weight * prior
+def _terms(target: Target, theta: Array, rows: Rows, prior_weight: ArrayLike) -> tuple:
+    def total(theta: Array) -> tuple[Array, tuple[Array, Array]]:
+        data, prior = log_density_terms(target, theta, rows, prior_weight)
+        return data.sum() + prior, (data, prior)
 
-    return jax.value_and_grad(above)(*points)
+    return jax.grad(total, has_aux=True)(theta)
 
 
 @compiled

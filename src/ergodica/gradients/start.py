@@ -30,10 +30,10 @@ def check_start(posterior: Posterior, theta: np.ndarray) -> None:
             _check_prior(target, prior_error, prior)
         if bad_rows.any():
             row = int(bad_rows.argmax())
-            error, shown = jax.tree.map(lambda leaf: leaf[row], (row_errors, block.values))  # noqa: B023
-            _refuse_row(number * table.block_size + row, shown, error, values[row])
+            check, shown = jax.tree.map(lambda leaf: leaf[row], (row_errors, block.values))  # noqa: B023
+            _refuse_row(number * table.block_size + row, shown, check, values[row])
     posterior.passes += 1
-    _, gradient = posterior.rise(theta, theta)
+    _, gradient = posterior.evaluate(theta)
     if not np.isfinite(gradient).all():
         names = np.array(target._coordinate_names())[~np.isfinite(gradient)]
         raise ModelError(
@@ -67,7 +67,8 @@ def _refuse_row(number: int, row: object, error: checkify.Error, value: float) -
     if message := error.get():
         raise ModelError(
             f"At row {number}, {shown}, log_likelihood has an {message.strip()} "
-            "Codes count from 0: subtract 1 from them, or make the parameter longer."
+            "Codes count from 0: subtract 1 from them, or make the parameter longer. "
+            "If clamping is meant, write it out with jnp.clip."
         )
     raise ModelError(
         f"log_likelihood is {value} at the start, for row {number}: {shown}. {_ADVICE}"

@@ -1,8 +1,21 @@
-"""The two laws behind relativistic momentum, neither of which `jax.random` draws stably."""
+"""Random draws that `jax.random` does not make quickly, or not stably."""
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import DTypeLike
+
+
+def standard_normal(key: Array, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    """Normals from JAX's Philox generator (Salmon et al. 2011), under the same key.
+
+    Noise is most of a step's cost when the gradient is cheap, and on a CPU Philox takes half the
+    time of the default Threefry.
+    """
+    words = jax.random.key_data(key)
+    if words.shape == (2,):
+        key = jax.random.wrap_key_data(words, impl="philox4x32")
+    return jax.random.normal(key, shape, dtype)
 
 
 def inverse_gaussian(normals: Array, variance: Array) -> Array:

@@ -1,7 +1,11 @@
 """What `eg.sample` returns."""
 
+import importlib.metadata
+import importlib.util
 from collections.abc import Callable
 from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -12,6 +16,7 @@ from ergodica.diagnostics.moments import Moments
 from ergodica.diagnostics.summary import summarise
 from ergodica.diagnostics.verdict import Verdict
 from ergodica.errors import SettingError
+from ergodica.run.export import to_datatree
 from ergodica.target.space import PyTree
 from ergodica.target.table import columns_of
 
@@ -104,6 +109,21 @@ class Fit:
         with jax.default_matmul_precision("highest"):
             results = mapped(flat, x)
         return jax.tree.map(lambda y: np.asarray(y).reshape(*shape, *y.shape[1:]), results)
+
+    def to_arviz(self) -> Any:
+        """The draws and stats for ArviZ: an `xarray.DataTree`, or `InferenceData` below ArviZ 1."""
+        tree = to_datatree(self.draws, self.stats)
+        if importlib.util.find_spec("arviz") and importlib.metadata.version("arviz") < "1":
+            import arviz
+
+            return arviz.from_datatree(tree)
+        return tree
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write a netCDF file, which `eg.load`, ArviZ and xarray open."""
+        from ergodica.run.storage import write_fit  # which imports this module
+
+        write_fit(self, Path(path))
 
     def __repr__(self) -> str:
         chains, draws = self.stats["step_size"].shape

@@ -2,11 +2,14 @@
 
 import logging
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from ergodica.chains.chains import Chains
+from ergodica.chains.loop import NEVER
+from ergodica.errors import SettingError
 from ergodica.run.fit import Fit
 from ergodica.run.progress import Report
 from ergodica.run.record import Record
@@ -17,60 +20,96 @@ from ergodica.warmup.stage import Stage
 
 logger = logging.getLogger("ergodica")
 
+SAVES_A_STAGE, SAVE_SECONDS = 10, 30
+
 
 @dataclass
 class Job:
-    """Everything that a run needs in order to go on."""
+    """A request, and how far it has got."""
 
     planner: Planner
+    draws: int
     keep_draws: bool
-    stage: Stage
-    chains: Chains
-    record: Record
+    report: Report
+    save: Callable[[Stage, Chains, Record], None] | None
     began: float
 
-    @classmethod
-    def start(
-        cls, planner: Planner, keep_draws: bool, stage: Stage, theta: np.ndarray, began: float
-    ) -> "Job":
-        chains = Chains(planner.posterior, stage.setup, planner.seed, theta)
-        return cls(planner, keep_draws, stage, chains, _record(stage, chains, keep_draws), began)
+    def start(self, stage: Stage, theta: np.ndarray) -> Fit:
+        chains = Chains(self.planner.posterior, stage.setup, self.planner.seed, theta)
+        return self.resume(stage, chains, self._new_record(stage, chains))
 
-    def finish(self, draws: int, report: Report) -> Fit:
-        while True:
-            self._collect(draws, report)
-            if self.stage.pilot_steps:
-                self._enter(*self.planner.after_pilot(self.stage, self.chains, self.record.draws))
-                continue
-            report("checking the draws", None)
-            fit = build_fit(self.stage, self.chains, self.record, draws, self.began)
-            found = repair(self.planner, self.stage, self.chains, self.record.draws, fit.verdict)
-            if found is None:
-                return fit
-            logger.info(found.note)
-            self._enter(found.stage, found.theta)
+    def resume(self, stage: Stage, chains: Chains, record: Record) -> Fit:
+        """Run stage after stage. An interrupt gives the draws so far, if there are any."""
+        if record.seen > self.draws and not stage.pilot_steps:
+            return self._fit(stage, chains, self._shortened(record))
+        self._state, fit = (stage, chains, record), None
+        try:
+            while True:
+                stage, chains, record = self._collect()
+                if stage.pilot_steps:
+                    self._enter(*self.planner.after_pilot(stage, chains, record.draws()))
+                    continue
+                self.report("checking the draws", None)
+                fit = self._fit(stage, chains, record)
+                found = repair(self.planner, stage, chains, record.draws(), fit.verdict)
+                if found is None:
+                    return fit
+                logger.info(found.note)
+                self._enter(found.stage, found.theta)
+        except KeyboardInterrupt:
+            stage, chains, record = self._state
+            self._save()
+            if record.seen and not stage.pilot_steps:
+                return self._fit(stage, chains, record, interrupted=True)
+            if fit is None:
+                raise
+            return fit
 
-    def _collect(self, draws: int, report: Report) -> None:
+    def _collect(self) -> tuple[Stage, Chains, Record]:
         """Run the rest of the stage, or until a chain fails."""
-        stage, chains, record = self.stage, self.chains, self.record
-        draws_at = stage.draws_at(draws)
+        stage, chains, record = self._state
+        draws_at = stage.draws_at(self.draws)
+        if draws_at[-1] >= NEVER:
+            raise SettingError(f"A chain can take {NEVER:,} steps. Lower draws, thin or warmup.")
         task = f"warming up, pilot {stage.pilots + 1}" if stage.pilot_steps else "sampling"
+        task += f" (attempt {len(stage.repairs) + 1})" if stage.repairs else ""
         origin = stage.first if self.planner.tunes else 0
-        for chunk in chains.run(draws_at[record.count :]):
-            sound = np.searchsorted(
-                draws_at, min(chains.failures.values(), default=np.inf), "right"
-            )
-            record.add(chunk.at(slice(sound - record.count)))
-            report(task, (chains.steps - origin) / (draws_at[-1] - origin))
-            if chains.failures:
-                return
+        length = int(draws_at[-1]) - origin
+        saved_at, period = self._save(), max(1, length // SAVES_A_STAGE)
+        for chunk in chains.run(draws_at[record.seen :], period if self.save else NEVER):
+            sound = np.searchsorted(draws_at, min(chains.failures.values(), default=NEVER), "right")
+            record = record.extended(chains.posterior.target, chunk.at(slice(sound - record.seen)))
+            self._state = (stage, chains, record)
+            self.report(task, (chains.steps - origin) / length)
+            if chains.steps % period == 0 or time.monotonic() > saved_at + SAVE_SECONDS:
+                saved_at = self._save()
+        self._save()
+        return self._state
 
     def _enter(self, stage: Stage, theta: np.ndarray | None) -> None:
+        _, chains, _ = self._state
         if theta is not None:
-            planner = self.planner
-            self.chains = Chains(planner.posterior, stage.setup, planner.seed, theta, stage.first)
-        self.stage, self.record = stage, _record(stage, self.chains, self.keep_draws)
+            chains = Chains(chains.posterior, stage.setup, chains.seed, theta, stage.first)
+        self._state = (stage, chains, self._new_record(stage, chains))
 
+    def _save(self) -> float:
+        """Write a checkpoint, unless an interrupt fell between a chunk and its record."""
+        stage, chains, record = self._state
+        due = np.searchsorted(stage.draws_at(self.draws), chains.steps, "right") if self.save else 0
+        if self.save and (record.seen == due or chains.failures):
+            self.save(stage, chains, record)
+        return time.monotonic()
 
-def _record(stage: Stage, chains: Chains, keep_draws: bool) -> Record:
-    return Record(chains.posterior.target, chains.no_draws, keep_draws or stage.pilot_steps > 0)
+    def _new_record(self, stage: Stage, chains: Chains) -> Record:
+        keep = self.keep_draws or stage.pilot_steps > 0
+        return Record.empty(chains.posterior.target, chains.no_draws, keep)
+
+    def _shortened(self, record: Record) -> Record:
+        if record.moments is not None:
+            raise SettingError(
+                f"The checkpoint holds summaries of {record.seen} draws. Ask for that many or more."
+            )
+        return Record((record.draws().at(slice(self.draws)),), seen=self.draws)
+
+    def _fit(self, stage: Stage, chains: Chains, record: Record, interrupted: bool = False) -> Fit:
+        return build_fit(stage, chains, record, self.draws if interrupted else None, self.began)

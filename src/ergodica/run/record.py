@@ -1,5 +1,7 @@
 """The draws of a stage, as they come in."""
 
+from typing import NamedTuple
+
 import jax
 import numpy as np
 from jax import Array
@@ -14,35 +16,34 @@ from ergodica.target.space import PyTree
 SAMPLE_DRAWS, SAMPLE_NUMBERS = 2000, 2**24  # the most that a record of summaries holds
 
 
-class Record:
-    """Every draw, or with `keep=False` running moments and an evenly spaced sample of the draws."""
+class Record(NamedTuple):
+    """Every `stride`-th of `seen` draws. With running `moments`, the stride grows to bound them."""
 
-    def __init__(self, target: Target, empty: Draws, keep: bool) -> None:
-        self.count, self.stride = 0, 1
-        self.moments = (
-            None if keep else Moments.of(Columns.of(reported(target, empty.theta)).values)
-        )
-        self._target, self._parts = target, [empty]
+    parts: tuple[Draws, ...]
+    moments: Moments | None = None
+    seen: int = 0
+    stride: int = 1
 
-    @property
+    @classmethod
+    def empty(cls, target: Target, nothing: Draws, keep: bool) -> "Record":
+        return cls((nothing,), None if keep else _moments(target, nothing))
+
     def draws(self) -> Draws:
-        if len(self._parts) > 1:
-            self._parts = [jax.tree.map(lambda *parts: np.concatenate(parts, 1), *self._parts)]
-        return self._parts[0]
+        return jax.tree.map(lambda *parts: np.concatenate(parts, axis=1), *self.parts)
 
-    def add(self, new: Draws) -> None:
+    def extended(self, target: Target, new: Draws) -> "Record":
         chains, count, dimension = new.theta.shape
         if not count:
-            return
-        self._parts.append(new.at(slice(-self.count % self.stride, None, self.stride)))
-        self.count += count
+            return self
+        kept = new.at(slice(-self.seen % self.stride, None, self.stride))
+        record = self._replace(parts=(*self.parts, kept), seen=self.seen + count)
         if self.moments is None:
-            return
-        values = Columns.of(reported(self._target, new.theta)).values
-        self.moments = self.moments.merged(Moments.of(values, new.stats["step_size"]))
+            return record
         most = np.clip(SAMPLE_NUMBERS // (chains * dimension), 16, SAMPLE_DRAWS)
-        while self.count > most * self.stride:
-            self._parts, self.stride = [self.draws.at(slice(None, None, 2))], 2 * self.stride
+        draws, stride = record.draws(), self.stride
+        while record.seen > most * stride:
+            draws, stride = draws.at(slice(None, None, 2)), 2 * stride
+        return Record((draws,), self.moments.merged(_moments(target, new)), record.seen, stride)
 
 
 def reported(target: Target, theta: np.ndarray) -> PyTree:
@@ -55,6 +56,10 @@ def reported(target: Target, theta: np.ndarray) -> PyTree:
         return np.concatenate(parts)[: len(flat)].reshape(*theta.shape[:2], *parts[0].shape[1:])
 
     return target._report(jax.tree.map(joined, *(_constrain(target, block) for block in blocks)))
+
+
+def _moments(target: Target, draws: Draws) -> Moments:
+    return Moments.of(Columns.of(reported(target, draws.theta)).values, draws.stats["step_size"])
 
 
 @compiled

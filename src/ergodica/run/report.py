@@ -7,40 +7,45 @@ import numpy as np
 
 from ergodica.chains.chains import Chains
 from ergodica.diagnostics.columns import Columns
-from ergodica.diagnostics.verdict import Fault, Finding, judge
+from ergodica.diagnostics.modes import missed_modes
+from ergodica.diagnostics.verdict import Fault, Finding, Verdict, judge
 from ergodica.gradients.batches import Weighted
 from ergodica.run.fit import Cost, Fit, Settings, step_weights
 from ergodica.run.record import Record, reported
 from ergodica.warmup.stage import Stage
 
 
-def build_fit(stage: Stage, chains: Chains, record: Record, wanted: int, began: float) -> Fit:
-    posterior, (theta, stats) = chains.posterior, record.draws
+def build_fit(
+    stage: Stage, chains: Chains, record: Record, cut_from: int | None, began: float
+) -> Fit:
+    """The fit so far. If it was `cut_from` more draws by an interrupt, nothing more is checked."""
+    posterior, (theta, stats) = chains.posterior, record.draws()
     draws, settings = reported(posterior.target, theta), _settings(stage, chains)
-    known = list(_faults_of_the_run(chains, record, wanted))
-    verdict = judge(
-        posterior, theta, Columns.of(draws), step_weights(stats), settings.temperature, known
-    )
+    known = list(_faults_of_the_run(chains, stats, record.seen))
+    if stage.modes:
+        known += missed_modes(stage.modes, theta, posterior.target._coordinate_names())
+    if cut_from is None:
+        weights = step_weights(stats)
+        verdict = judge(posterior, theta, Columns.of(draws), weights, settings.temperature, known)
+    else:
+        text = (
+            f"The run was interrupted, and cut short at {record.seen} of {cut_from} draws, which "
+            "are unchecked. Run it again; with checkpoint= it goes on from where it stopped."
+        )
+        verdict = Verdict((Finding(Fault.CUT_SHORT, text), *known))
     cost = Cost(posterior.passes, time.perf_counter() - began)
     return Fit(draws, stats, settings, cost, verdict, record.moments)
 
 
-def _faults_of_the_run(chains: Chains, record: Record, wanted: int) -> Iterator[Finding]:
-    stats = record.draws.stats
+def _faults_of_the_run(chains: Chains, stats: dict[str, np.ndarray], kept: int) -> Iterator[Finding]:
     if chains.failures:
         chain, step = min(chains.failures.items(), key=lambda failure: failure[1])
         names = np.array(chains.posterior.target._coordinate_names())
         yield Finding(
             Fault.NOT_FINITE,
             f"In chain {chain}, {names[~np.isfinite(chains.theta[chain])][0]} stopped being finite "
-            f"at step {step}. The {record.count} draws before that are kept. Use a smaller "
+            f"at step {step}. The {kept} draws before that are kept. Use a smaller "
             "step_size or a relativistic sampler, and declare any bounds as supports.",
-        )
-    elif record.count < wanted:
-        yield Finding(
-            Fault.CUT_SHORT,
-            f"The run was interrupted, and cut short at {record.count} of {wanted} draws. "
-            "Run it again; with checkpoint= it goes on from where it stopped.",
         )
     if divergences := np.sum(stats.get("diverging", 0)):
         yield Finding(

@@ -2,21 +2,26 @@
 
 import logging
 import time
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
 
-from ergodica.errors import SettingError
+from ergodica.errors import FileError, SettingError
 from ergodica.gradients.posterior import Posterior
 from ergodica.gradients.start import check_start
 from ergodica.recipe.arguments import require_count
+from ergodica.run.checkpoint import Checkpoint
 from ergodica.run.fit import Fit
+from ergodica.run.identity import identify
 from ergodica.run.job import Job
 from ergodica.run.progress import reporting
 from ergodica.samplers.base import Sampler
 from ergodica.target.model import Target
 from ergodica.target.space import PyTree
-from ergodica.warmup.planner import Planner
+from ergodica.warmup.planner import NeedsFloat64, Planner
 
 logger = logging.getLogger("ergodica")
 
@@ -33,16 +38,78 @@ def sample(
     init: PyTree = None,
     seed: int = 0,
     progress: bool | None = None,
+    checkpoint: str | PathLike[str] | None = None,
     keep_draws: bool = True,
 ) -> Fit:
-    """Draw from a posterior."""
+    """Draw from a posterior, and check the draws.
+
+    Args:
+        model: an `eg.Model` or an `eg.Density`.
+        data: a pytree of arrays with one leading length, or a data frame.
+        sampler: by default, one is chosen, tuned, and changed if its draws fail the checks.
+        chains: how many chains run side by side.
+        draws: how many draws each chain keeps.
+        warmup: steps before the first draw. By default it is measured, or 1,000 for a sampler
+            with a step size.
+        thin: steps between draws. By default it is measured, or 1 for a sampler with a step size.
+        init: constrained values laid out as `params`. Tuning seeks a mode from there, and a
+            sampler with a step size starts every chain there.
+        seed: the same seed gives the same draws.
+        progress: False shows nothing. By default a terminal or notebook gets a bar, and the log of
+            a long run a line now and then.
+        checkpoint: a file that is written as the run goes, and resumed from if it exists.
+        keep_draws: False keeps only summaries, in memory that does not grow with `draws`.
+
+    Example:
+        >>> import numpy as np, ergodica as eg
+        >>> model = eg.Model(lambda mean: 0.0, lambda mean, y: -0.5 * (y - mean) ** 2, eg.real())
+        >>> fit = eg.sample(model, np.linspace(0, 6, 10_000))
+        >>> fit.verdict.ok, round(float(fit.draws.mean()), 2), round(float(fit.draws.std()), 3)
+        (True, 3.0, 0.01)
+    """
     began = time.perf_counter()
+    _check_options(sampler, chains, draws, warmup, thin, seed, checkpoint)
     posterior = Posterior(model, data)
     start = model._space.start(model.params, init)
-    planner = Planner(posterior, sampler, warmup, thin, seed)
     with reporting(progress) as report:
         report("preparing", None)
         check_start(posterior, start)
-        job = Job.start(planner, keep_draws, *planner.first(start, chains), began)
-        fit = job.finish(draws, report)
+        store = None
+        if checkpoint is not None:
+            options = {"chains": chains, "warmup": warmup, "thin": thin, "seed": seed}
+            identity = identify(posterior, start, sampler, options | {"keep_draws": keep_draws})
+            store = Checkpoint(Path(checkpoint), identity)
+
+        def run(precision: str, start: np.ndarray) -> Fit:
+            with jax.enable_x64(precision == "float64"):
+                planner = Planner(posterior.in_current_precision(), sampler, chains, warmup, thin, int(seed))
+                job = Job(planner, draws, keep_draws, report, store.save if store else None, began)
+                if store and store.exists:
+                    return job.resume(*store.restore(planner))
+                return job.start(*planner.first(start))
+
+        try:
+            fit = run(store.precision if store and store.exists else str(posterior.dtype), start)
+        except NeedsFloat64 as coarse:
+            logger.info("Float32 is too coarse for this posterior: using float64.")
+            fit = run("float64", coarse.theta)
+    if not fit.verdict.ok:
+        logger.warning("%s", fit.verdict)
     return fit
+
+
+def _check_options(
+    sampler: Any, chains: Any, draws: Any, warmup: Any, thin: Any, seed: Any, checkpoint: Any
+) -> None:
+    if not isinstance(sampler, Sampler | None):
+        raise SettingError(
+            f"sampler must be a sampler, such as eg.sghmc() or eg.from_recipe(recipe), "
+            f"but got {sampler!r}."
+        )
+    require_count("chains", chains)
+    require_count("draws", draws)
+    require_count("warmup", 0 if warmup is None else warmup, minimum=0)
+    require_count("thin", 1 if thin is None else thin)
+    require_count("seed", seed, minimum=0)
+    if checkpoint is not None and not Path(checkpoint).absolute().parent.is_dir():
+        raise FileError(f"The folder for the checkpoint {checkpoint} does not exist. Create it.")

@@ -8,7 +8,7 @@ import jax
 
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    """`jax.jit`, once for each `target`, with full-precision matrix products.
+    """`jax.jit` with a static first argument, and full-precision matrix products.
 
     A GPU would otherwise round the factors of the user's `x @ b` to ten bits.
     """

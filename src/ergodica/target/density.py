@@ -33,12 +33,19 @@ def log_likelihoods(target: Target, theta: Array, rows: Rows) -> Array:
     return jax.vmap(lambda row: log_likelihood(target, theta, row.values))(rows)
 
 
-def log_density(target: Target, theta: Array, rows: Rows, prior_weight: ArrayLike = 1.0) -> Array:
-    """The weighted log likelihood of `rows`, plus the log prior."""
-    data = jnp.sum(rows.weights * log_likelihoods(target, theta, rows))
+def log_density_terms(
+    target: Target, theta: Array, rows: Rows, prior_weight: ArrayLike
+) -> tuple[Array, Array]:
+    """Each row's weighted log likelihood, and the weighted log prior."""
     prior = log_prior(target, theta)
     # Outside its domain a density can have a finite gradient, which would hide that a chain left.
-    return data + prior * jnp.where(jnp.isfinite(prior), prior_weight, jnp.nan)
+    prior *= jnp.where(jnp.isfinite(prior), prior_weight, jnp.nan)
+    return log_likelihoods(target, theta, rows) * rows.weights, prior
+
+
+def log_density(target: Target, theta: Array, rows: Rows, prior_weight: ArrayLike = 1.0) -> Array:
+    data, prior = log_density_terms(target, theta, rows, prior_weight)
+    return data.sum() + prior
 
 
 def _scalar(value: ArrayLike, theta: Array, call: str, advice: str) -> Array:

@@ -72,7 +72,7 @@ class Space:
             for support, piece in zip(self.supports, self.split(theta), strict=True)
         ]
         values, log_jacobians = zip(*mapped, strict=True)
-        return jax.tree.unflatten(self.structure, values), sum(log_jacobians)
+        return jax.tree.unflatten(self.structure, values), sum(log_jacobians[1:], log_jacobians[0])
 
     def unconstrain(self, values: PyTree, leading: int = 0) -> np.ndarray:
         """Theta in float64, for values with `leading` extra axes. Not finite outside a support."""
@@ -82,14 +82,16 @@ class Space:
             raise ModelError(f"Expected one value for each of {list(self.names)}.") from error
         pieces = []
         for name, support, leaf in zip(self.names, self.supports, leaves, strict=True):
-            value = np.asarray(leaf, np.float64)
+            value, size = np.asarray(leaf, np.float64), math.prod(support.free_shape)
             if value.ndim < leading or value.shape[leading:] != support.shape:
                 axes = f" after {leading} leading axes" if leading else ""
                 raise ModelError(
                     f"`{name}` must have shape {support.shape}{axes}, but has {value.shape}."
                 )
             with np.errstate(all="ignore"):
-                pieces.append(support.unconstrain(value).reshape(*value.shape[:leading], -1))
+                pieces.append(support.unconstrain(value).reshape(*value.shape[:leading], size))
+        if len(lengths := {piece.shape[:-1] for piece in pieces}) > 1:
+            raise ModelError(f"Every parameter needs the same leading axes, but got {lengths}.")
         return np.concatenate(pieces, axis=-1)
 
     def start(self, params: PyTree, init: PyTree = None) -> np.ndarray:

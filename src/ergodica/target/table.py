@@ -1,6 +1,7 @@
 """The user's data, checked once and then served as rows of fixed shape."""
 
 import math
+import zlib
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -37,10 +38,20 @@ class Table:
         for name, column in self._columns:
             _check_values(name, column)
 
+    def checksums(self) -> dict[str, str]:
+        """For each column, its shape and a checksum of its values, whatever their dtype."""
+        checksums = {}
+        for name, column in self._columns:
+            checksum = 0
+            for _, part in _parts(column):
+                checksum = zlib.crc32(np.ascontiguousarray(part, "<f8").data, checksum)
+            checksums[name] = f"{column.shape} with checksum {checksum:08x}"
+        return checksums
+
     def take(self, index: np.ndarray, weights: np.ndarray) -> Rows:
         """The rows at `index`, which may have any shape, on the device."""
         columns = [_narrow(column[index]) for _, column in self._columns]
-        return jax.device_put(Rows(self._structure.unflatten(columns), _narrow(weights)))
+        return jax.device_put(Rows(jax.tree.unflatten(self._structure, columns), _narrow(weights)))
 
     def blocks_of(self, index: np.ndarray, weights: np.ndarray) -> Iterator[Rows]:
         """The same rows in blocks of one shape. The last is padded with rows of weight 0."""
@@ -129,11 +140,14 @@ def _common_length(columns: list[tuple[str, np.ndarray]]) -> int:
     return lengths.pop()[0]
 
 
+def _parts(column: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    stride = max(1, 2**20 // max(1, column[0].size))
+    return ((start, column[start : start + stride]) for start in range(0, len(column), stride))
+
+
 def _check_values(name: str, column: np.ndarray) -> None:
     """Refuse a NaN, and a number that the working precision would turn into another."""
-    stride = max(1, 2**20 // max(1, column[0].size))
-    for start in range(0, len(column), stride):
-        part = column[start : start + stride]
+    for start, part in _parts(column):
         narrow = _narrow(part)
         if part.dtype.kind != "f":
             bad = narrow != part

@@ -5,10 +5,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import LinAlgError, cholesky, solve_triangular
 
-from ergodica.gradients.batches import Selection, Weighted
+from ergodica.errors import SettingError
+from ergodica.gradients.batches import Weighted
 from ergodica.gradients.frame import Frame
-from ergodica.gradients.posterior import PROBES, Posterior
+from ergodica.gradients.posterior import PROBES, Posterior, Subset
 
+MOST_PARAMETERS = 5000
 ITERATIONS, RELEASED_ITERATIONS = 100, 25
 TOLERANCE = 0.2  # the distance left to the mode, in posterior sd
 DAMPING = 1e-5
@@ -20,6 +22,8 @@ class Mode(NamedTuple):
     theta: np.ndarray
     basis: np.ndarray
     scores: np.ndarray
+    held: np.ndarray
+    """The coordinates that the likelihood does not touch."""
     converged: bool = False
 
     @property
@@ -34,13 +38,19 @@ def find_mode(posterior: Posterior, start: np.ndarray, rng: np.random.Generator)
     likelihood does not touch are held while the rest are fitted, and then released. If they fall
     into the funnel even so, the held fit stands, and pilot runs take it from there.
     """
-    origin = Mode(start, np.eye(len(start)), np.ones(posterior.table.size))
+    if len(start) > MOST_PARAMETERS:
+        raise SettingError(
+            f"Tuning and control variates need a dense Hessian, of at most {MOST_PARAMETERS:,} "
+            f"parameters, but the model has {len(start):,}. Give a sampler a step size, as in "
+            "eg.sghmc(step_size=1e-3, batch_size=100)."
+        )
     held, nothing = _untouched(posterior, start, rng), np.zeros(len(start), bool)
-    fitted = _climb(posterior, origin, held, ITERATIONS, rng)
+    origin = Mode(start, np.eye(len(start)), np.ones(posterior.table.size), held)
+    fitted = climb(posterior, origin, held, ITERATIONS, rng)
     if fitted.converged and not held.any():
         return fitted
     released = (
-        _climb(posterior, fitted, nothing, RELEASED_ITERATIONS, rng) if held.any() else fitted
+        climb(posterior, fitted, nothing, RELEASED_ITERATIONS, rng) if held.any() else fitted
     )
     if released.converged:
         return released
@@ -51,22 +61,24 @@ def find_mode(posterior: Posterior, start: np.ndarray, rng: np.random.Generator)
 
 def subsample(
     posterior: Posterior, scores: np.ndarray, rng: np.random.Generator
-) -> Selection | None:
+) -> Subset | None:
     """Enough rows to measure curvature to a few percent, or None for all of them."""
-    size = max(8192, 32 * posterior.dimension)
-    return Weighted(scores, size).one(rng) if 2 * size < posterior.table.size else None
+    size = max(4096, 32 * posterior.dimension)
+    return posterior.select(*Weighted(scores, size).one(rng)) if 2 * size < posterior.table.size else None
 
 
 def _untouched(posterior: Posterior, start: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     nearby = start + 1e-3 * rng.normal(size=len(start))
-    untouched = posterior.rise(nearby, start, with_prior=False)[1] == 0
+    untouched = posterior.evaluate(nearby, with_prior=False)[1] == 0
     return untouched & ~untouched.all()
 
 
-def _climb(
+def climb(
     posterior: Posterior, mode: Mode, held: np.ndarray, iterations: int, rng: np.random.Generator
 ) -> Mode:
-    _, gradient = posterior.rise(mode.theta, mode.theta)
+    """Newton's method from `mode`, with the `held` coordinates fixed."""
+    mode = mode._replace(converged=False)
+    value, gradient = posterior.evaluate(mode.theta)
     for _ in range(iterations):
         if mode.scores.min() == mode.scores.max() and subsample(posterior, mode.scores, rng):
             # Rare rows are missing from a uniform sample. That leaves their directions wide, so
@@ -87,10 +99,11 @@ def _climb(
         direction = basis @ slope
         if distance < 1 and escape is not None:  # a saddle, such as a mixture's symmetric start
             direction += escape * np.copysign(1, escape @ gradient)
-        found = _line_search(posterior, mode.theta, gradient, direction)
+        found = _line_search(posterior, mode.theta, value, gradient, direction)
         if found is None:  # rounding, or a kink, hides what is left
             return mode._replace(converged=bool(distance**2 < len(slope)))
-        mode, gradient = mode._replace(theta=found[0]), found[1]
+        theta, value, gradient = found
+        mode = mode._replace(theta=theta)
     return mode
 
 
@@ -123,23 +136,23 @@ def _whitened(
 
 
 def _line_search(
-    posterior: Posterior, theta: np.ndarray, gradient: np.ndarray, direction: np.ndarray
-) -> tuple[np.ndarray, np.ndarray] | None:
-    """A higher point along `direction` and its gradient, shrinking or stretching Newton's step."""
+    posterior: Posterior, theta: np.ndarray, value: float, gradient: np.ndarray, direction: np.ndarray
+) -> tuple[np.ndarray, float, np.ndarray] | None:
+    """A higher point along `direction`, its value and its gradient: Newton's step, resized."""
     slope, length = gradient @ direction, 1.0
     for _ in range(30):
-        rise, ahead = posterior.rise(theta + length * direction, theta)
-        if np.isfinite(rise) and np.isfinite(ahead).all():
+        height, ahead = posterior.evaluate(theta + length * direction)
+        if np.isfinite(height) and np.isfinite(ahead).all():
             # Near the mode a float32 rise is mostly rounding, and the slope is the better guide.
-            flatter = abs(ahead @ direction) < 0.5 * slope and rise > -1
-            if flatter or rise > 1e-2 * length * slope:
+            flatter = abs(ahead @ direction) < 0.5 * slope and height > value - 1
+            if flatter or height > value + 1e-2 * length * slope:
                 break
         length /= 4
     else:
         return None
     while 1 <= length < 64 and ahead @ direction > 0.3 * slope:
-        higher, further = posterior.rise(theta + 2 * length * direction, theta)
-        if not (np.inf > higher > rise and np.isfinite(further).all()):
+        higher, further = posterior.evaluate(theta + 2 * length * direction)
+        if not (np.inf > higher > height and np.isfinite(further).all()):
             break
-        length, rise, ahead = 2 * length, higher, further
-    return theta + length * direction, ahead
+        length, height, ahead = 2 * length, higher, further
+    return theta + length * direction, height, ahead

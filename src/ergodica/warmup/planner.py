@@ -1,35 +1,49 @@
 """What stage a run begins with, and what follows each pilot."""
 
+import logging
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ergodica.chains.chains import Chains, Draws, Setup
 from ergodica.errors import SettingError
-from ergodica.gradients.batches import Uniform, Weighted
+from ergodica.gradients.batches import Weighted
 from ergodica.gradients.frame import Frame
-from ergodica.gradients.oracle import Anchor
-from ergodica.gradients.posterior import POINTS, Posterior
+from ergodica.gradients.posterior import PROBES, Posterior
 from ergodica.samplers.base import Sampler
 from ergodica.samplers.exact import nuts
 from ergodica.samplers.hamiltonian import relativistic_sghmc
+from ergodica.target.model import Density
 from ergodica.warmup.anchor import find_mode, subsample
 from ergodica.warmup.metric import mismatch, refit
+from ergodica.warmup.published import published_setup
+from ergodica.warmup.rivals import find_rivals
 from ergodica.warmup.stage import Stage
+from ergodica.warmup.survey import Survey, require_proper
 from ergodica.warmup.thinning import decorrelation_lag
-from ergodica.warmup.tuner import Tuner, logger
+from ergodica.warmup.tuner import Tuner
+
+logger = logging.getLogger("ergodica")
 
 MINIBATCH = relativistic_sghmc(friction=0.8, speed_limit=3.0)
 EXACT = nuts()
 SMALL_TABLE = 2048
-MOST_PARAMETERS = 5000
+COARSEST = 0.1  # the rounding of theta, in posterior sd
 
 PUBLISHED_WARMUP = 1000
 PILOT_STEPS, EXACT_PILOT_STEPS, MOST_PILOTS = 256, 128, 7
 PILOT_LAGS = 25  # a pilot that measures the thinning is this many decorrelation times long
-MOST_THIN, MOST_EXACT_THIN = 256, 8
+SETTLED = 2  # the factor by which a refitted metric may still differ, in any direction
 SHORTEST_MEASURE = 32  # draws a chain; a shorter pilot only moves the chains
-INFLUENCE_PROBES, METRIC_DRAWS = 32, 400
+METRIC_DRAWS = 400
+DRAW_GRADIENTS, PILOT_GRADIENTS = 256, 32_768  # the most that a chain plans to spend on each
+
+
+class NeedsFloat64(Exception):
+    """Neighbouring float32 numbers near the mode, `theta`, are too far apart for the posterior."""
+
+    def __init__(self, theta: np.ndarray) -> None:
+        self.theta = theta
 
 
 @dataclass(frozen=True)
@@ -38,87 +52,120 @@ class Planner:
 
     posterior: Posterior
     sampler: Sampler | None
+    chains: int
     warmup: int | None
     thin: int | None
     seed: int
+
+    def __post_init__(self) -> None:
+        rows, sampler = self.posterior.table.size, self.sampler
+        if sampler and sampler.exact and not sampler.batches_per_step and self._is_noisy:
+            raise SettingError(f"eg.{sampler.name} is exact, so it refuses a gradient_noise.")
+        if sampler and (sampler.batch_size or 0) > rows:
+            raise SettingError(
+                f"batch_size is {sampler.batch_size}, but the data has {rows} rows."
+                if self.posterior.target.log_likelihood
+                else "An eg.Density has no rows, so batch_size does not apply."
+            )
 
     @property
     def tunes(self) -> bool:
         return self.sampler is None or self.sampler.step_size is None
 
-    def first(self, start: np.ndarray, chains: int) -> tuple[Stage, np.ndarray]:
+    def requested(self, name: str) -> Sampler:
+        """The sampler, before tuning, that a setup with this name was made from."""
+        return self.sampler or (EXACT if name == EXACT.name else MINIBATCH)
+
+    def first(self, start: np.ndarray) -> tuple[Stage, np.ndarray]:
         """The first stage, and each chain's starting theta."""
         posterior, rng = self.posterior, self._rng(0)
-        if not self.tunes:
-            return self._published(start, rng), np.tile(start, (chains, 1))
-        self._require_dense_metric("Tuning")
-        mode = find_mode(posterior, start, rng)
+        if self.sampler and not self.tunes:
+            setup = published_setup(posterior, self.sampler, start, rng)
+            warmup = PUBLISHED_WARMUP if self.warmup is None else self.warmup
+            stage = Stage(setup=setup, first=warmup, thin=self.thin or 1)
+            return stage, np.tile(start, (self.chains, 1))
+        mode, modes = find_rivals(posterior, find_mode(posterior, start, rng), start, rng)
         shape = mode.frame
-        points = self._typical_points(shape, mode.scores, max(POINTS, chains), rng)
-        scores = self._scores(shape, points)
-        tuner = Tuner(posterior, shape, points[:POINTS], scores, 0, rng)
-        sampler = self.sampler or (MINIBATCH if posterior.table.size > SMALL_TABLE else EXACT)
-        setup, theta = tuner.setup(sampler, points[:chains])
-        if self.sampler is None and setup.batches is None and not setup.sampler.exact:
-            setup, theta = tuner.setup(EXACT, theta)
-        return self._pilot(Stage(setup=setup, shape=shape)), theta
+        require_proper(posterior, shape)
+        spacing = np.spacing(abs(mode.theta).astype(posterior.dtype))
+        if posterior.dtype == np.float32 and abs(shape.inverse * spacing).sum(1).max() > COARSEST:
+            raise NeedsFloat64(mode.theta)
+        survey = Survey.of_normal(posterior, shape, mode.scores, self._temperature, rng)
+        tall = posterior.table.size > SMALL_TABLE or self._is_noisy
+        sampler = self.sampler or (MINIBATCH if tall else EXACT)
+        setup, theta = self._tuned(Tuner(posterior, survey, 0, rng), sampler, None, None)
+        return self._pilot(Stage(setup=setup, shape=shape, modes=modes)), theta
 
     def after_pilot(
         self, stage: Stage, chains: Chains, draws: Draws
     ) -> tuple[Stage, np.ndarray | None]:
         """The stage after a pilot, and where new chains start, or None for the old to go on."""
         ahead = replace(stage, first=chains.steps, pilots=stage.pilots + 1)
-        last = ahead.pilots >= MOST_PILOTS if self.warmup is None else chains.steps >= self.warmup
         if chains.failures:
             logger.info("%d chains failed in a pilot run: halving the step.", len(chains.failures))
-            ahead = replace(ahead, caution=stage.caution + 1)
-            return self.retuned(ahead, draws, 0 if last else stage.pilot_steps)
+            length = stage.pilot_steps * (ahead.pilots < MOST_PILOTS)
+            stage, theta = self.retuned(replace(ahead, caution=stage.caution + 1), None)
+            return (self._pilot(stage, length) if length else replace(stage, pilot_steps=0)), theta
         theta = draws.theta[:, draws.theta.shape[1] // 8 :].astype(float)
-        if theta.shape[1] < SHORTEST_MEASURE or not stage.setup.sampler.temperature:
+        if theta.shape[1] < SHORTEST_MEASURE or not self._temperature:
             return self._pilot(ahead, 0), None
-        lag = decorrelation_lag(theta) * -(-stage.pilot_steps // draws.theta.shape[1])
-        ahead = replace(
-            ahead, thin=min(lag, MOST_EXACT_THIN if stage.setup.sampler.exact else MOST_THIN)
-        )
+        spacing = -(-stage.pilot_steps // draws.theta.shape[1])
+        lag, gradients = decorrelation_lag(theta) * spacing, gradients_a_step(stage, draws, spacing)
+        ahead = replace(ahead, thin=self.thin or int(np.clip(DRAW_GRADIENTS // gradients, 1, lag)))
         shape = self.refitted(ahead, theta)
         assert stage.shape is not None
-        logger.debug(
-            "pilot %d lag %d mismatch %.2f", stage.pilot_steps, lag, mismatch(stage.shape, shape)
-        )
-        settled = stage.pilots > 0 and mismatch(stage.shape, shape) < 2
-        if last or (settled and PILOT_LAGS * ahead.thin <= stage.pilot_steps):
+        change = mismatch(stage.shape, shape)
+        logger.debug("Pilot of %d steps: lag %d, metric off by %.2f.", stage.pilot_steps, lag, change)
+        # After a pilot four times as long as needed, what still changes in the metric is noise.
+        settled = stage.pilot_steps >= lag * PILOT_LAGS * (1 if change < SETTLED else 4)
+        settled |= 2 * stage.pilot_steps * gradients > PILOT_GRADIENTS and stage.pilots > 2
+        spent = ahead.pilots >= MOST_PILOTS or chains.steps == self.warmup
+        if spent or (stage.pilots > 0 and settled):
             return self._pilot(ahead, 0), None
-        return self.retuned(ahead, draws, 2 * stage.pilot_steps, shape)
+        longer = 2 if 2 * stage.pilot_steps * gradients <= PILOT_GRADIENTS else 1
+        ahead, start = self.retuned(replace(ahead, shape=shape), theta)
+        same = ahead.setup.sampler.name == stage.setup.sampler.name
+        return (self._pilot(ahead, longer * stage.pilot_steps) if same else ahead), start
 
     def retuned(
-        self,
-        stage: Stage,
-        draws: Draws,
-        length: int | None,
-        shape: Frame | None = None,
-        sampler: Sampler | None = None,
+        self, stage: Stage, theta: np.ndarray | None, sampler: Sampler | None = None
     ) -> tuple[Stage, np.ndarray]:
-        """A pilot like `stage`, measured anew: on `draws` with their `shape`, or on the old one."""
-        rng, chains = self._rng(stage.first, 1), len(draws.theta)
-        if shape is None:
-            assert stage.shape is not None
-            shape = stage.shape
-            points = self._typical_points(
-                shape, self._known_scores(stage), max(POINTS, chains), rng
-            )
-            theta = points[:chains]
+        """A pilot with the shape of `stage`, measured at the draws `theta` if there are any."""
+        posterior, shape, rng = self.posterior, stage.shape, self._rng(stage.first, 1)
+        assert shape is not None
+        if theta is None:
+            survey = Survey.of_normal(posterior, shape, self._scores(stage), self._temperature, rng)
         else:
-            later = draws.theta[:, draws.theta.shape[1] // 8 :]
-            points = rng.choice(later.reshape(-1, later.shape[-1]), POINTS).astype(float)
-            theta = draws.theta[:, -1]
-        sampler = sampler or self.untuned(stage.setup.sampler.name)
-        scores = self._scores(shape, points)
-        tuner = Tuner(self.posterior, shape, points[:POINTS], scores, stage.caution, rng)
-        setup, theta = tuner.setup(sampler, theta, stage.setup)
-        return self._pilot(replace(stage, setup=setup, shape=shape), length), theta
+            survey = Survey.of_draws(posterior, shape, theta, rng)
+        tuner = Tuner(posterior, survey, stage.caution, rng)
+        sampler = sampler or self.requested(stage.setup.sampler.name)
+        start = None if theta is None else theta[:, -1]
+        setup, start = self._tuned(tuner, sampler, start, stage.setup)
+        return self._pilot(replace(stage, setup=setup)), start
 
-    def untuned(self, name: str) -> Sampler:
-        return self.sampler or (EXACT if name == EXACT.name else MINIBATCH)
+    def refitted(self, stage: Stage, theta: np.ndarray) -> Frame:
+        """The shape of `stage`, improved from its draws."""
+        assert stage.shape is not None
+        chains, draws, dimension = theta.shape
+        points = theta[:, np.linspace(0, draws - 1, -(-METRIC_DRAWS // chains)).astype(int)]
+        rows = subsample(self.posterior, self._scores(stage), self._rng(stage.first))
+        gradients = self.posterior.gradients(points.reshape(-1, dimension), rows)
+        if not np.isfinite(gradients).all():
+            return stage.shape
+        shape = refit(stage.shape, points.astype(float), gradients.reshape(points.shape))
+        require_proper(self.posterior, shape)
+        return shape
+
+    def _tuned(
+        self, tuner: Tuner, sampler: Sampler, start: np.ndarray | None, earlier: Setup | None
+    ) -> tuple[Setup, np.ndarray]:
+        """If the default's batches would have to be most of the table, NUTS takes its place."""
+        if start is None:
+            start = np.resize(tuner.survey.points, (self.chains, self.posterior.dimension))
+        setup, start = tuner.setup(sampler, start, earlier)
+        if sampler is MINIBATCH and setup.batches is None and not self._is_noisy:
+            return tuner.setup(EXACT, start, None)
+        return setup, start
 
     def _pilot(self, stage: Stage, length: int | None = None) -> Stage:
         """`stage` as a pilot of this length, as far as `warmup` allows; at 0, as the last stage."""
@@ -129,67 +176,27 @@ class Planner:
             length = length if 0 < 3 * length <= left else left
         return replace(stage, pilot_steps=length, thin=self.thin or stage.thin)
 
-    def _published(self, start: np.ndarray, rng: np.random.Generator) -> Stage:
-        sampler, rows = self.sampler, self.posterior.table.size
-        assert sampler is not None
-        setup = Setup(sampler)
-        if sampler.batch_size and sampler.batch_size < rows:
-            setup = replace(setup, batches=Uniform(rows, sampler.batch_size))
-            if sampler.control_variate:
-                self._require_dense_metric("A control variate")
-                mode = find_mode(self.posterior, start, rng).theta.astype(self.posterior.dtype)
-                setup = replace(setup, anchor=Anchor(mode, self.posterior.rise(mode, mode)[1]))
-        warmup = PUBLISHED_WARMUP if self.warmup is None else self.warmup
-        return Stage(setup=setup, first=warmup, thin=self.thin or 1)
-
-    def refitted(self, stage: Stage, theta: np.ndarray) -> Frame:
-        assert stage.shape is not None
-        chains, draws, dimension = theta.shape
-        points = theta[:, np.linspace(0, draws - 1, -(-METRIC_DRAWS // chains)).astype(int)].astype(
-            float
-        )
-        rows = subsample(self.posterior, self._known_scores(stage), self._rng(stage.first))
-        gradients = self.posterior.gradients(points.reshape(-1, dimension), rows)
-        if not np.isfinite(gradients).all():
-            return stage.shape
-        return refit(stage.shape, points, gradients.reshape(points.shape))
-
-    def _typical_points(
-        self, shape: Frame, scores: np.ndarray, count: int, rng: np.random.Generator
-    ) -> np.ndarray:
-        """Draws from the normal that `shape` describes, pulled in where they have hit a wall."""
-        spread = np.sqrt(1.0 if self.sampler is None else np.asarray(self.sampler.temperature) or 1)
-        z = spread * rng.normal(size=(count, self.posterior.dimension))
-        rows = subsample(self.posterior, scores, rng)
-        (at_origin,) = self.posterior.gradients(shape.origin[None], rows)
-        for _ in range(20):
-            with np.errstate(all="ignore"):
-                slopes = (self.posterior.gradients(shape.theta(z), rows) - at_origin) @ shape.factor
-                sound = abs(slopes).max(1) < 20 * spread
-            if sound.all():
-                break
-            z[~sound] *= 0.7
-        return shape.theta(z)
-
-    def _scores(self, shape: Frame, points: np.ndarray) -> np.ndarray:
-        if self.posterior.table.size == 1:
-            return np.ones(1)
-        return self.posterior.influence(shape.origin, points[:INFLUENCE_PROBES] - shape.origin)
-
-    def _known_scores(self, stage: Stage) -> np.ndarray:
-        assert stage.shape is not None
+    def _scores(self, stage: Stage) -> np.ndarray:
         if isinstance(stage.setup.batches, Weighted):
             return stage.setup.batches.scores
-        z = self._rng(stage.first, 2).normal(size=(8, self.posterior.dimension))
-        return self._scores(stage.shape, stage.shape.theta(z))
+        assert stage.shape is not None
+        z = self._rng(stage.first, 2).normal(size=(PROBES, self.posterior.dimension))
+        return Survey.at(self.posterior, stage.shape, stage.shape.theta(z)).scores
 
-    def _require_dense_metric(self, purpose: str) -> None:
-        if self.posterior.dimension > MOST_PARAMETERS:
-            raise SettingError(
-                f"{purpose} needs a dense Hessian, for at most {MOST_PARAMETERS:,} parameters, but "
-                f"the model has {self.posterior.dimension:,}. Give a sampler a step size and no "
-                "control variate, as in eg.sghmc(step_size=1e-3, batch_size=100)."
-            )
+    @property
+    def _temperature(self) -> float:
+        return 1.0 if self.sampler is None else float(np.asarray(self.sampler.temperature))
+
+    @property
+    def _is_noisy(self) -> bool:
+        target = self.posterior.target
+        return isinstance(target, Density) and target.gradient_noise is not None
 
     def _rng(self, step: int, use: int = 0) -> np.random.Generator:
         return np.random.default_rng([self.seed, 2, step, use])
+
+
+def gradients_a_step(stage: Stage, draws: Draws, spacing: int) -> float:
+    """On batches or on all rows, for draws that are `spacing` steps apart."""
+    passes = draws.stats.get("passes", np.zeros(0))
+    return stage.setup.sampler.batches_per_step + passes.sum() / max(1, passes.size * spacing)

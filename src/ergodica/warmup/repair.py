@@ -8,12 +8,13 @@ import numpy as np
 
 from ergodica.chains.chains import Chains, Draws
 from ergodica.diagnostics.verdict import LEAST_ESS, Fault, Verdict
-from ergodica.warmup.planner import EXACT, Planner
+from ergodica.warmup.planner import DRAW_GRADIENTS, EXACT, Planner, gradients_a_step
 from ergodica.warmup.stage import Stage
 from ergodica.warmup.tuner import ACCEPTANCE
 
 MOST_REPAIRS = 4
 MOST_GROWTH = 32  # of the work in one attempt, over that in the first
+MOST_DRAW_GRADIENTS = 2 * DRAW_GRADIENTS
 EXACT_BYTES = 2**24  # the largest table on which NUTS is a last resort
 EFFECTIVE_SHARE, AIMED_SHARE = 0.5, 0.8  # of the draws, for the worst parameter
 
@@ -48,24 +49,25 @@ def repair(
 
 def _safer(planner: Planner, stage: Stage, draws: Draws, faults: set[Fault]) -> Repair | None:
     """A new anchor and metric from the draws, with smaller steps or an exact sampler."""
-    table, sampler = planner.posterior.table, stage.setup.sampler
+    table = planner.posterior.table
     if (
         planner.sampler is None
-        and not sampler.exact
+        and stage.setup.batches is not None
         and table.size * table.row_bytes <= EXACT_BYTES
     ):
         stage, choice, action = replace(stage, caution=0), EXACT, "changed to NUTS on all rows"
-    elif stage.caution + 1 < len(ACCEPTANCE) and 4 * stage.growth <= MOST_GROWTH:
-        stage, choice = replace(stage, caution=stage.caution + 1, growth=4 * stage.growth), None
+    elif stage.caution + 1 < len(ACCEPTANCE) and _affordable(stage, draws) >= 2:
+        stage, choice = replace(stage, caution=stage.caution + 1, growth=2 * stage.growth), None
         action = "tuned again for smaller steps" + (
             " and larger batches" * bool(stage.setup.batches)
         )
     else:
         return None
     usable = not faults & {Fault.NOT_FINITE, Fault.FROZEN, Fault.CUT_SHORT}
-    shape = planner.refitted(stage, draws.theta) if usable else None
+    if usable:
+        stage = replace(stage, shape=planner.refitted(stage, draws.theta))
     note = f"After {' and '.join(sorted(faults))}, {action}."
-    return Repair(*planner.retuned(stage, draws, None, shape, choice), note)
+    return Repair(*planner.retuned(stage, draws.theta if usable else None, choice), note)
 
 
 def _longer(
@@ -76,10 +78,16 @@ def _longer(
     short = size < EFFECTIVE_SHARE * total or Fault.SLOW in faults
     if planner.thin or total < 2 * LEAST_ESS or not short or not size > 0:
         return None
-    affordable = MOST_GROWTH / stage.growth
+    affordable = _affordable(stage, draws)
     factor = min(max(AIMED_SHARE * total / size, 1.5), affordable)
     if factor < 1.5 or size * affordable < LEAST_ESS:
         return None
     thin = math.ceil(stage.thin * factor)
     note = f"With an effective sample size of only {size:.0f}, ran again with thin={thin}."
     return Repair(replace(stage, thin=thin, growth=stage.growth * factor), None, note)
+
+
+def _affordable(stage: Stage, draws: Draws) -> float:
+    """By what factor the work of an attempt may still grow."""
+    a_draw = stage.thin * max(1, gradients_a_step(stage, draws, stage.thin))
+    return min(MOST_GROWTH / stage.growth, MOST_DRAW_GRADIENTS / a_draw)

@@ -10,11 +10,11 @@ from jax import Array
 from jax.flatten_util import ravel_pytree
 
 from ergodica.chains.chains import Setup
-from ergodica.gradients.batches import Selection
 from ergodica.gradients.frame import Frame
-from ergodica.gradients.posterior import Posterior
+from ergodica.gradients.posterior import Posterior, Subset
 from ergodica.recipe.blocks import Block
 from ergodica.recipe.recipe import Recipe
+from ergodica.target.compiled import compiled
 from ergodica.target.model import Density
 
 NOISE_BATCHES = 24
@@ -42,7 +42,7 @@ def measure_noise(
         errors = rng.multivariate_normal(mean, variance, errors.shape[:2], check_valid="ignore")
     elif setup.batches is not None:
         at = points if setup.anchor is None else np.vstack([points[1:], setup.anchor.theta])
-        batches = (setup.batches.one(rng) for _ in range(NOISE_BATCHES))
+        batches = (posterior.select(*setup.batches.one(rng)) for _ in range(NOISE_BATCHES))
         errors = np.stack([posterior.gradients(at, batch) for batch in batches])
         if setup.anchor is not None:
             errors = errors[:, :-1] - errors[:, -1:]
@@ -61,7 +61,7 @@ class Response:
         sizes = jax.eval_shape(recipe.start, _KEY, self._positions[0].astype(posterior.dtype))
         self._size = sum(variable.size for variable in sizes.values())
 
-    def rates(self, shape: Frame, rows: Selection | None, rng: np.random.Generator) -> np.ndarray:
+    def rates(self, shape: Frame, rows: Subset | None, rng: np.random.Generator) -> np.ndarray:
         """At each point, the spectral radius of the drift's Jacobian, by power iteration."""
         dimension, factor = self._posterior.dimension, self._frame.factor
         to_sd = shape.inverse @ factor
@@ -103,7 +103,7 @@ class Response:
 _KEY = np.zeros(2, np.uint32)
 
 
-@partial(jax.jit, static_argnums=0)
+@compiled
 @partial(jax.vmap, in_axes=(None, 0, 0, 0, None))
 def _drift(
     recipe: Recipe, position: Array, nudge: Array, gradient: Array, temperature: Array
@@ -119,4 +119,4 @@ def _drift(
         if entry.matrix == "diffusion":
             diagonal = block.value.diagonal() if block.is_dense else block.value
             diagonals[entry.row] = jnp.broadcast_to(diagonal.ravel(), (z[entry.row].size,))
-    return tuple(ravel_pytree([flat[name] for name in names])[0] for flat in (drift, diagonals))
+    return jnp.hstack([drift[name] for name in names]), jnp.hstack(list(diagonals.values()))

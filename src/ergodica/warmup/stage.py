@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ergodica.chains.chains import Setup
+from ergodica.diagnostics.modes import Modes
 from ergodica.gradients.frame import Frame
 from ergodica.samplers.schedules import Cyclical
 
@@ -24,6 +25,7 @@ class Stage:
     """How many pilots came before it."""
     shape: Frame | None = None
     """The posterior's estimated centre and spread, if the sampler is tuned."""
+    modes: Modes | None = None
     caution: int = 0
     """How often steps have been made smaller after a failure."""
     growth: float = 1.0
@@ -46,5 +48,5 @@ class Stage:
             return self.first + offsets
         period, exploring = schedule.period, schedule.exploring_steps
         cycles, within = divmod(self.first, period)
-        more, within = np.divmod(max(0, within - exploring) + offsets - 1, period - exploring)
-        return (cycles + more) * period + exploring + within + 1
+        more, phases = np.divmod(max(0, within - exploring) + offsets - 1, period - exploring)
+        return (cycles + more) * period + exploring + phases + 1

@@ -19,7 +19,7 @@ FIRST_ORDER, SYMPLECTIC, SPLITTING, SPLITTING_WITH_STATE = 0.04, 0.25, 0.6, 0.3
 
 # The share of the heat that gradient noise may bring. Where its measured variance is taken out of
 # the injected noise, about a fifth of it remains as error.
-HEATING, CORRECTED_HEATING = 0.025, 0.1
+HEATING, CORRECTED_HEATING = 0.025, 0.06
 
 
 def with_integrator(sampler: Dynamics, z: Variables) -> Dynamics:
@@ -62,6 +62,6 @@ def step_for_acceptance(
         error = np.hstack([draws.stats["acceptance_rate"] for draws in burst]).mean() - target
         crossings += error * last_error < 0
         size, last_error = size * float(np.exp(2 * error / (1 + crossings) ** 0.6)), error
-        if crossings == 8:
+        if crossings == 8 or chains.failures:
             break
     return size, chains.theta

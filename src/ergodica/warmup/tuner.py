@@ -4,6 +4,7 @@ import logging
 from dataclasses import dataclass, replace
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from ergodica.chains.chains import Setup
@@ -11,42 +12,36 @@ from ergodica.gradients.batches import Uniform, Weighted
 from ergodica.gradients.frame import Frame
 from ergodica.gradients.oracle import Anchor
 from ergodica.gradients.posterior import Posterior
+from ergodica.recipe.claims import check_claims
 from ergodica.recipe.recipe import Variables
 from ergodica.samplers.base import Sampler
 from ergodica.samplers.dynamics import Dynamics
 from ergodica.warmup import step
 from ergodica.warmup.anchor import subsample
 from ergodica.warmup.response import Response, measure_noise
+from ergodica.warmup.survey import Survey
 
 logger = logging.getLogger("ergodica")
 
-SMALLEST_BATCH = 256
+SMALLEST_BATCH, ROWS_A_PARAMETER = 512, 4  # the first size tried
 ACCEPTANCE = (0.85, 0.95, 0.99)  # by caution
 STIFF_QUANTILE = 0.75
 
 
 @dataclass(frozen=True)
 class Tuner:
-    """Measures one sampler on one posterior.
-
-    Attributes:
-        shape: the posterior's estimated centre and spread.
-        points: typical values of theta.
-        scores: each row's influence.
-    """
+    """Measures samplers on one posterior. Each degree of `caution` halves the step."""
 
     posterior: Posterior
-    shape: Frame
-    points: np.ndarray
-    scores: np.ndarray
+    survey: Survey
     caution: int
     rng: np.random.Generator
 
     def setup(
-        self, sampler: Sampler, theta: np.ndarray, earlier: Setup | None = None
+        self, sampler: Sampler, theta: np.ndarray, earlier: Setup | None
     ) -> tuple[Setup, np.ndarray]:
         """The completed setup, and where chains that were at `theta` are after any trial steps."""
-        size = sampler.batch_size or max(SMALLEST_BATCH, _rounded(4 * self.posterior.dimension))
+        size = sampler.batch_size or max(SMALLEST_BATCH, _rounded(ROWS_A_PARAMETER * self.posterior.dimension))
         if earlier is not None and earlier.sampler.name == sampler.name:
             size = earlier.batches.size if earlier.batches else self.posterior.table.size
         setup = self._batched(Setup(sampler, self._frame(sampler)), size)
@@ -68,12 +63,12 @@ class Tuner:
             reads = sampler.recipe.reads(self._variables(sampler))
             own |= any("theta" in names for names in reads.values())
         dimension = self.posterior.dimension
-        return Frame(np.zeros(dimension), np.eye(dimension)) if own else self.shape
+        return Frame(np.zeros(dimension), np.eye(dimension)) if own else self.survey.shape
 
     def _narrowest(self, setup: Setup) -> float:
-        if setup.frame is self.shape:
+        if setup.frame is self.survey.shape:
             return 1.0
-        return 1 / float(np.linalg.norm(self.shape.inverse, axis=0).max())
+        return 1 / float(np.linalg.norm(self.survey.shape.inverse, axis=0).max())
 
     def _batched(self, setup: Setup, size: int) -> Setup:
         """With batches of this size, or all rows if they would be most of the table."""
@@ -82,9 +77,9 @@ class Tuner:
             return replace(setup, batches=None, anchor=None)
         if sampler.control_variate is False:
             return replace(setup, batches=Uniform(rows, size))
-        origin = self.shape.origin.astype(self.posterior.dtype)
-        anchor = setup.anchor or Anchor(origin, self.posterior.rise(origin, origin)[1])
-        return replace(setup, batches=Weighted(self.scores, size), anchor=anchor)
+        origin = self.survey.shape.origin.astype(self.posterior.dtype)
+        anchor = setup.anchor or Anchor(origin, self.posterior.evaluate(origin)[1])
+        return replace(setup, batches=Weighted(self.survey.scores, size), anchor=anchor)
 
     def _unadjusted(self, setup: Setup, sampler: Dynamics, resize_past: float) -> Setup:
         """The largest step that curvature allows, and batches that make its noise tolerable.
@@ -92,11 +87,15 @@ class Tuner:
         A new batch size means a new compilation, so a size stands unless it is too small by the
         factor `resize_past`. Short of that, the step gives way.
         """
+        assert setup.frame is not None
         z = self._variables(sampler)
+        start = setup.position(self.survey.points[0]).astype(self.posterior.dtype)
+        if setup.frame is not self.survey.shape or sampler.name == "from_recipe":
+            check_claims(sampler.recipe, sampler.recipe.start(jax.random.key(0), jnp.asarray(start)))
         sampler = step.with_integrator(sampler, z)
-        response = Response(self.posterior, setup, sampler.recipe, self.points)
+        response = Response(self.posterior, setup, sampler.recipe, self.survey.points)
         rates = response.rates(
-            self.shape, subsample(self.posterior, self.scores, self.rng), self.rng
+            self.survey.shape, subsample(self.posterior, self.survey.scores, self.rng), self.rng
         )
         rates = rates[np.isfinite(rates) & (rates > 0)]
         rate = float(np.quantile(rates, STIFF_QUANTILE)) if len(rates) else 1.0
@@ -105,15 +104,9 @@ class Tuner:
         corrects &= bool(sampler.temperature)
         allowed = (step.CORRECTED_HEATING if corrects else step.HEATING) / 4**self.caution
         while True:
-            noise = measure_noise(self.posterior, setup, self.points, self.rng)
+            noise = measure_noise(self.posterior, setup, self.survey.points, self.rng)
             excess = size * response.heating(noise) / allowed
-            logger.debug(
-                "rates %s step %.3g batch %s excess %.2f",
-                np.quantile(rates, [0, 0.5, 0.75, 0.9, 1]).round(2),
-                size,
-                setup.batches and setup.batches.size,
-                excess,
-            )
+            logger.debug("Step %.3g, batch %s: noise is %.2f of its limit.", size, setup.batches and setup.batches.size, excess)
             if setup.batches is None or sampler.batch_size or excess <= 1.2 * resize_past:
                 break
             setup = self._batched(setup, _rounded(setup.batches.size * min(excess, 4) ** 0.8))
@@ -126,7 +119,7 @@ class Tuner:
         return replace(setup, sampler=sampler)
 
     def _variables(self, sampler: Dynamics) -> Variables:
-        theta = self.points[0].astype(self.posterior.dtype)
+        theta = self.survey.points[0].astype(self.posterior.dtype)
         return jax.eval_shape(sampler.recipe.start, np.zeros(2, np.uint32), theta)
 
 

@@ -1,0 +1,155 @@
+"""A run's whole state in one NumPy archive: arrays by name, and a JSON header."""
+
+import json
+import zipfile
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from ergodica.chains.chains import Chains, Draws, Setup
+from ergodica.chains.loop import Walkers
+from ergodica.diagnostics.modes import Modes
+from ergodica.diagnostics.moments import Moments
+from ergodica.errors import FileError
+from ergodica.gradients.batches import Batches, Uniform, Weighted
+from ergodica.gradients.frame import Frame
+from ergodica.gradients.oracle import Anchor
+from ergodica.run.files import replacing, require_version
+from ergodica.run.identity import first_difference
+from ergodica.run.record import Record
+from ergodica.samplers.base import Sampler, State
+from ergodica.samplers.dynamics import Dynamics
+from ergodica.warmup.planner import Planner
+from ergodica.warmup.stage import Stage
+
+FORMAT_VERSION = 1
+
+_STAGE_FIELDS = ("first", "thin", "pilot_steps", "pilots", "caution", "growth")
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    identity: dict[str, Any]
+
+    def save(self, stage: Stage, chains: Chains, record: Record) -> None:
+        setup, sampler, batches = stage.setup, stage.setup.sampler, stage.setup.batches
+        walkers, draws = jax.device_get(chains.walkers), record.draws()
+        header = {
+            "format_version": FORMAT_VERSION,
+            "identity": self.identity,
+            "precision": str(chains.posterior.dtype),
+            "passes": chains.posterior.passes,
+            "steps": chains.steps,
+            "stage": {name: getattr(stage, name) for name in _STAGE_FIELDS},
+            "repairs": stage.repairs,
+            "sampler": sampler.name,
+            "integrator": sampler.integrator,
+            "step_size": None if callable(sampler.step_size) else float(np.asarray(sampler.step_size)),
+            "batch_size": batches and batches.size,
+            "seen": record.seen,
+            "stride": record.stride,
+        }
+        groups = {
+            "frame": setup.frame and {"origin": setup.frame.origin, "factor": setup.frame.factor},
+            "shape": stage.shape and {"origin": stage.shape.origin, "factor": stage.shape.factor},
+            "anchor": setup.anchor and setup.anchor._asdict(),
+            "modes": stage.modes and stage.modes._asdict(),
+            "tuned": {
+                "scores": getattr(batches, "scores", None),
+                "noise_estimate": getattr(sampler, "noise_estimate", None),
+            },
+            "state": walkers.state._asdict() | {"auxiliary": None, "failed_at": walkers.failed_at},
+            "auxiliary": walkers.state.auxiliary,
+            "info": walkers.info,
+            "draws": {"theta": draws.theta},
+            "stats": draws.stats,
+            "moments": record.moments and record.moments._asdict(),
+        }
+        arrays: dict[str, Any] = {
+            f"{group}/{name}": array
+            for group, members in groups.items()
+            for name, array in (members or {}).items()
+            if array is not None
+        }
+        with replacing(self.path) as scratch, scratch.open("wb") as file:
+            np.savez(file, header=json.dumps(header, default=np.generic.item), **arrays)
+
+    @property
+    def exists(self) -> bool:
+        return self.path.exists()
+
+    @property
+    def precision(self) -> str:
+        return self._header["precision"]
+
+    def restore(self, planner: Planner) -> tuple[Stage, Chains, Record]:
+        header, posterior, state = self._header, planner.posterior, self._group("state")
+        setup = Setup(
+            self._sampler(planner),
+            self._built(Frame, "frame"),
+            self._built(Anchor, "anchor"),
+            self._batches(posterior.table.size),
+        )
+        stage = Stage(
+            setup=setup,
+            shape=self._built(Frame, "shape"),
+            modes=self._built(Modes, "modes"),
+            repairs=tuple(header["repairs"]),
+            **header["stage"],
+        )
+        chains = Chains(posterior, setup, planner.seed, setup.theta(state["position"]), header["steps"])
+        moving = State(state["position"], self._group("auxiliary"), state["steps"])
+        chains.walkers = jax.device_put(Walkers(moving, state["failed_at"], self._group("info")))
+        posterior.passes += header["passes"]
+        draws = Draws(self._group("draws")["theta"], self._group("stats"))
+        moments = self._built(Moments, "moments")
+        return stage, chains, Record((draws,), moments, header["seen"], header["stride"])
+
+    def _sampler(self, planner: Planner) -> Sampler:
+        header = self._header
+        sampler = planner.requested(header["sampler"])
+        if not planner.tunes:
+            return sampler
+        if isinstance(sampler, Dynamics):
+            noise = self._group("tuned").get("noise_estimate")
+            sampler = replace(sampler, noise_estimate=noise, noise_from_batch=False)
+        return replace(sampler, integrator=header["integrator"], step_size=header["step_size"])
+
+    def _batches(self, rows: int) -> Batches | None:
+        size, scores = self._header["batch_size"], self._group("tuned").get("scores")
+        return size and (Uniform(rows, size) if scores is None else Weighted(scores, size))
+
+    def _built(self, kind: type, group: str) -> Any:
+        return kind(**members) if (members := self._group(group)) else None
+
+    def _group(self, group: str) -> dict[str, Any]:
+        prefix = f"{group}/"
+        arrays = self._arrays.items()
+        return {name.removeprefix(prefix): x for name, x in arrays if name.startswith(prefix)}
+
+    @cached_property
+    def _header(self) -> dict[str, Any]:
+        header = json.loads(str(self._arrays["header"]))
+        require_version(self.path, header["format_version"], FORMAT_VERSION)
+        if change := first_difference(header["identity"], self.identity):
+            raise FileError(
+                f"The checkpoint {self.path} belongs to another run: {change}. It is untouched. "
+                "Go back to what it was made with, or choose another path."
+            )
+        return header
+
+    @cached_property
+    def _arrays(self) -> dict[str, np.ndarray]:
+        try:
+            with self.path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
+                return {"header": archive["header"], **archive}
+        except (OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile) as error:
+            raise FileError(
+                f"{self.path} is cut off, damaged or not a checkpoint ({error}). It is untouched. "
+                "Remove it to start afresh, or choose another path."
+            ) from error

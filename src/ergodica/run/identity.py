@@ -1,0 +1,87 @@
+"""What makes a run the same run, so that a checkpoint is never continued with anything else.
+
+Functions are compared by what they compute at a fixed point. Their source, or their compiled form,
+would differ between machines and releases that can well share a checkpoint.
+"""
+
+from collections.abc import Iterator
+from dataclasses import fields
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ergodica.gradients.posterior import Posterior
+from ergodica.samplers.base import Sampler
+from ergodica.samplers.dynamics import Dynamics
+from ergodica.target.model import Density
+
+
+def identify(
+    posterior: Posterior, start: np.ndarray, sampler: Sampler | None, options: dict[str, Any]
+) -> dict[str, Any]:
+    """Facts as JSON values, each under the words that a refusal uses for it."""
+    target, space = posterior.target, posterior.target._space
+    nearby = start + 0.01 * _wave(len(start))
+    likelihood = posterior.evaluate(nearby, with_prior=False)[1]
+    no_rows = posterior.select(np.zeros(1, int), np.zeros(1))
+    noise = target.gradient_noise if isinstance(target, Density) else None
+    leaves = zip(space.names, space.supports, strict=True)
+    return {
+        **options,
+        "the data's columns": list(checksums := posterior.table.checksums()),
+        **{f"the data in `{name}`": checksum for name, checksum in checksums.items()},
+        "the model's params": [f"{name} {support.shape}, {support}" for name, support in leaves],
+        "the start (init)": _digest(start),
+        "the model's prior or density": _digest(posterior.evaluate(nearby, no_rows)[1]),
+        "the model's likelihood": _digest(likelihood),
+        "the model's gradient_noise": _digest(0 if noise is None else noise),
+        "sampler": sampler and sampler.name,
+        **{f"the sampler's {name}": fact for name, fact in _sampler_facts(sampler, nearby)},
+    }
+
+
+def first_difference(stored: dict[str, Any], present: dict[str, Any]) -> str | None:
+    for name, then in stored.items():
+        now = present.get(name)
+        if not isinstance(then, dict):
+            if then != now:
+                return f"{name} was {then}, and is now {now}"
+        elif not (isinstance(now, dict) and _is_close(then["digest"], now["digest"])):
+            return f"{name} has changed"
+    return None
+
+
+def _sampler_facts(sampler: Sampler | None, theta: np.ndarray) -> Iterator[tuple[str, Any]]:
+    if sampler is None:
+        return
+    for field in fields(sampler):
+        value = getattr(sampler, field.name)
+        if callable(value):
+            yield field.name, _digest([value(jnp.int32(steps)) for steps in (0, 7, 101, 9973)])
+        elif field.name != "recipe":
+            yield field.name, value if isinstance(value, str | bool | None) else _digest(value)
+    if isinstance(sampler, Dynamics):
+        recipe, position = sampler.recipe, jnp.asarray(theta, float)
+        z = recipe.start(jax.random.key(0), position)
+        z |= {name: z[name] + 1 + _wave(z[name].size).reshape(z[name].shape) for name in recipe.auxiliaries}
+        drift = recipe.drift(z, jnp.asarray(_wave(len(theta)), float))
+        yield "recipe, friction, mass or metric", _digest(np.hstack(jax.tree.leaves(drift)))
+
+
+def _wave(size: int) -> np.ndarray:
+    return np.sin(1.0 + np.arange(size))
+
+
+def _digest(array: Any) -> dict[str, list[float]]:
+    """Up to 1,024 weighted sums, which together cover all the entries."""
+    flat = np.nan_to_num(np.ravel(array).astype(float))
+    sums = np.bincount(np.arange(flat.size) % 1024, flat * (2 + _wave(flat.size)))
+    return {"digest": sums.tolist()}
+
+
+def _is_close(then: list[float], now: list[float]) -> bool:
+    """Equal but for float32 rounding, which differs between processors."""
+    slack = 1e-6 * np.abs(then).max()
+    return len(then) == len(now) and np.allclose(then, now, rtol=1e-5, atol=slack)

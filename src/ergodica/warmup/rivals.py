@@ -1,0 +1,70 @@
+"""A search for other modes, which chains that start near the anchor might never see."""
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import softmax
+
+from ergodica.diagnostics.modes import Modes
+from ergodica.gradients.posterior import Posterior
+from ergodica.warmup.anchor import RELEASED_ITERATIONS, Mode, climb, subsample
+
+REACHES = (2, 2, 10)  # each gives two opposite starts, at most this far off in every coordinate
+ITERATIONS = 40
+VALLEY = 0.5  # how far the log density must dip between two modes
+NEGLIGIBLE = 0.01  # of the mass
+
+
+def find_rivals(
+    posterior: Posterior, mode: Mode, start: np.ndarray, rng: np.random.Generator
+) -> tuple[Mode, Modes]:
+    """The mode with the most mass by Laplace's approximation, and all those that matter."""
+    found = [mode]
+    search = _Search(posterior, mode, rng)
+    for reach in REACHES if mode.converged else ():
+        offset = rng.uniform(-reach, reach, len(start))
+        for theta in map(search.uphill_from, (start + offset, start - offset)):
+            if all(search.has_valley(theta, known.theta) for known in found):
+                nothing = np.zeros_like(mode.held)
+                rival = climb(posterior, mode._replace(theta=theta), nothing, RELEASED_ITERATIONS, rng)
+                if rival.converged and all(search.has_valley(rival.theta, k.theta) for k in found):
+                    found.append(rival)
+    if len(found) == 1:
+        return mode, Modes(mode.theta[None], np.ones(1))
+    shares = softmax([posterior.evaluate(m.theta)[0] + np.linalg.slogdet(m.basis)[1] for m in found])
+    centres = np.array([mode.theta for mode in found])
+    return found[shares.argmax()], Modes(centres[shares > NEGLIGIBLE], shares[shares > NEGLIGIBLE])
+
+
+class _Search:
+    """The log density on a subsample, tilted so that `mode` is a mode of it too."""
+
+    def __init__(self, posterior: Posterior, mode: Mode, rng: np.random.Generator) -> None:
+        self._posterior, self._mode = posterior, mode
+        self._rows = subsample(posterior, mode.scores, rng)
+        self._tilt = posterior.evaluate(mode.theta, self._rows)[1]
+        # Group scales stay where they are, or the search would end in their funnel.
+        self._frame = mode.frame
+        self._factor = self._frame.factor * ~mode.held[:, None]
+
+    def uphill_from(self, theta: np.ndarray) -> np.ndarray:
+        def loss(z: np.ndarray) -> tuple[float, np.ndarray]:
+            value, gradient = self._evaluate(self._mode.theta + self._factor @ z)
+            return -value, -gradient @ self._factor
+
+        z = self._frame.whiten(theta)
+        options = {"maxfun": ITERATIONS, "gtol": 0.1}
+        with np.errstate(all="ignore"):
+            z = minimize(loss, z, jac=True, method="L-BFGS-B", options=options).x
+        return self._mode.theta + self._factor @ z
+
+    def has_valley(self, one: np.ndarray, other: np.ndarray) -> bool:
+        if np.linalg.norm(self._frame.inverse @ (one - other)) < 1:
+            return False
+        heights = [self._evaluate(theta)[0] for theta in np.linspace(one, other, 5)]
+        return min(heights[1:-1]) < min(heights[0], heights[-1]) - VALLEY
+
+    def _evaluate(self, theta: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = self._posterior.evaluate(theta, self._rows)
+        if not (np.isfinite(value) and np.isfinite(gradient).all()):
+            return -np.inf, np.zeros_like(gradient)
+        return value - self._tilt @ (theta - self._mode.theta), gradient - self._tilt

@@ -1,0 +1,180 @@
+"""`eg.sample` with no step size."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.scipy import stats
+from known import (
+    LIMIT,
+    LINEAR,
+    LOGISTIC,
+    NORMAL_MEAN,
+    STANDARD_NORMAL,
+    linear_data,
+    moment_errors,
+    normal_mean_data,
+    rare_level_data,
+)
+
+import ergodica as eg
+from ergodica.warmup import step
+
+TUNED_BIAS = 0.04  # in a mean or a variance: what the choice of step and batch allows
+slow = pytest.mark.slow
+
+
+def test_defaults_get_a_rare_level_right_where_uniform_batches_do_not():
+    data, mean, sd = rare_level_data(40_000)
+    fit = eg.sample(LOGISTIC, data)
+    assert fit.settings.batches == "influence-weighted" and fit.settings.control_variate
+    assert moment_errors(fit.draws, mean, sd, TUNED_BIAS) < LIMIT
+    assert fit.verdict.ok and fit.summary()["ess_bulk"].min() > 2000
+    assert fit.cost.full_gradients < 2500
+
+    textbook = eg.sgld(0.2, metric=sd**-2, batch_size=fit.settings.batch_size, control_variate=True)
+    wrong = eg.sample(LOGISTIC, data, sampler=textbook, init=mean, thin=10)
+    assert moment_errors(wrong.draws, mean, sd, TUNED_BIAS) > LIMIT
+    assert not wrong.verdict.ok
+
+
+def test_refits_on_new_data_compile_nothing(compilations):
+    for seed in range(4):
+        compilations.clear()
+        data, mean, covariance = linear_data(10_000, seed)
+        fit = eg.sample(LINEAR, data, seed=seed)
+        assert moment_errors(fit.draws, mean, np.sqrt(covariance.diagonal()), TUNED_BIAS) < LIMIT
+        assert seed == 0 or not compilations
+
+
+SDS = np.geomspace(0.1, 3, 5)
+COVARIANCE = SDS * 0.8 ** abs(np.subtract.outer(range(5), range(5))) * SDS[:, None]
+CORRELATED = eg.Density(lambda x: -0.5 * (x - 1) @ np.linalg.inv(COVARIANCE) @ (x - 1), eg.real(5))
+NAMED = "sgld sgrld sghmc sgnht sgrhmc relativistic_sghmc relativistic_sgnht hmc relativistic_hmc nuts amagold"
+
+
+@pytest.mark.parametrize("name", NAMED.split())
+def test_each_named_sampler_tunes_itself_on_scales_that_differ_thirtyfold(name):
+    fit = eg.sample(CORRELATED, sampler=getattr(eg, name)(), draws=4000)
+    table = fit.summary()
+    assert abs((table["mean"] - 1) / SDS).max() < 0.1 and abs(table["sd"] / SDS - 1).max() < 0.1
+    assert moment_errors(fit.draws, 1, SDS, TUNED_BIAS) < LIMIT
+    assert fit.verdict.ok and fit.settings.sampler == name
+
+
+def bent(theta):
+    return eg.elementwise((1 + 0.5 * jnp.tanh(theta) ** 2) / SDS**2)
+
+
+@pytest.mark.parametrize(
+    "sampler",
+    [
+        eg.sghmc(temperature=0.3, friction=2.0, mass=4.0, integrator="symplectic"),
+        eg.sgrhmc(metric=bent),
+        pytest.param(eg.sgrld(metric=bent, temperature=2.0), marks=slow),
+        pytest.param(eg.sgld(metric=np.linalg.inv(COVARIANCE)), marks=slow),
+        pytest.param(eg.sgnht(integrator="euler"), marks=slow),
+        pytest.param(eg.nuts(speed_limit=2.0, temperature=3.0), marks=slow),
+        pytest.param(eg.hmc(metric=SDS**-2), marks=slow),
+        pytest.param(eg.from_recipe(eg.sgnht(friction=0.5).recipe), marks=slow),
+    ],
+    ids=lambda sampler: sampler.name,
+)
+def test_tuning_respects_what_the_user_did_set(sampler):
+    fit = eg.sample(CORRELATED, sampler=sampler)
+    assert moment_errors(fit.draws, 1, SDS * np.sqrt(sampler.temperature), TUNED_BIAS) < LIMIT
+    assert fit.settings.metric == ("given" if sampler.has_metric else "dense")
+
+
+@slow
+@pytest.mark.parametrize(
+    "sampler",
+    [
+        eg.amagold(),
+        eg.sgld(),
+        eg.sgnht(batch_size=32),
+        eg.sghmc(control_variate=False),
+        eg.sghmc(noise_estimate="batch"),
+    ],
+    ids=lambda sampler: sampler.name,
+)
+def test_other_samplers_tune_themselves_on_a_tall_table(sampler):
+    data, mean, covariance = linear_data(10_000)
+    fit = eg.sample(LINEAR, data, sampler=sampler)
+    assert moment_errors(fit.draws, mean, np.sqrt(covariance.diagonal()), TUNED_BIAS) < LIMIT
+
+
+def test_tuning_absorbs_a_densitys_gradient_noise():
+    noisy = eg.Density(STANDARD_NORMAL.log_density, eg.real(2), gradient_noise=4.0)
+    fit = eg.sample(noisy)
+    assert moment_errors(fit.draws, 0, 1, TUNED_BIAS) < LIMIT and fit.verdict.ok
+
+
+def test_constrained_parameters_have_their_laws():
+    alphas = np.array([[0.1, 1, 5], [5, 1, 0.1]])
+
+    def log_density(p):
+        shares = jnp.sum((alphas - 1) * jnp.log(p["shares"]))
+        return stats.beta.logpdf(p["beta"], 13, 11) + stats.gamma.logpdf(p["gamma"], 2) + shares
+
+    params = {"beta": eg.interval(0, 1), "gamma": eg.positive(), "shares": eg.simplex(2, 3)}
+    with jax.enable_x64():  # a share of weight 0.1 is below 10⁻³⁸ once in 6,000 draws
+        draws = eg.sample(eg.Density(log_density, params)).draws
+    shares = alphas / 6.1
+    assert moment_errors(draws["beta"], 13 / 24, np.sqrt(13 * 11 / 24**2 / 25)) < LIMIT
+    assert moment_errors(draws["gamma"], 2, np.sqrt(2)) < LIMIT
+    assert moment_errors(draws["shares"], shares, np.sqrt(shares * (1 - shares) / 7.1)) < LIMIT
+    assert draws["shares"].min() > 0 and np.allclose(draws["shares"].sum(-1), 1)
+
+
+@pytest.mark.parametrize("sampler", [None, eg.sghmc()], ids=["default", "sghmc"])
+def test_a_short_warm_up_is_kept_to_and_gives_a_sensible_step(sampler):
+    for warmup in (0, 1, 5, 20):
+        fit = eg.sample(CORRELATED, sampler=sampler, warmup=warmup, thin=5)
+        assert fit.settings.warmup == warmup and 0.2 < fit.settings.step_size < 2
+        assert moment_errors(fit.draws, 1, SDS, TUNED_BIAS) < LIMIT
+
+
+def test_failures_beyond_a_hidden_bound_are_counted_and_the_step_falls():
+    walled = eg.Density(lambda x: jnp.where(x[0] > -1.5, 0, jnp.nan) - 0.5 * x @ x, eg.real(2))
+    fit, free = eg.sample(walled), eg.sample(STANDARD_NORMAL)
+    assert fit.draws[..., 0].min() > -1.5 and fit.stats["diverging"].sum() > 0
+    assert fit.settings.step_size < free.settings.step_size
+    assert "followed a divergent path" in fit.verdict.reasons[0]
+    assert free.settings.sampler == "nuts" and free.verdict.ok
+
+
+def test_a_posterior_too_narrow_for_float32_gets_float64():
+    model = eg.Model(lambda p: 0.0, NORMAL_MEAN.log_likelihood, NORMAL_MEAN.params)
+    y = 1e6 + normal_mean_data(10_000)[0]["y"]
+    fit = eg.sample(model, {"y": y})
+    assert fit.settings.precision == "float64" and not jax.config.jax_enable_x64
+    assert moment_errors(fit.draws["mean"], y.mean(), 0.01, TUNED_BIAS) < LIMIT
+
+
+def test_a_biased_attempt_is_repaired(monkeypatch):
+    monkeypatch.setattr(step, "absorbs_noise", lambda *_: False)
+    monkeypatch.setattr(step, "HEATING", 100.0)
+    monkeypatch.setattr("ergodica.warmup.tuner.SMALLEST_BATCH", 1)
+    monkeypatch.setattr("ergodica.warmup.tuner.ROWS_A_PARAMETER", 0.5)
+    data, mean, covariance = linear_data(3000)
+    fit = eg.sample(LINEAR, data)
+    assert fit.settings.sampler == "nuts" and "changed to NUTS" in fit.settings.repairs[-1]
+    assert fit.verdict.ok
+    assert moment_errors(fit.draws, mean, np.sqrt(covariance.diagonal())) < LIMIT
+
+
+def test_too_little_thinning_is_repaired():
+    fit = eg.sample(CORRELATED, sampler=eg.sghmc(), warmup=0)
+    assert "ran again with thin=" in fit.settings.repairs[0]
+    assert fit.summary()["ess_bulk"].min() > 2000
+
+
+def test_a_mode_that_no_chain_visits_fails_the_verdict():
+    two = eg.Density(lambda x: jnp.logaddexp(-0.5 * (x - 12) ** 2, -0.5 * (x + 12) ** 2), eg.real())
+    assert "about 50% of the mass" in eg.sample(two, sampler=eg.sghmc()).verdict.reasons[0]
+
+
+def test_too_many_parameters_for_a_dense_metric_are_refused():
+    with pytest.raises(eg.SettingError, match="at most 5,000 parameters"):
+        eg.sample(eg.Density(lambda x: -x @ x, eg.real(100_000)))

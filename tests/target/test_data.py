@@ -1,0 +1,78 @@
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from known import NORMAL_MEAN, STANDARD_NORMAL
+
+import ergodica as eg
+from ergodica.gradients.posterior import Posterior
+from ergodica.target import table
+
+Y = np.linspace(0, 1, 100)
+
+
+def with_entry(row, value, rows=5000):
+    return np.where(np.arange(rows) == row, value, 1)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [{"y": Y[:, None]}, {"y": list(Y)}, pd.DataFrame({"y": Y}), pl.DataFrame({"y": Y})],
+    ids=["column", "list", "pandas", "polars"],
+)
+def test_other_spellings_of_the_data_give_the_flat_posterior(data):
+    _, gradient = Posterior(NORMAL_MEAN, data).evaluate(np.array([2.0]))
+    assert gradient == pytest.approx(Y.sum() - 101 * 2, rel=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        ({"y": np.ones((100, 3))}, r"must return a scalar, but returned shape \(3,\)"),
+        ({"y": Y, "x": Y[:99]}, r"`x` \(99,\), `y` \(100,\)"),
+        ({"y": Y, "scale": 2.0}, r"`scale` \(\)"),
+        ({"y": with_entry(4321, np.nan)}, "`y` is nan at row 4321"),
+        ({"y": with_entry(4321, np.inf)}, "log_likelihood is -inf at the start, for row 4321"),
+        ({"y": with_entry(7, 2**40)}, "`y` is 1099511627776 at row 7. That is too large"),
+        ({"y": np.array(["a", "b"])}, "`y` holds <U1 values"),
+        ({"y": np.ones(0)}, "no rows"),
+        ({"Y": Y}, "KeyError: 'y'"),
+        (None, "needs data"),
+    ],
+)
+def test_bad_data_is_refused_with_its_place(data, message):
+    with pytest.raises(eg.ErgodicaError, match=message):
+        eg.sample(NORMAL_MEAN, data)
+
+
+def test_a_density_refuses_data():
+    with pytest.raises(eg.DataError, match="takes no data"):
+        eg.sample(STANDARD_NORMAL, {"y": Y})
+
+
+def test_an_index_that_jax_would_clamp_is_refused():
+    model = eg.Model(lambda a: -a @ a, lambda a, row: -(a[row["g"]] ** 2), eg.real(3))
+    with pytest.raises(eg.ModelError, match=r"row 4321, \{'g': 3\}.*index 3 is out of bounds"):
+        eg.sample(model, {"g": with_entry(4321, 3)})
+
+
+def test_a_gradient_that_is_not_finite_at_the_start_names_the_parameter():
+    params = {"fine": eg.real(), "bad": eg.real()}
+    density = eg.Density(lambda p: -(p["fine"] ** 2) - jnp.sqrt(p["bad"] ** 2), params)
+    with pytest.raises(eg.ModelError, match="gradient for bad is not finite"):
+        eg.sample(density)
+
+
+def test_a_memory_map_is_never_copied_whole(tmp_path, monkeypatch):
+    y = np.lib.format.open_memmap(tmp_path / "y.npy", "w+", float, (50_000,))
+    y[:] = 1
+    taken, take = [], table.Table.take
+    monkeypatch.setattr(table, "RESIDENT_BYTES", 1000)
+    monkeypatch.setattr(table.Table, "take", lambda *a: taken.append(a[1].size) or take(*a))
+    sampler = eg.sgld(1e-5, batch_size=10)
+    fit = eg.sample(NORMAL_MEAN, {"y": y}, sampler=sampler, draws=10, warmup=100)
+    assert fit.draws["mean"].mean() == pytest.approx(1, abs=0.02)
+    assert max(taken) < len(y) / 4
+    with pytest.raises(eg.DataError, match="would copy the memory-mapped data whole"):
+        eg.sample(NORMAL_MEAN, {"y": y}, sampler=eg.sgld(1e-5))
