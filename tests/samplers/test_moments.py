@@ -72,11 +72,16 @@ def test_the_moments_test_sees_a_wrong_temperature():
     assert error_on_a_normal(sampler, 3, 1.0) > LIMIT
 
 
-@pytest.mark.parametrize("name", ["sgrld", pytest.param("sgrhmc", marks=pytest.mark.slow)])
-def test_the_moments_test_sees_a_missing_correction(name):
+@pytest.mark.parametrize(
+    ("name", "chains"),
+    [("sgrld", CHAINS), pytest.param("sgrhmc", 4 * CHAINS, marks=pytest.mark.slow)],
+)
+def test_the_moments_test_sees_a_missing_correction(name, chains):
+    """Without Γ, SGRHMC is only half as wrong as SGRLD, so it takes four times the chains."""
     sampler = built(name, 3, "symplectic")
     naive = replace(sampler, recipe=replace(sampler.recipe, correction=lambda z: {}))
-    assert error_on_a_normal(naive, 3, 1.0) > LIMIT
+    assert error_on_a_normal(sampler, 3, 1.0, chains) < LIMIT
+    assert error_on_a_normal(naive, 3, 1.0, chains) > LIMIT
 
 
 def standard_score(theta):
