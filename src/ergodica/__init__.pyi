@@ -1,9 +1,13 @@
 from . import optim as optim
+from .diagnostics.diagnose import diagnose as diagnose
 from .diagnostics.stein import stein_discrepancy as stein_discrepancy
+from .diagnostics.verdict import Verdict as Verdict
 from .errors import DataError as DataError
 from .errors import ErgodicaError as ErgodicaError
+from .errors import FileError as FileError
 from .errors import ModelError as ModelError
 from .errors import SettingError as SettingError
+from .models.load import load as load
 from .models.regression import regression as regression
 from .recipe.blocks import elementwise as elementwise
 from .recipe.completeness import recover_curl as recover_curl
@@ -13,6 +17,8 @@ from .recipe.kinetic import relativistic as relativistic
 from .recipe.recipe import Recipe as Recipe
 from .recipe.recipe import like_theta as like_theta
 from .recipe.stationarity import check_stationary as check_stationary
+from .run.fit import Fit as Fit
+from .run.sample import sample as sample
 from .samplers.amagold import amagold as amagold
 from .samplers.dynamics import from_recipe as from_recipe
 from .samplers.exact import hmc as hmc
@@ -34,9 +40,3 @@ from .target.supports import ordered as ordered
 from .target.supports import positive as positive
 from .target.supports import real as real
 from .target.supports import simplex as simplex
-from .run.fit import Fit as Fit
-from .run.sample import sample as sample
-from .diagnostics.diagnose import diagnose as diagnose
-from .diagnostics.verdict import Verdict as Verdict
-from .errors import FileError as FileError
-from .models.load import load as load

@@ -123,7 +123,6 @@ def test_a_million_steps_keep_only_summaries_with_one_compilation(compilations):
         {"sampler": eg.sgld(0.1, noise_estimate=100.0)},
         {"sampler": eg.sgld(0.1), "thin": 10**9},
     ],
-    ids=str,
 )
 def test_bad_options_are_refused(options):
     with pytest.raises(eg.SettingError):

@@ -118,8 +118,9 @@ def test_constrained_parameters_have_their_laws():
         return stats.beta.logpdf(p["beta"], 13, 11) + stats.gamma.logpdf(p["gamma"], 2) + shares
 
     params = {"beta": eg.interval(0, 1), "gamma": eg.positive(), "shares": eg.simplex(2, 3)}
-    with jax.enable_x64():  # a share of weight 0.1 is below 10⁻³⁸ once in 6,000 draws
-        draws = eg.sample(eg.Density(log_density, params)).draws
+    fit = eg.sample(eg.Density(log_density, params))
+    assert fit.settings.precision == "float64"  # a share of weight 0.1 is often below 10⁻³⁸
+    draws = fit.draws
     shares = alphas / 6.1
     assert moment_errors(draws["beta"], 13 / 24, np.sqrt(13 * 11 / 24**2 / 25)) < LIMIT
     assert moment_errors(draws["gamma"], 2, np.sqrt(2)) < LIMIT

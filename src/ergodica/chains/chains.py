@@ -55,7 +55,9 @@ class Chains:
     ) -> None:
         self.posterior, self.setup, self.seed, self.steps = posterior, setup, seed, steps
         self.count = len(theta)
-        self._seeds = np.random.default_rng([seed, 0]).integers(2**32, size=(self.count, 2), dtype=np.uint32)
+        self._seeds = np.random.default_rng([seed, 0]).integers(
+            2**32, size=(self.count, 2), dtype=np.uint32
+        )
         self._pool_number, self._steps_per_call = -1, 8
         self._lay_out_pool()
         position = setup.position(theta).astype(posterior.dtype)
@@ -103,7 +105,9 @@ class Chains:
             *(self.posterior.target, setup.sampler, self._oracle, self._picks, self._seeds),
             *(self.walkers, np.int32(self.steps), marks, np.int32(last)),
         )
-        theta, stats = jax.tree.map(lambda x: np.asarray(x)[: len(due)].swapaxes(0, 1).copy(), records)
+        theta, stats = jax.tree.map(
+            lambda x: np.asarray(x)[: len(due)].swapaxes(0, 1).copy(), records
+        )
         pace = (last - self.steps) / (time.perf_counter() - began)
         self._steps_per_call = int(np.clip(pace * CHUNK_SECONDS, 1, 8 * self._steps_per_call))
         self.posterior.passes += (last - self.steps) * self.count * self._passes_per_step
@@ -163,7 +167,11 @@ class Chains:
                 picks = rng.integers(POOL_BATCHES, size=(self._pool_steps, each))
             else:
                 picks = np.arange(self._pool_batches).reshape(self._pool_steps, self.count, each)
-        frame = (np.zeros(()), None) if setup.frame is None else (setup.frame.origin, setup.frame.factor)
+        frame = (
+            (np.zeros(()), None)
+            if setup.frame is None
+            else (setup.frame.origin, setup.frame.factor)
+        )
         (origin, factor), anchor = jax.tree.map(lambda x: x.astype(dtype), (frame, setup.anchor))
         whole = table.whole() if pool is None or setup.sampler.exact else None
         oracle = Oracle(self.posterior.target, table.size, origin, factor, pool, whole, anchor)

@@ -82,21 +82,23 @@ class Oracle:
         return scale / (size - 1) * jnp.matmul(terms.T, terms, precision="highest")
 
     def log_density_from(self, start: Array) -> Callable[[Array], Array]:
-        """The exact log density, less a constant near its value at `start`.
+        """The exact log density, less the log likelihood at `start`.
 
         Differences are taken row by row, because a float32 total over a million rows is too
         coarse for a Metropolis test.
         """
-        table = self.table
-        assert table is not None
-        baseline = log_likelihoods(self.target, self.theta(start), table)
+        baseline = self.row_values(start)
 
         def exact(position: Array) -> Array:
-            theta = self.theta(position)
-            change = jnp.sum(log_likelihoods(self.target, theta, table) - baseline)
-            return change + log_prior(self.target, theta)
+            change = jnp.sum(self.row_values(position) - baseline)
+            return change + log_prior(self.target, self.theta(position))
 
         return exact
+
+    def row_values(self, position: Array) -> Array:
+        """Every row's log likelihood."""
+        assert self.table is not None
+        return log_likelihoods(self.target, self.theta(position), self.table)
 
     def _batch(self, pick: ArrayLike) -> Rows:
         if self.pool is None:

@@ -49,7 +49,9 @@ class Checkpoint:
             "repairs": stage.repairs,
             "sampler": sampler.name,
             "integrator": sampler.integrator,
-            "step_size": None if callable(sampler.step_size) else float(np.asarray(sampler.step_size)),
+            "step_size": None
+            if callable(sampler.step_size)
+            else float(np.asarray(sampler.step_size)),
             "batch_size": batches and batches.size,
             "seen": record.seen,
             "stride": record.stride,
@@ -80,10 +82,6 @@ class Checkpoint:
             np.savez(file, header=json.dumps(header, default=np.generic.item), **arrays)
 
     @property
-    def exists(self) -> bool:
-        return self.path.exists()
-
-    @property
     def precision(self) -> str:
         return self._header["precision"]
 
@@ -102,7 +100,9 @@ class Checkpoint:
             repairs=tuple(header["repairs"]),
             **header["stage"],
         )
-        chains = Chains(posterior, setup, planner.seed, setup.theta(state["position"]), header["steps"])
+        chains = Chains(
+            posterior, setup, planner.seed, setup.theta(state["position"]), header["steps"]
+        )
         moving = State(state["position"], self._group("auxiliary"), state["steps"])
         chains.walkers = jax.device_put(Walkers(moving, state["failed_at"], self._group("info")))
         posterior.passes += header["passes"]

@@ -65,7 +65,10 @@ def _sampler_facts(sampler: Sampler | None, theta: np.ndarray) -> Iterator[tuple
     if isinstance(sampler, Dynamics):
         recipe, position = sampler.recipe, jnp.asarray(theta, float)
         z = recipe.start(jax.random.key(0), position)
-        z |= {name: z[name] + 1 + _wave(z[name].size).reshape(z[name].shape) for name in recipe.auxiliaries}
+        z |= {
+            name: z[name] + 1 + _wave(z[name].size).reshape(z[name].shape)
+            for name in recipe.auxiliaries
+        }
         drift = recipe.drift(z, jnp.asarray(_wave(len(theta)), float))
         yield "recipe, friction, mass or metric", _digest(np.hstack(jax.tree.leaves(drift)))
 

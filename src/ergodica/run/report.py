@@ -37,7 +37,9 @@ def build_fit(
     return Fit(draws, stats, settings, cost, verdict, record.moments)
 
 
-def _faults_of_the_run(chains: Chains, stats: dict[str, np.ndarray], kept: int) -> Iterator[Finding]:
+def _faults_of_the_run(
+    chains: Chains, stats: dict[str, np.ndarray], kept: int
+) -> Iterator[Finding]:
     if chains.failures:
         chain, step = min(chains.failures.items(), key=lambda failure: failure[1])
         names = np.array(chains.posterior.target._coordinate_names())

@@ -80,18 +80,21 @@ def sample(
             identity = identify(posterior, start, sampler, options | {"keep_draws": keep_draws})
             store = Checkpoint(Path(checkpoint), identity)
 
-        def run(precision: str, start: np.ndarray) -> Fit:
+        def run(precision: str, start: np.ndarray, resumed: Checkpoint | None = None) -> Fit:
             with jax.enable_x64(precision == "float64"):
-                planner = Planner(posterior.in_current_precision(), sampler, chains, warmup, thin, int(seed))
+                planner = Planner(
+                    posterior.in_current_precision(), sampler, chains, warmup, thin, int(seed)
+                )
                 job = Job(planner, draws, keep_draws, report, store.save if store else None, began)
-                if store and store.exists:
-                    return job.resume(*store.restore(planner))
+                if resumed:
+                    return job.resume(*resumed.restore(planner))
                 return job.start(*planner.first(start))
 
         try:
-            fit = run(store.precision if store and store.exists else str(posterior.dtype), start)
+            resumed = store if store and store.path.exists() else None
+            fit = run(resumed.precision if resumed else str(posterior.dtype), start, resumed)
         except NeedsFloat64 as coarse:
-            logger.info("Float32 is too coarse for this posterior: using float64.")
+            logger.info("Float32 is not enough for this posterior: using float64.")
             fit = run("float64", coarse.theta)
     if not fit.verdict.ok:
         logger.warning("%s", fit.verdict)

@@ -24,7 +24,7 @@ from ergodica.samplers.base import (
     refuses_other_keywords,
     static,
 )
-from ergodica.samplers.exact import LogDensity, omitted_energy, require_function
+from ergodica.samplers.exact import LogDensity, require_function
 from ergodica.target.space import PyTree
 
 Pair: TypeAlias = tuple[Array, Array]
@@ -68,7 +68,7 @@ class Amagold(Sampler):
     def advance(self, key: Array, state: State, oracle: Oracle) -> tuple[State, Info]:
         log_density = oracle.log_density_from(state.position)
         moved, info = self._move(key, state, log_density, oracle.gradient)
-        info["energy"] += omitted_energy(oracle, state.position, self.temperature)
+        info["energy"] -= oracle.row_values(state.position).sum() / self.temperature
         return moved, info
 
     def _move(

@@ -18,6 +18,7 @@ from typing import (
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
 from jax.tree_util import Partial
@@ -115,6 +116,8 @@ def common_settings(
     elif step_size is not None:
         require_positive("step_size", step_size)
     require_positive("temperature", temperature, or_zero=True)
+    if not is_traced(temperature):
+        temperature = float(np.asarray(temperature))  # a Python number takes the chain's dtype
     if batch_size is not None:
         require_count("batch_size", batch_size)
     if control_variate not in (None, True, False):

@@ -28,7 +28,6 @@ from ergodica.samplers.base import (
     static,
 )
 from ergodica.samplers.metric import check_metric, inverse_root
-from ergodica.target.density import log_likelihoods
 from ergodica.target.space import PyTree
 
 LogDensity: TypeAlias = Callable[[PyTree], Array]
@@ -75,7 +74,7 @@ class Hamiltonian(Sampler):
 
     def advance(self, key: Array, state: State, oracle: Oracle) -> tuple[State, Info]:
         moved, info = self.step(key, state, oracle.log_density_from(state.position))
-        info["energy"] += omitted_energy(oracle, state.position, self.temperature)
+        info["energy"] -= oracle.row_values(state.position).sum() / self.temperature
         return moved, info
 
     @abstractmethod
@@ -206,13 +205,6 @@ def nuts(
     return NUTS(
         name="nuts", max_depth=max_depth, speed_limit=speed_limit, separable=separable, **settings
     )
-
-
-def omitted_energy(oracle: Oracle, start: Array, temperature: ArrayLike) -> Array:
-    """What `log_density_from(start)` leaves out, without which steps' energies do not compare."""
-    assert oracle.table is not None
-    baseline = log_likelihoods(oracle.target, oracle.theta(start), oracle.table)
-    return -baseline.sum() / jnp.asarray(temperature, baseline.dtype)
 
 
 def require_function(log_density: object) -> None:

@@ -49,9 +49,7 @@ def find_mode(posterior: Posterior, start: np.ndarray, rng: np.random.Generator)
     fitted = climb(posterior, origin, held, ITERATIONS, rng)
     if fitted.converged and not held.any():
         return fitted
-    released = (
-        climb(posterior, fitted, nothing, RELEASED_ITERATIONS, rng) if held.any() else fitted
-    )
+    released = climb(posterior, fitted, nothing, RELEASED_ITERATIONS, rng) if held.any() else fitted
     if released.converged:
         return released
     fallback = fitted if fitted.converged or posterior.target.log_likelihood else origin
@@ -59,12 +57,14 @@ def find_mode(posterior: Posterior, start: np.ndarray, rng: np.random.Generator)
     return fallback._replace(basis=basis, converged=False)
 
 
-def subsample(
-    posterior: Posterior, scores: np.ndarray, rng: np.random.Generator
-) -> Subset | None:
+def subsample(posterior: Posterior, scores: np.ndarray, rng: np.random.Generator) -> Subset | None:
     """Enough rows to measure curvature to a few percent, or None for all of them."""
     size = max(4096, 32 * posterior.dimension)
-    return posterior.select(*Weighted(scores, size).one(rng)) if 2 * size < posterior.table.size else None
+    return (
+        posterior.select(*Weighted(scores, size).one(rng))
+        if 2 * size < posterior.table.size
+        else None
+    )
 
 
 def _untouched(posterior: Posterior, start: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -136,7 +136,11 @@ def _whitened(
 
 
 def _line_search(
-    posterior: Posterior, theta: np.ndarray, value: float, gradient: np.ndarray, direction: np.ndarray
+    posterior: Posterior,
+    theta: np.ndarray,
+    value: float,
+    gradient: np.ndarray,
+    direction: np.ndarray,
 ) -> tuple[np.ndarray, float, np.ndarray] | None:
     """A higher point along `direction`, its value and its gradient: Newton's step, resized."""
     slope, length = gradient @ direction, 1.0

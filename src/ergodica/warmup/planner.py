@@ -40,7 +40,7 @@ DRAW_GRADIENTS, PILOT_GRADIENTS = 256, 32_768  # the most that a chain plans to 
 
 
 class NeedsFloat64(Exception):
-    """Neighbouring float32 numbers near the mode, `theta`, are too far apart for the posterior."""
+    """Float32 is too coarse for the posterior, or underflows in it. `theta` is a good start."""
 
     def __init__(self, theta: np.ndarray) -> None:
         self.theta = theta
@@ -115,7 +115,9 @@ class Planner:
         shape = self.refitted(ahead, theta)
         assert stage.shape is not None
         change = mismatch(stage.shape, shape)
-        logger.debug("Pilot of %d steps: lag %d, metric off by %.2f.", stage.pilot_steps, lag, change)
+        logger.debug(
+            "Pilot of %d steps: lag %d, metric off by %.2f.", stage.pilot_steps, lag, change
+        )
         # After a pilot four times as long as needed, what still changes in the metric is noise.
         settled = stage.pilot_steps >= lag * PILOT_LAGS * (1 if change < SETTLED else 4)
         settled |= 2 * stage.pilot_steps * gradients > PILOT_GRADIENTS and stage.pilots > 2

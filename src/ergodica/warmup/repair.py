@@ -4,11 +4,13 @@ import math
 from dataclasses import replace
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from ergodica.chains.chains import Chains, Draws
 from ergodica.diagnostics.verdict import LEAST_ESS, Fault, Verdict
-from ergodica.warmup.planner import DRAW_GRADIENTS, EXACT, Planner, gradients_a_step
+from ergodica.gradients.posterior import POINTS, Posterior
+from ergodica.warmup.planner import DRAW_GRADIENTS, EXACT, NeedsFloat64, Planner, gradients_a_step
 from ergodica.warmup.stage import Stage
 from ergodica.warmup.tuner import ACCEPTANCE
 
@@ -39,6 +41,8 @@ def repair(
         return None
     stage = replace(stage, first=chains.steps, pilots=0)
     unstable = faults & {Fault.NOT_FINITE, Fault.FROZEN, Fault.DIVERGENCES}
+    if unstable and Fault.CUT_SHORT not in faults and _underflows(planner.posterior, draws.theta):
+        raise NeedsFloat64(draws.theta[0, -1].astype(float))
     wrong = unstable or (Fault.BIAS in faults and Fault.SLOW not in faults)
     found = _safer(planner, stage, draws, faults) if wrong else None
     found = found or (None if unstable else _longer(planner, stage, draws, verdict, faults))
@@ -91,3 +95,16 @@ def _affordable(stage: Stage, draws: Draws) -> float:
     """By what factor the work of an attempt may still grow."""
     a_draw = stage.thin * max(1, gradients_a_step(stage, draws, stage.thin))
     return min(MOST_GROWTH / stage.growth, MOST_DRAW_GRADIENTS / a_draw)
+
+
+def _underflows(posterior: Posterior, theta: np.ndarray) -> bool:
+    """Whether float32 fails somewhat beyond the outermost draws, where float64 does not."""
+    if posterior.dtype != np.float32:
+        return False
+    flat = np.vstack(theta).astype(float)
+    offsets = flat - flat.mean(0)
+    beyond = flat.mean(0) + 2 * offsets[abs(offsets).max(1).argsort()[-POINTS:]]
+    if (sound := np.isfinite(posterior.gradients(beyond)).all(1)).all():
+        return False
+    with jax.enable_x64():
+        return bool(np.isfinite(posterior.in_current_precision().gradients(beyond[~sound])).all())

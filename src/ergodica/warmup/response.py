@@ -53,7 +53,9 @@ def measure_noise(
 class Response:
     """A recipe's drift at some typical points, in the coordinates of `setup`."""
 
-    def __init__(self, posterior: Posterior, setup: Setup, recipe: Recipe, points: np.ndarray):
+    def __init__(
+        self, posterior: Posterior, setup: Setup, recipe: Recipe, points: np.ndarray
+    ) -> None:
         assert setup.frame is not None
         self._posterior, self._frame, self._recipe = posterior, setup.frame, recipe
         self._temperature = float(np.asarray(setup.sampler.temperature))

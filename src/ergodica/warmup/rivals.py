@@ -25,12 +25,16 @@ def find_rivals(
         for theta in map(search.uphill_from, (start + offset, start - offset)):
             if all(search.has_valley(theta, known.theta) for known in found):
                 nothing = np.zeros_like(mode.held)
-                rival = climb(posterior, mode._replace(theta=theta), nothing, RELEASED_ITERATIONS, rng)
+                rival = climb(
+                    posterior, mode._replace(theta=theta), nothing, RELEASED_ITERATIONS, rng
+                )
                 if rival.converged and all(search.has_valley(rival.theta, k.theta) for k in found):
                     found.append(rival)
     if len(found) == 1:
         return mode, Modes(mode.theta[None], np.ones(1))
-    shares = softmax([posterior.evaluate(m.theta)[0] + np.linalg.slogdet(m.basis)[1] for m in found])
+    shares = softmax(
+        [posterior.evaluate(m.theta)[0] + np.linalg.slogdet(m.basis)[1] for m in found]
+    )
     centres = np.array([mode.theta for mode in found])
     return found[shares.argmax()], Modes(centres[shares > NEGLIGIBLE], shares[shares > NEGLIGIBLE])
 

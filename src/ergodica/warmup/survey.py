@@ -24,7 +24,9 @@ class Survey(NamedTuple):
     def at(cls, posterior: Posterior, shape: Frame, points: np.ndarray) -> "Survey":
         offsets = points[:INFLUENCE_PROBES] - shape.origin
         alone = posterior.table.size == 1
-        return cls(shape, points, np.ones(1) if alone else posterior.influence(shape.origin, offsets))
+        return cls(
+            shape, points, np.ones(1) if alone else posterior.influence(shape.origin, offsets)
+        )
 
     @classmethod
     def of_draws(
@@ -62,7 +64,9 @@ def require_proper(posterior: Posterior, shape: Frame) -> None:
     if sds.max() < WIDEST and np.linalg.cond(shape.factor / sds[:, None], 1) < 1 / THINNEST:
         return
     widest = np.argsort(-np.nan_to_num(sds, nan=np.inf))[:3]
-    names = [posterior.target._coordinate_names()[i] for i in widest if not sds[i] < sds.max() / 100]
+    names = [
+        posterior.target._coordinate_names()[i] for i in widest if not sds[i] < sds.max() / 100
+    ]
     raise ModelError(
         f"The posterior seems improper: nothing bounds {', '.join(names)}. Collinear columns, or "
         "classes that a column separates, do that under a flat prior. Give it a proper prior."

@@ -41,7 +41,9 @@ class Tuner:
         self, sampler: Sampler, theta: np.ndarray, earlier: Setup | None
     ) -> tuple[Setup, np.ndarray]:
         """The completed setup, and where chains that were at `theta` are after any trial steps."""
-        size = sampler.batch_size or max(SMALLEST_BATCH, _rounded(ROWS_A_PARAMETER * self.posterior.dimension))
+        size = sampler.batch_size or max(
+            SMALLEST_BATCH, _rounded(ROWS_A_PARAMETER * self.posterior.dimension)
+        )
         if earlier is not None and earlier.sampler.name == sampler.name:
             size = earlier.batches.size if earlier.batches else self.posterior.table.size
         setup = self._batched(Setup(sampler, self._frame(sampler)), size)
@@ -91,7 +93,9 @@ class Tuner:
         z = self._variables(sampler)
         start = setup.position(self.survey.points[0]).astype(self.posterior.dtype)
         if setup.frame is not self.survey.shape or sampler.name == "from_recipe":
-            check_claims(sampler.recipe, sampler.recipe.start(jax.random.key(0), jnp.asarray(start)))
+            check_claims(
+                sampler.recipe, sampler.recipe.start(jax.random.key(0), jnp.asarray(start))
+            )
         sampler = step.with_integrator(sampler, z)
         response = Response(self.posterior, setup, sampler.recipe, self.survey.points)
         rates = response.rates(
@@ -106,7 +110,12 @@ class Tuner:
         while True:
             noise = measure_noise(self.posterior, setup, self.survey.points, self.rng)
             excess = size * response.heating(noise) / allowed
-            logger.debug("Step %.3g, batch %s: noise is %.2f of its limit.", size, setup.batches and setup.batches.size, excess)
+            logger.debug(
+                "Step %.3g, batch %s: noise is %.2f of its limit.",
+                size,
+                setup.batches and setup.batches.size,
+                excess,
+            )
             if setup.batches is None or sampler.batch_size or excess <= 1.2 * resize_past:
                 break
             setup = self._batched(setup, _rounded(setup.batches.size * min(excess, 4) ** 0.8))

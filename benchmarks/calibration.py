@@ -1,0 +1,158 @@
+"""How often the verdict is right, over runs whose true error is known from a reference.
+
+    python benchmarks/calibration.py --data FOLDER [--workers 2] [--out runs.csv] [NAME ...]
+
+On each posterior it makes runs with no settings, runs that are wrong on purpose, and copies of a
+good run with one parameter spoilt.
+"""
+
+import argparse
+import logging
+import multiprocessing
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+import posteriordb
+import tall
+
+import ergodica as eg
+from ergodica.run.record import reported
+
+SEEDS = {"tall": 2, "small": 3}
+GRADES = {"NUTS-grade": 0.1, "0.1 to 0.3": 0.3, "past 0.3": np.inf}
+PLANTED = {
+    "shifted": [lambda x: x + 0.35, lambda x: x - 0.5],
+    "widened": [lambda x: 1.35 * x],
+    "narrowed": [lambda x: 0.65 * x],
+}
+
+
+def planted(model, data, theta, rng):
+    """Good draws, with one unconstrained coordinate changed in units of its sd."""
+    for kind, changes in PLANTED.items():
+        for change in changes:
+            spoilt = theta.copy()
+            column = spoilt[..., rng.integers(theta.shape[-1])]
+            column[:] = column.mean() + column.std() * change(
+                (column - column.mean()) / column.std()
+            )
+            draws = reported(model, spoilt)
+            yield kind, draws, eg.diagnose(draws, model, data)
+
+
+def hand_tuned(model, data, theta, rows):
+    """Samplers with a step size, helped by the good run's covariance, and mostly set wrong."""
+    flat = np.vstack(theta)
+    root, mean = np.linalg.cholesky(np.cov(flat.T)), flat.mean(0)
+    init = jax.tree.map(lambda leaf: leaf[0, 0], reported(model, mean[None, None]))
+
+    def run(kind, sampler, thin):
+        fit = eg.sample(
+            model, data, sampler=sampler, init=init, thin=thin, warmup=200, progress=False
+        )
+        hot = sampler.temperature != 1  # its draws are passed off as the posterior's
+        return kind, fit.draws, eg.diagnose(fit.draws, model, data) if hot else fit.verdict
+
+    def sghmc(step, **options):  # with a friction of 1 in the whitened coordinates
+        recipe = eg.Recipe(
+            kinetic={"r": eg.gaussian()},
+            diffusion=lambda z: {"r": 1.0},
+            curl=lambda z: {("theta", "r"): -root},
+        )
+        return eg.from_recipe(recipe, step, **options)
+
+    if rows > 400:
+        yield run("tiny batches", sghmc(0.2, batch_size=16, control_variate=True), 8)
+    if rows > 10_000:
+        yield run("uniform batches", sghmc(0.2, batch_size=512, control_variate=True), 8)
+        return
+    sound = sghmc(0.1)
+    yield run("small steps", sound, 25)
+    for step in (0.7, 1.0):
+        yield run("large steps", replace(sound, step_size=step), 4)
+    yield run("large steps", sghmc(1.5, integrator="splitting"), 2)
+    for temperature in (0.4, 2.0):
+        yield run("wrong temperature", replace(sound, temperature=temperature), 25)
+
+    def speed(z):
+        return jnp.exp(0.6 * jnp.clip((z["theta"][0] - mean[0]) / flat[:, 0].std(), -2.5, 2.5))
+
+    naive = replace(
+        sound.recipe, curl=lambda z: {("theta", "r"): -speed(z) * root}, correction=lambda z: {}
+    )
+    yield run("missing Γ", eg.from_recipe(naive, 0.05), 50)
+
+
+def calibrate(folder, name):
+    logging.getLogger("ergodica").setLevel(logging.ERROR)
+    source, size = (tall, "tall") if name in tall.POSTERIORS else (posteriordb, "small")
+    if source is tall:
+        posterior, truth = tall.POSTERIORS[name](folder), tall.reference(folder, name)["parameters"]
+    else:
+        posterior, truth = posteriordb.load(folder, name)
+    model, data = posterior.model, posterior.data
+
+    def graded(kind, draws, verdict, **more):
+        errors = pd.Series({"mean": np.inf, "sd": np.inf})
+        if jax.tree.leaves(draws)[0].shape[1] > 1:
+            errors = (
+                tall.errors(source.named_draws(posterior, draws), truth).abs().fillna(np.inf).max()
+            )
+        usual = ("R-hat", "effective draws", "finite", "frozen", "too few")
+        row = {"posterior": name, "size": size, "kind": kind, **errors, "flagged": not verdict.ok}
+        row["by R-hat or ESS"] = any(word in " ".join(verdict.reasons) for word in usual)
+        print(*row.values(), *(reason[:70] for reason in verdict.reasons), file=sys.stderr)
+        return row | more
+
+    with jax.enable_x64(getattr(posterior, "needs_float64", False)):
+        fits = [eg.sample(model, data, seed=seed, progress=False) for seed in range(SEEDS[size])]
+        runs = [graded("no settings", f.draws, f.verdict, sampler=f.settings.sampler) for f in fits]
+        theta = model._space.unconstrain(fits[0].draws, leading=2)
+        rows = 1 if data is None else len(jax.tree.leaves(data)[0])
+        runs += [graded(*run) for run in planted(model, data, theta, np.random.default_rng(0))]
+        return runs + [graded(*run) for run in hand_tuned(model, data, theta, rows)]
+
+
+def report(runs):
+    error = runs[["mean", "sd"]].max(axis=1)
+    runs["true error"] = pd.cut(error, [-1, *GRADES.values()], labels=list(GRADES))
+    counts = {"runs": ("flagged", "size"), "verdict": ("flagged", "sum")}
+    counts["R-hat or ESS"] = ("by R-hat or ESS", "sum")
+    defaults = runs[(runs["kind"] == "no settings") & (runs["size"] == "small")]
+    worst = {"sampler": "first", "mean": "max", "sd": "max", "flagged": "sum"}
+    tables = (
+        defaults.groupby("posterior").agg(worst).round(3),
+        runs.groupby("true error", observed=True).agg(**counts),
+        runs[error > 0.3].groupby("kind").agg(**counts),
+        runs[(error > 0.3) & ~runs["flagged"] | (error <= 0.1) & runs["flagged"]],
+    )
+    titles = ("posteriordb", "Runs flagged", "Runs flagged, of those past 0.3", "Wrong verdicts")
+    for title, table in zip(titles, tables, strict=True):
+        print(f"\n{title}\n{table.to_string()}")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=[*tall.POSTERIORS, *posteriordb.POSTERIORS])
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--workers", type=int, default=2)
+    parser.add_argument("--out", type=Path, help="a CSV file with a row for each run")
+    options = parser.parse_args()
+    spawn = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(options.workers, spawn, max_tasks_per_child=1) as pool:
+        results = pool.map(partial(calibrate, options.data), options.names)
+        runs = pd.DataFrame(run for result in results for run in result)
+    if options.out:
+        runs.to_csv(options.out, index=False)
+    report(runs)
+
+
+if __name__ == "__main__":
+    main()

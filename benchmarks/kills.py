@@ -1,0 +1,81 @@
+"""A run that is killed with SIGKILL at random moments must end with an unbroken run's draws.
+
+python benchmarks/kills.py [--kills 20]
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+DRAWS = 10_000
+
+
+def work(checkpoint, result):
+    import ranks
+
+    import ergodica as eg
+
+    _, data = ranks.hierarchical(np.random.default_rng(0))
+    sample, model = eg.sample, ranks.MODELS[ranks.hierarchical]
+    print("started", flush=True)
+    fit = sample(model, data, draws=DRAWS, checkpoint=checkpoint or None, progress=False)
+    np.savez(result, **fit.draws, **fit.stats)
+
+
+def survives(folder, checkpoint, result, seconds=None):
+    """Whether a new process finishes within `seconds` of calling `eg.sample`."""
+    # Compiled code is cached, so that most kills fall in the work and not in the compiler.
+    cache = {"JAX_COMPILATION_CACHE_DIR": str(folder / "cache")}
+    cache["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
+    command = [sys.executable, __file__, "--work", checkpoint, result]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | cache) as process:
+        process.stdout.readline()
+        try:
+            if process.wait(seconds):
+                sys.exit("The run failed.")
+        except subprocess.TimeoutExpired:
+            process.kill()
+            return False
+    return True
+
+
+def place(checkpoint):
+    if not checkpoint.exists():
+        return "before the first checkpoint"
+    header = json.loads(str(np.load(checkpoint)["header"]))
+    return f"{'pilot' if header['stage']['pilot_steps'] else 'sampling'}, step {header['steps']}"
+
+
+def main(kills, folder):
+    rng = np.random.default_rng(0)
+    survives(folder, "", folder / "unbroken.npz")
+    unbroken, checkpoint, done = np.load(folder / "unbroken.npz"), folder / "run", 0
+    while done < kills or checkpoint.exists():
+        seconds = rng.uniform(0.5, 4) if done < kills else None
+        if not survives(folder, checkpoint, folder / "broken.npz", seconds):
+            done += 1
+            print(f"kill {done}: {place(checkpoint)}", flush=True)
+            continue
+        broken = np.load(folder / "broken.npz")
+        if not all(np.array_equal(unbroken[name], broken[name]) for name in unbroken):
+            sys.exit("The draws differ.")
+        print(f"finished after {done} kills in all: every draw is identical")
+        checkpoint.unlink()
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--kills", type=int, default=20)
+    parser.add_argument("--work", nargs=2, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.work:
+        work(*options.work)
+    else:
+        with tempfile.TemporaryDirectory() as scratch:
+            main(options.kills, Path(scratch))
