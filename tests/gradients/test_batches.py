@@ -64,7 +64,7 @@ def test_all_pairs_of_seven_rows_average_to_the_full_gradient_and_its_noise(cont
     @jax.jit
     @jax.vmap
     def estimate(picks):
-        picked = replace(oracle.prepared(), picks=picks)
+        picked = replace(oracle, picks=picks)
         return picked.gradient(jax.random.key(0), theta), picked.batch_noise(theta)
 
     gradients, noises = map(np.asarray, estimate(jnp.arange(len(pairs))[:, None]))

@@ -14,10 +14,12 @@ from ergodica.gradients.frame import Frame
 from ergodica.gradients.oracle import Anchor, Oracle
 from ergodica.gradients.posterior import Posterior
 from ergodica.samplers.base import Sampler
+from ergodica.target.table import Rows
 
 CHUNK_SECONDS = 0.25  # how often the progress bar moves, and an interrupt is noticed
 CHUNK_DRAWS = 256
 CHUNK_BYTES = 2**25
+BRIEF_STEP = 512  # rows and parameters up to which a whole run takes less time than compiling it
 POOL_BATCHES, POOL_STEPS = 32, 1024
 
 
@@ -62,7 +64,7 @@ class Chains:
         self._lay_out_pool()
         position = setup.position(theta).astype(posterior.dtype)
         self.walkers: Walkers = start_walkers(
-            posterior.target, setup.sampler, self._oracle, self._seeds, position
+            posterior.target, setup.sampler, self._oracle, self._seeds, position, brief=True
         )
 
     @property
@@ -101,9 +103,11 @@ class Chains:
     def _chunk(self, due: np.ndarray, last: int, capacity: int) -> Draws:
         marks = np.pad(due, (0, capacity - len(due)), constant_values=NEVER).astype(np.int32)
         began, setup = time.perf_counter(), self.setup
+        rows = (setup.batches or self.posterior.table).size
         walkers, records = run_walkers(
             *(self.posterior.target, setup.sampler, self._oracle, self._picks, self._seeds),
             *(self.walkers, np.int32(self.steps), marks, np.int32(last)),
+            brief=max(rows, self.posterior.dimension) <= BRIEF_STEP,
         )
         theta, stats = jax.tree.map(
             lambda x: np.asarray(x)[: len(due)].swapaxes(0, 1).copy(), records
@@ -121,10 +125,8 @@ class Chains:
         sampler, batches = self.setup.sampler, self.setup.batches
         if batches is None:
             return sampler.batches_per_step
-        evaluations: float = sampler.batches_per_step
-        if self.setup.anchor is not None:
-            evaluations += self._pool_batches / (self._pool_steps * self.count)
-        return evaluations * batches.size / self.posterior.table.size
+        in_the_loop = 2 if self.setup.anchor and not self._shares_batches else 1
+        return in_the_loop * sampler.batches_per_step * batches.size / self.posterior.table.size
 
     @property
     def _shares_batches(self) -> bool:
@@ -146,33 +148,41 @@ class Chains:
         rows = self.count * self.setup.sampler.batches_per_step * batches.size
         return int(np.clip(CHUNK_BYTES // (rows * self.posterior.table.row_bytes), 1, CHUNK_DRAWS))
 
-    @property
-    def _pool_batches(self) -> int:
-        fresh = self._pool_steps * self.count * self.setup.sampler.batches_per_step
-        return POOL_BATCHES if self._shares_batches else fresh
-
     def _lay_out_pool(self) -> None:
         """Gather the batches for the coming steps, so that the loop reads contiguous slices."""
         if self._pool_number == self.steps // self._pool_steps:
             return
         self._pool_number = self.steps // self._pool_steps
-        setup, table, dtype = self.setup, self.posterior.table, self.posterior.dtype
-        rng = np.random.default_rng([self.seed, 1, self._pool_number])
-        each = setup.sampler.batches_per_step
-        picks: np.ndarray
-        pool, picks = None, np.zeros((1, each), int)
-        if setup.batches is not None:
-            pool = table.take(*setup.batches.draw(rng, self._pool_batches))
-            if self._shares_batches:
-                picks = rng.integers(POOL_BATCHES, size=(self._pool_steps, each))
-            else:
-                picks = np.arange(self._pool_batches).reshape(self._pool_steps, self.count, each)
+        setup, posterior = self.setup, self.posterior
+        pool, picks, offsets = self._draw_pool(
+            np.random.default_rng([self.seed, 1, self._pool_number])
+        )
         frame = (
             (np.zeros(()), None)
             if setup.frame is None
             else (setup.frame.origin, setup.frame.factor)
         )
-        (origin, factor), anchor = jax.tree.map(lambda x: x.astype(dtype), (frame, setup.anchor))
-        whole = table.whole() if pool is None or setup.sampler.exact else None
-        oracle = Oracle(self.posterior.target, table.size, origin, factor, pool, whole, anchor)
+        floats = jax.tree.map(lambda x: x.astype(posterior.dtype), (*frame, setup.anchor, offsets))
+        origin, factor, anchor, offsets = floats
+        whole = posterior.table.whole() if pool is None or setup.sampler.exact else None
+        oracle = Oracle(
+            posterior.target, posterior.table.size, origin, factor, pool, whole, anchor, offsets
+        )
         self._oracle, self._picks = jax.device_put((oracle, picks.astype(np.int32)))
+
+    def _draw_pool(
+        self, rng: np.random.Generator
+    ) -> tuple[Rows | None, np.ndarray, np.ndarray | None]:
+        """Batches, which of them each step uses, and if they recur their control variates."""
+        posterior, batches, anchor = self.posterior, self.setup.batches, self.setup.anchor
+        steps, each = self._pool_steps, self.setup.sampler.batches_per_step
+        if batches is None:
+            return None, np.zeros((1, each)), None
+        if anchor is None or not self._shares_batches:
+            picks = np.arange(steps * self.count * each).reshape(steps, self.count, each)
+            return posterior.table.take(*batches.draw(rng, picks.size)), picks, None
+        rows, weights = batches.draw(rng, POOL_BATCHES)
+        subsets = map(posterior.select, rows, weights)
+        at_anchor = np.array([posterior.evaluate(np.asarray(anchor.theta), s)[1] for s in subsets])
+        picks = rng.integers(POOL_BATCHES, size=(steps, each))
+        return posterior.table.take(rows, weights), picks, anchor.gradient - at_anchor

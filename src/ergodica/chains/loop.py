@@ -61,7 +61,6 @@ def run_walkers(
             share them, which turns their gradients into one matrix product, or (step, chain, pick).
         draws_at: increasing, and filled up with NEVER, for which the record means nothing.
     """
-    oracle = oracle.prepared()
 
     def step(number: Array, walkers: Walkers) -> Walkers:
         def move(words: Array, walker: Walkers, picked: Array) -> Walkers:

@@ -1,7 +1,7 @@
 """What a sampler may ask about its target inside the compiled loop."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import jax
@@ -33,7 +33,7 @@ class Oracle:
         pool: batches of rows laid out ahead, with leading axes (batch, row).
         picks: which of the pool's batches this step may use.
         table: every row, for samplers that need exact values.
-        offsets: for each batch, what the control variate adds to its gradient.
+        offsets: what the control variate adds to each batch, worked out ahead if batches recur.
     """
 
     target: Target = field(metadata={"static": True})
@@ -43,25 +43,20 @@ class Oracle:
     pool: Rows | None
     table: Rows | None
     anchor: Anchor | None
+    offsets: ArrayLike | None = None
     picks: Array | None = None
-    offsets: Array | None = None
-
-    def prepared(self) -> "Oracle":
-        """With the anchor's gradient on each batch worked out once, however often it is used."""
-        if self.anchor is None:
-            return self
-        theta, gradient = self.anchor
-        at_anchor = jax.lax.map(lambda rows: self._batch_gradient(theta, rows), self.pool)
-        return replace(self, offsets=jnp.asarray(gradient)[None] - at_anchor)
 
     def theta(self, position: Array) -> Array:
         return position if self.factor is None else Block(self.factor) @ position + self.origin
 
     def gradient(self, key: Array, position: Array, pick: ArrayLike = 0) -> Array:
         """An unbiased estimate of the gradient, from this step's batch number `pick`."""
-        gradient = self._batch_gradient(self.theta(position), self._batch(pick))
+        rows = self._batch(pick)
+        gradient = self._batch_gradient(self.theta(position), rows)
         if self.offsets is not None:
             gradient += self._picked(self.offsets, pick)
+        elif self.anchor is not None:
+            gradient += self.anchor.gradient - self._batch_gradient(self.anchor.theta, rows)
         if isinstance(self.target, Density) and self.target.gradient_noise is not None:
             root = Block(jnp.asarray(self.target.gradient_noise, gradient.dtype)).apply(jnp.sqrt)
             gradient += root @ jax.random.normal(key, gradient.shape, gradient.dtype)
@@ -106,9 +101,9 @@ class Oracle:
             return self.table
         return jax.tree.map(lambda batches: self._picked(batches, pick), self.pool)
 
-    def _picked(self, batches: Array, pick: ArrayLike) -> Array:
+    def _picked(self, batches: ArrayLike, pick: ArrayLike) -> Array:
         assert self.picks is not None
-        return jax.lax.dynamic_index_in_dim(batches, self.picks[pick], keepdims=False)
+        return jax.lax.dynamic_index_in_dim(jnp.asarray(batches), self.picks[pick], keepdims=False)
 
     def _batch_gradient(self, theta: ArrayLike, rows: Rows) -> Array:
         return jax.grad(log_density, argnums=1)(self.target, theta, rows)

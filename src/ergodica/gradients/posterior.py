@@ -1,6 +1,7 @@
 """Sums over the rows of a table: compiled for one block, and added up in float64."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -19,6 +20,7 @@ from ergodica.target.table import Rows, Table
 POINTS = 40  # gradients that share one read of a block, as a matrix product
 PROBES = 8
 TANGENTS = 256
+BRIEF_ROWS = 2**16  # up to here, the warm-up's passes take less time than compiling them
 
 
 class Subset(NamedTuple):
@@ -44,6 +46,7 @@ class Posterior:
         self.dimension = target._space.size
         self.dtype = np.dtype(jnp.result_type(float))
         self.passes = 0.0
+        self.brief = self.table.size <= BRIEF_ROWS
 
     def in_current_precision(self) -> "Posterior":
         if self.dtype == jnp.result_type(float):
@@ -71,7 +74,9 @@ class Posterior:
         point = self._narrow(theta)
         value, gradient = 0.0, np.zeros(self.dimension)
         for block, prior_weight in self._blocks(rows, evaluations=1):
-            slope, terms = _terms(self.target, point, block, prior_weight * with_prior)
+            slope, terms = _terms(
+                self.target, point, block, prior_weight * with_prior, brief=self.brief
+            )
             with np.errstate(invalid="ignore"):
                 value += sum(np.asarray(part).sum(dtype=float) for part in terms)
                 gradient += np.asarray(slope)
@@ -88,15 +93,16 @@ class Posterior:
         for block, prior_weight in self._blocks(rows, evaluations=1 + self.dimension):
             for part, group in zip(total, groups, strict=True):
                 arguments = (theta.astype(self.dtype), group, block, prior_weight)
-                part -= np.asarray(_hessian_products(self.target, *arguments))
+                part -= np.asarray(_hessian_products(self.target, *arguments, brief=self.brief))
         product = total.reshape(-1, self.dimension)[: self.dimension] @ basis
         return (product + product.T) / 2
 
     def influence(self, anchor: np.ndarray, offsets: np.ndarray) -> np.ndarray:
         """For each row, the root mean square of δ·(∇ℓ(anchor + δ) − ∇ℓ(anchor)) over offsets δ."""
         groups, point = self._grouped(offsets, PROBES), self._narrow(anchor)
+        kernel = partial(_influence, self.target, point, brief=self.brief)
         squares = [
-            sum(np.asarray(_influence(self.target, point, group, block), float) for group in groups)
+            sum(np.asarray(kernel(group, block), float) for group in groups)
             for block, _ in self._blocks(None, evaluations=3 * len(offsets) + len(groups))
         ]
         return np.sqrt(np.concatenate(squares)[: self.table.size] / len(offsets))
@@ -107,14 +113,14 @@ class Posterior:
         blocks = self.table.blocks() if rows is None else rows.blocks
         return ((block, float(number == 0)) for number, block in enumerate(blocks))
 
-    def _narrow(self, array: np.ndarray) -> Array:
+    def _narrow(self, array: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore"):
-            return jax.device_put(array.astype(self.dtype))
+            return array.astype(self.dtype)
 
     def _grouped(self, vectors: np.ndarray, size: int) -> list[Array]:
         """Groups of one shape on the device. The last is filled up with repeats."""
         filled = np.resize(vectors, (-(-len(vectors) // size), size, self.dimension))
-        return [self._narrow(group) for group in filled]
+        return jax.device_put(list(self._narrow(filled)))
 
 
 @compiled

@@ -1,5 +1,8 @@
 """Checks of a model against its data, at the starting point."""
 
+from functools import partial
+from operator import itemgetter
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -18,28 +21,33 @@ _ADVICE = "Check the supports in params, or pass init= with a point where it is 
 
 def check_start(posterior: Posterior, theta: np.ndarray) -> None:
     """Refuse an index out of range, or a value or gradient that is not finite, naming it."""
-    target, table = posterior.target, posterior.table
+    target, block = posterior.target, next(posterior.table.blocks())
     point = jax.device_put(theta.astype(posterior.dtype))
-    for number, block in enumerate(table.blocks()):
-        try:
-            results = jax.device_get(_evaluate(target, point, block))
-        except (KeyError, IndexError, TypeError, ValueError) as error:
-            raise _explained(error, target, block) from error
-        (prior_error, prior), (row_errors, values), bad_rows = results
-        if number == 0:
-            _check_prior(target, prior_error, prior)
-        if bad_rows.any():
-            row = int(bad_rows.argmax())
-            check, shown = jax.tree.map(lambda leaf: leaf[row], (row_errors, block.values))  # noqa: B023
-            _refuse_row(number * table.block_size + row, shown, check, values[row])
-    posterior.passes += 1
-    _, gradient = posterior.evaluate(theta)
+    try:
+        prior, rows, _ = jax.eval_shape(partial(_evaluate.function, target), point, block)
+    except (KeyError, IndexError, TypeError, ValueError) as error:
+        raise _explained(error, target, block) from error
+    value, gradient = posterior.evaluate(theta)
+    if jax.tree.leaves((prior[0], rows[0])) or not np.isfinite(value):
+        _check_row_by_row(posterior, point)
     if not np.isfinite(gradient).all():
         names = np.array(target._coordinate_names())[~np.isfinite(gradient)]
         raise ModelError(
             f"The gradient for {', '.join(names[:5])} is not finite at the start. A square root, "
             f"norm or logarithm at zero does that, also in an unused branch of jnp.where. {_ADVICE}"
         )
+
+
+def _check_row_by_row(posterior: Posterior, point: Array) -> None:
+    posterior.passes += 1
+    for number, block in enumerate(posterior.table.blocks()):
+        results = _evaluate(posterior.target, point, block, brief=True)
+        prior, rows, bad = jax.device_get(results)
+        _check_prior(posterior.target, *prior)
+        if bad.any():
+            row = int(bad.argmax())
+            found = jax.tree.map(itemgetter(row), (block.values, *rows))
+            _refuse_row(number * posterior.table.block_size + row, *found)
 
 
 @compiled

@@ -55,7 +55,9 @@ def reported(target: Target, theta: np.ndarray) -> PyTree:
     def joined(*parts: Array) -> np.ndarray:
         return np.concatenate(parts)[: len(flat)].reshape(*theta.shape[:2], *parts[0].shape[1:])
 
-    return target._report(jax.tree.map(joined, *(_constrain(target, block) for block in blocks)))
+    return target._report(
+        jax.tree.map(joined, *(_constrain(target, block, brief=True) for block in blocks))
+    )
 
 
 def _moments(target: Target, draws: Draws) -> Moments:

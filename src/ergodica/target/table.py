@@ -49,9 +49,9 @@ class Table:
         return checksums
 
     def take(self, index: np.ndarray, weights: np.ndarray) -> Rows:
-        """The rows at `index`, which may have any shape, on the device."""
+        """The rows at `index`, which may have any shape, in the working precision."""
         columns = [_narrow(column[index]) for _, column in self._columns]
-        return jax.device_put(Rows(jax.tree.unflatten(self._structure, columns), _narrow(weights)))
+        return Rows(jax.tree.unflatten(self._structure, columns), _narrow(weights))
 
     def blocks_of(self, index: np.ndarray, weights: np.ndarray) -> Iterator[Rows]:
         """The same rows in blocks of one shape. The last is padded with rows of weight 0."""
@@ -75,11 +75,11 @@ class Table:
 
     @cached_property
     def _whole(self) -> Rows:
-        return self.take(np.arange(self.size), np.ones(self.size))
+        return jax.device_put(self.take(np.arange(self.size), np.ones(self.size)))
 
     @cached_property
     def _resident(self) -> list[Rows]:
-        return list(self._streamed())
+        return [jax.device_put(block) for block in self._streamed()]
 
     def _streamed(self) -> Iterator[Rows]:
         for start in range(0, self.size, self.block_size):

@@ -98,7 +98,9 @@ class Response:
     def _drift(self, nudges: np.ndarray, gradients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         arguments = (self._positions, nudges, gradients, np.array(self._temperature))
         with np.errstate(over="ignore"):
-            results = _drift(self._recipe, *(x.astype(self._posterior.dtype) for x in arguments))
+            results = _drift(
+                self._recipe, *(x.astype(self._posterior.dtype) for x in arguments), brief=True
+            )
         return np.asarray(results[0], float), np.asarray(results[1], float)
 
 

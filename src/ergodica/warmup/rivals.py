@@ -23,7 +23,7 @@ def find_rivals(
     for reach in REACHES if mode.converged else ():
         offset = rng.uniform(-reach, reach, len(start))
         for theta in map(search.uphill_from, (start + offset, start - offset)):
-            if all(search.has_valley(theta, known.theta) for known in found):
+            if search.is_high(theta) and all(search.has_valley(theta, k.theta) for k in found):
                 nothing = np.zeros_like(mode.held)
                 rival = climb(
                     posterior, mode._replace(theta=theta), nothing, RELEASED_ITERATIONS, rng
@@ -45,7 +45,7 @@ class _Search:
     def __init__(self, posterior: Posterior, mode: Mode, rng: np.random.Generator) -> None:
         self._posterior, self._mode = posterior, mode
         self._rows = subsample(posterior, mode.scores, rng)
-        self._tilt = posterior.evaluate(mode.theta, self._rows)[1]
+        self._top, self._tilt = posterior.evaluate(mode.theta, self._rows)
         # Group scales stay where they are, or the search would end in their funnel.
         self._frame = mode.frame
         self._factor = self._frame.factor * ~mode.held[:, None]
@@ -60,6 +60,11 @@ class _Search:
         with np.errstate(all="ignore"):
             z = minimize(loss, z, jac=True, method="L-BFGS-B", options=options).x
         return self._mode.theta + self._factor @ z
+
+    def is_high(self, theta: np.ndarray) -> bool:
+        """Whether the mass there could matter, allowing for a wider mode and the subsample."""
+        noise = np.sqrt(self._posterior.table.size / self._rows.share) if self._rows else 0
+        return self._evaluate(theta)[0] > self._top - 20 - 5 * (len(theta) + noise)
 
     def has_valley(self, one: np.ndarray, other: np.ndarray) -> bool:
         if np.linalg.norm(self._frame.inverse @ (one - other)) < 1:
