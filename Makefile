@@ -2,7 +2,7 @@ PYTHON ?= python3
 DATA ?= ../shared/data
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint
+.PHONY: demo test test-slow lint bench calibration papers mnist
 
 demo: .venv/.demo
 	$(BIN)/python examples/demo.py
@@ -18,6 +18,23 @@ lint: .venv/.lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: .venv/.bench
+	$(BIN)/python benchmarks/speed.py --data $(DATA)
+	$(BIN)/python benchmarks/generality.py
+
+calibration: .venv/.bench
+	$(BIN)/python benchmarks/calibration.py --data $(DATA)
+	$(BIN)/python benchmarks/ranks.py
+	$(BIN)/python benchmarks/kills.py
+
+papers: .venv/.bench
+	PYTHONPATH=benchmarks $(BIN)/python -m papers.ma
+	PYTHONPATH=benchmarks $(BIN)/python -m papers.lu
+	PYTHONPATH=benchmarks $(BIN)/python -m papers.mnist --redraw
+
+mnist: .venv/.bench
+	PYTHONPATH=benchmarks $(BIN)/python -m papers.mnist --data $(DATA)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

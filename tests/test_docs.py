@@ -1,0 +1,31 @@
+"""The examples in docstrings and in the manual run as they stand."""
+
+import doctest
+import importlib
+import pkgutil
+import re
+from pathlib import Path
+
+import pytest
+
+import ergodica
+
+pytestmark = pytest.mark.slow
+
+PAGES = ["sampling", "samplers", "saving", "verdict", "recipes", "optimiser"]
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_a_pages_code_runs(page, tmp_path, monkeypatch):
+    text = (Path(__file__).parents[1] / f"docs/{page}.md").read_text(encoding="utf-8")
+    blocks = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
+    assert blocks
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(blocks), {})
+
+
+def test_docstring_examples_hold():
+    names = [module.name for module in pkgutil.walk_packages(ergodica.__path__, "ergodica.")]
+    modules = [importlib.import_module(name) for name in names if not name.endswith("__main__")]
+    failed, tried = map(sum, zip(*map(doctest.testmod, modules), strict=True))
+    assert tried > 0 and failed == 0
