@@ -9,8 +9,6 @@ is nearly free, so the figures are the samplers' own cost.
 import os
 import time
 
-os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-
 import blackjax
 import jax
 import jax.numpy as jnp
@@ -75,6 +73,7 @@ def microseconds(dimension):
 
 
 if __name__ == "__main__":
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})  # before JAX starts its threads
     table = pd.DataFrame({size: microseconds(size) for size in (10, 1000, 100_000)})
     print("Microseconds a gradient, by number of parameters")
     print(table.round(2).to_string())

@@ -44,7 +44,7 @@ def test_a_wrong_sd_is_measured_and_named(factor):
     verdict = eg.diagnose(draws, LINEAR, DATA)
     estimate, error = verdict.bias.loc["theta[3]", ["sd", "sd_se"]]
     assert verdict.reasons[0].startswith("The sd of theta[3] is off")
-    assert estimate == pytest.approx(factor - 1, abs=LIMIT * error)
+    assert estimate == pytest.approx(factor - 1, abs=LIMIT * np.hypot(error, factor / 8000**0.5))
 
 
 def test_draws_that_are_too_wide_pass_r_hat_but_not_stein_or_the_temperature():

@@ -31,6 +31,8 @@ class Setup:
     frame: Frame | None = None
     anchor: Anchor | None = None
     batches: Batches | None = None
+    rough: bool = False
+    """Whether its gradients are known to be too noisy for anything but finding the way."""
 
     def theta(self, position: np.ndarray) -> np.ndarray:
         return position if self.frame is None else self.frame.theta(position)
@@ -47,6 +49,12 @@ class Draws(NamedTuple):
 
     def at(self, draws: slice) -> "Draws":
         return jax.tree.map(lambda array: array[:, draws], self)
+
+
+class Failure(NamedTuple):
+    chain: int
+    step: int
+    coordinate: int
 
 
 class Chains:
@@ -78,10 +86,16 @@ class Chains:
         return Draws(*jax.tree.map(lambda array: np.asarray(array)[:, None][:, :0], last))
 
     @property
-    def failures(self) -> dict[int, int]:
-        """For each chain that is no longer finite, the step at which that happened."""
-        steps = np.asarray(self.walkers.failed_at)
-        return {chain: int(step) for chain, step in enumerate(steps) if step != NEVER}
+    def failure(self) -> Failure | None:
+        """Where a position first stopped being finite, if one has."""
+        failures = np.asarray(self.walkers.failure)
+        chain = int(failures[:, 0].argmin())
+        return None if failures[chain, 0] == NEVER else Failure(chain, *failures[chain].tolist())
+
+    @property
+    def sound_steps(self) -> int:
+        """The steps before any failure. Unlike `steps`, that is not up to where a chunk ended."""
+        return self.failure.step if self.failure else self.steps
 
     def run(self, draws_at: np.ndarray, period: int = NEVER) -> Iterator[Draws]:
         """Step up to the last of `draws_at`, yielding after each chunk the draws that fell in it.
@@ -92,7 +106,7 @@ class Chains:
         capacity = int(
             np.clip(CHUNK_BYTES // (4 * self.count * self.posterior.dimension), 1, CHUNK_DRAWS)
         )
-        while len(draws_at) and not self.failures:
+        while len(draws_at) and not self.failure:
             self._lay_out_pool()
             ends = [(self.steps // length + 1) * length for length in (self._pool_steps, period)]
             last = min(draws_at[:capacity][-1], *ends, self.steps + self._steps_per_call)

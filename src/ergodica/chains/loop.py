@@ -19,8 +19,8 @@ class Walkers(NamedTuple):
     """All chains between two steps. Every array's first axis is the chain."""
 
     state: State
-    failed_at: Array
-    """The step at which the position stopped being finite, or NEVER."""
+    failure: Array
+    """The step at which the position stopped being finite, or NEVER, and in which coordinate."""
     info: Info
     """The last step's info, with flags and `passes` gathered since the last draw."""
 
@@ -34,7 +34,7 @@ def start_walkers(
         state = sampler.init(key, position)
         picks = jnp.zeros(sampler.batches_per_step, jnp.int32)
         _, info = jax.eval_shape(sampler.advance, key, state, replace(oracle, picks=picks))
-        return Walkers(state, jnp.int32(NEVER), jax.tree.map(jnp.zeros_like, info))
+        return Walkers(state, jnp.array([NEVER, 0], jnp.int32), jax.tree.map(jnp.zeros_like, info))
 
     return jax.vmap(start)(seeds, at)
 
@@ -66,9 +66,12 @@ def run_walkers(
         def move(words: Array, walker: Walkers, picked: Array) -> Walkers:
             key = _key(words, number)
             state, info = sampler.advance(key, walker.state, replace(oracle, picks=picked))
-            failure = jnp.where(jnp.isfinite(state.position).all(), NEVER, number)
+            finite = jnp.isfinite(state.position)
+            largest = jnp.where(finite, -1, abs(walker.state.position)).argmax()
+            here = jnp.stack([number, largest.astype(number.dtype)])
+            failure = jnp.where(finite.all() | (walker.failure[0] < NEVER), walker.failure, here)
             gathered = {name: walker.info[name] + info[name] for name in _gathered(info)}
-            return Walkers(state, jnp.minimum(walker.failed_at, failure), info | gathered)
+            return Walkers(state, failure, info | gathered)
 
         by_chain = 0 if picks.ndim == 3 else None
         return jax.vmap(move, (0, 0, by_chain))(seeds, walkers, picks[number % len(picks)])

@@ -63,12 +63,14 @@ def measure_bias(
         sd = np.sqrt(shares @ deviations**2)
         x = (flat[own] - centre) / sd
         r = (slope @ deviations.T * shares) @ deviations / sd - x
-        terms.append((r, x * r, x * sd * slope))
-    shift, stretch, heat = map(np.concatenate, zip(*terms, strict=True))
-    variance = Estimate.mean_of(stretch)
+        terms.append((x, r, x * sd * slope))
+    x, r, heat = map(np.concatenate, zip(*terms, strict=True))
+    # As the slope of r on x, the estimate is free of the chance spread of the scored draws.
+    stretch = (x * r).mean(0) / (x * x).mean(0)
+    variance = Estimate.mean_of(stretch + x * (r - stretch * x) / (x * x).mean(0))
     ratio = np.sqrt(np.maximum(1 + variance.value, 0))
     # The error is that of a straight line from 1 to the ratio, which is what a test of 1 needs.
-    return Bias(Estimate.mean_of(shift), Estimate(ratio - 1, variance.error / (1 + ratio)), heat)
+    return Bias(Estimate.mean_of(r), Estimate(ratio - 1, variance.error / (1 + ratio)), heat)
 
 
 def _evenly(weights: np.ndarray, count: int) -> np.ndarray:

@@ -2,12 +2,15 @@
 
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
 from ergodica.diagnostics.columns import Columns
 from ergodica.diagnostics.verdict import Verdict, judge
 from ergodica.errors import DataError
 from ergodica.gradients.posterior import Posterior
+from ergodica.gradients.start import check_indices
 from ergodica.recipe.arguments import require_positive
 from ergodica.target.model import Target
 from ergodica.target.space import PyTree
@@ -34,7 +37,6 @@ def diagnose(
         (True, False)
     """
     require_positive("temperature", temperature)
-    posterior = Posterior(model, data)
     theta = model._space.unconstrain(draws, leading=2)
     structure = model._space.structure
     columns = Columns.of(structure.unflatten(map(np.asarray, structure.flatten_up_to(draws))))
@@ -44,4 +46,8 @@ def diagnose(
             f"In chain {chain}, draw {draw} of {model._coordinate_names()[column]} lies outside "
             "its support, or on its edge. Give draws on the constrained scale."
         )
-    return judge(posterior, theta, columns, temperature=temperature)
+    with jax.enable_x64(np.float64 in (jnp.result_type(float), columns.values.dtype)):
+        posterior = Posterior(model, data)
+        if theta.size and np.isfinite(theta).all():
+            check_indices(posterior, theta[0, 0])
+        return judge(posterior, theta, columns, temperature=temperature)

@@ -88,7 +88,8 @@ def judge(
     """The verdict on draws of theta, which users see as `columns`, and on any `known` faults."""
     names = posterior.target._coordinate_names()
     if unusable := list(_unusable(theta, columns, names, temperature)):
-        return Verdict((*known, *unusable))
+        failed = any(finding.fault == Fault.NOT_FINITE for finding in known)
+        return Verdict((*known, *([] if failed else unusable)))
     size = np.nan_to_num(effective_size(columns.values, weights))
     varies = np.ptp(columns.values, axis=(0, 1)) > 0
     with np.errstate(all="ignore"):

@@ -13,9 +13,10 @@ from jax.typing import ArrayLike
 from ergodica.errors import DataError, ModelError
 from ergodica.forks import refuse_if_forked
 from ergodica.target.compiled import compiled
-from ergodica.target.density import log_density, log_density_terms, log_likelihoods
+from ergodica.target.density import guarded, log_density, log_density_terms, log_likelihoods
 from ergodica.target.model import Target
 from ergodica.target.table import Rows, Table
+from ergodica.target.traced import as_it_is_now
 
 POINTS = 40  # gradients that share one read of a block, as a matrix product
 PROBES = 8
@@ -41,8 +42,8 @@ class Posterior:
             raise DataError("An eg.Model needs data. For a target with none, use eg.Density.")
         if not target.log_likelihood and data is not None:
             raise DataError("An eg.Density takes no data. For a model of rows, use eg.Model.")
-        self.target = target
         self.table, self._data = Table(data), data
+        self.target = as_it_is_now(target, self.table)
         self.dimension = target._space.size
         self.dtype = np.dtype(jnp.result_type(float))
         self.passes = 0.0
@@ -125,7 +126,10 @@ class Posterior:
 
 @compiled
 def _gradients(target: Target, thetas: Array, rows: Rows, prior_weight: ArrayLike) -> Array:
-    return jax.vmap(jax.grad(lambda theta: log_density(target, theta, rows, prior_weight)))(thetas)
+    def total(theta: Array) -> Array:
+        return guarded(log_density(target, theta, rows, prior_weight), theta)
+
+    return jax.vmap(jax.grad(total))(thetas)
 
 
 @compiled

@@ -21,25 +21,41 @@ _ADVICE = "Check the supports in params, or pass init= with a point where it is 
 
 def check_start(posterior: Posterior, theta: np.ndarray) -> None:
     """Refuse an index out of range, or a value or gradient that is not finite, naming it."""
-    target, block = posterior.target, next(posterior.table.blocks())
-    point = jax.device_put(theta.astype(posterior.dtype))
-    try:
-        prior, rows, _ = jax.eval_shape(partial(_evaluate.function, target), point, block)
-    except (KeyError, IndexError, TypeError, ValueError) as error:
-        raise _explained(error, target, block) from error
     value, gradient = posterior.evaluate(theta)
-    if jax.tree.leaves((prior[0], rows[0])) or not np.isfinite(value):
-        _check_row_by_row(posterior, point)
+    if not np.isfinite(value):
+        _check_row_by_row(posterior, theta)
+    check_indices(posterior, theta)
     if not np.isfinite(gradient).all():
-        names = np.array(target._coordinate_names())[~np.isfinite(gradient)]
+        names = np.array(posterior.target._coordinate_names())[~np.isfinite(gradient)]
         raise ModelError(
             f"The gradient for {', '.join(names[:5])} is not finite at the start. A square root, "
             f"norm or logarithm at zero does that, also in an unused branch of jnp.where. {_ADVICE}"
         )
 
 
-def _check_row_by_row(posterior: Posterior, point: Array) -> None:
+def check_indices(posterior: Posterior, theta: np.ndarray) -> None:
+    """Refuse an index out of range. Only a model that computes an index needs a pass for that."""
+    arguments = (theta.astype(posterior.dtype), next(posterior.table.blocks()))
+    prior, rows, _ = jax.eval_shape(partial(_evaluate.function, posterior.target), *arguments)
+    if jax.tree.leaves((prior[0], rows[0])):
+        _check_row_by_row(posterior, theta)
+
+
+def needs_float64(posterior: Posterior, theta: np.ndarray) -> bool:
+    """Whether cutting the data to 32 bits changes what the model computes from it."""
+    if not posterior.table.is_fragile():
+        return False
+    nearby = theta + 1e-3 * np.sin(1.0 + np.arange(len(theta)))
+    _, narrow = posterior.evaluate(nearby)
+    with jax.enable_x64():
+        _, wide = posterior.in_current_precision().evaluate(nearby)
     posterior.passes += 1
+    return bool((abs(narrow - wide) > 1e-3 * (abs(wide) + np.median(abs(wide)))).any())
+
+
+def _check_row_by_row(posterior: Posterior, theta: np.ndarray) -> None:
+    posterior.passes += 1
+    point = theta.astype(posterior.dtype)
     for number, block in enumerate(posterior.table.blocks()):
         results = _evaluate(posterior.target, point, block, brief=True)
         prior, rows, bad = jax.device_get(results)
@@ -85,17 +101,3 @@ def _refuse_row(number: int, row: object, error: checkify.Error, value: float) -
 
 def _brief(array: np.ndarray) -> object:
     return array.tolist() if array.size <= 4 else np.array2string(array, threshold=4, precision=4)
-
-
-def _explained(error: Exception, target: Target, block: Rows) -> ModelError:
-    """An error from tracing the user's functions, with what they were given."""
-    if isinstance(error, ModelError):
-        return ModelError(str(error))
-    given = f"parameters {list(target._space.names)}"
-    if target.log_likelihood:
-        given += f" and one row of shapes {jax.tree.map(lambda leaf: leaf.shape[1:], block.values)}"
-    cause = str(error).strip().splitlines()[0] if str(error).strip() else ""
-    return ModelError(
-        f"The model raised {type(error).__name__}: {cause}\nIt was given {given}, as JAX arrays: "
-        "use jax.numpy on them, and jnp.where in place of `if`."
-    )

@@ -2,7 +2,7 @@
 
 import json
 import zipfile
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -28,7 +28,7 @@ from ergodica.warmup.stage import Stage
 
 FORMAT_VERSION = 1
 
-_STAGE_FIELDS = ("first", "thin", "pilot_steps", "pilots", "caution", "growth")
+_STAGE_FIELDS = [field.name for field in fields(Stage) if field.type in (int, float)]
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,8 @@ class Checkpoint:
             if callable(sampler.step_size)
             else float(np.asarray(sampler.step_size)),
             "batch_size": batches and batches.size,
+            "rough": setup.rough,
+            "flags": record.flags,
             "seen": record.seen,
             "stride": record.stride,
         }
@@ -65,7 +67,7 @@ class Checkpoint:
                 "scores": getattr(batches, "scores", None),
                 "noise_estimate": getattr(sampler, "noise_estimate", None),
             },
-            "state": walkers.state._asdict() | {"auxiliary": None, "failed_at": walkers.failed_at},
+            "state": walkers.state._asdict() | {"auxiliary": None, "failure": walkers.failure},
             "auxiliary": walkers.state.auxiliary,
             "info": walkers.info,
             "draws": {"theta": draws.theta},
@@ -92,6 +94,7 @@ class Checkpoint:
             self._built(Frame, "frame"),
             self._built(Anchor, "anchor"),
             self._batches(posterior.table.size),
+            header["rough"],
         )
         stage = Stage(
             setup=setup,
@@ -104,11 +107,15 @@ class Checkpoint:
             posterior, setup, planner.seed, setup.theta(state["position"]), header["steps"]
         )
         moving = State(state["position"], self._group("auxiliary"), state["steps"])
-        chains.walkers = jax.device_put(Walkers(moving, state["failed_at"], self._group("info")))
+        chains.walkers = jax.device_put(Walkers(moving, state["failure"], self._group("info")))
         posterior.passes += header["passes"]
         draws = Draws(self._group("draws")["theta"], self._group("stats"))
         moments = self._built(Moments, "moments")
-        return stage, chains, Record((draws,), moments, header["seen"], header["stride"])
+        return (
+            stage,
+            chains,
+            Record((draws,), header["flags"], moments, header["seen"], header["stride"]),
+        )
 
     def _sampler(self, planner: Planner) -> Sampler:
         header = self._header

@@ -97,7 +97,7 @@ class Fit:
         """`function(p, x)` for every draw, with leading axes (chain, draw). Worked in blocks."""
         shape = self.stats["step_size"].shape
         flat = jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), self.draws)
-        x = jax.device_put(columns_of(x))
+        x = columns_of(x)
         draw_bytes = sum(leaf[:1].nbytes for leaf in jax.tree.leaves(flat))
         draw_bytes += sum(leaf.nbytes for leaf in jax.tree.leaves(x))
         block = int(np.clip(PREDICTION_BYTES // max(draw_bytes, 1), 1, 256))
@@ -106,7 +106,8 @@ class Fit:
         def mapped(draws: PyTree, x: Any) -> PyTree:
             return jax.lax.map(lambda p: function(p, x), draws, batch_size=block)
 
-        with jax.default_matmul_precision("highest"):
+        wide = self.settings.precision == "float64"
+        with jax.default_matmul_precision("highest"), jax.enable_x64(wide):
             results = mapped(flat, x)
         return jax.tree.map(lambda y: np.asarray(y).reshape(*shape, *y.shape[1:]), results)
 

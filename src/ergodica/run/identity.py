@@ -1,6 +1,6 @@
 """What makes a run the same run, so that a checkpoint is never continued with anything else.
 
-Functions are compared by what they compute at a fixed point. Their source, or their compiled form,
+Functions are compared by what they compute at fixed points. Their source, or their compiled form,
 would differ between machines and releases that can well share a checkpoint.
 """
 
@@ -23,8 +23,8 @@ def identify(
 ) -> dict[str, Any]:
     """Facts as JSON values, each under the words that a refusal uses for it."""
     target, space = posterior.target, posterior.target._space
-    nearby = start + 0.01 * _wave(len(start))
-    likelihood = posterior.evaluate(nearby, with_prior=False)[1]
+    points = [start + distance * _wave(len(start)) for distance in (0.01, -1, 8)]
+    likelihood = [posterior.evaluate(point, with_prior=False)[1] for point in points[:2]]
     no_rows = posterior.select(np.zeros(1, int), np.zeros(1))
     noise = target.gradient_noise if isinstance(target, Density) else None
     leaves = zip(space.names, space.supports, strict=True)
@@ -34,11 +34,13 @@ def identify(
         **{f"the data in `{name}`": checksum for name, checksum in checksums.items()},
         "the model's params": [f"{name} {support.shape}, {support}" for name, support in leaves],
         "the start (init)": _digest(start),
-        "the model's prior or density": _digest(posterior.evaluate(nearby, no_rows)[1]),
+        "the model's prior or density": _digest(
+            [posterior.evaluate(p, no_rows)[1] for p in points]
+        ),
         "the model's likelihood": _digest(likelihood),
         "the model's gradient_noise": _digest(0 if noise is None else noise),
         "sampler": sampler and sampler.name,
-        **{f"the sampler's {name}": fact for name, fact in _sampler_facts(sampler, nearby)},
+        **{f"the sampler's {name}": fact for name, fact in _sampler_facts(sampler, points[0])},
     }
 
 
@@ -59,7 +61,11 @@ def _sampler_facts(sampler: Sampler | None, theta: np.ndarray) -> Iterator[tuple
     for field in fields(sampler):
         value = getattr(sampler, field.name)
         if callable(value):
-            yield field.name, _digest([value(jnp.int32(steps)) for steps in (0, 7, 101, 9973)])
+            yield (
+                field.name,
+                _digest(jax.vmap(value)(np.geomspace(1, 1e9, 999).astype(np.int32) - 1)),
+            )
+            yield "exploration", getattr(value.func, "exploring_steps", 0)
         elif field.name != "recipe":
             yield field.name, value if isinstance(value, str | bool | None) else _digest(value)
     if isinstance(sampler, Dynamics):
@@ -79,12 +85,12 @@ def _wave(size: int) -> np.ndarray:
 
 def _digest(array: Any) -> dict[str, list[float]]:
     """Up to 1,024 weighted sums, which together cover all the entries."""
-    flat = np.nan_to_num(np.ravel(array).astype(float))
+    flat = np.nan_to_num(np.ravel(array).astype(float), posinf=0, neginf=0)
     sums = np.bincount(np.arange(flat.size) % 1024, flat * (2 + _wave(flat.size)))
     return {"digest": sums.tolist()}
 
 
 def _is_close(then: list[float], now: list[float]) -> bool:
     """Equal but for float32 rounding, which differs between processors."""
-    slack = 1e-6 * np.abs(then).max()
+    slack = 1e-6 * np.median(np.abs(then))
     return len(then) == len(now) and np.allclose(then, now, rtol=1e-5, atol=slack)

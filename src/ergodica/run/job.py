@@ -1,5 +1,6 @@
 """One run, from its first stage to its fit."""
 
+import itertools
 import logging
 import time
 from collections.abc import Callable
@@ -9,7 +10,7 @@ import numpy as np
 
 from ergodica.chains.chains import Chains
 from ergodica.chains.loop import NEVER
-from ergodica.errors import SettingError
+from ergodica.errors import ModelError, SettingError
 from ergodica.run.fit import Fit
 from ergodica.run.progress import Report
 from ergodica.run.record import Record
@@ -42,7 +43,7 @@ class Job:
         """Run stage after stage. An interrupt gives the draws so far, if there are any."""
         if record.seen > self.draws and not stage.pilot_steps:
             return self._fit(stage, chains, self._shortened(record))
-        self._state, fit = (stage, chains, record), None
+        self._state, fit, judged = (stage, chains, record), None, None
         try:
             while True:
                 stage, chains, record = self._collect()
@@ -50,16 +51,20 @@ class Job:
                     self._enter(*self.planner.after_pilot(stage, chains, record.draws()))
                     continue
                 self.report("checking the draws", None)
-                fit = self._fit(stage, chains, record)
+                fit, judged = self._fit(stage, chains, record), record
                 found = repair(self.planner, stage, chains, record.draws(), fit.verdict)
                 if found is None:
                     return fit
                 logger.info(found.note)
                 self._enter(found.stage, found.theta)
+        except ModelError:  # from a repair, which leaves the earlier attempt and its verdict
+            if fit is None:
+                raise
+            return fit
         except KeyboardInterrupt:
             stage, chains, record = self._state
             self._save()
-            if record.seen and not stage.pilot_steps:
+            if record.seen and not stage.pilot_steps and record is not judged:
                 return self._fit(stage, chains, record, interrupted=True)
             if fit is None:
                 raise
@@ -76,8 +81,12 @@ class Job:
         origin = stage.first if self.planner.tunes else 0
         length = int(draws_at[-1]) - origin
         saved_at, period = self._save(), max(1, length // SAVES_A_STAGE)
-        for chunk in chains.run(draws_at[record.seen :], period if self.save else NEVER):
-            sound = np.searchsorted(draws_at, min(chains.failures.values(), default=NEVER), "right")
+        every = period if self.save else NEVER
+        # Steps before the first draw's are run apart, so that their flags are not charged to it.
+        warm_up = chains.run(np.array([stage.first] * (chains.steps < stage.first)), every)
+        discarded = (chunk.at(slice(0)) for chunk in warm_up)
+        for chunk in itertools.chain(discarded, chains.run(draws_at[record.seen :], every)):
+            sound = np.searchsorted(draws_at, chains.sound_steps, "right")
             record = record.extended(chains.posterior.target, chunk.at(slice(sound - record.seen)))
             self._state = (stage, chains, record)
             self.report(task, (chains.steps - origin) / length)
@@ -96,7 +105,7 @@ class Job:
         """Write a checkpoint, unless an interrupt fell between a chunk and its record."""
         stage, chains, record = self._state
         due = np.searchsorted(stage.draws_at(self.draws), chains.steps, "right") if self.save else 0
-        if self.save and (record.seen == due or chains.failures):
+        if self.save and (record.seen == due or chains.failure):
             self.save(stage, chains, record)
         return time.monotonic()
 
@@ -109,7 +118,10 @@ class Job:
             raise SettingError(
                 f"The checkpoint holds summaries of {record.seen} draws. Ask for that many or more."
             )
-        return Record((record.draws().at(slice(self.draws)),), seen=self.draws)
+        draws, target = record.draws(), self.planner.posterior.target
+        return Record.empty(target, draws.at(slice(0)), True).extended(
+            target, draws.at(slice(self.draws))
+        )
 
     def _fit(self, stage: Stage, chains: Chains, record: Record, interrupted: bool = False) -> Fit:
         return build_fit(stage, chains, record, self.draws if interrupted else None, self.began)

@@ -20,13 +20,15 @@ class Record(NamedTuple):
     """Every `stride`-th of `seen` draws. With running `moments`, the stride grows to bound them."""
 
     parts: tuple[Draws, ...]
+    flags: dict[str, int]
+    """How many of all the draws seen had each flag, such as `diverging`, raised."""
     moments: Moments | None = None
     seen: int = 0
     stride: int = 1
 
     @classmethod
     def empty(cls, target: Target, nothing: Draws, keep: bool) -> "Record":
-        return cls((nothing,), None if keep else _moments(target, nothing))
+        return cls((nothing,), {}, None if keep else _moments(target, nothing))
 
     def draws(self) -> Draws:
         return jax.tree.map(lambda *parts: np.concatenate(parts, axis=1), *self.parts)
@@ -36,14 +38,18 @@ class Record(NamedTuple):
         if not count:
             return self
         kept = new.at(slice(-self.seen % self.stride, None, self.stride))
-        record = self._replace(parts=(*self.parts, kept), seen=self.seen + count)
+        raised = {name: int(stat.sum()) for name, stat in new.stats.items() if stat.dtype == bool}
+        flags = {name: self.flags.get(name, 0) + total for name, total in raised.items()}
+        record = self._replace(parts=(*self.parts, kept), flags=flags, seen=self.seen + count)
         if self.moments is None:
             return record
         most = np.clip(SAMPLE_NUMBERS // (chains * dimension), 16, SAMPLE_DRAWS)
         draws, stride = record.draws(), self.stride
         while record.seen > most * stride:
             draws, stride = draws.at(slice(None, None, 2)), 2 * stride
-        return Record((draws,), self.moments.merged(_moments(target, new)), record.seen, stride)
+        return Record(
+            (draws,), flags, self.moments.merged(_moments(target, new)), record.seen, stride
+        )
 
 
 def reported(target: Target, theta: np.ndarray) -> PyTree:

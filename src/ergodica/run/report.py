@@ -21,7 +21,7 @@ def build_fit(
     """The fit so far. If it was `cut_from` more draws by an interrupt, nothing more is checked."""
     posterior, (theta, stats) = chains.posterior, record.draws()
     draws, settings = reported(posterior.target, theta), _settings(stage, chains)
-    known = list(_faults_of_the_run(chains, stats, record.seen))
+    known = list(_faults_of_the_run(chains, record))
     if stage.modes:
         known += missed_modes(stage.modes, theta, posterior.target._coordinate_names())
     if cut_from is None:
@@ -37,26 +37,24 @@ def build_fit(
     return Fit(draws, stats, settings, cost, verdict, record.moments)
 
 
-def _faults_of_the_run(
-    chains: Chains, stats: dict[str, np.ndarray], kept: int
-) -> Iterator[Finding]:
-    if chains.failures:
-        chain, step = min(chains.failures.items(), key=lambda failure: failure[1])
-        names = np.array(chains.posterior.target._coordinate_names())
+def _faults_of_the_run(chains: Chains, record: Record) -> Iterator[Finding]:
+    total = record.seen * chains.count
+    if failure := chains.failure:
+        name = chains.posterior.target._coordinate_names()[failure.coordinate]
         yield Finding(
             Fault.NOT_FINITE,
-            f"In chain {chain}, {names[~np.isfinite(chains.theta[chain])][0]} stopped being finite "
-            f"at step {step}. The {kept} draws before that are kept. Use a smaller "
+            f"In chain {failure.chain}, {name} stopped being finite at step {failure.step}. "
+            f"The {record.seen} draws before that are kept. Use a smaller "
             "step_size or a relativistic sampler, and declare any bounds as supports.",
         )
-    if divergences := np.sum(stats.get("diverging", 0)):
+    if divergences := record.flags.get("diverging"):
         yield Finding(
             Fault.DIVERGENCES,
-            f"{divergences} of {stats['diverging'].size} draws followed a divergent path, so part "
+            f"{divergences} of {total} draws followed a divergent path, so part "
             "of the posterior may be missing. Use a smaller step_size, declare any bounds as "
             "supports, or write group effects as a scale times standard normals.",
         )
-    if (share := np.sum(stats.get("excess_noise", 0)) / max(stats["step_size"].size, 1)) > 0.1:
+    if (share := record.flags.get("excess_noise", 0) / max(total, 1)) > 0.1:
         yield Finding(
             Fault.EXCESS_NOISE,
             f"At {share:.0%} of draws the gradient's noise was more than noise_estimate could take "

@@ -11,7 +11,7 @@ import numpy as np
 
 from ergodica.errors import FileError, SettingError
 from ergodica.gradients.posterior import Posterior
-from ergodica.gradients.start import check_start
+from ergodica.gradients.start import check_start, needs_float64
 from ergodica.recipe.arguments import require_count
 from ergodica.run.checkpoint import Checkpoint
 from ergodica.run.fit import Fit
@@ -76,8 +76,14 @@ def sample(
         check_start(posterior, start)
         store = None
         if checkpoint is not None:
-            options = {"chains": chains, "warmup": warmup, "thin": thin, "seed": seed}
-            identity = identify(posterior, start, sampler, options | {"keep_draws": keep_draws})
+            options: dict[str, Any] = {
+                "chains": chains,
+                "warmup": warmup,
+                "thin": thin,
+                "seed": seed,
+            }
+            options |= {"keep_draws": keep_draws, "JAX's precision": str(posterior.dtype)}
+            identity = identify(posterior, start, sampler, options)
             store = Checkpoint(Path(checkpoint), identity)
 
         def run(precision: str, start: np.ndarray, resumed: Checkpoint | None = None) -> Fit:
@@ -92,6 +98,8 @@ def sample(
 
         try:
             resumed = store if store and store.path.exists() else None
+            if not resumed and needs_float64(posterior, start):
+                raise NeedsFloat64(start)
             fit = run(resumed.precision if resumed else str(posterior.dtype), start, resumed)
         except NeedsFloat64 as coarse:
             logger.info("Float32 is not enough for this posterior: using float64.")
@@ -114,5 +122,7 @@ def _check_options(
     require_count("warmup", 0 if warmup is None else warmup, minimum=0)
     require_count("thin", 1 if thin is None else thin)
     require_count("seed", seed, minimum=0)
+    if not isinstance(checkpoint, str | PathLike | None):
+        raise SettingError(f'checkpoint must be a path, such as "run.npz", but got {checkpoint!r}.')
     if checkpoint is not None and not Path(checkpoint).absolute().parent.is_dir():
         raise FileError(f"The folder for the checkpoint {checkpoint} does not exist. Create it.")

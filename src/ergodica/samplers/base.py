@@ -111,6 +111,13 @@ def common_settings(
 ) -> dict[str, Any]:
     """The fields of `Sampler` that users give, checked."""
     if callable(step_size):
+        try:
+            jax.eval_shape(step_size, jnp.zeros((), jnp.int32))
+        except TypeError as error:
+            raise SettingError(
+                "A step_size schedule is a function of one traced integer: write it with "
+                "jax.numpy, and jnp.where in place of `if`."
+            ) from error
         require_positive("step_size(0)", step_size(jnp.zeros((), jnp.int32)), or_zero=True)
         step_size = step_size if isinstance(step_size, Partial) else Partial(step_size)
     elif step_size is not None:

@@ -37,15 +37,21 @@ def log_density_terms(
     target: Target, theta: Array, rows: Rows, prior_weight: ArrayLike
 ) -> tuple[Array, Array]:
     """Each row's weighted log likelihood, and the weighted log prior."""
-    prior = log_prior(target, theta)
-    # Outside its domain a density can have a finite gradient, which would hide that a chain left.
-    prior *= jnp.where(jnp.isfinite(prior), prior_weight, jnp.nan)
+    prior = guarded(log_prior(target, theta), theta) * prior_weight
     return log_likelihoods(target, theta, rows) * rows.weights, prior
 
 
 def log_density(target: Target, theta: Array, rows: Rows, prior_weight: ArrayLike = 1.0) -> Array:
     data, prior = log_density_terms(target, theta, rows, prior_weight)
     return data.sum() + prior
+
+
+def guarded(value: Array, theta: Array) -> Array:
+    """`value`, but with a NaN gradient wherever it is not finite.
+
+    Past a bound written with `jnp.where` the gradient is finite, and would hide that a chain left.
+    """
+    return value + theta.sum() * jnp.where(jnp.isfinite(value), 0, jnp.nan).astype(value.dtype)
 
 
 def _scalar(value: ArrayLike, theta: Array, call: str, advice: str) -> Array:

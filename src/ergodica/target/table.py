@@ -48,6 +48,10 @@ class Table:
             checksums[name] = f"{column.shape} with checksum {checksum:08x}"
         return checksums
 
+    def is_fragile(self) -> bool:
+        """Whether arithmetic on some column might go wrong in the working precision."""
+        return any(_is_fragile(part) for _, column in self._columns for _, part in _parts(column))
+
     def take(self, index: np.ndarray, weights: np.ndarray) -> Rows:
         """The rows at `index`, which may have any shape, in the working precision."""
         columns = [_narrow(column[index]) for _, column in self._columns]
@@ -107,12 +111,16 @@ def _is_list_of_numbers(node: Any) -> bool:
 
 
 def _as_arrays(leaf: Any) -> Any:
-    """An array, or for a pandas or Polars frame a dict of arrays."""
+    """An array, or for a pandas or Polars frame a dict of its numeric columns."""
+    if np.ma.is_masked(leaf):
+        row = np.argwhere(leaf.mask)[0, 0]
+        raise DataError(f"The data is masked at row {row}. Drop or fill the masked rows.")
     if not hasattr(leaf, "columns"):
         return np.asarray(leaf) if not isinstance(leaf, np.memmap) else leaf
     if len(set(leaf.columns)) < len(leaf.columns):
         raise DataError(f"The data frame repeats a column name: {list(leaf.columns)}.")
-    return {name: np.asarray(leaf[name]) for name in leaf.columns}
+    columns = {name: np.asarray(leaf[name]) for name in leaf.columns}
+    return {name: column for name, column in columns.items() if column.dtype.kind in "biuf"}
 
 
 def _narrow(array: np.ndarray) -> np.ndarray:
@@ -126,7 +134,7 @@ def _common_length(columns: list[tuple[str, np.ndarray]]) -> int:
         if column.dtype.kind not in "biuf":
             raise DataError(
                 f"`{name}` holds {column.dtype} values, but data must be numbers with none "
-                "missing. Leave it out, or turn its labels into codes with pandas.factorize."
+                "missing. Leave it out, or turn its labels into codes from 0."
             )
     lengths = {column.shape[:1] for _, column in columns} or {(1,)}
     if len(lengths) > 1 or lengths == {()}:
@@ -143,6 +151,21 @@ def _common_length(columns: list[tuple[str, np.ndarray]]) -> int:
 def _parts(column: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
     stride = max(1, 2**20 // max(1, column[0].size))
     return ((start, column[start : start + stride]) for start in range(0, len(column), stride))
+
+
+def _is_fragile(part: np.ndarray) -> bool:
+    """Integers whose cubes overflow, or floats whose spread is nearly lost beside their size."""
+    if _narrow(part[:0]).itemsize == part.itemsize:
+        return False
+    low, high = part.min(0).astype(float), part.max(0).astype(float)
+    size = np.maximum(abs(low), abs(high))
+    return bool(
+        np.any(
+            size**3 > 2**31
+            if part.dtype.kind != "f"
+            else (low < high) & (size > 1e3 * (high - low))
+        )
+    )
 
 
 def _check_values(name: str, column: np.ndarray) -> None:

@@ -18,7 +18,7 @@ def refit(frame: Frame, thetas: np.ndarray, gradients: np.ndarray) -> Frame:
     (chain, draw, coordinate), and spread is taken within chains, in case they are at other modes.
     """
     z, slopes = frame.whiten(thetas), gradients @ frame.factor
-    z, slopes = (np.vstack(x - x.mean(1, keepdims=True)) for x in (z, slopes))
+    z, slopes = (np.concatenate(x - x.mean(1, keepdims=True)) for x in (z, slopes))
     scales = ((z.var(0) + 1e-12) / (slopes.var(0) + 1e-12)) ** 0.25
     z, slopes = z / scales, slopes * scales
     spread, steepness = (x.T @ x + PRIOR_DRAWS * np.eye(len(scales)) for x in (z, slopes))

@@ -32,6 +32,7 @@ COARSEST = 0.1  # the rounding of theta, in posterior sd
 
 PUBLISHED_WARMUP = 1000
 PILOT_STEPS, EXACT_PILOT_STEPS, MOST_PILOTS = 256, 128, 7
+ROUGH_PILOTS = 4
 PILOT_LAGS = 25  # a pilot that measures the thinning is this many decorrelation times long
 SETTLED = 2  # the factor by which a refitted metric may still differ, in any direction
 SHORTEST_MEASURE = 32  # draws a chain; a shorter pilot only moves the chains
@@ -93,16 +94,18 @@ class Planner:
         survey = Survey.of_normal(posterior, shape, mode.scores, self._temperature, rng)
         tall = posterior.table.size > SMALL_TABLE or self._is_noisy
         sampler = self.sampler or (MINIBATCH if tall else EXACT)
-        setup, theta = self._tuned(Tuner(posterior, survey, 0, rng), sampler, None, None)
+        setup, theta = self._tuned(
+            Tuner(posterior, survey, 0, rng, self.warmup is None), sampler, None, None
+        )
         return self._pilot(Stage(setup=setup, shape=shape, modes=modes)), theta
 
     def after_pilot(
         self, stage: Stage, chains: Chains, draws: Draws
     ) -> tuple[Stage, np.ndarray | None]:
         """The stage after a pilot, and where new chains start, or None for the old to go on."""
-        ahead = replace(stage, first=chains.steps, pilots=stage.pilots + 1)
-        if chains.failures:
-            logger.info("%d chains failed in a pilot run: halving the step.", len(chains.failures))
+        ahead = replace(stage, first=chains.sound_steps, pilots=stage.pilots + 1)
+        if chains.failure:
+            logger.info("Chain %d failed in a pilot run: halving the step.", chains.failure.chain)
             length = stage.pilot_steps * (ahead.pilots < MOST_PILOTS)
             stage, theta = self.retuned(replace(ahead, caution=stage.caution + 1), None)
             return (self._pilot(stage, length) if length else replace(stage, pilot_steps=0)), theta
@@ -122,7 +125,7 @@ class Planner:
         settled = stage.pilot_steps >= lag * PILOT_LAGS * (1 if change < SETTLED else 4)
         settled |= 2 * stage.pilot_steps * gradients > PILOT_GRADIENTS and stage.pilots > 2
         spent = ahead.pilots >= MOST_PILOTS or chains.steps == self.warmup
-        if spent or (stage.pilots > 0 and settled):
+        if spent or (stage.pilots > 0 and settled and not stage.setup.rough):
             return self._pilot(ahead, 0), None
         longer = 2 if 2 * stage.pilot_steps * gradients <= PILOT_GRADIENTS else 1
         ahead, start = self.retuned(replace(ahead, shape=shape), theta)
@@ -133,13 +136,18 @@ class Planner:
         self, stage: Stage, theta: np.ndarray | None, sampler: Sampler | None = None
     ) -> tuple[Stage, np.ndarray]:
         """A pilot with the shape of `stage`, measured at the draws `theta` if there are any."""
-        posterior, shape, rng = self.posterior, stage.shape, self._rng(stage.first, 1)
+        posterior, shape, rng = (
+            self.posterior,
+            stage.shape,
+            self._rng(stage.first, 3 + stage.caution),
+        )
         assert shape is not None
         if theta is None:
             survey = Survey.of_normal(posterior, shape, self._scores(stage), self._temperature, rng)
         else:
             survey = Survey.of_draws(posterior, shape, theta, rng)
-        tuner = Tuner(posterior, survey, stage.caution, rng)
+        early = self.warmup is None and stage.pilots < ROUGH_PILOTS and not stage.repairs
+        tuner = Tuner(posterior, survey, stage.caution, rng, early)
         sampler = sampler or self.requested(stage.setup.sampler.name)
         start = None if theta is None else theta[:, -1]
         setup, start = self._tuned(tuner, sampler, start, stage.setup)

@@ -39,9 +39,9 @@ def repair(
         or not stage.setup.sampler.temperature
     ):
         return None
-    stage = replace(stage, first=chains.steps, pilots=0)
+    stage = replace(stage, first=chains.sound_steps, pilots=0)
     unstable = faults & {Fault.NOT_FINITE, Fault.FROZEN, Fault.DIVERGENCES}
-    if unstable and Fault.CUT_SHORT not in faults and _underflows(planner.posterior, draws.theta):
+    if unstable and draws.theta.size and _underflows(planner.posterior, draws.theta):
         raise NeedsFloat64(draws.theta[0, -1].astype(float))
     wrong = unstable or (Fault.BIAS in faults and Fault.SLOW not in faults)
     found = _safer(planner, stage, draws, faults) if wrong else None
@@ -101,7 +101,7 @@ def _underflows(posterior: Posterior, theta: np.ndarray) -> bool:
     """Whether float32 fails somewhat beyond the outermost draws, where float64 does not."""
     if posterior.dtype != np.float32:
         return False
-    flat = np.vstack(theta).astype(float)
+    flat = np.concatenate(theta).astype(float)
     offsets = flat - flat.mean(0)
     beyond = flat.mean(0) + 2 * offsets[abs(offsets).max(1).argsort()[-POINTS:]]
     if (sound := np.isfinite(posterior.gradients(beyond)).all(1)).all():

@@ -8,7 +8,7 @@ from ergodica.diagnostics.modes import Modes
 from ergodica.gradients.posterior import Posterior
 from ergodica.warmup.anchor import RELEASED_ITERATIONS, Mode, climb, subsample
 
-REACHES = (2, 2, 10)  # each gives two opposite starts, at most this far off in every coordinate
+REACHES = (0.5, 2, 10)  # each gives two opposite starts, at most this far off in every coordinate
 ITERATIONS = 40
 VALLEY = 0.5  # how far the log density must dip between two modes
 NEGLIGIBLE = 0.01  # of the mass
@@ -40,12 +40,12 @@ def find_rivals(
 
 
 class _Search:
-    """The log density on a subsample, tilted so that `mode` is a mode of it too."""
+    """The log density on a subsample."""
 
     def __init__(self, posterior: Posterior, mode: Mode, rng: np.random.Generator) -> None:
         self._posterior, self._mode = posterior, mode
         self._rows = subsample(posterior, mode.scores, rng)
-        self._top, self._tilt = posterior.evaluate(mode.theta, self._rows)
+        self._top, _ = self._evaluate(mode.theta)
         # Group scales stay where they are, or the search would end in their funnel.
         self._frame = mode.frame
         self._factor = self._frame.factor * ~mode.held[:, None]
@@ -76,4 +76,4 @@ class _Search:
         value, gradient = self._posterior.evaluate(theta, self._rows)
         if not (np.isfinite(value) and np.isfinite(gradient).all()):
             return -np.inf, np.zeros_like(gradient)
-        return value - self._tilt @ (theta - self._mode.theta), gradient - self._tilt
+        return value, gradient

@@ -62,6 +62,6 @@ def step_for_acceptance(
         error = np.hstack([draws.stats["acceptance_rate"] for draws in burst]).mean() - target
         crossings += error * last_error < 0
         size, last_error = size * float(np.exp(2 * error / (1 + crossings) ** 0.6)), error
-        if crossings == 8 or chains.failures:
+        if crossings == 8 or chains.failure:
             break
     return size, chains.theta

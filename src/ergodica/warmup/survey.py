@@ -32,7 +32,7 @@ class Survey(NamedTuple):
     def of_draws(
         cls, posterior: Posterior, shape: Frame, theta: np.ndarray, rng: np.random.Generator
     ) -> "Survey":
-        return cls.at(posterior, shape, rng.choice(np.vstack(theta), POINTS).astype(float))
+        return cls.at(posterior, shape, rng.choice(np.concatenate(theta), POINTS).astype(float))
 
     @classmethod
     def of_normal(

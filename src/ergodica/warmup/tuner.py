@@ -12,6 +12,7 @@ from ergodica.gradients.batches import Uniform, Weighted
 from ergodica.gradients.frame import Frame
 from ergodica.gradients.oracle import Anchor
 from ergodica.gradients.posterior import Posterior
+from ergodica.recipe.blocks import Block
 from ergodica.recipe.claims import check_claims
 from ergodica.recipe.recipe import Variables
 from ergodica.samplers.base import Sampler
@@ -25,17 +26,24 @@ logger = logging.getLogger("ergodica")
 
 SMALLEST_BATCH, ROWS_A_PARAMETER = 512, 4  # the first size tried
 ACCEPTANCE = (0.85, 0.95, 0.99)  # by caution
+ROUGH = 12
 STIFF_QUANTILE = 0.75
 
 
 @dataclass(frozen=True)
 class Tuner:
-    """Measures samplers on one posterior. Each degree of `caution` halves the step."""
+    """Measures samplers on one posterior. Each degree of `caution` halves the step.
+
+    Noise far past its limit usually means that the anchor is not typical, as the mode of a
+    non-centred hierarchy is not. If it `may_be_rough`, the setup then keeps its small batches for a
+    pilot that leads to a better anchor.
+    """
 
     posterior: Posterior
     survey: Survey
     caution: int
     rng: np.random.Generator
+    may_be_rough: bool
 
     def setup(
         self, sampler: Sampler, theta: np.ndarray, earlier: Setup | None
@@ -60,10 +68,13 @@ class Tuner:
 
     def _frame(self, sampler: Sampler) -> Frame:
         """The whitened coordinates, unless the sampler's own geometry refers to the model's."""
-        own = sampler.has_metric
+        own = sampler.has_metric or _has_vectors(sampler)
         if isinstance(sampler, Dynamics):
-            reads = sampler.recipe.reads(self._variables(sampler))
-            own |= any("theta" in names for names in reads.values())
+            z, recipe = self._variables(sampler), sampler.recipe
+            blocks = jax.eval_shape(recipe.blocks, z)
+            own = sampler.has_metric or any(map(_has_vectors, recipe.kinetic.values()))
+            own |= any("theta" in names for names in recipe.reads(z).values())
+            own |= any(b.value.ndim for at, b in blocks.items() if at.column in ("theta", at.row))
         dimension = self.posterior.dimension
         return Frame(np.zeros(dimension), np.eye(dimension)) if own else self.survey.shape
 
@@ -104,7 +115,7 @@ class Tuner:
         rates = rates[np.isfinite(rates) & (rates > 0)]
         rate = float(np.quantile(rates, STIFF_QUANTILE)) if len(rates) else 1.0
         size = step.step_times_rate(sampler, z) / rate / 2**self.caution
-        corrects = sampler.noise_estimate is None and step.absorbs_noise(sampler, z)
+        corrects = step.absorbs_noise(sampler, z)
         corrects &= bool(sampler.temperature)
         allowed = (step.CORRECTED_HEATING if corrects else step.HEATING) / 4**self.caution
         while True:
@@ -116,20 +127,35 @@ class Tuner:
                 setup.batches and setup.batches.size,
                 excess,
             )
+            if self.may_be_rough and setup.batches is not None and excess > ROUGH:
+                setup, excess = replace(setup, rough=True), 2.0
+                break
             if setup.batches is None or sampler.batch_size or excess <= 1.2 * resize_past:
                 break
             setup = self._batched(setup, _rounded(setup.batches.size * min(excess, 4) ** 0.8))
         assert setup.frame is not None
-        estimate = sampler.noise_estimate
-        if corrects and noise.errors.any():
-            estimate = noise.variance(setup.frame.factor).astype(self.posterior.dtype)
+        factor, estimate = setup.frame.factor, None
+        if sampler.noise_estimate is not None:
+            like = jnp.asarray(start)
+            given = Block.between(like, like, sampler.noise_estimate, "noise_estimate")
+            estimate = np.sum(factor * (np.asarray(given.matrix(len(factor))) @ factor), axis=0)
+        elif corrects and noise.errors.any():
+            estimate = noise.variance(factor)
+        estimate = None if estimate is None else estimate.astype(self.posterior.dtype)
         size /= max(1.0, excess)
-        sampler = replace(sampler, step_size=size, noise_estimate=estimate, noise_from_batch=False)
-        return replace(setup, sampler=sampler)
+        tuned = replace(sampler, step_size=size, noise_estimate=estimate, noise_from_batch=False)
+        if sampler.noise_estimate is not None:
+            tuned.init(jax.random.key(0), start)  # for its checks
+        return replace(setup, sampler=tuned)
 
     def _variables(self, sampler: Dynamics) -> Variables:
         theta = self.survey.points[0].astype(self.posterior.dtype)
         return jax.eval_shape(sampler.recipe.start, np.zeros(2, np.uint32), theta)
+
+
+def _has_vectors(settings: object) -> bool:
+    """Whether a mass, friction or speed limit is given for each of the model's coordinates."""
+    return any(np.ndim(getattr(settings, name, 0)) for name in ("mass", "friction", "speed_limit"))
 
 
 def _rounded(size: float) -> int:

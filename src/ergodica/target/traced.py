@@ -1,0 +1,51 @@
+"""Tracing a target afresh for each run, to explain its errors and to notice that it has changed."""
+
+import copy
+import hashlib
+import re
+from weakref import WeakKeyDictionary
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ergodica.errors import ErgodicaError, ModelError
+from ergodica.target.density import log_density
+from ergodica.target.model import Target
+from ergodica.target.table import Table
+
+_versions: WeakKeyDictionary[Target, dict[bytes, Target]] = WeakKeyDictionary()
+
+
+def as_it_is_now(target: Target, table: Table) -> Target:
+    """A copy of `target` that is the same object for as long as it computes the same thing.
+
+    Compiled code is kept by the object. Without this, a prior that reads a global would keep the
+    global's old value.
+    """
+    theta = jax.ShapeDtypeStruct((target._space.size,), jnp.result_type(float))
+    rows = table.take(np.zeros(2, int), np.ones(2))
+    try:
+        traced = jax.make_jaxpr(lambda *arguments: log_density(target, *arguments))(theta, rows)
+    except ErgodicaError:
+        raise
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise ModelError(_explained(error, target, table)) from error
+    digest = hashlib.sha256(re.sub(r" at 0x\w+", "", str(traced.jaxpr)).encode())
+    for constant in traced.consts:
+        is_key = jnp.issubdtype(jnp.result_type(constant), jax.dtypes.prng_key)
+        digest.update(np.asarray(jax.random.key_data(constant) if is_key else constant).tobytes())
+    return _versions.setdefault(target, {}).setdefault(digest.digest(), copy.copy(target))
+
+
+def _explained(error: Exception, target: Target, table: Table) -> str:
+    given = f"parameters {list(target._space.names)}"
+    if target.log_likelihood:
+        row = table.take(np.array(0), np.array(1)).values
+        given += f" and one row's numbers, of shapes {jax.tree.map(np.shape, row)}"
+    cause = str(error).strip().partition("\n")[0]
+    return (
+        f"The model raised {type(error).__name__}: {cause}\nIt was given {given}. These are JAX "
+        "arrays: use jax.numpy on them, and jnp.where in place of `if`. A data frame's columns of "
+        "text or dates are left out, so turn labels into codes from 0."
+    )
