@@ -25,7 +25,7 @@ import tall
 import ergodica as eg
 from ergodica.run.record import reported
 
-SEEDS = {"tall": 2, "small": 3}
+SEEDS = {"tall": 2, "small": 4}
 GRADES = {"NUTS-grade": 0.1, "0.1 to 0.3": 0.3, "past 0.3": np.inf}
 PLANTED = {
     "shifted": [lambda x: x + 0.35, lambda x: x - 0.5],

@@ -1,4 +1,4 @@
-"""The eleven small posteriors of posteriordb (Magnusson, Bürkner and Vehtari), as Ergodica models."""
+"""Eleven small posteriors from posteriordb (Magnusson, Bürkner and Vehtari), as models."""
 
 import json
 from collections.abc import Callable

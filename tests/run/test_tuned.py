@@ -18,7 +18,7 @@ from known import (
 )
 
 import ergodica as eg
-from ergodica.warmup import step
+from ergodica.warmup import traits, tuner
 
 TUNED_BIAS = 0.04  # in a mean or a variance: what the choice of step and batch allows
 slow = pytest.mark.slow
@@ -50,10 +50,11 @@ def test_refits_on_new_data_compile_nothing(compilations):
 SDS = np.geomspace(0.1, 3, 5)
 COVARIANCE = SDS * 0.8 ** abs(np.subtract.outer(range(5), range(5))) * SDS[:, None]
 CORRELATED = eg.Density(lambda x: -0.5 * (x - 1) @ np.linalg.inv(COVARIANCE) @ (x - 1), eg.real(5))
-NAMED = "sgld sgrld sghmc sgnht sgrhmc relativistic_sghmc relativistic_sgnht hmc relativistic_hmc nuts amagold"
+NAMED = ["sgld", "sgrld", "sghmc", "sgnht", "sgrhmc", "relativistic_sghmc", "relativistic_sgnht"]
+NAMED += ["hmc", "relativistic_hmc", "nuts", "amagold"]
 
 
-@pytest.mark.parametrize("name", NAMED.split())
+@pytest.mark.parametrize("name", NAMED)
 def test_each_named_sampler_tunes_itself_on_scales_that_differ_thirtyfold(name):
     fit = eg.sample(CORRELATED, sampler=getattr(eg, name)(), draws=4000)
     table = fit.summary()
@@ -154,10 +155,10 @@ def test_a_posterior_too_narrow_for_float32_gets_float64():
 
 
 def test_a_biased_attempt_is_repaired(monkeypatch):
-    monkeypatch.setattr(step, "absorbs_noise", lambda *_: False)
-    monkeypatch.setattr(step, "HEATING", 100.0)
-    monkeypatch.setattr("ergodica.warmup.tuner.SMALLEST_BATCH", 1)
-    monkeypatch.setattr("ergodica.warmup.tuner.ROWS_A_PARAMETER", 0.5)
+    monkeypatch.setattr(traits, "absorbs_noise", lambda *_: False)
+    monkeypatch.setattr(tuner, "HEATING", 100.0)
+    monkeypatch.setattr(tuner, "SMALLEST_BATCH", 1)
+    monkeypatch.setattr(tuner, "ROWS_A_PARAMETER", 0.5)
     data, mean, covariance = linear_data(3000)
     fit = eg.sample(LINEAR, data)
     assert fit.settings.sampler == "nuts" and "changed to NUTS" in fit.settings.repairs[-1]
@@ -179,3 +180,72 @@ def test_a_mode_that_no_chain_visits_fails_the_verdict():
 def test_too_many_parameters_for_a_dense_metric_are_refused():
     with pytest.raises(eg.SettingError, match="at most 5,000 parameters"):
         eg.sample(eg.Density(lambda x: -x @ x, eg.real(100_000)))
+
+
+@slow
+def test_a_non_centred_hierarchy_leaves_its_untypical_mode_and_keeps_its_batches():
+    rng = np.random.default_rng(0)
+    groups, effects = np.arange(30_000) % 200, 0.3 * rng.normal(size=200)
+    y = effects[groups] + rng.normal(size=len(groups))
+    model = eg.Model(
+        lambda p: -0.5 * (p["z"] @ p["z"] + p["tau"] ** 2),
+        lambda p, row: -0.5 * (row["y"] - p["tau"] * p["z"][row["g"]]) ** 2,
+        {"z": eg.real(200), "tau": eg.positive()},
+    )
+    fit = eg.sample(model, {"g": groups, "y": y})
+    tau, means = np.linspace(0.1, 0.6, 1000), y.reshape(-1, 200).mean(0)
+    variance = tau**2 + 1 / 150
+    log_mass = -0.5 * (tau**2 + means @ means / variance + 200 * np.log(variance))
+    mass = np.exp(log_mass - log_mass.max())
+    mean, sd = np.average(tau, weights=mass), np.cov(tau, aweights=mass) ** 0.5
+    assert fit.verdict.ok and fit.settings.batch_size
+    assert moment_errors(fit.draws["tau"], mean, sd, TUNED_BIAS) < LIMIT
+
+
+@slow
+def test_a_funnel_is_right_or_flagged():
+    def log_density(p):
+        return (
+            stats.norm.logpdf(p["v"], 0, 3)
+            + stats.norm.logpdf(p["x"], 0, jnp.exp(p["v"] / 2)).sum()
+        )
+
+    fit = eg.sample(eg.Density(log_density, {"v": eg.real(), "x": eg.real(9)}))
+    assert not fit.verdict.ok or moment_errors(fit.draws["v"], 0, 3) < LIMIT
+
+
+@slow
+def test_more_columns_than_rows():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(20, 60)), rng.normal(size=20)
+    fit = eg.sample(
+        eg.Model(LINEAR.log_prior, LINEAR.log_likelihood, eg.real(60)), {"x": x, "y": y}
+    )
+    covariance = np.linalg.inv(np.eye(60) + x.T @ x)
+    assert fit.verdict.ok
+    assert moment_errors(fit.draws, covariance @ x.T @ y, covariance.diagonal() ** 0.5) < LIMIT
+
+
+@slow
+def test_separated_classes_give_the_one_sided_posterior():
+    x = np.linspace(-1, 1, 5000)
+    model = eg.Model(
+        lambda b: -0.5 * (b / 10) ** 2, lambda b, x: -jax.nn.softplus(-b * abs(x)), eg.real()
+    )
+    fit, b = eg.sample(model, x), np.linspace(30, 150, 1000)
+    log_mass = -0.5 * (b / 10) ** 2 - np.logaddexp(0, -np.outer(b, abs(x))).sum(1)
+    mass = np.exp(log_mass - log_mass.max())
+    mean, sd = np.average(b, weights=mass), np.cov(b, aweights=mass) ** 0.5
+    assert fit.verdict.ok and moment_errors(fit.draws, mean, sd, TUNED_BIAS) < LIMIT
+
+
+@slow
+def test_heavy_tails_have_their_quantiles():
+    fit = eg.sample(eg.Density(lambda x: stats.t.logpdf(x, 1), eg.real()))
+    assert moment_errors(np.arctan(fit.draws), 0, np.pi / 12**0.5) < LIMIT
+
+
+def test_an_improper_posterior_is_refused_by_name():
+    flat = eg.Density(lambda p: -((p["a"] + p["b"]) ** 2), {"a": eg.real(), "b": eg.real()})
+    with pytest.raises(eg.ModelError, match=r"improper: nothing bounds [ab], [ab]"):
+        eg.sample(flat)

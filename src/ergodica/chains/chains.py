@@ -199,4 +199,4 @@ class Chains:
         subsets = map(posterior.select, rows, weights)
         at_anchor = np.array([posterior.evaluate(np.asarray(anchor.theta), s)[1] for s in subsets])
         picks = rng.integers(POOL_BATCHES, size=(steps, each))
-        return posterior.table.take(rows, weights), picks, anchor.gradient - at_anchor
+        return posterior.table.take(rows, weights), picks, np.asarray(anchor.gradient) - at_anchor

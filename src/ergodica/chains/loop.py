@@ -53,8 +53,8 @@ def run_walkers(
 ) -> tuple[Walkers, tuple[Array, Info]]:
     """Take steps `first` to `last` − 1, and record theta after each count in `draws_at`.
 
-    A step's randomness depends only on the chain's two words of `seeds` and the step's number, so a run does not
-    depend on how it is cut into calls.
+    A step's randomness depends only on the chain's two words of `seeds` and the step's number, so a
+    run does not depend on how it is cut into calls.
 
     Args:
         picks: the batches of `oracle.pool` for each step, cyclically: (step, pick) if the chains

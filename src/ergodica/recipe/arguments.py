@@ -3,6 +3,7 @@
 from numbers import Integral
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from ergodica.errors import SettingError
@@ -17,7 +18,8 @@ def require_positive(name: str, value: object, *, axes: int = 0, or_zero: bool =
     if is_traced(value):
         return
     array = np.asarray(value)
-    numeric = array.dtype.kind in "iuf" and array.ndim <= axes and np.isfinite(array).all()
+    real = array.dtype.kind in "iuf" or array.dtype == jnp.bfloat16
+    numeric = real and array.ndim <= axes and np.isfinite(array).all()
     if not (numeric and (array >= 0 if or_zero else array > 0).all()):
         kind = "zero or a positive number" if or_zero else "a positive number"
         vector = ", or a vector with one for each coordinate" if axes else ""

@@ -30,5 +30,5 @@ def replacing(path: Path) -> Iterator[Path]:
 def require_version(path: Path, found: int, newest: int) -> None:
     if found > newest:
         raise FileError(
-            f"{path} has format version {found}, and this Ergodica reads up to {newest}. Upgrade it."
+            f"{path} has format version {found}, and this release reads up to {newest}. Upgrade."
         )

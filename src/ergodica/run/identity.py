@@ -12,16 +12,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ergodica.gradients.posterior import Posterior
 from ergodica.samplers.base import Sampler
 from ergodica.samplers.dynamics import Dynamics
 from ergodica.target.model import Density
+from ergodica.warmup.planner import Planner
 
 
-def identify(
-    posterior: Posterior, start: np.ndarray, sampler: Sampler | None, options: dict[str, Any]
-) -> dict[str, Any]:
+def identify(planner: Planner, start: np.ndarray, keep_draws: bool) -> dict[str, Any]:
     """Facts as JSON values, each under the words that a refusal uses for it."""
+    posterior, sampler = planner.posterior, planner.sampler
     target, space = posterior.target, posterior.target._space
     points = [start + distance * _wave(len(start)) for distance in (0.01, -1, 8)]
     likelihood = [posterior.evaluate(point, with_prior=False)[1] for point in points[:2]]
@@ -29,7 +28,9 @@ def identify(
     noise = target.gradient_noise if isinstance(target, Density) else None
     leaves = zip(space.names, space.supports, strict=True)
     return {
-        **options,
+        **{name: getattr(planner, name) for name in ("chains", "warmup", "thin", "seed")},
+        "keep_draws": keep_draws,
+        "JAX's precision": str(posterior.dtype),
         "the data's columns": list(checksums := posterior.table.checksums()),
         **{f"the data in `{name}`": checksum for name, checksum in checksums.items()},
         "the model's params": [f"{name} {support.shape}, {support}" for name, support in leaves],

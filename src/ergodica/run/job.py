@@ -35,7 +35,8 @@ class Job:
     save: Callable[[Stage, Chains, Record], None] | None
     began: float
 
-    def start(self, stage: Stage, theta: np.ndarray) -> Fit:
+    def start(self, start: np.ndarray) -> Fit:
+        stage, theta = self.planner.first(start)
         chains = Chains(self.planner.posterior, stage.setup, self.planner.seed, theta)
         return self.resume(stage, chains, self._new_record(stage, chains))
 

@@ -2,6 +2,9 @@
 
 import logging
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -71,42 +74,39 @@ def sample(
     _check_options(sampler, chains, draws, warmup, thin, seed, checkpoint)
     posterior = Posterior(model, data)
     start = model._space.start(model.params, init)
+    planner = Planner(posterior, sampler, chains, warmup, thin, int(seed))
     with reporting(progress) as report:
         report("preparing", None)
         check_start(posterior, start)
         store = None
         if checkpoint is not None:
-            options: dict[str, Any] = {
-                "chains": chains,
-                "warmup": warmup,
-                "thin": thin,
-                "seed": seed,
-            }
-            options |= {"keep_draws": keep_draws, "JAX's precision": str(posterior.dtype)}
-            identity = identify(posterior, start, sampler, options)
-            store = Checkpoint(Path(checkpoint), identity)
-
-        def run(precision: str, start: np.ndarray, resumed: Checkpoint | None = None) -> Fit:
-            with jax.enable_x64(precision == "float64"):
-                planner = Planner(
-                    posterior.in_current_precision(), sampler, chains, warmup, thin, int(seed)
-                )
-                job = Job(planner, draws, keep_draws, report, store.save if store else None, began)
-                if resumed:
-                    return job.resume(*resumed.restore(planner))
-                return job.start(*planner.first(start))
-
+            store = Checkpoint(Path(checkpoint), identify(planner, start, keep_draws))
+        job = Job(planner, draws, keep_draws, report, store.save if store else None, began)
         try:
-            resumed = store if store and store.path.exists() else None
-            if not resumed and needs_float64(posterior, start):
-                raise NeedsFloat64(start)
-            fit = run(resumed.precision if resumed else str(posterior.dtype), start, resumed)
+            fit = _begin_or_resume(job, store, start)
         except NeedsFloat64 as coarse:
             logger.info("Float32 is not enough for this posterior: using float64.")
-            fit = run("float64", coarse.theta)
+            with _in_precision(job, "float64") as wide:
+                fit = wide.start(coarse.theta)
     if not fit.verdict.ok:
         logger.warning("%s", fit.verdict)
     return fit
+
+
+def _begin_or_resume(job: Job, store: Checkpoint | None, start: np.ndarray) -> Fit:
+    if store and store.path.exists():
+        with _in_precision(job, store.precision) as job:
+            return job.resume(*store.restore(job.planner))
+    if needs_float64(job.planner.posterior, start):
+        raise NeedsFloat64(start)
+    return job.start(start)
+
+
+@contextmanager
+def _in_precision(job: Job, precision: str) -> Iterator[Job]:
+    with jax.enable_x64(precision == "float64"):
+        posterior = job.planner.posterior.in_current_precision()
+        yield replace(job, planner=replace(job.planner, posterior=posterior))
 
 
 def _check_options(

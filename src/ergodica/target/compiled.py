@@ -37,7 +37,7 @@ class compiled:
 
 
 @functools.cache
-def _applies(option: str, value: object) -> bool:
+def _applies(option: str, value: Any) -> bool:
     """XLA drops options from one release to the next, and refuses those it does not know."""
     try:
         jax.jit(lambda: None).lower().compile({option: value})

@@ -13,9 +13,9 @@ NOTABLE = 1.5  # an axis that is no parameter's own is rescaled only past this r
 def refit(frame: Frame, thetas: np.ndarray, gradients: np.ndarray) -> Frame:
     """The frame in which draws and gradients have the same covariance, centred on the draws.
 
-    That minimises the Fisher divergence from a standard normal (Seyboldt, Carlson and Carpenter's
-    choice for nutpie). On a Gaussian it is exact for any draws, however badly they mixed. The axes are
-    (chain, draw, coordinate), and spread is taken within chains, in case they are at other modes.
+    That minimises the Fisher divergence from a standard normal, as nutpie's adaptation does. On a
+    Gaussian it is exact for any draws, however badly they mixed. The axes are (chain, draw,
+    coordinate), and spread is taken within chains, in case they are at different modes.
     """
     z, slopes = frame.whiten(thetas), gradients @ frame.factor
     z, slopes = (np.concatenate(x - x.mean(1, keepdims=True)) for x in (z, slopes))

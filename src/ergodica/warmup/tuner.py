@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 from ergodica.chains.chains import Setup
 from ergodica.gradients.batches import Uniform, Weighted
@@ -14,19 +15,23 @@ from ergodica.gradients.oracle import Anchor
 from ergodica.gradients.posterior import Posterior
 from ergodica.recipe.blocks import Block
 from ergodica.recipe.claims import check_claims
-from ergodica.recipe.recipe import Variables
 from ergodica.samplers.base import Sampler
 from ergodica.samplers.dynamics import Dynamics
-from ergodica.warmup import step
+from ergodica.warmup import traits
+from ergodica.warmup.acceptance import step_for_acceptance
 from ergodica.warmup.anchor import subsample
-from ergodica.warmup.response import Response, measure_noise
+from ergodica.warmup.response import Noise, Response, measure_noise
 from ergodica.warmup.survey import Survey
 
 logger = logging.getLogger("ergodica")
 
 SMALLEST_BATCH, ROWS_A_PARAMETER = 512, 4  # the first size tried
+EXACT_BATCH_FACTOR = 4  # noise lowers the acceptance rate of a whole path
 ACCEPTANCE = (0.85, 0.95, 0.99)  # by caution
-ROUGH = 12
+# The share of the heat that gradient noise may bring. Where its measured variance is taken out of
+# the injected noise, about a fifth of it remains as error.
+HEATING, CORRECTED_HEATING = 0.025, 0.06
+ROUGH = 12  # times that limit
 STIFF_QUANTILE = 0.75
 
 
@@ -49,39 +54,25 @@ class Tuner:
         self, sampler: Sampler, theta: np.ndarray, earlier: Setup | None
     ) -> tuple[Setup, np.ndarray]:
         """The completed setup, and where chains that were at `theta` are after any trial steps."""
-        size = sampler.batch_size or max(
-            SMALLEST_BATCH, _rounded(ROWS_A_PARAMETER * self.posterior.dimension)
-        )
+        posterior, dimension = self.posterior, self.posterior.dimension
+        first = max(SMALLEST_BATCH, _rounded(ROWS_A_PARAMETER * dimension))
+        size = sampler.batch_size or first * (EXACT_BATCH_FACTOR if sampler.exact else 1)
         if earlier is not None and earlier.sampler.name == sampler.name:
-            size = earlier.batches.size if earlier.batches else self.posterior.table.size
-        setup = self._batched(Setup(sampler, self._frame(sampler)), size)
+            size = (earlier.batches or posterior.table).size
+        frame = self.survey.shape
+        if traits.has_own_geometry(sampler, dimension):
+            frame = Frame(np.zeros(dimension), np.eye(dimension))
+        setup = self._batched(Setup(sampler, frame), size)
         if isinstance(sampler, Dynamics):
-            return self._unadjusted(setup, sampler, resize_past=1 if earlier is None else 2), theta
-        if setup.batches is not None and sampler.batch_size is None and earlier is None:
-            setup = self._batched(setup, _rounded(4 * size))
-        guess = self.posterior.dimension**-0.25 * self._narrowest(setup)
-        trial = replace(setup, sampler=replace(sampler, step_size=guess))
+            return self._unadjusted(setup, sampler, frame, 1 if earlier is None else 2), theta
+        steepest = np.linalg.norm(self.survey.shape.inverse @ frame.factor, axis=0).max()
+        trial = replace(
+            setup, sampler=replace(sampler, step_size=float(dimension**-0.25 / steepest))
+        )
         target = ACCEPTANCE[min(self.caution, len(ACCEPTANCE) - 1)]
         seed = int(self.rng.integers(2**62))
-        step_size, theta = step.step_for_acceptance(self.posterior, trial, theta, seed, target)
+        step_size, theta = step_for_acceptance(posterior, trial, theta, seed, target)
         return replace(setup, sampler=replace(sampler, step_size=step_size)), theta
-
-    def _frame(self, sampler: Sampler) -> Frame:
-        """The whitened coordinates, unless the sampler's own geometry refers to the model's."""
-        own = sampler.has_metric or _has_vectors(sampler)
-        if isinstance(sampler, Dynamics):
-            z, recipe = self._variables(sampler), sampler.recipe
-            blocks = jax.eval_shape(recipe.blocks, z)
-            own = sampler.has_metric or any(map(_has_vectors, recipe.kinetic.values()))
-            own |= any("theta" in names for names in recipe.reads(z).values())
-            own |= any(b.value.ndim for at, b in blocks.items() if at.column in ("theta", at.row))
-        dimension = self.posterior.dimension
-        return Frame(np.zeros(dimension), np.eye(dimension)) if own else self.survey.shape
-
-    def _narrowest(self, setup: Setup) -> float:
-        if setup.frame is self.survey.shape:
-            return 1.0
-        return 1 / float(np.linalg.norm(self.survey.shape.inverse, axis=0).max())
 
     def _batched(self, setup: Setup, size: int) -> Setup:
         """With batches of this size, or all rows if they would be most of the table."""
@@ -94,68 +85,64 @@ class Tuner:
         anchor = setup.anchor or Anchor(origin, self.posterior.evaluate(origin)[1])
         return replace(setup, batches=Weighted(self.survey.scores, size), anchor=anchor)
 
-    def _unadjusted(self, setup: Setup, sampler: Dynamics, resize_past: float) -> Setup:
-        """The largest step that curvature allows, and batches that make its noise tolerable.
-
-        A new batch size means a new compilation, so a size stands unless it is too small by the
-        factor `resize_past`. Short of that, the step gives way.
-        """
-        assert setup.frame is not None
-        z = self._variables(sampler)
-        start = setup.position(self.survey.points[0]).astype(self.posterior.dtype)
-        if setup.frame is not self.survey.shape or sampler.name == "from_recipe":
+    def _unadjusted(self, setup: Setup, sampler: Dynamics, frame: Frame, slack: float) -> Setup:
+        """The largest step that curvature allows, and batches that make its noise tolerable."""
+        posterior, survey = self.posterior, self.survey
+        z = traits.variables(sampler, posterior.dimension)
+        start = frame.whiten(survey.points[0]).astype(posterior.dtype)
+        if frame is not survey.shape or sampler.name == "from_recipe":
             check_claims(
                 sampler.recipe, sampler.recipe.start(jax.random.key(0), jnp.asarray(start))
             )
-        sampler = step.with_integrator(sampler, z)
-        response = Response(self.posterior, setup, sampler.recipe, self.survey.points)
-        rates = response.rates(
-            self.survey.shape, subsample(self.posterior, self.survey.scores, self.rng), self.rng
-        )
-        rates = rates[np.isfinite(rates) & (rates > 0)]
-        rate = float(np.quantile(rates, STIFF_QUANTILE)) if len(rates) else 1.0
-        size = step.step_times_rate(sampler, z) / rate / 2**self.caution
-        corrects = step.absorbs_noise(sampler, z)
-        corrects &= bool(sampler.temperature)
-        allowed = (step.CORRECTED_HEATING if corrects else step.HEATING) / 4**self.caution
-        while True:
-            noise = measure_noise(self.posterior, setup, self.survey.points, self.rng)
-            excess = size * response.heating(noise) / allowed
-            logger.debug(
-                "Step %.3g, batch %s: noise is %.2f of its limit.",
-                size,
-                setup.batches and setup.batches.size,
-                excess,
-            )
-            if self.may_be_rough and setup.batches is not None and excess > ROUGH:
-                setup, excess = replace(setup, rough=True), 2.0
-                break
-            if setup.batches is None or sampler.batch_size or excess <= 1.2 * resize_past:
-                break
-            setup = self._batched(setup, _rounded(setup.batches.size * min(excess, 4) ** 0.8))
-        assert setup.frame is not None
-        factor, estimate = setup.frame.factor, None
+        sampler = traits.with_integrator(sampler, z)
+        response = Response(posterior, setup, sampler.recipe, survey.points)
+        size = traits.step_times_rate(sampler, z) / self._fastest_rate(response) / 2**self.caution
+        corrects = traits.absorbs_noise(sampler, z) and bool(sampler.temperature)
+        allowed = (CORRECTED_HEATING if corrects else HEATING) / 4**self.caution
+        setup, noise, excess = self._quietened(setup, response, allowed / size, slack)
+        estimate = noise.variance(frame.factor) if corrects and noise.errors.any() else None
         if sampler.noise_estimate is not None:
-            like = jnp.asarray(start)
-            given = Block.between(like, like, sampler.noise_estimate, "noise_estimate")
-            estimate = np.sum(factor * (np.asarray(given.matrix(len(factor))) @ factor), axis=0)
-        elif corrects and noise.errors.any():
-            estimate = noise.variance(factor)
-        estimate = None if estimate is None else estimate.astype(self.posterior.dtype)
-        size /= max(1.0, excess)
-        tuned = replace(sampler, step_size=size, noise_estimate=estimate, noise_from_batch=False)
+            estimate = _variance_in(frame, sampler.noise_estimate)
+        tuned = replace(
+            sampler,
+            step_size=size / max(1.0, excess),
+            noise_estimate=None if estimate is None else estimate.astype(posterior.dtype),
+            noise_from_batch=False,
+        )
         if sampler.noise_estimate is not None:
             tuned.init(jax.random.key(0), start)  # for its checks
         return replace(setup, sampler=tuned)
 
-    def _variables(self, sampler: Dynamics) -> Variables:
-        theta = self.survey.points[0].astype(self.posterior.dtype)
-        return jax.eval_shape(sampler.recipe.start, np.zeros(2, np.uint32), theta)
+    def _fastest_rate(self, response: Response) -> float:
+        rows = subsample(self.posterior, self.survey.scores, self.rng)
+        rates = response.rates(self.survey.shape, rows, self.rng)
+        rates = rates[np.isfinite(rates) & (rates > 0)]
+        return float(np.quantile(rates, STIFF_QUANTILE)) if len(rates) else 1.0
+
+    def _quietened(
+        self, setup: Setup, response: Response, limit: float, slack: float
+    ) -> tuple[Setup, Noise, float]:
+        """Batches grown until their heating nears `limit`, their noise, and the excess left.
+
+        A new size means a new compilation, so a size stands unless it is too small by the factor
+        `slack`. Short of that, the step gives way.
+        """
+        while True:
+            noise = measure_noise(self.posterior, setup, self.survey.points, self.rng)
+            excess = response.heating(noise) / limit
+            if setup.batches is None or setup.sampler.batch_size or excess <= 1.2 * slack:
+                return setup, noise, excess
+            logger.debug("Batches of %d are %.1f times too noisy.", setup.batches.size, excess)
+            if self.may_be_rough and setup.anchor and excess > ROUGH:
+                return replace(setup, rough=True), noise, 2.0
+            setup = self._batched(setup, _rounded(setup.batches.size * min(excess, 4) ** 0.8))
 
 
-def _has_vectors(settings: object) -> bool:
-    """Whether a mass, friction or speed limit is given for each of the model's coordinates."""
-    return any(np.ndim(getattr(settings, name, 0)) for name in ("mass", "friction", "speed_limit"))
+def _variance_in(frame: Frame, given: ArrayLike) -> np.ndarray:
+    """For each of the frame's coordinates, from a user's covariance of theta's gradient."""
+    like = jnp.asarray(frame.origin, float)
+    covariance = Block.between(like, like, given, "noise_estimate").matrix(like.size)
+    return np.sum(frame.factor * (np.asarray(covariance) @ frame.factor), axis=0)
 
 
 def _rounded(size: float) -> int:

@@ -1,4 +1,4 @@
-"""Choosing the step size, and with it the batch size."""
+"""What can be told of a sampler before it runs."""
 
 from dataclasses import replace
 
@@ -6,20 +6,35 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ergodica.chains.chains import Chains, Setup
 from ergodica.errors import SettingError
-from ergodica.gradients.posterior import Posterior
 from ergodica.integrators.splitting import splitting_obstacle
 from ergodica.recipe.recipe import Variables
+from ergodica.samplers.base import Sampler
 from ergodica.samplers.dynamics import Dynamics
 
 # Step × fastest rate, for a bias of about 2% in a variance. A first-order scheme errs by half
 # that product, and a symplectic one by a quarter of its square. A splitting is exact on a Gaussian.
 FIRST_ORDER, SYMPLECTIC, SPLITTING, SPLITTING_WITH_STATE = 0.04, 0.25, 0.6, 0.3
 
-# The share of the heat that gradient noise may bring. Where its measured variance is taken out of
-# the injected noise, about a fifth of it remains as error.
-HEATING, CORRECTED_HEATING = 0.025, 0.06
+
+def variables(sampler: Dynamics, dimension: int) -> Variables:
+    """The shapes of a recipe's variables."""
+    theta = jax.ShapeDtypeStruct((dimension,), jnp.result_type(float))
+    return jax.eval_shape(sampler.recipe.start, np.zeros(2, np.uint32), theta)
+
+
+def has_own_geometry(sampler: Sampler, dimension: int) -> bool:
+    """Whether a setting refers to the model's coordinates, so that they must not be whitened."""
+    if not isinstance(sampler, Dynamics):
+        return sampler.has_metric or _has_vectors(sampler)
+    recipe, z = sampler.recipe, variables(sampler, dimension)
+    blocks = jax.eval_shape(recipe.blocks, z).items()
+    return (
+        sampler.has_metric
+        or _reads_theta(sampler, z)
+        or any(map(_has_vectors, recipe.kinetic.values()))
+        or any(block.value.ndim for entry, block in blocks if entry.column in ("theta", entry.row))
+    )
 
 
 def with_integrator(sampler: Dynamics, z: Variables) -> Dynamics:
@@ -43,25 +58,12 @@ def absorbs_noise(sampler: Dynamics, z: Variables) -> bool:
         jax.eval_shape(lambda z: trial.at(jnp.int32(0), z["theta"]).noise_rates(z), z)
     except SettingError:
         return False
-    return not any("theta" in names for names in sampler.recipe.reads(z).values())
+    return not _reads_theta(sampler, z)
 
 
-def step_for_acceptance(
-    posterior: Posterior, setup: Setup, theta: np.ndarray, seed: int, target: float
-) -> tuple[float, np.ndarray]:
-    """An exact sampler's step for a mean acceptance rate, and where the trial left the chains.
+def _reads_theta(sampler: Dynamics, z: Variables) -> bool:
+    return any("theta" in names for names in sampler.recipe.reads(z).values())
 
-    This is stochastic approximation whose gain falls only when the error changes sign (Kesten
-    1958), so a start that is wrong by orders of magnitude costs a few bursts.
-    """
-    chains = Chains(posterior, setup, seed, theta)
-    size, crossings, last_error = float(np.asarray(setup.sampler.step_size)), 0, 0.0
-    for _ in range(60):
-        chains.setup = replace(setup, sampler=replace(setup.sampler, step_size=size))
-        burst = chains.run(chains.steps + np.arange(1, 5))
-        error = np.hstack([draws.stats["acceptance_rate"] for draws in burst]).mean() - target
-        crossings += error * last_error < 0
-        size, last_error = size * float(np.exp(2 * error / (1 + crossings) ** 0.6)), error
-        if crossings == 8 or chains.failure:
-            break
-    return size, chains.theta
+
+def _has_vectors(settings: object) -> bool:
+    return any(np.ndim(getattr(settings, name, 0)) for name in ("mass", "friction", "speed_limit"))

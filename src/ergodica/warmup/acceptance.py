@@ -1,0 +1,29 @@
+"""An exact sampler's step size, from its acceptance rate."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ergodica.chains.chains import Chains, Setup
+from ergodica.gradients.posterior import Posterior
+
+
+def step_for_acceptance(
+    posterior: Posterior, setup: Setup, theta: np.ndarray, seed: int, target: float
+) -> tuple[float, np.ndarray]:
+    """An exact sampler's step for a mean acceptance rate, and where the trial left the chains.
+
+    This is stochastic approximation whose gain falls only when the error changes sign (Kesten
+    1958), so a start that is wrong by orders of magnitude costs a few bursts.
+    """
+    chains = Chains(posterior, setup, seed, theta)
+    size, crossings, last_error = float(np.asarray(setup.sampler.step_size)), 0, 0.0
+    for _ in range(60):
+        chains.setup = replace(setup, sampler=replace(setup.sampler, step_size=size))
+        burst = chains.run(chains.steps + np.arange(1, 5))
+        error = np.hstack([draws.stats["acceptance_rate"] for draws in burst]).mean() - target
+        crossings += error * last_error < 0
+        size, last_error = size * float(np.exp(2 * error / (1 + crossings) ** 0.6)), error
+        if crossings == 8 or chains.failure:
+            break
+    return size, chains.theta
