@@ -13,6 +13,9 @@ from ergodica.gradients.batches import Weighted
 from ergodica.run.fit import Cost, Fit, Settings, step_weights
 from ergodica.run.record import Record, reported
 from ergodica.warmup.stage import Stage
+from ergodica.warmup.tuner import ACCEPTANCE
+
+STRAY_DIVERGENCES = 1 / 2000  # the share of draws that is let pass once steps are at their smallest
 
 
 def build_fit(
@@ -21,7 +24,7 @@ def build_fit(
     """The fit so far. If it was `cut_from` more draws by an interrupt, nothing more is checked."""
     posterior, (theta, stats) = chains.posterior, record.draws()
     draws, settings = reported(posterior.target, theta), _settings(stage, chains)
-    known = list(_faults_of_the_run(chains, record))
+    known = list(_faults_of_the_run(stage, chains, record))
     if stage.modes:
         known += missed_modes(stage.modes, theta, posterior.target._coordinate_names())
     if cut_from is None:
@@ -37,7 +40,7 @@ def build_fit(
     return Fit(draws, stats, settings, cost, verdict, record.moments)
 
 
-def _faults_of_the_run(chains: Chains, record: Record) -> Iterator[Finding]:
+def _faults_of_the_run(stage: Stage, chains: Chains, record: Record) -> Iterator[Finding]:
     total = record.seen * chains.count
     if failure := chains.failure:
         name = chains.posterior.target._coordinate_names()[failure.coordinate]
@@ -47,7 +50,8 @@ def _faults_of_the_run(chains: Chains, record: Record) -> Iterator[Finding]:
             f"The {record.seen} draws before that are kept. Use a smaller "
             "step_size or a relativistic sampler, and declare any bounds as supports.",
         )
-    if divergences := record.flags.get("diverging"):
+    cautious = stage.caution >= len(ACCEPTANCE) - 1
+    if (divergences := record.flags.get("diverging", 0)) > cautious * STRAY_DIVERGENCES * total:
         yield Finding(
             Fault.DIVERGENCES,
             f"{divergences} of {total} draws followed a divergent path, so part "
