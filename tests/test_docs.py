@@ -12,7 +12,7 @@ import ergodica
 
 pytestmark = pytest.mark.slow
 
-PAGES = ["sampling", "samplers", "saving", "verdict", "recipes", "optimiser"]
+PAGES = ["../README", "sampling", "samplers", "saving", "verdict", "recipes", "optimiser"]
 
 
 @pytest.mark.parametrize("page", PAGES)
