@@ -281,7 +281,9 @@ def test_advance_samples_the_whole_table_even_from_two_fixed_lopsided_batches(sa
     model = eg.Model(normal, lambda mean, y: normal(y - mean), eg.real())
     table, mean, sd = Table(y), y.sum() / 16, 1 / 4
     pool = table.take(np.array([[2, 5, 8], [7, 9, 12]]), np.full((2, 3), 5.0))
-    oracle = jax.device_put(Oracle(model, 15, None, None, pool, table.whole(), None, np.arange(2)))
+    oracle = jax.device_put(
+        Oracle(model, 15, None, None, pool, table.whole(), None, picks=np.arange(2))
+    )
 
     def last(key, start):
         keys, state = jax.random.split(key, 20), sampler.init(key, start)
