@@ -1,5 +1,6 @@
 from . import optim as optim
 from .diagnostics.diagnose import diagnose as diagnose
+from .diagnostics.loo import compare as compare
 from .diagnostics.stein import stein_discrepancy as stein_discrepancy
 from .diagnostics.verdict import Verdict as Verdict
 from .errors import DataError as DataError
@@ -7,8 +8,9 @@ from .errors import ErgodicaError as ErgodicaError
 from .errors import FileError as FileError
 from .errors import ModelError as ModelError
 from .errors import SettingError as SettingError
+from .models.lda.fit import topics as topics
 from .models.load import load as load
-from .models.regression import regression as regression
+from .models.regression.fit import regression as regression
 from .recipe.blocks import elementwise as elementwise
 from .recipe.completeness import recover_curl as recover_curl
 from .recipe.flat import flat_dynamics as flat_dynamics

@@ -10,7 +10,7 @@ from scipy import special
 from typer.testing import CliRunner
 
 from ergodica.cli.app import app
-from ergodica.models import regression
+from ergodica.models.regression import fit as regression
 
 ANSWERS = "Survey\n\nanswer;age\n" + "No;30\n" * 10 + "YES;40,5\n" * 90 + "-9;4o\n" * 2
 

@@ -72,7 +72,7 @@ def fit(
     """
     started = time.perf_counter()
     from ergodica.cli import output
-    from ergodica.models.regression import regression
+    from ergodica.models.regression.fit import regression
 
     with _plain_messages():
         table = _read_for(formula, file, na or [])
@@ -85,7 +85,7 @@ def fit(
 def _read_for(formula: str, file: Path, na: list[str]) -> Any:
     """Only the columns that the formula uses."""
     from ergodica.files.table import read_table
-    from ergodica.models.formula import Formula
+    from ergodica.models.regression.formula import Formula
 
     parsed = Formula.parse(formula)
     return read_table(file, parsed.columns, rest=parsed.takes_rest, na=na)

@@ -6,7 +6,7 @@ import math
 import pandas as pd
 from rich.cells import cell_len
 
-from ergodica.models.regression import RegressionFit
+from ergodica.models.regression.fit import RegressionFit
 
 _ESTIMATES = ("mean", "sd", "q5", "q50", "q95")
 _DIAGNOSTICS = {"ess_bulk": ".0f", "ess_tail": ".0f", "r_hat": ".3f"}

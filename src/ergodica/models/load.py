@@ -3,7 +3,7 @@
 from os import PathLike
 from pathlib import Path
 
-from ergodica.models.regression import RegressionFit
+from ergodica.models.regression.fit import RegressionFit
 from ergodica.run.fit import Fit
 from ergodica.run.storage import read_fit
 

@@ -13,7 +13,7 @@ from formulaic.parser.types import Token
 
 from ergodica.errors import ModelError
 from ergodica.files.names import find_column
-from ergodica.models.expressions import Variable
+from ergodica.models.regression.expressions import Variable
 
 _EXAMPLE = "Write it as in `y ~ x + log(z) + C(month)`."
 _NOTHING = "v - v"

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ergodica.errors import DataError
-from ergodica.models.rows import Factor, Rows
+from ergodica.models.regression.rows import Factor, Rows
 
 _EVENTS = ("1", "true", "yes", "t", "y")
 _NON_EVENTS = ("0", "false", "no", "f", "n")

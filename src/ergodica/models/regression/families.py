@@ -8,9 +8,9 @@ import numpy as np
 from jax import Array
 
 from ergodica.errors import SettingError
-from ergodica.models import likelihoods
-from ergodica.models.responses import Response, binary, continuous, counts
-from ergodica.models.rows import Factor, Rows
+from ergodica.models.regression import likelihoods
+from ergodica.models.regression.responses import Response, binary, continuous, counts
+from ergodica.models.regression.rows import Factor, Rows
 
 
 @dataclass(frozen=True)

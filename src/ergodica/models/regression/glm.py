@@ -6,10 +6,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ergodica.models.design import Design
-from ergodica.models.families import Family
-from ergodica.models.responses import Response
-from ergodica.models.terms import Term, require_distinct
+from ergodica.models.regression.design import Design
+from ergodica.models.regression.families import Family
+from ergodica.models.regression.responses import Response
+from ergodica.models.regression.terms import Term, require_distinct
 from ergodica.target.model import Model
 from ergodica.target.supports import positive, real
 

@@ -10,10 +10,10 @@ from itertools import product
 import numpy as np
 
 from ergodica.errors import ModelError
-from ergodica.models.evaluate import evaluate
-from ergodica.models.expressions import Variable, function_of
-from ergodica.models.formula import Formula
-from ergodica.models.rows import Factor, Rows
+from ergodica.models.regression.evaluate import evaluate
+from ergodica.models.regression.expressions import Variable, function_of
+from ergodica.models.regression.formula import Formula
+from ergodica.models.regression.rows import Factor, Rows
 
 MAX_COEFFICIENTS = 4_999
 MAX_MATRIX_BYTES = 8 * 2**30

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from ergodica import ErgodicaError
-from ergodica.models.problem import pose
+from ergodica.models.regression.problem import pose
 
 ROWS = 60
 rng = np.random.default_rng(0)

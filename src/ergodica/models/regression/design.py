@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ergodica.models.terms import Term
+from ergodica.models.regression.terms import Term
 
 
 @dataclass(frozen=True)

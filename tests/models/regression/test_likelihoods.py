@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import special, stats
 
-from ergodica.models import likelihoods
+from ergodica.models.regression import likelihoods
 
 COUNTS = np.array([0, 1, 2, 3, 4, 5, 17, 300, 10**4, 10**6])
 

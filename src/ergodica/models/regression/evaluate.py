@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ergodica.errors import DataError, ModelError
-from ergodica.models.expressions import (
+from ergodica.models.regression.expressions import (
     ARITHMETIC,
     COMPARISONS,
     ELEMENTWISE,
@@ -17,7 +17,7 @@ from ergodica.models.expressions import (
     Variable,
     function_of,
 )
-from ergodica.models.rows import Factor, Rows
+from ergodica.models.regression.rows import Factor, Rows
 
 _TRUTH = {"false": 0.0, "true": 1.0}
 

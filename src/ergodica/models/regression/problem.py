@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from ergodica.errors import ModelError, SettingError
-from ergodica.models.design import build_design
-from ergodica.models.evaluate import evaluate
-from ergodica.models.families import Family, find_family
-from ergodica.models.formula import Formula
-from ergodica.models.glm import LinearModel
-from ergodica.models.responses import Response
-from ergodica.models.rows import Rows, column_labels
-from ergodica.models.terms import terms_of
+from ergodica.models.regression.design import build_design
+from ergodica.models.regression.evaluate import evaluate
+from ergodica.models.regression.families import Family, find_family
+from ergodica.models.regression.formula import Formula
+from ergodica.models.regression.glm import LinearModel
+from ergodica.models.regression.responses import Response
+from ergodica.models.regression.rows import Rows, column_labels
+from ergodica.models.regression.terms import terms_of
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, fields
 from typing import Any
 
-from ergodica.models.problem import pose
+from ergodica.models.regression.problem import pose
 from ergodica.run.fit import Fit
 from ergodica.run.sample import sample
 
