@@ -7,9 +7,7 @@ Each fit runs in a new process on one core, with no settings and no compilation 
 
 import argparse
 import json
-import os
 import resource
-import subprocess
 import sys
 import threading
 import time
@@ -18,6 +16,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from processes import on_one_core
 
 TARGETS = {
     "flights_logistic": 150,
@@ -101,10 +100,7 @@ def measure(folder, name, seed):
 
 def in_a_new_process(folder, name, seed):
     command = [sys.executable, __file__, "--data", folder, "--only-seed", str(seed), name]
-    core = {min(os.sched_getaffinity(0))}
-    output = subprocess.check_output(command, preexec_fn=lambda: os.sched_setaffinity(0, core))
-    print(output.decode(), end="", file=sys.stderr)
-    return json.loads(output)
+    return on_one_core(command)
 
 
 def main():

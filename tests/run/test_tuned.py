@@ -177,11 +177,6 @@ def test_a_mode_that_no_chain_visits_fails_the_verdict():
     assert "about 50% of the mass" in eg.sample(two, sampler=eg.sghmc()).verdict.reasons[0]
 
 
-def test_too_many_parameters_for_a_dense_metric_are_refused():
-    with pytest.raises(eg.SettingError, match="at most 5,000 parameters"):
-        eg.sample(eg.Density(lambda x: -x @ x, eg.real(100_000)))
-
-
 @slow
 def test_a_non_centred_hierarchy_leaves_its_untypical_mode_and_keeps_its_batches():
     rng = np.random.default_rng(0)

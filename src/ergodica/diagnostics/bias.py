@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ergodica.diagnostics.moments import Moments
+from ergodica.gradients.frame import Frame
 from ergodica.gradients.posterior import Posterior
 
 SCORED_DRAWS = 200
@@ -26,8 +28,10 @@ class Estimate(NamedTuple):
 
     @property
     def at_least(self) -> np.ndarray:
-        """The size of the value, less three standard errors."""
-        return abs(self.value) - 3 * self.error
+        """The size of the value, less three standard errors: two more for each tenfold past a
+        thousand estimates, or the largest of them would pass by chance."""
+        errors = 3 + 2 * np.log10(max(1, np.size(self.value) / 1000))
+        return abs(self.value) - errors * self.error
 
 
 class Bias(NamedTuple):
@@ -42,27 +46,38 @@ class Bias(NamedTuple):
 
 
 def measure_bias(
-    posterior: Posterior, theta: np.ndarray, weights: np.ndarray | None, temperature: float
+    posterior: Posterior,
+    theta: np.ndarray,
+    weights: np.ndarray | None,
+    temperature: float,
+    shape: Frame | None = None,
 ) -> Bias:
     """Each half of the chains is scored with m and Σ from the other.
 
-    With both from the same draws, every sd would read about d/(2·ESS) too high.
+    With both from the same draws, every sd would read about d/(2·ESS) too high. Draws are too
+    few to give Σ for thousands of parameters, so there the warm-up's `shape` gives it. The
+    identities hold for any matrix: a rough one only makes the estimates rough.
     """
-    flat = theta.reshape(-1, theta.shape[-1]).astype(float)
+    flat = theta.reshape(-1, theta.shape[-1])
     flat_weights = np.ones(len(flat)) if weights is None else weights.ravel().astype(float)
-    halves = np.array_split(np.arange(len(flat)), 2)
-    scored = [half[_evenly(flat_weights[half], SCORED_DRAWS // 2)] for half in halves]
+    middle = -(-len(flat) // 2)
+    halves = [slice(0, middle), slice(middle, None)]
+    scored = [half.start + _evenly(flat_weights[half], SCORED_DRAWS // 2) for half in halves]
     slopes = -posterior.gradients(flat[np.concatenate(scored)]) / temperature
     terms = []
     for own, slope, other in zip(
         scored, np.split(slopes, [len(scored[0])]), halves[::-1], strict=True
     ):
-        shares = flat_weights[other] / flat_weights[other].sum()
-        centre = shares @ flat[other]
-        deviations = flat[other] - centre
-        sd = np.sqrt(shares @ deviations**2)
-        x = (flat[own] - centre) / sd
-        r = (slope @ deviations.T * shares) @ deviations / sd - x
+        moments = Moments.of(flat[other], flat_weights[other])
+        variances = moments.squares / moments.weight
+        if shape is None or shape.is_dense:
+            deviations, shares = flat[other] - moments.mean, flat_weights[other] / moments.weight
+            pull = (slope @ deviations.T * shares) @ deviations
+        else:
+            pull = slope @ shape.factor @ shape.factor.T * (variances / shape.sds**2)
+        sd = np.sqrt(variances)
+        x = (flat[own] - moments.mean) / sd
+        r = pull / sd - x
         terms.append((x, r, x * sd * slope))
     x, r, heat = map(np.concatenate, zip(*terms, strict=True))
     # As the slope of r on x, the estimate is free of the chance spread of the scored draws.

@@ -7,6 +7,8 @@ import numpy as np
 
 from ergodica.target.space import PyTree, entry_names, leaf_name
 
+BLOCK_NUMBERS = 2**17  # what stays in cache
+
 
 class Columns(NamedTuple):
     names: list[str]
@@ -19,3 +21,9 @@ class Columns(NamedTuple):
         names = [name for path, x in leaves for name in entry_names(leaf_name(path), x.shape[2:])]
         flat = [x.reshape(*x.shape[:2], np.prod(x.shape[2:], dtype=int)) for _, x in leaves]
         return cls(names, np.concatenate(flat, axis=-1))
+
+
+def column_blocks(values: np.ndarray) -> list[np.ndarray]:
+    """Views of a few columns each, so that work on thousands needs no copy of them all."""
+    width = max(16, BLOCK_NUMBERS // max(1, values[..., :1].size))
+    return np.split(values, range(width, values.shape[-1], width), axis=-1)

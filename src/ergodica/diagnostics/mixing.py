@@ -1,8 +1,15 @@
-"""Effective sample sizes and R-hat, from ArviZ, for arrays with axes (chain, draw, column)."""
+"""Effective sample sizes and R-hat (Vehtari et al. 2021), for axes (chain, draw, column).
 
-import warnings
+The results are ArviZ's. It takes columns one by one, and longer to import than a small fit takes.
+"""
+
+from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
+from scipy.special import ndtri
+
+from ergodica.diagnostics.columns import column_blocks
 
 FEWEST_DRAWS = 8
 
@@ -10,10 +17,17 @@ FEWEST_DRAWS = 8
 def effective_size(
     values: np.ndarray, weights: np.ndarray | None = None, method: str = "bulk"
 ) -> np.ndarray:
-    """ESS by one of ArviZ's methods, reduced by Kish's factor where draws have unequal weights."""
-    options = {"prob": (0.05, 0.95)} if method == "tail" else {}
-    size = _array_stat("ess", values, method=method, **options)
-    size[(values == values[:, :1]).all(1).any(0)] = np.nan  # ArviZ gives a frozen chain a full ESS
+    """The "bulk", "tail" or "mean" ESS, times Kish's factor where draws have unequal weights."""
+
+    def of_block(block: np.ndarray) -> np.ndarray:
+        if method == "tail":
+            edges = np.quantile(block.astype(float), [0.05, 0.95], axis=(1, 2), keepdims=True)
+            size = np.minimum(*(_size(_halves(block <= edge)) for edge in edges))
+        else:
+            size = _size(_scores(_halves(block)) if method == "bulk" else _halves(block))
+        return np.where((np.ptp(block, axis=2) == 0).any(1), np.nan, size)  # a frozen chain
+
+    size = _by_column(of_block, values)
     return size if weights is None else size * weights.mean() ** 2 / np.mean(weights**2)
 
 
@@ -22,14 +36,73 @@ def r_hat(values: np.ndarray) -> np.ndarray:
     if len(values) == 1:
         half = values.shape[1] // 2
         values = np.concatenate([values[:, :half], values[:, half : 2 * half]])
-    return _array_stat("rhat", values)
+
+    def of_block(block: np.ndarray) -> np.ndarray:
+        halves = _halves(block).astype(float)
+        folded = abs(halves - np.median(halves, axis=(1, 2), keepdims=True))
+        return np.maximum(_disagreement(_scores(halves)), _disagreement(_scores(folded)))
+
+    return _by_column(of_block, values)
 
 
-def _array_stat(name: str, values: np.ndarray, **options: object) -> np.ndarray:
-    from arviz_stats.base import array_stats
-
+def _by_column(statistic: Callable[[np.ndarray], np.ndarray], values: np.ndarray) -> np.ndarray:
+    """`statistic` takes blocks with axes (column, chain, draw)."""
     if values.shape[1] < FEWEST_DRAWS // 2:
         return np.full(values.shape[-1], np.nan)
-    by_column = np.ascontiguousarray(np.moveaxis(values, -1, 0), float)
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        return getattr(array_stats, name)(by_column, chain_axis=1, draw_axis=2, **options)
+    blocks = (np.ascontiguousarray(np.moveaxis(x, -1, 0)) for x in column_blocks(values))
+    with np.errstate(all="ignore"):
+        return np.hstack([np.where(np.isnan(x).any((1, 2)), np.nan, statistic(x)) for x in blocks])
+
+
+def _halves(block: np.ndarray) -> np.ndarray:
+    half = block.shape[-1] // 2
+    return np.concatenate([block[..., :half], block[..., -half:]], axis=1)
+
+
+def _scores(block: np.ndarray) -> np.ndarray:
+    """The normal quantile of each draw's rank in its column. Ties share their mean rank."""
+    flat = block.reshape(len(block), -1)
+    order = flat.argsort() + flat.shape[1] * np.arange(len(flat))[:, None]
+    ascending = flat.take(order)
+    is_first = np.ones(flat.shape, bool)
+    is_first[:, 1:] = ascending[:, 1:] != ascending[:, :-1]
+    firsts = np.flatnonzero(is_first)
+    counts = np.diff(firsts, append=flat.size)
+    scores = np.empty(flat.size)
+    quantiles = _quantiles(flat.shape[1])[2 * (firsts % flat.shape[1]) + counts - 1]
+    scores[order.ravel()] = np.repeat(quantiles, counts)
+    return scores.reshape(block.shape)
+
+
+@lru_cache(1)
+def _quantiles(size: int) -> np.ndarray:
+    """Blom's, for the ranks 1, 1.5, 2 and so on."""
+    return ndtri((np.arange(2, 2 * size + 1) / 2 - 3 / 8) / (size + 1 / 4))
+
+
+def _disagreement(block: np.ndarray) -> np.ndarray:
+    between, within = block.mean(2).var(1, ddof=1), block.var(2, ddof=1).mean(1)
+    return np.sqrt(between / within + 1 - 1 / block.shape[2])
+
+
+def _size(block: np.ndarray) -> np.ndarray:
+    """By Geyer's initial monotone sequence of autocorrelations, pooled over chains."""
+    _, chains, draws = block.shape
+    means = block.mean(2, keepdims=True, dtype=float)
+    length = 2 ** (2 * draws - 1).bit_length()
+    spectrum = np.fft.rfft(block - means, length)
+    power = np.vecdot(spectrum, spectrum, axis=1).real / (chains * draws)
+    covariances = np.fft.irfft(power, length)[:, :draws]
+    variance = covariances[:, :1] + means.var(1, ddof=1)
+    correlations = 1 - (covariances[:, :1] * draws / (draws - 1) - covariances) / variance
+    correlations[:, 0] = 1
+
+    last = max(0, (draws - 3) // 2)
+    even = correlations[:, : 2 * last + 1 : 2]
+    pairs = even + correlations[:, 1 : 2 * last + 2 : 2]
+    counted = np.minimum.accumulate(pairs[:, :last], axis=1)
+    stop = np.arange(len(block)), (counted > 0).sum(1)
+    leftover = np.where(pairs[stop] >= 0, even[stop], np.maximum(even[stop], 0))
+    time = 2 * counted.sum(1, where=counted > 0) - 1 + leftover
+    total = chains * draws
+    return np.where(variance[:, 0] > 0, total / np.maximum(time, 1 / np.log10(total)), total)

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ergodica.diagnostics.columns import column_blocks
+
 
 class Moments(NamedTuple):
     weight: float
@@ -15,11 +17,13 @@ class Moments(NamedTuple):
     @classmethod
     def of(cls, values: np.ndarray, weights: np.ndarray | None = None) -> "Moments":
         """Of an array with axes (chain, draw, column)."""
-        flat = values.reshape(-1, values.shape[-1]).astype(float)
+        flat = values.reshape(-1, values.shape[-1])
         weights = np.ones(len(flat)) if weights is None else weights.ravel().astype(float)
+        blocks = column_blocks(flat)
         with np.errstate(all="ignore"):
-            mean = weights @ flat / weights.sum()
-            return cls(weights.sum(), float(weights @ weights), mean, weights @ (flat - mean) ** 2)
+            means = [weights @ block / weights.sum() for block in blocks]
+            squares = [weights @ (x - mean) ** 2 for x, mean in zip(blocks, means, strict=True)]
+        return cls(weights.sum(), float(weights @ weights), np.hstack(means), np.hstack(squares))
 
     def merged(self, other: "Moments") -> "Moments":
         """By the update of Chan, Golub and LeVeque (1979)."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from ergodica.errors import DataError, ModelError
 from ergodica.gradients.posterior import Posterior
+from ergodica.gradients.start import check_indices
 from ergodica.target.model import Target
 from ergodica.target.space import PyTree
 
@@ -47,6 +48,7 @@ def stein_discrepancy(draws: PyTree, model: Target, data: Any = None) -> float:
     if place := _first_not_finite(thetas, model):
         raise DataError(f"The draws of {place} are not finite, or lie outside the support.")
     flat = thetas.reshape(-1, thetas.shape[-1])
+    check_indices(posterior, flat[0])
     scores = posterior.gradients(flat)
     if place := _first_not_finite(scores.reshape(thetas.shape), model):
         raise ModelError(f"The log density's gradient is not finite for {place}.")

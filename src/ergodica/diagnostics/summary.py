@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ergodica.diagnostics.columns import Columns
+from ergodica.diagnostics.columns import Columns, column_blocks
 from ergodica.diagnostics.mixing import effective_size, r_hat
 from ergodica.diagnostics.moments import Moments
 
@@ -21,15 +21,8 @@ def summarise(
     import pandas as pd
 
     values = columns.values
-    flat = values.reshape(-1, values.shape[-1]).astype(float)
     moments = moments or Moments.of(values, weights)
-    if not len(flat):
-        quantiles = np.full((len(QUANTILES), flat.shape[1]), np.nan)
-    elif weights is None:
-        quantiles = np.quantile(flat, list(QUANTILES.values()), axis=0)
-    else:
-        levels = list(QUANTILES.values())
-        quantiles = np.quantile(flat, levels, 0, weights=weights.ravel(), method="inverted_cdf")
+    quantiles = np.hstack([_quantiles(block, weights) for block in column_blocks(values)])
     table = {
         "mean": moments.mean,
         "sd": moments.sd,
@@ -40,3 +33,12 @@ def summarise(
         "r_hat": r_hat(values),
     }
     return pd.DataFrame(table, index=pd.Index(columns.names, name="parameter"))
+
+
+def _quantiles(values: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    flat, levels = values.reshape(-1, values.shape[-1]).astype(float), list(QUANTILES.values())
+    if not len(flat):
+        return np.full((len(levels), flat.shape[1]), np.nan)
+    if weights is None:
+        return np.quantile(np.sort(flat.T), levels, axis=1)
+    return np.quantile(flat, levels, 0, weights=weights.ravel(), method="inverted_cdf")

@@ -10,6 +10,7 @@ import numpy as np
 from ergodica.diagnostics.bias import Bias, Estimate, measure_bias
 from ergodica.diagnostics.columns import Columns
 from ergodica.diagnostics.mixing import FEWEST_DRAWS, effective_size, r_hat
+from ergodica.gradients.frame import Frame
 from ergodica.gradients.posterior import Posterior
 from ergodica.target.space import Space
 
@@ -46,12 +47,14 @@ class Verdict:
 
     Attributes:
         temperatures: for each parameter, the configurational temperature over the one asked for.
+        notes: what the checks cannot promise for this kind of model, even if they pass.
     """
 
     _findings: tuple[Finding, ...]
     temperatures: Mapping[str, float] = field(default_factory=dict)
     _estimates: Mapping[str, Sequence] = field(default_factory=dict)
     _least_ess: float = np.nan
+    notes: tuple[str, ...] = ()
 
     @property
     def ok(self) -> bool:
@@ -74,7 +77,8 @@ class Verdict:
 
     def __repr__(self) -> str:
         lines = "".join(f"\n- {reason}" for reason in self.reasons)
-        return "Verdict: ok" if self.ok else f"Verdict: not ok{lines}"
+        lines += "".join(f"\nNote: {note}" for note in self.notes)
+        return f"Verdict: {'ok' if self.ok else 'not ok'}{lines}"
 
 
 def judge(
@@ -84,6 +88,7 @@ def judge(
     weights: np.ndarray | None = None,
     temperature: float = 1.0,
     known: Sequence[Finding] = (),
+    shape: Frame | None = None,
 ) -> Verdict:
     """The verdict on draws of theta, which users see as `columns`, and on any `known` faults."""
     names = posterior.target._coordinate_names()
@@ -93,7 +98,7 @@ def judge(
     size = np.nan_to_num(effective_size(columns.values, weights))
     varies = np.ptp(columns.values, axis=(0, 1)) > 0
     with np.errstate(all="ignore"):
-        bias = measure_bias(posterior, theta, weights, temperature)
+        bias = measure_bias(posterior, theta, weights, temperature, shape)
         heats = _by_parameter(posterior.target._space, bias.heat)
     findings = (
         *known,

@@ -5,27 +5,39 @@ from functools import cached_property
 
 import numpy as np
 
+from ergodica.gradients.lowrank import LowRank, Matrix, inverse, row_lengths
+
 
 @dataclass(frozen=True, eq=False)
 class Frame:
     """theta = origin + factor·z. Arrays of points have their coordinates on the last axis."""
 
     origin: np.ndarray
-    factor: np.ndarray
+    factor: Matrix
 
     @classmethod
-    def aligned(cls, origin: np.ndarray, factor: np.ndarray) -> "Frame":
+    def aligned(cls, origin: np.ndarray, factor: Matrix) -> "Frame":
         """The frame with the same covariance whose axes lie closest to the parameters' own.
 
         Skew and bounds usually belong to single parameters, and a speed limit acts along axes.
         """
+        if isinstance(factor, LowRank):  # whose stretches are symmetric already
+            return cls(origin, factor.padded())
         scales = np.linalg.norm(factor, axis=1, keepdims=True)
         axes, lengths, _ = np.linalg.svd(factor / scales)
         return cls(origin, scales * (axes * lengths) @ axes.T)
 
     @cached_property
-    def inverse(self) -> np.ndarray:
-        return np.linalg.inv(self.factor)
+    def inverse(self) -> Matrix:
+        return inverse(self.factor)
+
+    @cached_property
+    def sds(self) -> np.ndarray:
+        return row_lengths(self.factor)
+
+    @property
+    def is_dense(self) -> bool:
+        return not isinstance(self.factor, LowRank)
 
     def theta(self, z: np.ndarray) -> np.ndarray:
         return self.origin + z @ self.factor.T

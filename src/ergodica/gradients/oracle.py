@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+from ergodica.gradients.lowrank import LowRank
 from ergodica.recipe.blocks import Block
 from ergodica.target.density import log_density, log_likelihood, log_likelihoods, log_prior
 from ergodica.target.model import Density, Target
@@ -39,7 +40,7 @@ class Oracle:
     target: Target = field(metadata={"static": True})
     table_size: int = field(metadata={"static": True})
     origin: ArrayLike
-    factor: Array | None
+    factor: Array | LowRank | None
     pool: Rows | None
     table: Rows | None
     anchor: Anchor | None
@@ -47,7 +48,7 @@ class Oracle:
     picks: Array | None = None
 
     def theta(self, position: Array) -> Array:
-        return position if self.factor is None else Block(self.factor) @ position + self.origin
+        return position if self.factor is None else self.factor @ position + self.origin
 
     def gradient(self, key: Array, position: Array, pick: ArrayLike = 0) -> Array:
         """An unbiased estimate of the gradient, from this step's batch number `pick`."""
@@ -60,7 +61,7 @@ class Oracle:
         if isinstance(self.target, Density) and self.target.gradient_noise is not None:
             root = Block(jnp.asarray(self.target.gradient_noise, gradient.dtype)).apply(jnp.sqrt)
             gradient += root @ jax.random.normal(key, gradient.shape, gradient.dtype)
-        return gradient if self.factor is None else Block(self.factor.T) @ gradient
+        return gradient if self.factor is None else self.factor.T @ gradient
 
     def batch_noise(self, position: Array) -> Array:
         """The gradient's covariance, estimated from the spread of a uniform batch's own rows."""

@@ -21,7 +21,8 @@ from ergodica.target.traced import as_it_is_now
 POINTS = 40  # gradients that share one read of a block, as a matrix product
 PROBES = 8
 TANGENTS = 256
-BRIEF_ROWS = 2**16  # up to here, the warm-up's passes take less time than compiling them
+# Up to here, the warm-up's passes take less time than compiling them.
+BRIEF_ROWS, BRIEF_PARAMETERS = 2**16, 1000
 
 
 class Subset(NamedTuple):
@@ -42,12 +43,12 @@ class Posterior:
             raise DataError("An eg.Model needs data. For a target with none, use eg.Density.")
         if not target.log_likelihood and data is not None:
             raise DataError("An eg.Density takes no data. For a model of rows, use eg.Model.")
-        self.table, self._data = Table(data), data
+        self.table, self._data = Table(data, target._space.size), data
         self.target = as_it_is_now(target, self.table)
         self.dimension = target._space.size
         self.dtype = np.dtype(jnp.result_type(float))
         self.passes = 0.0
-        self.brief = self.table.size <= BRIEF_ROWS
+        self.brief = self.table.size <= BRIEF_ROWS and self.dimension <= BRIEF_PARAMETERS
 
     def in_current_precision(self) -> "Posterior":
         if self.dtype == jnp.result_type(float):
@@ -88,15 +89,21 @@ class Posterior:
 
         Differentiating along a basis B that nearly whitens H keeps float32 accurate.
         """
-        count = -(-self.dimension // TANGENTS)
-        groups = self._grouped(basis.T, -(-self.dimension // count))
-        total = np.zeros((len(groups), *groups[0].shape))
-        for block, prior_weight in self._blocks(rows, evaluations=1 + self.dimension):
-            for part, group in zip(total, groups, strict=True):
-                arguments = (theta.astype(self.dtype), group, block, prior_weight)
-                part -= np.asarray(_hessian_products(self.target, *arguments, brief=self.brief))
-        product = total.reshape(-1, self.dimension)[: self.dimension] @ basis
+        size = -(-self.dimension // -(-self.dimension // TANGENTS))
+        product = self.hessian_times(theta, basis, rows, size).T @ basis
         return (product + product.T) / 2
+
+    def hessian_times(
+        self, theta: np.ndarray, columns: np.ndarray, rows: Subset | None, size: int
+    ) -> np.ndarray:
+        """The Hessian of minus the log density times `columns`, worked `size` at a time."""
+        groups, point = self._grouped(columns.T, size), self._narrow(theta)
+        total = np.zeros((len(groups), *groups[0].shape))
+        for block, prior_weight in self._blocks(rows, evaluations=1 + columns.shape[1]):
+            for part, group in zip(total, groups, strict=True):
+                arguments = (point, group, block, prior_weight)
+                part -= np.asarray(_hessian_products(self.target, *arguments, brief=self.brief))
+        return total.reshape(-1, self.dimension)[: columns.shape[1]].T
 
     def influence(self, anchor: np.ndarray, offsets: np.ndarray) -> np.ndarray:
         """For each row, the root mean square of δ·(∇ℓ(anchor + δ) − ∇ℓ(anchor)) over offsets δ."""

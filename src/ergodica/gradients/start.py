@@ -45,12 +45,17 @@ def needs_float64(posterior: Posterior, theta: np.ndarray) -> bool:
     """Whether cutting the data to 32 bits changes what the model computes from it."""
     if not posterior.table.is_fragile():
         return False
-    nearby = theta + 1e-3 * np.sin(1.0 + np.arange(len(theta)))
+    nearby = theta + 1e-3 * wave(len(theta))
     _, narrow = posterior.evaluate(nearby)
     with jax.enable_x64():
         _, wide = posterior.in_current_precision().evaluate(nearby)
     posterior.passes += 1
     return bool((abs(narrow - wide) > 1e-3 * (abs(wide) + np.median(abs(wide)))).any())
+
+
+def wave(size: int) -> np.ndarray:
+    """A fixed direction with no pattern that a model could share."""
+    return np.sin(1.0 + np.arange(size))
 
 
 def _check_row_by_row(posterior: Posterior, theta: np.ndarray) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import zipfile
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
@@ -17,6 +18,7 @@ from ergodica.diagnostics.moments import Moments
 from ergodica.errors import FileError
 from ergodica.gradients.batches import Batches, Uniform, Weighted
 from ergodica.gradients.frame import Frame
+from ergodica.gradients.lowrank import LowRank
 from ergodica.gradients.oracle import Anchor
 from ergodica.run.files import replacing, require_version
 from ergodica.run.identity import first_difference
@@ -26,7 +28,7 @@ from ergodica.samplers.dynamics import Dynamics
 from ergodica.warmup.planner import Planner
 from ergodica.warmup.stage import Stage
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _STAGE_FIELDS = [field.name for field in fields(Stage) if field.type in (int, float)]
 
@@ -59,8 +61,8 @@ class Checkpoint:
             "stride": record.stride,
         }
         groups = {
-            "frame": setup.frame and {"origin": setup.frame.origin, "factor": setup.frame.factor},
-            "shape": stage.shape and {"origin": stage.shape.origin, "factor": stage.shape.factor},
+            "frame": setup.frame and _arrays_of(setup.frame),
+            "shape": stage.shape and _arrays_of(stage.shape),
             "anchor": setup.anchor and setup.anchor._asdict(),
             "modes": stage.modes and stage.modes._asdict(),
             "tuned": {
@@ -91,14 +93,14 @@ class Checkpoint:
         header, posterior, state = self._header, planner.posterior, self._group("state")
         setup = Setup(
             self._sampler(planner),
-            self._built(Frame, "frame"),
+            self._built(_frame, "frame"),
             self._built(Anchor, "anchor"),
             self._batches(posterior.table.size),
             header["rough"],
         )
         stage = Stage(
             setup=setup,
-            shape=self._built(Frame, "shape"),
+            shape=self._built(_frame, "shape"),
             modes=self._built(Modes, "modes"),
             repairs=tuple(header["repairs"]),
             **header["stage"],
@@ -131,7 +133,7 @@ class Checkpoint:
         size, scores = self._header["batch_size"], self._group("tuned").get("scores")
         return size and (Uniform(rows, size) if scores is None else Weighted(scores, size))
 
-    def _built(self, kind: type, group: str) -> Any:
+    def _built(self, kind: Callable[..., Any], group: str) -> Any:
         return kind(**members) if (members := self._group(group)) else None
 
     def _group(self, group: str) -> dict[str, Any]:
@@ -160,3 +162,13 @@ class Checkpoint:
                 f"{self.path} is cut off, damaged or not a checkpoint ({error}). It is untouched. "
                 "Remove it to start afresh, or choose another path."
             ) from error
+
+
+def _arrays_of(frame: Frame) -> dict[str, Any]:
+    return {"origin": frame.origin} | (
+        {"factor": frame.factor} if frame.is_dense else vars(frame.factor)
+    )
+
+
+def _frame(origin: np.ndarray, factor: np.ndarray | None = None, **parts: np.ndarray) -> Frame:
+    return Frame(origin, LowRank(**parts) if factor is None else factor)

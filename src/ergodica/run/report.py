@@ -29,7 +29,9 @@ def build_fit(
         known += missed_modes(stage.modes, theta, posterior.target._coordinate_names())
     if cut_from is None:
         weights = step_weights(stats)
-        verdict = judge(posterior, theta, Columns.of(draws), weights, settings.temperature, known)
+        verdict = judge(
+            posterior, theta, Columns.of(draws), weights, settings.temperature, known, stage.shape
+        )
     else:
         text = (
             f"The run was interrupted, and cut short at {record.seen} of {cut_from} draws, which "
@@ -70,6 +72,8 @@ def _settings(stage: Stage, chains: Chains) -> Settings:
     setup, sampler = stage.setup, stage.setup.sampler
     batches = "influence-weighted" if isinstance(setup.batches, Weighted) else "uniform"
     metric = "given" if sampler.has_metric else "identity"
+    if stage.whitens and stage.shape:
+        metric = "dense" if stage.shape.is_dense else "low-rank"
     return Settings(
         sampler=sampler.name,
         integrator=str(sampler.integrator),
@@ -77,7 +81,7 @@ def _settings(stage: Stage, chains: Chains) -> Settings:
         batch_size=setup.batches.size if setup.batches else None,
         batches=batches if setup.batches else "all rows",
         control_variate=setup.anchor is not None,
-        metric="dense" if stage.whitens else metric,
+        metric=metric,
         temperature=float(np.asarray(sampler.temperature)),
         warmup=stage.first,
         thin=stage.thin,

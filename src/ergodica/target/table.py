@@ -14,7 +14,7 @@ from ergodica.errors import DataError
 from ergodica.target.space import PyTree, leaf_name
 
 BLOCK_ROWS = {"cpu": 2048}  # what keeps a pass's intermediate arrays in cache
-ACCELERATOR_BLOCK_ROWS = 32768
+ACCELERATOR_BLOCK_ROWS, BLOCK_BYTES = 32768, 2**21
 RESIDENT_BYTES = 2**29  # a larger table is streamed from the user's arrays, and never copied
 
 
@@ -28,13 +28,15 @@ class Rows(NamedTuple):
 class Table:
     """A pytree of arrays with one leading length. With no data, one row that holds nothing."""
 
-    def __init__(self, data: Any) -> None:
+    def __init__(self, data: Any, parameters: int = 1) -> None:
         leaves, self._structure = jax.tree.flatten_with_path(columns_of(data))
         self._columns = [(leaf_name(path, "data"), column) for path, column in leaves]
         self.size = _common_length(self._columns)
         self.row_bytes = 4 + sum(_narrow(column[:1]).nbytes for _, column in self._columns)
         most = BLOCK_ROWS.get(jax.default_backend(), ACCELERATOR_BLOCK_ROWS)
-        self.block_size = min(most, 2 ** math.ceil(math.log2(self.size)))
+        # A block also costs work on every parameter, which its rows should outweigh.
+        most = max(most, min(2 * parameters, BLOCK_BYTES // self.row_bytes, ACCELERATOR_BLOCK_ROWS))
+        self.block_size = 2 ** math.ceil(math.log2(min(most, self.size)))
         for name, column in self._columns:
             _check_values(name, column)
 

@@ -1,17 +1,23 @@
 """A mode and the curvature there, by damped Newton steps on influence-weighted Hessians."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import LinAlgError, cholesky, solve_triangular
+from scipy.optimize import minimize
 
-from ergodica.errors import SettingError
 from ergodica.gradients.batches import Weighted
 from ergodica.gradients.frame import Frame
+from ergodica.gradients.lowrank import LowRank, Matrix, row_lengths
 from ergodica.gradients.posterior import PROBES, Posterior, Subset
+from ergodica.warmup import krylov
 
-MOST_PARAMETERS = 5000
+MOST_DENSE = 1000  # parameters; past that, the metric is a diagonal plus low rank
 ITERATIONS, RELEASED_ITERATIONS = 100, 25
+LOW_RANK_ITERATIONS = 25, 5  # each of which goes on by quasi-Newton steps
+QUASI_NEWTON_STEPS = 20
 TOLERANCE = 0.2  # the distance left to the mode, in posterior sd
 DAMPING = 1e-5
 
@@ -20,7 +26,7 @@ class Mode(NamedTuple):
     """Where Newton's method got to. `basis` whitens the Hessian, and `scores` rank the rows."""
 
     theta: np.ndarray
-    basis: np.ndarray
+    basis: Matrix
     scores: np.ndarray
     held: np.ndarray
     """The coordinates that the likelihood does not touch."""
@@ -38,18 +44,15 @@ def find_mode(posterior: Posterior, start: np.ndarray, rng: np.random.Generator)
     likelihood does not touch are held while the rest are fitted, and then released. If they fall
     into the funnel even so, the held fit stands, and pilot runs take it from there.
     """
-    if len(start) > MOST_PARAMETERS:
-        raise SettingError(
-            f"Tuning and control variates need a dense Hessian, of at most {MOST_PARAMETERS:,} "
-            f"parameters, but the model has {len(start):,}. Give a sampler a step size, as in "
-            "eg.sghmc(step_size=1e-3, batch_size=100)."
-        )
     held, nothing = _untouched(posterior, start, rng), np.zeros(len(start), bool)
-    origin = Mode(start, np.eye(len(start)), np.ones(posterior.table.size), held)
-    fitted = climb(posterior, origin, held, ITERATIONS, rng)
+    dense = len(start) <= MOST_DENSE
+    basis = np.eye(len(start)) if dense else LowRank.of_diagonal(np.ones(len(start)))
+    origin = Mode(start, basis, np.ones(posterior.table.size), held)
+    first, second = (ITERATIONS, RELEASED_ITERATIONS) if dense else LOW_RANK_ITERATIONS
+    fitted = climb(posterior, origin, held, first, rng)
     if fitted.converged and not held.any():
         return fitted
-    released = climb(posterior, fitted, nothing, RELEASED_ITERATIONS, rng) if held.any() else fitted
+    released = climb(posterior, fitted, nothing, second, rng) if held.any() else fitted
     if released.converged:
         return released
     fallback = fitted if fitted.converged or posterior.target.log_likelihood else origin
@@ -85,14 +88,14 @@ def climb(
             # probes find them.
             mode = _rescored(posterior, mode, _whitened(posterior, mode, held, rng)[0], held, rng)
         basis, escape = _whitened(posterior, mode, held, rng)
-        stretch = np.linalg.norm(basis, axis=1) / np.linalg.norm(mode.basis, axis=1)
+        stretch = row_lengths(basis) / row_lengths(mode.basis)
         settled = abs(np.log(stretch)).max() < 0.5
         mode = (
             mode._replace(basis=basis) if settled else _rescored(posterior, mode, basis, held, rng)
         )
         slope = np.where(held, 0, basis.T @ gradient)
         distance = np.linalg.norm(slope)
-        if distance < TOLERANCE and escape is None:
+        if distance < TOLERANCE * max(1, len(slope) / MOST_DENSE) and escape is None:
             if settled:
                 return mode._replace(converged=True)
             continue
@@ -103,12 +106,42 @@ def climb(
         if found is None:  # rounding, or a kink, hides what is left
             return mode._replace(converged=bool(distance**2 < len(slope)))
         theta, value, gradient = found
+        if isinstance(basis, LowRank):  # whose whitening is costly, and leaves Newton's step rough
+            theta = uphill(posterior.evaluate, Frame(theta, basis), held, QUASI_NEWTON_STEPS)
+            value, gradient = posterior.evaluate(theta)
         mode = mode._replace(theta=theta)
     return mode
 
 
+def uphill(
+    evaluate: Callable[[np.ndarray], tuple[float, np.ndarray]],
+    frame: Frame,
+    held: np.ndarray,
+    evaluations: int,
+    flat: float = 0.01,
+) -> np.ndarray:
+    """Where L-BFGS gets to from the frame's origin, with the `held` coordinates fixed.
+
+    It stops once no slope in the frame's coordinates is steeper than `flat`.
+    """
+
+    def theta(z: np.ndarray) -> np.ndarray:
+        return np.where(held, frame.origin, frame.theta(z))
+
+    def loss(z: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = evaluate(theta(z))
+        if not (np.isfinite(value) and np.isfinite(gradient).all()):
+            return np.inf, np.zeros_like(z)
+        return -value, np.where(held, 0, -gradient) @ frame.factor
+
+    options = {"maxfun": evaluations, "gtol": flat}
+    with np.errstate(all="ignore"):
+        found = minimize(loss, np.zeros(len(held)), jac=True, method="L-BFGS-B", options=options)
+    return theta(found.x)
+
+
 def _rescored(
-    posterior: Posterior, mode: Mode, basis: np.ndarray, held: np.ndarray, rng: np.random.Generator
+    posterior: Posterior, mode: Mode, basis: Matrix, held: np.ndarray, rng: np.random.Generator
 ) -> Mode:
     offsets = (rng.normal(size=(PROBES, len(held))) * ~held) @ basis.T
     return mode._replace(basis=basis, scores=posterior.influence(mode.theta, offsets))
@@ -116,9 +149,13 @@ def _rescored(
 
 def _whitened(
     posterior: Posterior, mode: Mode, held: np.ndarray, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray | None]:
+) -> tuple[Matrix, np.ndarray | None]:
     """A basis that whitens the Hessian's absolute value, and its most negative direction if any."""
-    curvature = posterior.curvature(mode.theta, mode.basis, subsample(posterior, mode.scores, rng))
+    rows = subsample(posterior, mode.scores, rng)
+    if isinstance(mode.basis, LowRank):
+        product = partial(posterior.hessian_times, mode.theta, rows=rows, size=krylov.ROUND)
+        return krylov.whiten(product, posterior.target._space, mode.basis.diagonal, held, DAMPING)
+    curvature = posterior.curvature(mode.theta, mode.basis, rows)
     unit = np.eye(len(held))
     # A direction with no measurable curvature keeps its scale.
     kept = held | ~np.isfinite(curvature).all(0) | (curvature == 0).all(0)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ergodica.gradients.frame import Frame
+from ergodica.gradients.lowrank import RANK_STEP, LowRank, diagonal_like, orthonormal, stretches
 
 PRIOR_DRAWS = 5  # how many draws the present frame counts as
 NOTABLE = 1.5  # an axis that is no parameter's own is rescaled only past this ratio of sds
@@ -21,17 +22,37 @@ def refit(frame: Frame, thetas: np.ndarray, gradients: np.ndarray) -> Frame:
     z, slopes = (np.concatenate(x - x.mean(1, keepdims=True)) for x in (z, slopes))
     scales = ((z.var(0) + 1e-12) / (slopes.var(0) + 1e-12)) ** 0.25
     z, slopes = z / scales, slopes * scales
-    spread, steepness = (x.T @ x + PRIOR_DRAWS * np.eye(len(scales)) for x in (z, slopes))
-    root, inverse_root = _functions(steepness, np.sqrt, lambda x: x**-0.5)
-    (middle,) = _functions(root @ spread @ root, np.sqrt)
-    (stretch,) = _functions(inverse_root @ middle @ inverse_root, _notable_root)
-    return Frame.aligned(thetas.mean((0, 1)), frame.factor * scales @ stretch)
+    stretch = _stretch(z, slopes) if frame.is_dense else _low_rank_stretch(z, slopes)
+    factor = frame.factor @ diagonal_like(frame.factor, scales) @ stretch
+    return Frame.aligned(thetas.mean((0, 1)), factor)
 
 
 def mismatch(old: Frame, new: Frame) -> float:
     """The largest factor by which two frames differ along any direction."""
-    ratios = np.linalg.svd(old.inverse @ new.factor, compute_uv=False)
+    ratios = stretches(old.inverse @ new.factor)
     return max(ratios.max(), 1 / ratios.min())
+
+
+def _stretch(z: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+    spread, steepness = (x.T @ x + PRIOR_DRAWS * np.eye(z.shape[1]) for x in (z, slopes))
+    root, inverse_root = _functions(steepness, np.sqrt, lambda x: x**-0.5)
+    (middle,) = _functions(root @ spread @ root, np.sqrt)
+    return _functions(inverse_root @ middle @ inverse_root, _notable_root)[0]
+
+
+def _low_rank_stretch(z: np.ndarray, slopes: np.ndarray) -> LowRank:
+    """Along the few directions in which slopes are furthest from those of a standard normal.
+
+    Half of the draws choose the directions, and the rest measure them. With fewer draws than
+    parameters, the same draws would find some that are wide by chance.
+    """
+    half = len(z) // 2
+    misfits = z[:half] + slopes[:half]
+    leading = np.linalg.eigh(misfits @ misfits.T)[1][:, -RANK_STEP:]
+    span = orthonormal(misfits.T @ leading)
+    factors, axes = np.linalg.eigh(_stretch(z[half:] @ span, slopes[half:] @ span))
+    notable = ~np.isclose(factors, 1)
+    return LowRank.stretching(span @ axes[:, notable], factors[notable])
 
 
 def _notable_root(variances: np.ndarray) -> np.ndarray:

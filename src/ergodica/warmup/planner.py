@@ -9,6 +9,7 @@ from ergodica.chains.chains import Chains, Draws, Setup
 from ergodica.errors import SettingError
 from ergodica.gradients.batches import Weighted
 from ergodica.gradients.frame import Frame
+from ergodica.gradients.lowrank import diagonal_like, row_lengths
 from ergodica.gradients.posterior import PROBES, Posterior
 from ergodica.samplers.base import Sampler
 from ergodica.samplers.exact import nuts
@@ -89,7 +90,8 @@ class Planner:
         shape = mode.frame
         require_proper(posterior, shape)
         spacing = np.spacing(abs(mode.theta).astype(posterior.dtype))
-        if posterior.dtype == np.float32 and abs(shape.inverse * spacing).sum(1).max() > COARSEST:
+        rounding = row_lengths(shape.inverse @ diagonal_like(shape.factor, spacing.astype(float)))
+        if posterior.dtype == np.float32 and rounding.max() > COARSEST:
             raise NeedsFloat64(mode.theta)
         survey = Survey.of_normal(posterior, shape, mode.scores, self._temperature, rng)
         tall = posterior.table.size > SMALL_TABLE or self._is_noisy
@@ -169,11 +171,15 @@ class Planner:
     def _tuned(
         self, tuner: Tuner, sampler: Sampler, start: np.ndarray | None, earlier: Setup | None
     ) -> tuple[Setup, np.ndarray]:
-        """If the default's batches would have to be most of the table, NUTS takes its place."""
+        """If the default's batches would have to be most of the table, NUTS takes its place.
+
+        Not with thousands of parameters, where a Metropolis test needs far smaller steps.
+        """
         if start is None:
             start = np.resize(tuner.survey.points, (self.chains, self.posterior.dimension))
         setup, start = tuner.setup(sampler, start, earlier)
-        if sampler is MINIBATCH and setup.batches is None and not self._is_noisy:
+        may_be_exact = tuner.survey.shape.is_dense and not self._is_noisy
+        if sampler is MINIBATCH and setup.batches is None and may_be_exact:
             return tuner.setup(EXACT, start, None)
         return setup, start
 

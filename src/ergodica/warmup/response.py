@@ -11,6 +11,7 @@ from jax.flatten_util import ravel_pytree
 
 from ergodica.chains.chains import Setup
 from ergodica.gradients.frame import Frame
+from ergodica.gradients.lowrank import Matrix
 from ergodica.gradients.posterior import Posterior, Subset
 from ergodica.recipe.blocks import Block
 from ergodica.recipe.recipe import Recipe
@@ -27,9 +28,11 @@ class Noise(NamedTuple):
 
     errors: np.ndarray
 
-    def variance(self, factor: np.ndarray) -> np.ndarray:
+    def variance(self, factor: Matrix) -> np.ndarray:
         """For each coordinate of the frame with this factor."""
-        return np.mean((self.errors @ factor) ** 2, axis=(0, 1))
+        return sum(np.mean((error @ factor) ** 2, axis=0) for error in self.errors) / len(
+            self.errors
+        )
 
 
 def measure_noise(
@@ -86,13 +89,16 @@ class Response:
 
     def heating(self, noise: Noise) -> float:
         """εB̂/2TD for ε = 1: the share that gradient noise adds to the worst variable's heat."""
+        if not noise.errors.any():
+            return 0.0
         still = np.zeros((len(self._points), self._size))
         at_rest, diffusion = self._drift(still, 0 * self._points)
-        errors = np.resize(noise.errors, (len(noise.errors), *self._points.shape))
-        pushes = [self._drift(still, error @ self._frame.factor)[0] - at_rest for error in errors]
+        errors = (np.resize(error, self._points.shape) for error in noise.errors)
+        pushes = (self._drift(still, error @ self._frame.factor)[0] - at_rest for error in errors)
+        squares = np.mean([np.nanmean(push**2, axis=0) for push in pushes], axis=0)
         diffusion = np.nanmean(diffusion, axis=0)
         diffusion = np.where(diffusion > 0, diffusion, diffusion.mean() or 1)
-        heat = np.nanmean(np.square(pushes), axis=(0, 1)) / (2 * diffusion)
+        heat = squares / (2 * diffusion)
         return float(heat.max()) / (self._temperature or 1)
 
     def _drift(self, nudges: np.ndarray, gradients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

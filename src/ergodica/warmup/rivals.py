@@ -1,12 +1,12 @@
 """A search for other modes, which chains that start near the anchor might never see."""
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.special import softmax
 
 from ergodica.diagnostics.modes import Modes
+from ergodica.gradients.frame import Frame
 from ergodica.gradients.posterior import Posterior
-from ergodica.warmup.anchor import RELEASED_ITERATIONS, Mode, climb, subsample
+from ergodica.warmup.anchor import RELEASED_ITERATIONS, Mode, climb, subsample, uphill
 
 REACHES = (0.5, 2, 10)  # each gives two opposite starts, at most this far off in every coordinate
 ITERATIONS = 40
@@ -18,9 +18,11 @@ def find_rivals(
     posterior: Posterior, mode: Mode, start: np.ndarray, rng: np.random.Generator
 ) -> tuple[Mode, Modes]:
     """The mode with the most mass by Laplace's approximation, and all those that matter."""
-    found = [mode]
+    found, alone = [mode], Modes(mode.theta[None], np.ones(1))
+    if not (mode.converged and mode.frame.is_dense):  # a low-rank metric is too rough to weigh them
+        return mode, alone
     search = _Search(posterior, mode, rng)
-    for reach in REACHES if mode.converged else ():
+    for reach in REACHES:
         offset = rng.uniform(-reach, reach, len(start))
         for theta in map(search.uphill_from, (start + offset, start - offset)):
             if search.is_high(theta) and all(search.has_valley(theta, k.theta) for k in found):
@@ -31,9 +33,9 @@ def find_rivals(
                 if rival.converged and all(search.has_valley(rival.theta, k.theta) for k in found):
                     found.append(rival)
     if len(found) == 1:
-        return mode, Modes(mode.theta[None], np.ones(1))
+        return mode, alone
     shares = softmax(
-        [posterior.evaluate(m.theta)[0] + np.linalg.slogdet(m.basis)[1] for m in found]
+        [posterior.evaluate(m.theta)[0] + np.linalg.slogdet(np.asarray(m.basis))[1] for m in found]
     )
     centres = np.array([mode.theta for mode in found])
     return found[shares.argmax()], Modes(centres[shares > NEGLIGIBLE], shares[shares > NEGLIGIBLE])
@@ -46,20 +48,13 @@ class _Search:
         self._posterior, self._mode = posterior, mode
         self._rows = subsample(posterior, mode.scores, rng)
         self._top, _ = self._evaluate(mode.theta)
-        # Group scales stay where they are, or the search would end in their funnel.
         self._frame = mode.frame
-        self._factor = self._frame.factor * ~mode.held[:, None]
 
     def uphill_from(self, theta: np.ndarray) -> np.ndarray:
-        def loss(z: np.ndarray) -> tuple[float, np.ndarray]:
-            value, gradient = self._evaluate(self._mode.theta + self._factor @ z)
-            return -value, -gradient @ self._factor
-
-        z = self._frame.whiten(theta)
-        options = {"maxfun": ITERATIONS, "gtol": 0.1}
-        with np.errstate(all="ignore"):
-            z = minimize(loss, z, jac=True, method="L-BFGS-B", options=options).x
-        return self._mode.theta + self._factor @ z
+        """Group scales stay where they are, or the search would end in their funnel."""
+        held = self._mode.held
+        frame = Frame(np.where(held, self._mode.theta, theta), self._frame.factor)
+        return uphill(self._evaluate, frame, held, ITERATIONS, flat=0.1)
 
     def is_high(self, theta: np.ndarray) -> bool:
         """Whether the mass there could matter, allowing for a wider mode and the subsample."""

@@ -35,7 +35,7 @@ class Stage:
     @property
     def whitens(self) -> bool:
         frame, shape = self.setup.frame, self.shape
-        return bool(frame and shape and np.array_equal(frame.factor, shape.factor))
+        return bool(frame and shape and np.array_equal(frame.sds, shape.sds))
 
     def draws_at(self, draws: int) -> np.ndarray:
         """The step counts at which a chain is recorded, if `draws` are to be kept."""

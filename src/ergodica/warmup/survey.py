@@ -60,8 +60,8 @@ class Survey(NamedTuple):
 
 def require_proper(posterior: Posterior, shape: Frame) -> None:
     """Refuse a posterior that has widened without limit in some direction."""
-    sds = np.linalg.norm(shape.factor, axis=1)
-    if sds.max() < WIDEST and np.linalg.cond(shape.factor / sds[:, None], 1) < 1 / THINNEST:
+    sds = shape.sds
+    if sds.max() < WIDEST and not _is_singular(shape):
         return
     widest = np.argsort(-np.nan_to_num(sds, nan=np.inf))[:3]
     names = [
@@ -70,4 +70,11 @@ def require_proper(posterior: Posterior, shape: Frame) -> None:
     raise ModelError(
         f"The posterior seems improper: nothing bounds {', '.join(names)}. Collinear columns, or "
         "classes that a column separates, do that under a flat prior. Give it a proper prior."
+    )
+
+
+def _is_singular(shape: Frame) -> bool:
+    """A low-rank metric never stretches far enough for that."""
+    return isinstance(shape.factor, np.ndarray) and not (
+        np.linalg.cond(shape.factor / shape.sds[:, None], 1) < 1 / THINNEST
     )

@@ -11,6 +11,7 @@ from jax.typing import ArrayLike
 from ergodica.chains.chains import Setup
 from ergodica.gradients.batches import Uniform, Weighted
 from ergodica.gradients.frame import Frame
+from ergodica.gradients.lowrank import diagonal_like, row_lengths
 from ergodica.gradients.oracle import Anchor
 from ergodica.gradients.posterior import Posterior
 from ergodica.recipe.blocks import Block
@@ -61,11 +62,11 @@ class Tuner:
             size = (earlier.batches or posterior.table).size
         frame = self.survey.shape
         if traits.has_own_geometry(sampler, dimension):
-            frame = Frame(np.zeros(dimension), np.eye(dimension))
+            frame = Frame(np.zeros(dimension), diagonal_like(frame.factor, np.ones(dimension)))
         setup = self._batched(Setup(sampler, frame), size)
         if isinstance(sampler, Dynamics):
             return self._unadjusted(setup, sampler, frame, 1 if earlier is None else 2), theta
-        steepest = np.linalg.norm(self.survey.shape.inverse @ frame.factor, axis=0).max()
+        steepest = row_lengths((self.survey.shape.inverse @ frame.factor).T).max()
         trial = replace(
             setup, sampler=replace(sampler, step_size=float(dimension**-0.25 / steepest))
         )
@@ -141,8 +142,9 @@ class Tuner:
 def _variance_in(frame: Frame, given: ArrayLike) -> np.ndarray:
     """For each of the frame's coordinates, from a user's covariance of theta's gradient."""
     like = jnp.asarray(frame.origin, float)
-    covariance = Block.between(like, like, given, "noise_estimate").matrix(like.size)
-    return np.sum(frame.factor * (np.asarray(covariance) @ frame.factor), axis=0)
+    root = np.asarray(Block.between(like, like, given, "noise_estimate").root().value, float)
+    whole = root.T if root.ndim == 2 else diagonal_like(frame.factor, root * np.ones(like.size))
+    return row_lengths((whole @ frame.factor).T) ** 2
 
 
 def _rounded(size: float) -> int:

@@ -1,0 +1,32 @@
+import numpy as np
+from arviz_stats.base import array_stats
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.signal import lfilter
+
+from ergodica.diagnostics.mixing import effective_size, r_hat
+
+
+@settings(max_examples=60)
+@given(
+    seed=st.integers(0, 2**32),
+    chains=st.integers(2, 5),
+    draws=st.integers(8, 400),
+    memory=st.sampled_from([-0.9, 0, 0.5, 0.99]),
+    decimals=st.sampled_from([1, 9]),
+)
+def test_ess_and_r_hat_are_those_of_arviz(seed, chains, draws, memory, decimals):
+    noise = np.random.default_rng(seed).standard_t(3, size=(chains, draws, 3))
+    values = lfilter([1], [1, -memory], noise, axis=1).round(decimals)
+    axes = {"chain_axis": 1, "draw_axis": 2}
+    by_column = np.moveaxis(values, -1, 0)
+    np.testing.assert_allclose(r_hat(values), array_stats.rhat(by_column, **axes), rtol=1e-9)
+    for method, options in {"bulk": {}, "mean": {}, "tail": {"prob": (0.05, 0.95)}}.items():
+        expected = array_stats.ess(by_column, method=method, **options, **axes)
+        np.testing.assert_allclose(effective_size(values, method=method), expected, rtol=1e-9)
+
+
+def test_a_frozen_chain_or_a_missing_draw_spoils_only_its_own_column():
+    values = np.random.default_rng(0).normal(size=(4, 1000, 70))
+    values[2, :, 40], values[0, 5, 69] = 1, np.nan
+    assert list(np.flatnonzero(np.isnan(effective_size(values)))) == [40, 69]
