@@ -1,0 +1,84 @@
+"""Getting at the text in a file, however it was packed and encoded."""
+
+import codecs
+import gzip
+import io
+import warnings
+import zipfile
+import zlib
+from pathlib import Path, PurePosixPath
+from typing import TextIO
+
+from bs4 import UnicodeDammit
+
+from ergodica.errors import DataError, SettingError
+
+# For a file with no byte-order mark. A table has too few letters to tell code pages apart:
+# statistical detectors read many small Western tables in a wrong one.
+_ENCODINGS = ["utf-8", "windows-1252", "latin-1"]
+_ADVICE = "save it as text in UTF-8, or name its encoding, as in cp1250 or shift_jis"
+
+
+def open_text(path: str | Path, encoding: str | None = None) -> TextIO:
+    """The text in a file, as a stream whose lines end in `\\n`, with no byte-order mark.
+
+    The file is held in memory, and whatever is wrong with it is a `DataError` here, not later.
+
+    Args:
+        path: a text file, which may be gzipped, or alone in a zip archive.
+        encoding: Python's name for it. With none, it is UTF-8, UTF-16, UTF-32 or Windows-1252.
+    """
+    return io.TextIOWrapper(io.BytesIO(read_utf8(path, encoding)), encoding="utf-8")
+
+
+def read_utf8(path: str | Path, encoding: str | None = None) -> bytes:
+    """All that `open_text` would give, in UTF-8."""
+    text = _decode(_unpack(Path(path)), encoding, path).encode().removeprefix(codecs.BOM_UTF8)
+    if text.count(0, 0, 200) > 4:
+        raise DataError(f"{path} is not text, or is UTF-16 with no byte-order mark: {_ADVICE}.")
+    return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
+
+
+def _decode(data: bytes, encoding: str | None, path: str | Path) -> str:
+    if not data:
+        return ""
+    if encoding:
+        return _decode_as(data, encoding, path)
+    decoded = UnicodeDammit(data, user_encodings=_ENCODINGS)
+    if (found := decoded.original_encoding) in _ENCODINGS[1:]:
+        message = f"{path} was read as {found}. If its letters come out wrong, {_ADVICE}."
+        warnings.warn(message, stacklevel=1)
+    return decoded.unicode_markup or ""
+
+
+def _decode_as(data: bytes, encoding: str, path: str | Path) -> str:
+    try:
+        return data.decode(encoding)
+    except LookupError as error:
+        raise SettingError(f"There is no encoding {encoding!r}. Try utf-8 or cp1250.") from error
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise DataError(
+            f"Line {line} of {path} is not {encoding}. Name its true encoding."
+        ) from error
+
+
+def _unpack(path: Path) -> bytes:
+    try:
+        if path.suffix.lower() == ".zip":
+            return _only_member(path)
+        data = path.read_bytes()
+        return gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
+    except (OSError, EOFError, RuntimeError, zlib.error, zipfile.BadZipFile) as error:
+        reason = getattr(error, "strerror", None) or str(error)
+        raise DataError(f"Cannot read {path}: {reason.rstrip('.')}.") from error
+
+
+def _only_member(path: Path) -> bytes:
+    """macOS adds hidden files to the archives that it makes."""
+    with zipfile.ZipFile(path) as archive:
+        files = [name for name in archive.namelist() if not name.endswith("/")]
+        files = [name for name in files if not PurePosixPath(name).name.startswith(".")]
+        if len(files) != 1:
+            raise DataError(f"{path} holds {len(files)} files. Unpack the one to read.")
+        return archive.read(files[0])
