@@ -1,0 +1,198 @@
+"""Leave-one-out cross-validation by Pareto-smoothed importance sampling, and fits ranked by it."""
+
+import math
+import warnings
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ergodica.diagnostics.pareto import smooth_tails, tail_length
+from ergodica.errors import DataError, SettingError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FEWEST_DRAWS = 25  # for a tail of five
+CACHED_NUMBERS = 2**19  # how much of a block is worked on at a time
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Loo:
+    """How well a model predicts each row from the others.
+
+    Attributes:
+        pointwise: each row's log predictive density, with that row left out.
+        pareto_k: for each row, the shape of its weights' tail. Past `k_limit`, its entry in
+            `pointwise` is unreliable, and usually too high.
+        p_loo: the effective number of parameters.
+    """
+
+    pointwise: np.ndarray
+    pareto_k: np.ndarray
+    p_loo: float
+    k_limit: float
+    _fingerprint: Hashable = None
+
+    @property
+    def elpd(self) -> float:
+        """The expected log predictive density, summed over the rows. Higher is better."""
+        return float(self.pointwise.sum())
+
+    @property
+    def se(self) -> float:
+        """The standard error of `elpd`."""
+        return _error_of_sum(self.pointwise)
+
+    @property
+    def unreliable(self) -> np.ndarray:
+        """The positions, among the rows used, of those whose k is too high, the worst first."""
+        rows = np.flatnonzero(self.pareto_k > self.k_limit)
+        return rows[np.argsort(-self.pareto_k[rows], kind="stable")]
+
+    def __repr__(self) -> str:
+        rows, bad = len(self.pointwise), self.unreliable
+        head = f"LOO on {rows:,} rows: elpd {self.elpd:.1f} ± {self.se:.1f}, p_loo {self.p_loo:.1f}"
+        if not len(bad):
+            return f"{head}\nEvery Pareto k is below {self.k_limit:.2g}: the estimate is reliable."
+        more_draws = "Take more draws, look" if self.pareto_k[bad[-1]] < 0.7 else "Look"
+        return (
+            f"{head}\nPareto k is above {self.k_limit:.2g} in {len(bad):,} of the rows (at worst "
+            f"{self.pareto_k[bad[0]]:.2f}, at position {bad[0]}), so elpd may be too high. Such a "
+            "row sways the fit alone, as an outlier or one of a level's few rows does. "
+            f"{more_draws} for errors in those rows, try a family with heavier tails or tighter "
+            "priors, or score the model on held-out rows."
+        )
+
+
+def psis_loo(blocks: Iterable[ArrayLike], fingerprint: Hashable = None) -> Loo:
+    """LOO from log likelihoods with axes (chain, draw, row), given some rows at a time.
+
+    Only three numbers a row are kept. `fingerprint` stands for the observations, so that `compare`
+    can refuse to set this against a result on others.
+    """
+    parts, rows, draws = [], 0, 0
+    for block in map(np.asarray, blocks):
+        if block.ndim != 3 or draws not in (0, math.prod(block.shape[:2])):
+            raise DataError(
+                "Each block needs the axes (chain, draw, row), and the same draws as the others, "
+                f"but one has shape {block.shape}."
+            )
+        if (draws := math.prod(block.shape[:2])) < FEWEST_DRAWS:
+            raise SettingError(f"LOO needs {FEWEST_DRAWS} draws, and has {draws}. Take more.")
+        by_row, size = block.reshape(draws, block.shape[2]).T, max(CACHED_NUMBERS // draws, 1)
+        for start in range(0, len(by_row), size):
+            parts.append(_leave_out(by_row[start : start + size], rows + start))
+        rows += len(by_row)
+    if not rows:
+        raise DataError("LOO needs at least one row.")
+    left_out, left_in, shapes = map(np.concatenate, zip(*parts, strict=True))
+    limit = min(1 - 1 / math.log10(draws), 0.7)
+    return Loo(left_out, shapes, float(np.sum(left_in - left_out)), limit, fingerprint)
+
+
+def _leave_out(by_row: np.ndarray, first: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each row's log predictive density without it and with it, and its Pareto k."""
+    from scipy.special import logsumexp
+
+    values = np.array(by_row, np.result_type(by_row, np.float32), order="C")
+    draws, length = values.shape[1], tail_length(values.shape[1])
+    least, most = values.min(1, keepdims=True), values.max(1, keepdims=True)
+    if not (finite := np.isfinite(least) & np.isfinite(most)).all():
+        raise DataError(
+            f"The log likelihood of the row at position {first + finite.argmin()} is not finite at "
+            "some draws. Check that row, and the fit's verdict."
+        )
+    left_in = most[:, 0] + np.log(np.exp(values - most).mean(1, float))
+    # A draw's weight is 1 / likelihood, scaled to a largest of 1, so the tail is the least likely.
+    values.partition(length)
+    tails = least - np.sort(values[:, : length + 1])[:, ::-1].astype(float)
+    smoothed, shapes = smooth_tails(tails)
+    total = np.exp(least - values[:, length:]).sum(1, float) + np.exp(smoothed).sum(1)
+    # Outside the tail, weight times likelihood is the same for every draw.
+    weighted = np.logaddexp(math.log(draws - length), logsumexp(smoothed - tails[:, 1:], axis=1))
+    return least[:, 0] + weighted - np.log(total), left_in, shapes
+
+
+def compare(fits: Mapping[str, Any] | Sequence[Any]) -> "pd.DataFrame":
+    """Rank fits to the same rows by how well each predicts a row that it has not seen.
+
+    Args:
+        fits: regression fits, or the results of their `loo()`, by name. In a list, they are named
+            by their formulas.
+
+    Returns:
+        A row for each fit, the best first: `elpd`, its `se` and `p_loo`; `elpd_diff`, the distance
+        from the best, and its paired standard error `se_diff`; and `high_k`, the number of rows
+        whose estimate is unreliable.
+    """
+    import pandas as pd
+
+    if not isinstance(fits, Mapping | list | tuple) or not fits:
+        raise SettingError('Give the fits by name, as in eg.compare({"small": a, "large": b}).')
+    named = fits if isinstance(fits, Mapping) else dict(zip(_names(fits), fits, strict=True))
+    results = {name: _loo_of(name, fit) for name, fit in named.items()}
+    _require_same_rows(results)
+    ranked = sorted(results.items(), key=lambda item: -item[1].elpd)
+    best = ranked[0][1]
+    if doubtful := [str(name) for name, loo in ranked if len(loo.unreliable)]:
+        warnings.warn(
+            f"Pareto k is too high in some rows of {', '.join(doubtful)}, so elpd may be too high "
+            "there. The fit's loo() says what to do.",
+            stacklevel=2,
+        )
+    table = [
+        {
+            "elpd": loo.elpd,
+            "se": loo.se,
+            "p_loo": loo.p_loo,
+            "elpd_diff": loo.elpd - best.elpd,
+            "se_diff": _error_of_sum(loo.pointwise - best.pointwise),
+            "high_k": len(loo.unreliable),
+        }
+        for _, loo in ranked
+    ]
+    return pd.DataFrame(table, pd.Index([name for name, _ in ranked], name="model"))
+
+
+def _names(fits: Sequence[Any]) -> list[str]:
+    formulas = [str(getattr(fit, "formula", None) or "model") for fit in fits]
+    return [
+        name if formulas.count(name) == 1 else f"{name} ({position})"
+        for position, name in enumerate(formulas)
+    ]
+
+
+def _loo_of(name: str, fit: Any) -> Loo:
+    if isinstance(fit, Loo):
+        return fit
+    if not hasattr(fit, "loo"):
+        raise SettingError(
+            f"`{name}`, of type {type(fit).__name__}, has no loo(). Give fits from "
+            "eg.regression, or the results of their loo()."
+        )
+    return fit.loo()
+
+
+def _require_same_rows(results: Mapping[str, Loo]) -> None:
+    sizes = {len(loo.pointwise): name for name, loo in results.items()}
+    marks = {loo._fingerprint: name for name, loo in results.items()}
+    marks.pop(None, None)
+    if len(sizes) > 1:
+        counts = " and ".join(f"`{name}` {size:,}" for size, name in sizes.items())
+        raise DataError(
+            f"The fits used different numbers of rows: {counts}. Drop the rows that have a missing "
+            "value in any model's columns, and fit each model to the rest."
+        )
+    if len(marks) > 1:
+        raise DataError(
+            f"{' and '.join(f'`{name}`' for name in marks.values())} were fitted to different "
+            "observations. Use the same rows in the same order, and the same response: y and "
+            "log(y) have densities on different scales."
+        )
+
+
+def _error_of_sum(terms: np.ndarray) -> float:
+    return float(np.sqrt(len(terms) * terms.var()))
