@@ -13,8 +13,10 @@ import pandas as pd
 import pytest
 import xarray as xr
 from known import scheduled_fit
+from made import fit_of
 
 import ergodica as eg
+from ergodica.run import prediction
 
 PARAMS = {"layer": {"w": eg.real(2, 3), "b/c": (eg.positive(), None)}, "draw": [eg.simplex(2)]}
 NESTED = eg.Density(lambda p: -sum(jnp.sum(x**2) for x in jax.tree.leaves(p)), PARAMS)
@@ -46,6 +48,23 @@ def test_predict_maps_every_draw(fit):
     predicted = fit.predict(lambda p, x: {"y": x @ p["layer"]["w"].T}, x)
     expected = np.einsum("nk,cdjk->cdnj", x, fit.draws["layer"]["w"])
     np.testing.assert_allclose(predicted["y"], expected, atol=1e-4)
+
+
+def test_predict_takes_a_few_draws_at_a_time_and_compiles_once(monkeypatch, compilations):
+    weights, x = np.random.default_rng(0).normal(size=(3, 7, 100)), np.ones((50, 100))
+    monkeypatch.setattr(prediction, "BLOCK_BYTES", 50_000)  # x * w takes 20,000 bytes a draw
+    blocks, jit = [], jax.jit
+
+    def watched(function):
+        return lambda draws, x: blocks.append(len(draws["w"])) or jit(function)(draws, x)
+
+    def layer(p, x):
+        return jnp.sum(x * p["w"][None], axis=1)
+
+    monkeypatch.setattr(prediction.jax, "jit", watched)
+    predicted = fit_of({"w": weights}).predict(layer, x)
+    np.testing.assert_allclose(predicted, weights @ x.T, atol=1e-4)
+    assert (blocks, compilations) == ([2] * 11, ["layer"])
 
 
 def test_a_saved_fit_opens_here_in_xarray_and_in_arviz(fit, tmp_path):

@@ -1,64 +1,77 @@
 """A fit's draws as an xarray tree in ArviZ's layout, and back."""
 
 from collections import OrderedDict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
 
+from ergodica.run.packing import Place, Variable, arrange, axis_names
 from ergodica.target.space import PyTree, leaf_name
 
 if TYPE_CHECKING:
     import xarray as xr
 
+DRAW_AXES = ("chain", "draw")
 _CONTAINERS: dict[str, type] = {"dict": dict, "ordered": OrderedDict, "list": list, "tuple": tuple}
 
 
-def to_datatree(draws: PyTree, stats: Mapping[str, np.ndarray]) -> "xr.DataTree":
+def variables_of(draws: PyTree, most: int = 5000) -> list[Variable]:
+    leaves = jax.tree.leaves_with_path(draws)
+    return arrange([leaf_name(path) for path, _ in leaves], [leaf for _, leaf in leaves], most)
+
+
+def to_datatree(
+    draws: PyTree, variables: Sequence[Variable], stats: Mapping[str, np.ndarray]
+) -> "xr.DataTree":
     import xarray as xr
 
-    def dataset(arrays: Mapping[str, np.ndarray]) -> xr.Dataset:
-        variables = {
-            name: (["chain", "draw", *(f"{name}_dim_{axis}" for axis in range(x.ndim - 2))], x)
-            for name, x in arrays.items()
-        }
-        plain = xr.Dataset(variables, attrs={"inference_library": "ergodica"})
-        return plain.assign_coords({axis: np.arange(size) for axis, size in plain.sizes.items()})
-
-    posterior = dict(zip(variable_names(draws), jax.tree.leaves(draws), strict=True))
-    return xr.DataTree.from_dict({"posterior": dataset(posterior), "sample_stats": dataset(stats)})
+    leaves = jax.tree.leaves(draws)
+    posterior = dataset({variable.name: variable.values(leaves) for variable in variables})
+    labels = {
+        axis_names(name, 1)[0]: np.array(labels, object) for name, _, labels in variables if labels
+    }
+    groups = {"posterior": posterior.assign_coords(labels), "sample_stats": dataset(stats)}
+    return xr.DataTree.from_dict(groups)
 
 
-def variable_names(draws: PyTree) -> list[str]:
-    """The leaves' names, changed only where netCDF or the axes' names forbid them."""
-    taken = ["chain", "draw"]
-    for path, _ in jax.tree.leaves_with_path(draws):
-        name = leaf_name(path).replace("/", "∕")
-        while name in taken:
-            name += "_"
-        taken.append(name)
-    return taken[2:]
+def dataset(arrays: Mapping[str, np.ndarray], leading: Sequence[str] = DRAW_AXES) -> "xr.Dataset":
+    """Arrays that share their `leading` axes, with every axis numbered from 0."""
+    import xarray as xr
+
+    variables = {
+        name: ([*leading, *axis_names(name, array.ndim - len(leading))], array)
+        for name, array in arrays.items()
+    }
+    plain = xr.Dataset(variables, attrs={"inference_library": "ergodica"})
+    return plain.assign_coords({axis: np.arange(size) for axis, size in plain.sizes.items()})
 
 
-def describe_tree(node: PyTree, names: Iterator[str]) -> Any:
-    """A tree as JSON, with the next of `names` at each leaf.
+def describe_tree(node: PyTree, places: Iterator[Place]) -> Any:
+    """A tree as JSON, with the next of `places` at each leaf.
 
     A class of the user's becomes a dict of its fields, since rebuilding it would run their code.
     """
     if node is None or isinstance(node, np.ndarray):
-        return None if node is None else next(names)
+        return None if node is None else next(places)
     children = jax.tree.leaves_with_path(node, is_leaf=lambda child: child is not node)
     kind = next((name for name, kind in _CONTAINERS.items() if type(node) is kind), "ordered")
-    items = [[_plain_key(path), describe_tree(child, names)] for path, child in children]
+    items = [[_plain_key(path), describe_tree(child, places)] for path, child in children]
     return {"kind": kind, "items": items}
 
 
-def rebuild_tree(description: Any, leaves: Mapping[str, np.ndarray]) -> PyTree:
-    if description is None or isinstance(description, str):
-        return None if description is None else leaves[description]
+def rebuild_tree(description: Any, arrays: Mapping[str, np.ndarray]) -> PyTree:
+    """Leaves that shared a variable are views of it."""
+    match description:
+        case None:
+            return None
+        case str(name):
+            return arrays[name]
+        case [name, int(position)]:
+            return arrays[name][:, :, position]
     kind = _CONTAINERS[description["kind"]]
-    items = [(key, rebuild_tree(child, leaves)) for key, child in description["items"]]
+    items = [(key, rebuild_tree(child, arrays)) for key, child in description["items"]]
     return kind(items if issubclass(kind, dict) else (child for _, child in items))
 
 

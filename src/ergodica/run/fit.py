@@ -2,8 +2,9 @@
 
 import importlib.metadata
 import importlib.util
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,14 +17,14 @@ from ergodica.diagnostics.moments import Moments
 from ergodica.diagnostics.summary import summarise
 from ergodica.diagnostics.verdict import Verdict
 from ergodica.errors import SettingError
-from ergodica.run.export import to_datatree
+from ergodica.run.export import to_datatree, variables_of
+from ergodica.run.prediction import map_draws
 from ergodica.target.space import PyTree
 from ergodica.target.table import columns_of
 
 if TYPE_CHECKING:
     import pandas as pd
-
-PREDICTION_BYTES = 2**26
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True)
@@ -91,29 +92,21 @@ class Fit:
 
     def summary(self) -> "pd.DataFrame":
         """Each parameter's mean, sd, quantiles, Monte Carlo error, ESS and R-hat."""
+        return self._summary.copy()
+
+    @cached_property
+    def _summary(self) -> "pd.DataFrame":
         return summarise(Columns.of(self._draws), self.weights, self._moments)
 
     def predict(self, function: Callable[[PyTree, Any], PyTree], x: Any) -> PyTree:
         """`function(p, x)` for every draw, with leading axes (chain, draw). Worked in blocks."""
-        shape = self.stats["step_size"].shape
-        flat = jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), self.draws)
-        x = columns_of(x)
-        draw_bytes = sum(leaf[:1].nbytes for leaf in jax.tree.leaves(flat))
-        draw_bytes += sum(leaf.nbytes for leaf in jax.tree.leaves(x))
-        block = int(np.clip(PREDICTION_BYTES // max(draw_bytes, 1), 1, 256))
-
-        @jax.jit
-        def mapped(draws: PyTree, x: Any) -> PyTree:
-            return jax.lax.map(lambda p: function(p, x), draws, batch_size=block)
-
         wide = self.settings.precision == "float64"
         with jax.default_matmul_precision("highest"), jax.enable_x64(wide):
-            results = mapped(flat, x)
-        return jax.tree.map(lambda y: np.asarray(y).reshape(*shape, *y.shape[1:]), results)
+            return map_draws(function, self.draws, columns_of(x))
 
     def to_arviz(self) -> Any:
         """The draws and stats for ArviZ: an `xarray.DataTree`, or `InferenceData` below ArviZ 1."""
-        tree = to_datatree(self.draws, self.stats)
+        tree = to_datatree(self.draws, variables_of(self.draws), self.stats)
         if importlib.util.find_spec("arviz") and importlib.metadata.version("arviz") < "1":
             import arviz
 
@@ -125,6 +118,42 @@ class Fit:
         from ergodica.run.storage import write_fit  # which imports this module
 
         write_fit(self, Path(path))
+
+    def plot_intervals(self, names: str | Iterable[str] | None = None) -> "Figure":
+        """Medians and 90% intervals, as a Matplotlib figure. A long term is sorted by median.
+
+        Args:
+            names: parameters, or whole terms such as a factor or an array. By default, all.
+        """
+        from ergodica.run.display.plots import plot_intervals
+
+        return plot_intervals(self, names)
+
+    def plot_traces(self, names: str | Iterable[str] | None = None) -> "Figure":
+        """Each chain's draws in order: by default, of the worst-mixing and the main parameters."""
+        from ergodica.run.display.plots import plot_traces
+
+        return plot_traces(self, names)
+
+    def plot_predictive(self, table: Any = None, *, seed: int = 0) -> "Figure":
+        """A regression's observed response beside replicated ones, on its own rows or `table`'s."""
+        from ergodica.run.display.plots import plot_predictive
+
+        return plot_predictive(self, table, seed)
+
+    def report(self, path: str | PathLike[str], table: Any = None) -> None:
+        """Write one self-contained HTML page: the verdict, settings, plots and summary.
+
+        A loaded regression has no rows, and needs `table` for its predictive check.
+        """
+        from ergodica.run.display.page import write_report
+
+        write_report(self, Path(path), table)
+
+    def _repr_html_(self) -> str:
+        from ergodica.run.display.markup import notebook_view
+
+        return notebook_view(self)
 
     def __repr__(self) -> str:
         chains, draws = self.stats["step_size"].shape

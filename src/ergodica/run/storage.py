@@ -1,29 +1,43 @@
-"""Saved fits: netCDF in ArviZ's layout, with the rest as JSON in one attribute."""
+"""Saved fits: netCDF in ArviZ's layout, with the rest as JSON in one attribute.
+
+A subclass of `Fit` has its own fields saved too: arrays as arrays, and the others as JSON. A field
+with `metadata={"saved": False}` is left out, and takes its default on loading.
+"""
 
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, fields
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ergodica.diagnostics.moments import Moments
 from ergodica.diagnostics.verdict import Fault, Finding, Verdict
 from ergodica.errors import FileError
-from ergodica.run.export import describe_tree, rebuild_tree, to_datatree, variable_names
-from ergodica.run.files import replacing, require_version
+from ergodica.run.export import dataset, describe_tree, rebuild_tree, to_datatree, variables_of
+from ergodica.run.files import PatientFile, replacing, require_version
 from ergodica.run.fit import Cost, Fit, Settings
+from ergodica.run.packing import places
 
-FORMAT_VERSION = 1
+if TYPE_CHECKING:
+    import xarray as xr
+
+FORMAT_VERSION = 2
+FILE_NAME = "fit.nc"  # of the fit in a folder
+MOST_VARIABLES = 200  # each takes milliseconds to write and to read
+_TEXT_TYPES = {"U": np.str_, "T": np.dtypes.StringDType(), "O": np.object_}
+_DAMAGE = (OSError, LookupError, ValueError, TypeError, AttributeError, RuntimeError)
 
 
 def write_fit(fit: Fit, path: Path) -> None:
-    verdict, own = fit.verdict, fields(fit)[len(fields(Fit)) :]
+    verdict, variables = fit.verdict, variables_of(fit._draws, MOST_VARIABLES)
+    plain, texts, arrays = _own_fields(fit)
     header = {
         "kind": type(fit).__name__,
-        "fields": {field.name: getattr(fit, field.name) for field in own},
-        "tree": describe_tree(fit._draws, iter(variable_names(fit._draws))),
+        "fields": plain,
+        "texts": texts,
+        "tree": describe_tree(fit._draws, iter(places(variables))),
         "settings": asdict(fit.settings),
         "cost": asdict(fit.cost),
         "moments": fit._moments and fit._moments._asdict(),
@@ -34,38 +48,69 @@ def write_fit(fit: Fit, path: Path) -> None:
             "least_ess": verdict._least_ess,
         },
     }
-    tree = to_datatree(fit._draws, fit.stats)
+    tree = to_datatree(fit._draws, variables, fit.stats)
+    if arrays:
+        tree["fields"] = dataset(arrays, leading=())
     tree.attrs["ergodica_format_version"] = FORMAT_VERSION
     tree.attrs["ergodica"] = json.dumps(header, default=lambda array: array.tolist())
-    with replacing(path) as scratch:
-        scratch.write_bytes(tree.to_netcdf(engine="h5netcdf"))
+    with replacing(path) as scratch, PatientFile(scratch) as file:
+        tree.to_netcdf(file, engine="h5netcdf")
+
+
+def _own_fields(fit: Fit) -> tuple[dict[str, Any], dict[str, Any], dict[str, np.ndarray]]:
+    """A subclass's fields: plain values, arrays of text (which netCDF would alter), and numbers."""
+    plain, texts, arrays = {}, {}, {}
+    for field in fields(fit)[len(fields(Fit)) :]:
+        if not (field.init and field.metadata.get("saved", True)):
+            continue
+        if not isinstance(value := getattr(fit, field.name), np.ndarray):
+            plain[field.name] = value
+        elif value.dtype.kind in _TEXT_TYPES:
+            texts[field.name] = (value.dtype.kind, value)
+        else:
+            arrays[field.name] = value
+    return plain, texts, arrays
 
 
 def read_fit(path: Path, kinds: Mapping[str, type[Fit]]) -> Fit:
+    """The fit in a file, or in a folder that `--out` wrote."""
     import xarray as xr
 
+    path = path / FILE_NAME if path.is_dir() else path
     try:
-        tree = xr.load_datatree(path, engine="h5netcdf")
-        version, text = tree.attrs["ergodica_format_version"], tree.attrs["ergodica"]
+        with xr.open_datatree(path, engine="h5netcdf", mask_and_scale=False) as tree:
+            require_version(path, tree.attrs["ergodica_format_version"], FORMAT_VERSION)
+            header = json.loads(tree.attrs["ergodica"])
+            if header["kind"] not in kinds:
+                raise FileError(
+                    f"{path} holds a {header['kind']!r}, which this release cannot open. Upgrade."
+                )
+            return _rebuild(kinds[header["kind"]], header, tree)
+    except FileError:
+        raise
     except FileNotFoundError as error:
         raise FileError(f"There is no file {path}.") from error
-    except (OSError, KeyError, ValueError) as error:
+    except PermissionError as error:
+        raise FileError(f"Cannot read {path}: permission denied.") from error
+    except _DAMAGE as error:
         raise FileError(f"{path} is cut off, damaged or not a saved fit ({error}).") from error
-    require_version(path, version, FORMAT_VERSION)
-    header = json.loads(text)
-    posterior, stats = (
-        {str(name): array.to_numpy() for name, array in tree[group].dataset.data_vars.items()}
-        for group in ("posterior", "sample_stats")
-    )
-    settings, moments = header["settings"], header["moments"]
-    return kinds[header["kind"]](
-        rebuild_tree(header["tree"], posterior),
-        stats,
+
+
+def _rebuild(kind: type[Fit], header: dict[str, Any], tree: "xr.DataTree") -> Fit:
+    def arrays(group: str) -> dict[str, np.ndarray]:
+        return {str(name): array.to_numpy() for name, array in tree[group].data_vars.items()}
+
+    settings, moments, texts = header["settings"], header["moments"], header.get("texts", {})
+    return kind(
+        rebuild_tree(header["tree"], arrays("posterior")),
+        arrays("sample_stats"),
         Settings(**settings | {"repairs": tuple(settings["repairs"])}),
         Cost(**header["cost"]),
         _verdict(header["verdict"]),
         moments and Moments._make(np.array(moments[name]) for name in Moments._fields),
         **header["fields"],
+        **{name: np.array(values, _TEXT_TYPES[code]) for name, (code, values) in texts.items()},
+        **(arrays("fields") if "fields" in tree.children else {}),
     )
 
 

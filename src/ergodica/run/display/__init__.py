@@ -1,0 +1,1 @@
+"""Showing a fit: plots, the HTML report, and a notebook's view."""

@@ -1,0 +1,54 @@
+"""What the report and a notebook's view share: templates that escape all text, and table rows."""
+
+from itertools import islice
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from ergodica.diagnostics.verdict import LEAST_ESS, MOST_R_HAT
+from ergodica.run.display.digits import HEADINGS, summary_cells
+from ergodica.run.display.terms import columns_in, summary_of, terms_of
+from ergodica.run.packing import printable
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from ergodica.run.fit import Fit
+
+NOTEBOOK_ROWS = 20
+
+
+class Row(NamedTuple):
+    cells: list[str]
+    mixes_badly: bool
+
+
+def rows_of(summary: "pd.DataFrame") -> list[Row]:
+    bad = (summary["r_hat"] > MOST_R_HAT) | (summary["ess_bulk"] < LEAST_ESS)
+    return list(map(Row, summary_cells(summary), bad))
+
+
+def render(template: str, **values: Any) -> str:
+    environment = Environment(
+        loader=PackageLoader("ergodica.run.display"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals["headings"] = HEADINGS
+    return environment.get_template(template).render(values)
+
+
+def notebook_view(fit: "Fit") -> str:
+    """The verdict and the first parameters, main terms ahead. No other's summary is worked out."""
+    terms = sorted(terms_of(fit._draws), key=lambda term: not term.is_main)
+    shown = dict(islice(columns_in(terms).items(), NOTEBOOK_ROWS))
+    return render(
+        "notebook.html",
+        fit=fit,
+        lines=repr(fit).replace(repr(fit.verdict), "").strip().splitlines(),
+        rows=rows_of(summary_of(fit, shown)),
+        hidden=sum(term.size for term in terms) - len(shown),
+    )

@@ -1,0 +1,44 @@
+"""Each chain's draws in order, to see whether the chains mix."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from itertools import cycle, zip_longest
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from ergodica.run.display.panels import CHAINS, Panel, label
+from ergodica.run.display.terms import Term
+
+WORST, SHOWN = 3, 6
+MOST_DRAWS = 2000  # of one chain, which is thinned to this
+
+
+def worth_tracing(terms: Sequence[Term], summary: pd.DataFrame) -> list[str]:
+    """The parameters that mix worst, by R-hat and by ESS in turn, and then the main terms'."""
+    by_r_hat = summary["r_hat"].sort_values(ascending=False).index[:WORST]
+    by_size = summary["ess_bulk"].sort_values(na_position="first").index[:WORST]  # frozen first
+    worst = dict.fromkeys(name for pair in zip(by_r_hat, by_size, strict=True) for name in pair)
+    main = [term.columns for term in terms if term.is_main] or [terms[0].columns]
+    in_turn = (name for names in zip_longest(*main) for name in names if name is not None)
+    return list(dict.fromkeys([*list(worst)[:WORST], *in_turn]))[:SHOWN]
+
+
+def trace_panels(columns: Mapping[str, np.ndarray], summary: pd.DataFrame) -> list[Panel]:
+    return [
+        Panel(
+            f"{label(name)}   R-hat {summary.at[name, 'r_hat']:.3f}, "
+            f"ESS {summary.at[name, 'ess_bulk']:,.0f}",
+            1.7,
+            partial(_trace, values),
+        )
+        for name, values in columns.items()
+    ]
+
+
+def _trace(values: np.ndarray, axes: Axes) -> None:
+    kept = np.arange(0, values.shape[1], values.shape[1] // (MOST_DRAWS + 1) + 1)
+    for chain, colour in zip(values, cycle(CHAINS)):
+        axes.plot(kept, chain[kept], color=colour, linewidth=0.5, alpha=0.7, rasterized=True)
+    axes.margins(x=0)
