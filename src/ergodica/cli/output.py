@@ -2,44 +2,65 @@
 
 import json
 import math
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
 
 import pandas as pd
 from rich.cells import cell_len
 
+from ergodica.diagnostics.loo import Loo
 from ergodica.models.regression.fit import RegressionFit
+from ergodica.run.display.digits import HEADINGS, summary_cells
+from ergodica.run.display.terms import LONG
+from ergodica.run.packing import group_and_level, printable
 
-_ESTIMATES = ("mean", "sd", "q5", "q50", "q95")
-_DIAGNOSTICS = {"ess_bulk": ".0f", "ess_tail": ".0f", "r_hat": ".3f"}
 
-
-def as_json(fit: RegressionFit) -> str:
-    """A number that is not finite becomes null."""
-    parameters = {
-        name: {key: float(value) if math.isfinite(value) else None for key, value in row.items()}
-        for name, row in fit.summary().iterrows()
-    }
+def as_json(fit: RegressionFit, loo: Loo | None = None) -> str:
+    summary = fit.summary()
     results = {
         "rows": fit.rows,
         "dropped": fit.dropped,
         "verdict": {"ok": bool(fit.verdict.ok), "reasons": list(fit.verdict.reasons)},
-        "parameters": parameters,
+        "parameters": dict(zip(summary.index, _records(summary), strict=True)),
         "priors": fit.priors,
     }
-    return json.dumps(results | ({"event": fit.event} if fit.event else {}), indent=2)
+    if fit.event:
+        results["event"] = fit.event
+    if loo:
+        scores = {"elpd": loo.elpd, "se": loo.se, "p_loo": loo.p_loo}
+        results["loo"] = _finite(scores) | {"high_k": len(loo.unreliable)}
+    return json.dumps(results, indent=2)
 
 
-def as_text(fit: RegressionFit, seconds: float) -> str:
+def rows_as_json(table: pd.DataFrame) -> str:
+    """A list, with an object on each line."""
+    return "[\n" + ",\n".join(map(json.dumps, _records(table))) + "\n]"
+
+
+def as_text(fit: RegressionFit, seconds: float, loo: Loo | None = None) -> str:
     """Plain lines that are never wrapped or cut, whatever the terminal's width."""
     verdict = f"Verdict: {'ok' if fit.verdict.ok else 'FAILED'}"
     reasons = [f"  {reason}" for reason in fit.verdict.reasons]
     time = f"Time: {seconds:.1f} s, with {fit.cost.full_gradients:,.0f} passes over the data"
-    lines = [*fit._preamble(), "", *_table(fit.summary()), "", verdict, *reasons, time]
-    return "\n".join(map(_visible, lines))
+    scores = [*repr(loo).splitlines(), ""] if loo else []
+    lines = [*fit._preamble(), "", *_parameters(fit.summary()), "", *scores, verdict, *reasons]
+    return "\n".join(map(printable, [*lines, time]))
+
+
+def _parameters(summary: pd.DataFrame) -> list[str]:
+    """The table, less the effects of groups that have many levels."""
+    groups = [parts[0] if (parts := group_and_level(name)) else None for name in summary.index]
+    long = {group: size for group, size in Counter(groups).items() if group and size > LONG}
+    lines = _table(summary[[group not in long for group in groups]])
+    if long:
+        counts = ", ".join(f"{size:,} of {group}" for group, size in long.items())
+        lines += ["", f"Group effects not shown: {counts}. --json and --out give them all."]
+    return lines
 
 
 def _table(summary: pd.DataFrame) -> list[str]:
-    cells = [["", *_ESTIMATES, *_DIAGNOSTICS]]
-    cells += [[_visible(str(name)), *_figures(row)] for name, row in summary.iterrows()]
+    cells = [["", *HEADINGS], *summary_cells(summary)]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
     return [
         "  ".join([name + " " * (widths[0] - cell_len(name)), *map(str.rjust, figures, widths[1:])])
@@ -47,21 +68,10 @@ def _table(summary: pd.DataFrame) -> list[str]:
     ]
 
 
-def _figures(row: pd.Series) -> list[str]:
-    estimates = [_rounded(row[key], row["sd"]) for key in _ESTIMATES]
-    return estimates + [format(row[key], style) for key, style in _DIAGNOSTICS.items()]
+def _records(table: pd.DataFrame) -> list[dict[str, float | None]]:
+    return [_finite(row) for row in table.to_dict("records")]
 
 
-def _rounded(value: float, sd: float) -> str:
-    """To the place of the sd's third digit, past which a sample says nothing."""
-    if not (0 < sd < math.inf and 0 < abs(value) < math.inf):
-        return f"{value:.4g}"
-    places = 2 - math.floor(math.log10(sd))
-    if -6 <= places <= 8:
-        return f"{value:.{max(places, 0)}f}"
-    return f"{value:.{max(math.floor(math.log10(abs(value))) + places, 0)}e}"
-
-
-def _visible(text: str) -> str:
-    """Line breaks and terminal codes in a label are shown, not obeyed."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+def _finite(numbers: Mapping[Any, float]) -> dict[str, float | None]:
+    """JSON has null for a number that is not finite."""
+    return {key: float(value) if math.isfinite(value) else None for key, value in numbers.items()}

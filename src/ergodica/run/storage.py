@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 2
 FILE_NAME = "fit.nc"  # of the fit in a folder
 MOST_VARIABLES = 200  # each takes milliseconds to write and to read
-_TEXT_TYPES = {"U": np.str_, "T": np.dtypes.StringDType(), "O": np.object_}
+_TEXT_TYPES: dict[str, Any] = {"U": np.str_, "T": np.dtypes.StringDType(), "O": np.object_}
 _DAMAGE = (OSError, LookupError, ValueError, TypeError, AttributeError, RuntimeError)
 
 

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 PICTURE_INCHES = 4.6  # legible on a phone, and two to a row on a desk
 MOST_ROWS = 10_000  # in the folded tables together
 # The browser sets the text, since it has the fonts for every script.
-STYLE = ["default", {"svg.fonttype": "none", "svg.hashsalt": "ergodica"}]
+STYLE: list[Any] = ["default", {"svg.fonttype": "none", "svg.hashsalt": "ergodica"}]
 
 
 class Picture(NamedTuple):

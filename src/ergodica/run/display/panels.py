@@ -46,7 +46,7 @@ def lay_out(panels: Sequence[Panel], width: float, columns: int = 1) -> Figure:
         axes.locator_params(nbins=5)
         for axis in (axes.xaxis, axes.yaxis):
             axis.label.set(size=9, color=INK, **LITERAL)
-            axis.offsetText.set_size(9)
+            axis.offsetText.set_fontsize(9)
         axes.set_title(panel.title, loc="left", size=10, color=INK, **LITERAL)
         panel.draw(axes)
     return figure

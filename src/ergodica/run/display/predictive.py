@@ -50,7 +50,7 @@ def _bars(
     step = -(-len(labels) // (12 if max(map(len, labels)) < 4 else 20))
     crowded = max(map(len, labels)) * len(labels[::step]) > 45
     slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
-    axes.set_xticks(values[::step], labels[::step], **LITERAL | slant)
+    axes.set_xticks(values[::step], labels[::step], minor=False, **LITERAL | slant)
     _finish(axes, "share of rows")
 
 

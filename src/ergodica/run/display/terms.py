@@ -4,7 +4,7 @@ import difflib
 import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import numpy as np
@@ -88,7 +88,11 @@ def _entries(name: str, leaf: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
     elif size := _size(leaf):
         picks = np.linspace(0, size - 1, min(size, MOST_ENTRIES)).round().astype(int)
         for index in zip(*np.unravel_index(picks, leaf.shape[2:]), strict=True):
-            yield f"{name}[{', '.join(map(str, index))}]", leaf[:, :, *index]
+            yield _entry(name, leaf, index)
+
+
+def _entry(name: str, leaf: np.ndarray, index: tuple[Any, ...]) -> tuple[str, np.ndarray]:
+    return f"{name}[{', '.join(map(str, index))}]", leaf[:, :, *index]
 
 
 def _find(name: str, terms: Sequence[Term], leaves: dict[str, np.ndarray]) -> list[Term]:
@@ -99,8 +103,7 @@ def _find(name: str, terms: Sequence[Term], leaves: dict[str, np.ndarray]) -> li
     if (entry := re.fullmatch(r"(.*)\[(\d+(?:, ?\d+)*)\]", name)) and entry[1] in leaves:
         leaf, index = leaves[entry[1]], tuple(map(int, entry[2].split(",")))
         if len(index) == leaf.ndim - 2 and np.less(index, leaf.shape[2:]).all():
-            name = f"{entry[1]}[{', '.join(map(str, index))}]"
-            return [Term(name, {name: leaf[:, :, *index]}, 1)]
+            return [Term(name, dict([_entry(entry[1], leaf, index)]), 1)]
     close = difflib.get_close_matches(name, [term.name for term in terms], 1)
     advice = f"Did you mean `{close[0]}`?" if close else "fit.summary() lists the names."
     raise SettingError(f"The fit has no parameter `{name}`. {advice}")

@@ -12,6 +12,7 @@ from ergodica.run.display.panels import CHAINS, Panel, label
 from ergodica.run.display.terms import Term
 
 WORST, SHOWN = 3, 6
+MIXING = "   R-hat {r_hat:.3f}, ESS {ess_bulk:,.0f}"
 MOST_DRAWS = 2000  # of one chain, which is thinned to this
 
 
@@ -26,14 +27,10 @@ def worth_tracing(terms: Sequence[Term], summary: pd.DataFrame) -> list[str]:
 
 
 def trace_panels(columns: Mapping[str, np.ndarray], summary: pd.DataFrame) -> list[Panel]:
+    rows = summary.loc[list(columns)].to_dict("records")
     return [
-        Panel(
-            f"{label(name)}   R-hat {summary.at[name, 'r_hat']:.3f}, "
-            f"ESS {summary.at[name, 'ess_bulk']:,.0f}",
-            1.7,
-            partial(_trace, values),
-        )
-        for name, values in columns.items()
+        Panel(label(name) + MIXING.format_map(row), 1.7, partial(_trace, values))
+        for (name, values), row in zip(columns.items(), rows, strict=True)
     ]
 
 

@@ -1,0 +1,157 @@
+"""The commands `fit` and `predict`. What is slow to import waits until a command runs."""
+
+import re
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from ergodica.cli.folder import Folder
+from ergodica.cli.messages import VERDICT_FAILED, plain_messages, show, tell
+from ergodica.errors import FileError, SettingError
+
+if TYPE_CHECKING:
+    from ergodica.models.regression.fit import RegressionFit
+
+RESULTS = ("fit.nc", "summary.csv", "report.html")
+FAMILIES = (
+    "gaussian, student, bernoulli, binomial, poisson, negbinomial, gamma, categorical or ordinal."
+)
+
+File = Annotated[Path, Argument(help="A table: .csv, .csv.gz or .parquet.")]
+Missing = Annotated[
+    list[str] | None, Option(metavar="VALUE", help="Read VALUE as missing. May be repeated.")
+]
+Seed = Annotated[int, Option(metavar="N", min=0, max=2**32 - 1, help="The random seed.")]
+Json = Annotated[bool, Option("--json", help="Print the results as JSON.")]
+
+
+def fit(
+    file: File,
+    formula: Annotated[str, Argument(help='As in "y ~ x + log(z) + C(month) + (1|city)".')],
+    family: Annotated[str, Option(metavar="F", help=FAMILIES)] = "gaussian",
+    prior_scale: Annotated[
+        float | None,
+        Option(metavar="S", help="Put N(0, S) on every coefficient, in place of scaled priors."),
+    ] = None,
+    prior: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=PRIOR", help='As in "x=normal(0, 1)". May be repeated.'),
+    ] = None,
+    weights: Annotated[
+        str | None, Option(metavar="COLUMN", help="Count each row as often as COLUMN says.")
+    ] = None,
+    df: Annotated[
+        float | None,
+        Option(metavar="NUMBER", help="The student family's degrees of freedom.  [default: 4]"),
+    ] = None,
+    na: Missing = None,
+    draws: Annotated[
+        int | None, Option(metavar="N", min=1, help="Draws to keep in each chain.  [default: 1000]")
+    ] = None,
+    seed: Seed = 0,
+    loo: Annotated[bool, Option("--loo", help="Score the model by cross-validation.")] = False,
+    json: Json = False,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help=f"Write {', '.join(RESULTS)} in DIR.")
+    ] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace a fit in DIR.")] = False,
+) -> None:
+    """Fit a regression to a table, and say whether to trust it.
+
+    Exit status: 0 done, 2 refused input, 3 done but the verdict failed.
+    """
+    started = time.perf_counter()
+    with plain_messages():
+        folder = out and Folder(out, overwrite)
+        if folder:
+            folder.check(RESULTS)
+        given = {
+            "priors": _priors(prior or []) or None,
+            "weights": weights,
+            "df": df,
+            "draws": draws,
+        }
+        options = {name: value for name, value in given.items() if value is not None}
+
+        from ergodica.cli import output
+        from ergodica.files.table import read_table
+        from ergodica.models.regression.fit import regression
+        from ergodica.models.regression.formula import Formula
+
+        parsed = Formula.parse(formula)
+        columns = [*parsed.columns, *([weights] if weights else [])]
+        table = read_table(file, columns, rest=parsed.takes_rest, na=na or [])
+        result = regression(formula, table, family, prior_scale, seed=seed, **options)
+        score = None
+        try:
+            if folder:
+                folder.write(_writers(result))
+            score = result.loo() if loo else None
+        finally:  # whatever failed there, the fit is shown
+            seconds = time.perf_counter() - started
+            show(output.as_json(result, score) if json else output.as_text(result, seconds, score))
+        if folder:
+            tell(f"Wrote {', '.join(RESULTS)} in {out}.")
+    if not result.verdict.ok:
+        raise typer.Exit(VERDICT_FAILED)
+
+
+def predict(
+    folder: Annotated[Path, Argument(metavar="DIR", help="What `fit --out` wrote, or a fit.nc.")],
+    file: File,
+    level: Annotated[
+        float, Option(metavar="P", help="The predictive interval's probability.")
+    ] = 0.9,
+    na: Missing = None,
+    seed: Seed = 0,
+    json: Json = False,
+) -> None:
+    """Predict the response for each row of a table, from a saved fit.
+
+    Prints CSV: the expected response's mean and sd, and an interval for a new response.
+
+    Exit status: 0 done, 2 refused input, 3 done but the fit's verdict had failed.
+    """
+    with plain_messages():
+        if not 0 < level < 1:
+            raise SettingError(f"--level must be between 0 and 1, as 0.95 is, but is {level:g}.")
+
+        from ergodica.cli.output import rows_as_json
+        from ergodica.cli.spreadsheet import as_csv
+        from ergodica.files.table import read_table
+        from ergodica.models.load import load
+        from ergodica.models.regression.fit import RegressionFit
+
+        if not isinstance(saved := load(folder), RegressionFit):
+            raise FileError(f"{folder} holds no regression. Give what `ergodica fit --out` wrote.")
+        table = read_table(file, saved.columns, na=na or [])
+        predicted = saved.predict_table(table, level=level, seed=seed)
+        show(rows_as_json(predicted) if json else as_csv(predicted, index=False).removesuffix("\n"))
+    if not saved.verdict.ok:
+        tell(f"Warning: do not rely on these predictions. {saved.verdict}")
+        raise typer.Exit(VERDICT_FAILED)
+
+
+def _priors(texts: list[str]) -> dict[str, str]:
+    """Both a name and a prior may hold `=`, so the split is before the last call."""
+    priors = {}
+    for text in texts:
+        if not (match := re.fullmatch(r"\s*(.+?)\s*[=~]\s*([\w-]+\s*(\([^()]*\))?)\s*", text)):
+            raise SettingError(f'Write a prior as in --prior "x=normal(0, 1)", not as {text!r}.')
+        if match[1] in priors:
+            raise SettingError(f"`{match[1]}` has two priors. Give --prior once for each name.")
+        priors[match[1]] = match[2]
+    return priors
+
+
+def _writers(fit: "RegressionFit") -> dict[str, Callable[[Path], object]]:
+    from ergodica.cli.spreadsheet import as_csv
+
+    def write_summary(path: Path) -> None:
+        path.write_text(as_csv(fit.summary()), encoding="utf-8")
+
+    return dict(zip(RESULTS, (fit.save, write_summary, fit.report), strict=True))
