@@ -3,7 +3,6 @@
 import json
 import math
 from collections import Counter
-from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
@@ -29,7 +28,7 @@ def as_json(fit: RegressionFit, loo: Loo | None = None) -> str:
         results["event"] = fit.event
     if loo:
         scores = {"elpd": loo.elpd, "se": loo.se, "p_loo": loo.p_loo}
-        results["loo"] = _finite(scores) | {"high_k": len(loo.unreliable)}
+        results["loo"] = scores | {"high_k": len(loo.unreliable)}
     return json.dumps(results, indent=2)
 
 
@@ -68,10 +67,7 @@ def _table(summary: pd.DataFrame) -> list[str]:
     ]
 
 
-def _records(table: pd.DataFrame) -> list[dict[str, float | None]]:
-    return [_finite(row) for row in table.to_dict("records")]
-
-
-def _finite(numbers: Mapping[Any, float]) -> dict[str, float | None]:
-    """JSON has null for a number that is not finite."""
-    return {key: float(value) if math.isfinite(value) else None for key, value in numbers.items()}
+def _records(table: pd.DataFrame) -> list[dict[Any, Any]]:
+    """JSON has null for what is missing or not finite."""
+    known = table.notna() & ~table.isin([math.inf, -math.inf])
+    return table.astype(object).where(known, None).to_dict("records")

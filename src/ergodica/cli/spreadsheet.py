@@ -11,9 +11,10 @@ _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
 def as_csv(table: pd.DataFrame, index: bool = True) -> str:
-    """A table of numbers, under names that may be anything. A missing number is an empty cell."""
-    named = table.rename(columns=inert, index=inert if index else None)
-    return named.to_csv(index=index, lineterminator="\n")
+    """A missing value is an empty cell."""
+    words = table.select_dtypes(exclude="number").map(inert, na_action="ignore")
+    table = table.assign(**dict(words.items())).rename(columns=inert)
+    return (table.rename(inert) if index else table).to_csv(index=index, lineterminator="\n")
 
 
 def inert(label: object) -> str:

@@ -12,7 +12,7 @@ from ergodica.run.display.panels import CHAINS, Panel, label
 from ergodica.run.display.terms import Term
 
 WORST, SHOWN = 3, 6
-MIXING = "   R-hat {r_hat:.3f}, ESS {ess_bulk:,.0f}"
+MIXING = "  ·  R-hat {r_hat:.3f}, ESS {ess_bulk:,.0f}"
 MOST_DRAWS = 2000  # of one chain, which is thinned to this
 
 
@@ -35,7 +35,13 @@ def trace_panels(columns: Mapping[str, np.ndarray], summary: pd.DataFrame) -> li
 
 
 def _trace(values: np.ndarray, axes: Axes) -> None:
-    kept = np.arange(0, values.shape[1], values.shape[1] // (MOST_DRAWS + 1) + 1)
+    """The draws in pale lines, and over them a moving average, in which a stray chain shows."""
+    count = values.shape[1]
+    kept, window = np.arange(0, count, count // (MOST_DRAWS + 1) + 1), max(count // 25, 1)
     for chain, colour in zip(values, cycle(CHAINS)):
-        axes.plot(kept, chain[kept], color=colour, linewidth=0.5, alpha=0.7, rasterized=True)
+        # Antialiased pixels would make a report nearly three times as large.
+        axes.plot(kept, chain[kept], color=colour, lw=0.6, alpha=0.3, rasterized=True, aa=False)
+    for chain, colour in zip(values, cycle(CHAINS)):
+        average = pd.Series(chain).rolling(window, center=True).mean()[:: count // 100 + 1]
+        axes.plot(average, color=colour, linewidth=1.2)
     axes.margins(x=0)
