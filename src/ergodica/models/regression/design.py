@@ -1,7 +1,6 @@
-"""The arrays that the sampler reads, and the map from its coefficients to those as written."""
+"""The fixed terms as the sampler reads them, and the map from its coefficients to those written."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -19,7 +18,8 @@ class Design:
         slopes: the positions of those that multiply the matrix `row["x"]`.
         intercept: the position of the intercept, if there is one.
         constant: 1 for the coefficients that together act as an intercept, and otherwise 0.
-        centres: what was subtracted from each coefficient's column.
+        means: of each numeric coefficient's column, if something acts as an intercept.
+        centres: what was subtracted from each column: its mean, unless it is stored as codes.
         scales: what each was then divided by.
     """
 
@@ -27,6 +27,7 @@ class Design:
     slopes: np.ndarray
     intercept: int | None
     constant: np.ndarray
+    means: np.ndarray
     centres: np.ndarray
     scales: np.ndarray
 
@@ -37,58 +38,90 @@ class Design:
             total += row["x"] @ b[self.slopes]
         if "codes" in row:
             total += jnp.pad(b, (1, 0))[row["codes"]].sum()
+        if "slope_codes" in row:
+            total += (jnp.pad(b, (1, 0))[row["slope_codes"]] * row["slope_values"]).sum()
         return total
 
-    def as_written(self, b: Any, location: float, unit: float) -> Any:
-        """The coefficients whose predictor is `location + unit * predict(b, row)`.
+    def as_written(self, b: np.ndarray, location: np.ndarray, unit: float) -> np.ndarray:
+        """The coefficients, along the last axis, whose predictor is `location + unit * predict`."""
+        raw = b * (unit / self.scales)
+        return raw + (location - raw @ self.centres)[..., None] * self.constant
 
-        `b` is a JAX vector, or NumPy draws with the coefficients along the last axis.
-        """
-        raw = b * (unit / self.scales).astype(b.dtype)
-        shift = location - raw @ self.centres.astype(b.dtype)
-        return raw + shift[..., None] * self.constant.astype(b.dtype)
+    def counterpart(self, term: Term, name: str) -> np.ndarray | None:
+        """The sampled coefficients whose predictor is the column `name` of `term`, if any are."""
+        if not term.parts:
+            return self.constant if self.constant.any() else None
+        if name in self.names:
+            position = self.names.index(name)
+            direction = self.constant * self.centres[position]
+            direction[position] += self.scales[position]
+            return direction
+        others = [other for other in term.names if other != name]
+        if term.is_constant and self.constant.any() and {*others} <= {*self.names}:
+            return self.constant - np.isin(self.names, others)
+        return None
 
 
-def build_design(terms: list[Term], rows: int) -> tuple[Design, dict[str, np.ndarray]]:
-    """The design, and its arrays: `x` in float32 and `codes` in int32, where there are any."""
+def build_design(terms: list[Term], weights: np.ndarray) -> tuple[Design, dict[str, np.ndarray]]:
+    """The design, and its arrays in 32 bits.
+
+    Columns are standardised in float64, so that an offset such as a year costs no precision.
+    """
     sizes = [term.size for term in terms]
-    starts = np.cumsum([0, *sizes[:-1]])
-    slopes = np.flatnonzero(np.repeat([term.is_numeric for term in terms], sizes))
+    starts = np.cumsum([0, *sizes])
     constant = np.repeat([float(term.is_constant) for term in terms], sizes)
-    centres, scales = np.zeros(sum(sizes)), np.ones(sum(sizes))
-    x, centres[slopes], scales[slopes] = _matrix(terms, rows, centred=bool(constant.any()))
+    means, centres, scales = np.zeros(starts[-1]), np.zeros(starts[-1]), np.ones(starts[-1])
+    columns: dict[str, list[np.ndarray]] = {
+        "x": [],
+        "codes": [],
+        "slope_codes": [],
+        "slope_values": [],
+    }
+    slopes, intercept = [], None
+    for term, start in zip(terms, starts, strict=False):
+        if not term.parts:
+            intercept = int(start)
+            continue
+        for own, values in term.entries():
+            codes = np.where(own, start + own, 0).astype(np.int32)
+            if not term.is_numeric:
+                columns["codes"].append(codes)
+                continue
+            used, own_means, own_scales = standardise(own, values, weights, bool(constant.any()))
+            means[start + used - 1], scales[start + used - 1] = own_means, own_scales
+            if term.is_coded:
+                columns["slope_codes"].append(codes)
+                columns["slope_values"].append(
+                    (values / scales[codes - 1] * (codes > 0)).astype("f4")
+                )
+            else:
+                slopes.append(position := codes[0] - 1)
+                centres[position] = means[position]
+                columns["x"].append(((values - centres[position]) / scales[position]).astype("f4"))
     names = [name for term in terms for name in term.names]
-    intercept = next(
-        (int(s) for s, term in zip(starts, terms, strict=True) if not term.parts), None
-    )
-    arrays = {"x": x, "codes": _codes(terms, starts, rows)}
-    design = Design(names, slopes, intercept, constant, centres, scales)
-    return design, {name: array for name, array in arrays.items() if array.size}
+    design = Design(names, np.array(slopes, int), intercept, constant, means, centres, scales)
+    return design, {name: np.column_stack(parts) for name, parts in columns.items() if parts}
 
 
-def _matrix(terms: list[Term], rows: int, centred: bool) -> tuple[np.ndarray, ...]:
-    """Columns are standardised in float64, so that an offset such as a year costs no precision."""
-    numeric = [term for term in terms if term.is_numeric]
-    width = sum(term.size for term in numeric)
-    x, centres, scales = np.empty((rows, width), np.float32), np.zeros(width), np.ones(width)
-    for i, column in enumerate(column for term in numeric for column in term.columns()):
-        centres[i] = column.mean() if centred else 0.0
-        scales[i] = _scale(column, centred)
-        x[:, i] = (column - centres[i]) / scales[i]
-    return x, centres, scales
+def standardise(
+    codes: np.ndarray, values: np.ndarray, weights: np.ndarray, centred: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The codes above 0 that occur, and the mean and scale of each one's column.
 
+    That column is `values` in the code's rows, and 0 elsewhere. If it is all 0 and 1 it keeps its
+    scale, like a factor's level.
+    """
+    shares = np.bincount(codes, weights) / weights.sum()
+    used = np.flatnonzero(shares[1:]) + 1
 
-def _scale(column: np.ndarray, centred: bool) -> float:
-    """A column of 0 and 1 keeps its scale, like a factor's level."""
-    if np.isin(column, (0, 1)).all():
-        return 1.0
-    return float(column.std() if centred and np.ptp(column) else np.sqrt(np.mean(column**2)))
+    def mean_within(quantity: np.ndarray) -> np.ndarray:
+        return np.bincount(codes, weights * quantity) / np.where(shares, shares * weights.sum(), 1)
 
-
-def _codes(terms: list[Term], starts: np.ndarray, rows: int) -> np.ndarray:
-    coded = [(t, s) for t, s in zip(terms, starts, strict=True) if t.parts and not t.is_numeric]
-    codes = np.empty((rows, len(coded)), np.int32)
-    for i, (term, start) in enumerate(coded):
-        own = term.codes()
-        codes[:, i] = np.where(own, start + own, 0)
-    return codes
+    within = mean_within(values)
+    within += mean_within(values - within[codes])  # so that a constant column's mean is exact
+    spread = mean_within((values - within[codes]) ** 2)
+    variances = shares * (spread + within**2 * np.where(shares > 1 - 1e-9, 0, 1 - shares))
+    squares = np.where(centred & (variances > 0), variances, shares * (spread + within**2))
+    scales = np.where(mean_within((values != 0) & (values != 1)) > 0, np.sqrt(squares), 1)
+    means = np.where(shares > 1 - 1e-9, 1, shares) * within * centred
+    return used, means[used], scales[used]

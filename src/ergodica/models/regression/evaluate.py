@@ -1,6 +1,7 @@
 """The value of a formula's variable in each row."""
 
 import ast
+from dataclasses import dataclass, field
 from functools import reduce
 from itertools import pairwise
 from typing import Any
@@ -13,109 +14,142 @@ from ergodica.models.regression.expressions import (
     ARITHMETIC,
     COMPARISONS,
     ELEMENTWISE,
-    STATEFUL,
     Variable,
     function_of,
+    options_of,
 )
-from ergodica.models.regression.rows import Factor, Rows
+from ergodica.models.regression.factors import Factor, label_of
+from ergodica.models.regression.rows import Rows
+from ergodica.models.regression.transforms import transform
 
 _TRUTH = {"false": 0.0, "true": 1.0}
 
 
-def evaluate(variable: Variable, rows: Rows) -> np.ndarray | Factor:
-    """A factor, or finite float64 numbers: a vector, or a matrix for a basis such as `poly`."""
-    with np.errstate(all="ignore"):
-        return _value(variable.tree, rows)
+@dataclass(frozen=True)
+class Memory:
+    """What the fitted rows taught, as JSON, by the text of each column or expression."""
+
+    numeric: dict[str, bool] = field(default_factory=dict)
+    levels: dict[str, list[str]] = field(default_factory=dict)
+    transforms: dict[str, Any] = field(default_factory=dict)
 
 
-def _value(node: ast.expr, rows: Rows) -> np.ndarray | Factor:
-    value = _compute(node, rows)
-    if isinstance(value, Factor):
+@dataclass(frozen=True)
+class Scope:
+    """Rows to evaluate variables on. They fill `memory` when `fitting`, and otherwise follow it."""
+
+    rows: Rows
+    memory: Memory
+    fitting: bool
+
+    def value(self, node: ast.expr) -> np.ndarray | Factor:
+        """A factor, or finite float64 numbers: a vector, or a matrix for a basis such as `poly`."""
+        with np.errstate(all="ignore"):
+            value = self._compute(node)
+        if isinstance(value, Factor):
+            return value
+        value = np.asarray(value, np.float64)
+        finite = np.isfinite(value).reshape(len(self.rows), -1).all(axis=1)
+        if not finite.all():
+            raise _not_finite(node, self.rows, np.flatnonzero(~finite))
         return value
-    value = np.asarray(value, np.float64)
-    finite = np.isfinite(value).reshape(len(rows), -1).all(axis=1)
-    if not finite.all():
-        raise _not_finite(node, rows, np.flatnonzero(~finite))
-    return value
 
+    def labels(self, node: ast.expr) -> Factor:
+        if isinstance(node, ast.Name):
+            return self.settled(node.id, self.rows.labels(node.id))
+        if isinstance(value := self.value(node), Factor):
+            return value
+        return self.settled(ast.unparse(node), Factor.of(pd.Series(self.numbers(node))))
 
-def _compute(node: ast.expr, rows: Rows) -> Any:
-    match node:
-        case ast.Name(name):
-            return rows.values(name)
-        case ast.Constant(str(label)):
-            return Factor([label], np.zeros(len(rows), int))
-        case ast.Constant(number):
-            return np.full(len(rows), number, np.float64)
-        case ast.UnaryOp(operator, operand):
-            return ARITHMETIC[type(operator)](_numbers(operand, rows))
-        case ast.BinOp(left, operator, right):
-            return ARITHMETIC[type(operator)](_numbers(left, rows), _numbers(right, rows))
-        case ast.BoolOp(operator, operands):
-            return reduce(ARITHMETIC[type(operator)], [_numbers(one, rows) for one in operands])
-        case ast.Compare(first, operators, others):
-            pairs = zip(operators, pairwise([first, *others]), strict=True)
-            return reduce(np.logical_and, [_compare(sign, *pair, rows) for sign, pair in pairs])
-    assert isinstance(node, ast.Call)
-    return _call(node, rows)
+    def numbers(self, node: ast.expr) -> np.ndarray:
+        """One number a row. True and false count as 1 and 0."""
+        value = self.value(node)
+        if not isinstance(value, Factor):
+            if value.ndim > 1:
+                raise ModelError(f"`{ast.unparse(node)}` gives several columns. Use it as a term.")
+            return value
+        numbers = np.array([_TRUTH.get(level.lower(), np.nan) for level in value.levels])
+        if (wrong := np.isnan(numbers[value.codes])).any():
+            raise DataError(
+                f"`{ast.unparse(node)}` is used as a number, but holds "
+                f"{value.label(wrong.argmax())!r} {self.rows.place(wrong.argmax())}. Use it as a "
+                "term of its own, or compare it with a quoted label."
+            )
+        return numbers[value.codes]
 
+    def settled(self, text: str, factor: Factor) -> Factor:
+        """`factor` with the levels that `text` had in the fit, followed by any new ones."""
+        if self.fitting:
+            self.memory.levels[text] = factor.levels
+            return factor
+        return factor.aligned(self.memory.levels[text])
 
-def _call(call: ast.Call, rows: Rows) -> Any:
-    name, operand = function_of(call), call.args[0]
-    if name == "I":
-        return _value(operand, rows)
-    if name == "C":
-        return _labels(operand, rows)
-    if name in ELEMENTWISE:
-        return ELEMENTWISE[name](_numbers(operand, rows))
-    return _transform(call, _numbers(operand, rows))
+    def _compute(self, node: ast.expr) -> Any:
+        match node:
+            case ast.Name(name):
+                return self._column(name)
+            case ast.Constant(str(label)):
+                return Factor([label], np.zeros(len(self.rows), int))
+            case ast.Constant(number):
+                return np.full(len(self.rows), number, np.float64)
+            case ast.UnaryOp(operator, operand):
+                return ARITHMETIC[type(operator)](self.numbers(operand))
+            case ast.BinOp(left, operator, right):
+                return ARITHMETIC[type(operator)](self.numbers(left), self.numbers(right))
+            case ast.BoolOp(operator, operands):
+                return reduce(ARITHMETIC[type(operator)], map(self.numbers, operands))
+            case ast.Compare(first, operators, others):
+                pairs = zip(operators, pairwise([first, *others]), strict=True)
+                return reduce(np.logical_and, [self._compare(sign, *pair) for sign, pair in pairs])
+        assert isinstance(node, ast.Call)
+        return self._call(node)
 
+    def _column(self, name: str) -> np.ndarray | Factor:
+        if not self.fitting:
+            numeric = self.memory.numeric[name]
+            return self.rows.numbers(name) if numeric else self.labels(ast.Name(name))
+        value = self.rows.values(name)
+        self.memory.numeric[name] = not isinstance(value, Factor)
+        return self.settled(name, value) if isinstance(value, Factor) else value
 
-def _transform(call: ast.Call, numbers: np.ndarray) -> np.ndarray:
-    options = [ast.literal_eval(option) for option in call.args[1:]]
-    keywords = {str(keyword.arg): ast.literal_eval(keyword.value) for keyword in call.keywords}
-    try:
-        result = STATEFUL[ast.unparse(call.func)](numbers, *options, **keywords, _state={})
-    except (TypeError, ValueError, IndexError, MemoryError) as error:
-        raise ModelError(f"Change the options of `{ast.unparse(call)}`: {error}") from error
-    return np.column_stack(list(result.values())) if isinstance(result, dict) else result
-
-
-def _compare(sign: ast.cmpop, left: ast.expr, right: ast.expr, rows: Rows) -> np.ndarray:
-    """Against a quoted label, as text. Otherwise as numbers, unless both sides are factors."""
-    compare, sides = COMPARISONS[type(sign)], (left, right)
-    quoted = any(isinstance(side, ast.Constant) and isinstance(side.value, str) for side in sides)
-    if not (quoted or all(isinstance(_value(side, rows), Factor) for side in sides)):
-        return compare(_numbers(left, rows), _numbers(right, rows))
-    one, other = (_labels(side, rows) for side in sides)
-    if quoted and compare in (np.equal, np.not_equal) and not {*one.levels} & {*other.levels}:
-        raise DataError(
-            f"`{ast.unparse(left)}` never equals {ast.unparse(right)} in the rows used. Check the "
-            f"spelling: it holds {', '.join(map(repr, one.levels[:10]))}."
-        )
-    return compare(*(np.array(side.levels, object)[side.codes] for side in (one, other)))
-
-
-def _labels(node: ast.expr, rows: Rows) -> Factor:
-    if isinstance(node, ast.Name):
-        return rows.labels(node.id)
-    value = _value(node, rows)
-    return value if isinstance(value, Factor) else Factor.of(pd.Series(_numbers(node, rows)))
-
-
-def _numbers(node: ast.expr, rows: Rows) -> np.ndarray:
-    """One number a row. True and false count as 1 and 0."""
-    value = _value(node, rows)
-    if not isinstance(value, Factor):
-        if value.ndim > 1:
-            raise ModelError(f"`{ast.unparse(node)}` gives several columns. Use it as a term.")
+    def _call(self, call: ast.Call) -> Any:
+        name, operand, text = function_of(call), call.args[0], ast.unparse(call)
+        options, keywords = options_of(call)
+        if name == "I":
+            return self.value(operand)
+        if name == "C":
+            factor = self.labels(operand)
+            return self._ordered(text, factor, keywords["levels"]) if keywords else factor
+        if name in ELEMENTWISE:
+            return ELEMENTWISE[name](self.numbers(operand))
+        learnt = None if self.fitting else self.memory.transforms[text]
+        value, learnt = transform(text, self.numbers(operand), options, keywords, learnt)
+        self.memory.transforms.setdefault(text, learnt)
         return value
-    if all(level.lower() in _TRUTH for level in value.levels):
-        return np.array([_TRUTH[level.lower()] for level in value.levels])[value.codes]
-    raise DataError(
-        f"`{ast.unparse(node)}` is used as a number, but holds {value.levels[value.codes[0]]!r} "
-        f"{rows.place(0)}. Use it as a term of its own, or compare it with a quoted label."
-    )
+
+    def _ordered(self, text: str, factor: Factor, levels: list[Any]) -> Factor:
+        ordered = factor.in_order([label_of(level) for level in levels])
+        if ordered.new and self.fitting:
+            row = (ordered.codes >= ordered.known).argmax()
+            raise DataError(
+                f"`{text}` does not list {ordered.label(row)!r}, which is {self.rows.place(row)}. "
+                "Add it to the levels."
+            )
+        return self.settled(text, ordered)
+
+    def _compare(self, sign: ast.cmpop, left: ast.expr, right: ast.expr) -> np.ndarray:
+        """Against a quoted label, as text. Otherwise as numbers, unless both sides are factors."""
+        compare, sides = COMPARISONS[type(sign)], (left, right)
+        quoted = any(isinstance(s, ast.Constant) and isinstance(s.value, str) for s in sides)
+        if not (quoted or all(isinstance(self.value(side), Factor) for side in sides)):
+            return compare(self.numbers(left), self.numbers(right))
+        one, other = map(self.labels, sides)
+        if quoted and compare in (np.equal, np.not_equal) and not {*one.levels} & {*other.levels}:
+            raise DataError(
+                f"`{ast.unparse(left)}` never equals {ast.unparse(right)} in the rows used. Check "
+                f"the spelling: it holds {', '.join(map(repr, one.levels[:10]))}."
+            )
+        return compare(*(np.array(side.levels, object)[side.codes] for side in (one, other)))
 
 
 def _not_finite(node: ast.expr, rows: Rows, positions: np.ndarray) -> DataError:

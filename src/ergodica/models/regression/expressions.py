@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from formulaic import transforms
 
 from ergodica.errors import ModelError
+from ergodica.models.regression.transforms import STATEFUL
 
 ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "abs": np.abs,
@@ -24,13 +24,6 @@ ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "log2": np.log2,
     "sin": np.sin,
     "sqrt": np.sqrt,
-}
-# These learn something from the rows, such as a mean or knots, and keep it in their `_state`.
-STATEFUL: dict[str, Callable[..., Any]] = {
-    "bs": transforms.basis_spline,
-    "center": transforms.center,
-    "poly": transforms.poly,
-    "scale": transforms.scale,
 }
 FUNCTIONS = ("C", "I", *sorted(ELEMENTWISE | STATEFUL))
 
@@ -56,9 +49,14 @@ COMPARISONS: dict[type, np.ufunc] = {
     ast.Gt: np.greater,
     ast.GtE: np.greater_equal,
 }
+_ROLES = {
+    "offset": "y ~ x + offset(log(t))",
+    "weights": "y | weights(w) ~ x",
+    "trials": "y | trials(n) ~ x",
+}
 _MAX_NODES = 600  # About 150 columns added up, and well within Python's limit on recursion.
 _SYNTAX = (
-    *(ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.Call, ast.keyword, ast.Name, ast.Load),
+    *(ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.Name, ast.Load),
     *ARITHMETIC,
     *COMPARISONS,
 )
@@ -90,17 +88,26 @@ class Variable:
 
     @classmethod
     def parse(cls, source: str) -> "Variable":
-        tree = _parse(source)
-        nodes = list(ast.walk(tree))
-        if len(nodes) > _MAX_NODES:
-            raise ModelError(f"`{source[:40]}…` is too long. Make it a column of the table.")
-        for node in nodes:
-            _vet(node, source)
-        return cls(tree)
+        return cls(_vetted(_parse(source), source))
+
+    @classmethod
+    def arguments(cls, source: str, count: int) -> list["Variable"]:
+        """Those of a call that marks a role, such as `offset(log(t))` or `cbind(a, b)`."""
+        call = _parse(source)
+        if not isinstance(call, ast.Call) or call.keywords or len(call.args) != count:
+            wanted = "one column or expression" if count == 1 else "two columns or expressions"
+            raise ModelError(f"`{source}` needs {wanted} in its brackets.")
+        return [cls(_vetted(argument, source)) for argument in call.args]
 
     @property
     def text(self) -> str:
         return ast.unparse(self.tree)
+
+    @property
+    def name(self) -> str:
+        """What parameters call it: `C(month)` is `month`."""
+        is_factor = isinstance(self.tree, ast.Call) and function_of(self.tree) == "C"
+        return ast.unparse(self.tree.args[0]) if is_factor else self.text  # type: ignore[attr-defined]
 
     @property
     def columns(self) -> list[str]:
@@ -110,6 +117,24 @@ class Variable:
 def function_of(node: ast.AST) -> str | None:
     """The name of the function that this node calls, if it calls one."""
     return ast.unparse(node.func) if isinstance(node, ast.Call) else None
+
+
+def options_of(call: ast.Call) -> tuple[list[Any], dict[str, Any]]:
+    """The values of the arguments after the first."""
+    keywords = {str(keyword.arg): _literal(keyword.value) for keyword in call.keywords}
+    return [_literal(option) for option in call.args[1:]], keywords
+
+
+def _literal(node: ast.expr) -> Any:
+    """A number, a label, or a list of them as Python or R writes one."""
+    match node:
+        case ast.Constant(value) if _is_plain(value):
+            return value
+        case ast.UnaryOp(ast.USub(), ast.Constant(int() | float() as value)) if _is_plain(value):
+            return -value
+        case ast.List(items) | ast.Tuple(items) | ast.Call(ast.Name("c"), items, []):
+            return [_literal(item) for item in items]
+    raise ValueError(ast.unparse(node))
 
 
 def _parse(source: str) -> ast.expr:
@@ -129,8 +154,10 @@ def _parse(source: str) -> ast.expr:
 
     try:
         tree = ast.parse(_WORD.sub(respell, source).strip(), mode="eval").body
-    except (SyntaxError, ValueError, RecursionError) as error:
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         raise _refusal(source, "is not an expression") from error
+    if sum(1 for _ in ast.walk(tree)) > _MAX_NODES:
+        raise ModelError(f"`{source[:40]}…` is too long. Make it a column of the table.")
     for node in _operands(tree):
         node.id = columns.get(node.id, node.id)
     return tree
@@ -141,13 +168,18 @@ def _operands(tree: ast.expr) -> Iterator[ast.Name]:
     return (node for node in ast.walk(tree) if isinstance(node, ast.Name) and node not in functions)
 
 
-def _vet(node: ast.AST, source: str) -> None:
-    if isinstance(node, ast.Call):
-        _vet_call(node, source)
-    elif isinstance(node, ast.Constant) and _is_plain(node.value):
-        return
-    elif not isinstance(node, _SYNTAX):
-        raise _refusal(source, "uses syntax that formulas do not have")
+def _vetted(tree: ast.expr, source: str) -> ast.expr:
+    pending: list[ast.AST] = [tree]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, ast.Call):
+            _vet_call(node, source)
+            pending.append(node.args[0])
+        elif isinstance(node, _SYNTAX):
+            pending.extend(ast.iter_child_nodes(node))
+        elif not (isinstance(node, ast.Constant) and _is_plain(node.value)):
+            raise _refusal(source, "uses syntax that formulas do not have")
+    return tree
 
 
 def _is_plain(value: object) -> bool:
@@ -158,13 +190,26 @@ def _is_plain(value: object) -> bool:
 
 def _vet_call(call: ast.Call, source: str) -> None:
     name = function_of(call)
+    if name in _ROLES:
+        raise ModelError(f"`{source}` is out of place. Write it as in `{_ROLES[name]}`.")
     if name not in FUNCTIONS:
         raise _refusal(source, "calls an unknown function")
-    options = [*call.args[1:], *(keyword.value for keyword in call.keywords)]
-    if not call.args or (options and name not in STATEFUL):
+    try:
+        options, keywords = options_of(call)
+    except ValueError as error:
+        raise ModelError(
+            f"In `{source}`, the options of {name}() must be plain numbers, quoted labels, or "
+            "lists of them."
+        ) from error
+    if name == "C" and call.args:
+        if (
+            options
+            or keywords.keys() - {"levels"}
+            or not isinstance(keywords.get("levels", []), list)
+        ):
+            raise ModelError(f'In `{source}`, C() takes a column, and perhaps levels=["b", "a"].')
+    elif not call.args or ((options or keywords) and name not in STATEFUL):
         raise ModelError(f"In `{source}`, {name}() takes one column or expression.")
-    if not all(isinstance(option, ast.Constant) for option in options):
-        raise ModelError(f"In `{source}`, the options of {name}() must be plain numbers.")
 
 
 def _refusal(source: str, fault: str) -> ModelError:

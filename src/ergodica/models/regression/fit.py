@@ -1,11 +1,31 @@
 """Regression by formula."""
 
-from dataclasses import dataclass, fields
-from typing import Any
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from itertools import islice
+from numbers import Real
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
+import pandas as pd
+
+from ergodica.errors import FileError, SettingError
+from ergodica.models.regression.cases import Cases, Predictors
+from ergodica.models.regression.linear import Draws
+from ergodica.models.regression.predictive import Predictive
 from ergodica.models.regression.problem import pose
+from ergodica.models.regression.rows import Rows, index_of
+from ergodica.models.regression.specification import Specification
+from ergodica.recipe.arguments import require_count
 from ergodica.run.fit import Fit
 from ergodica.run.sample import sample
+
+if TYPE_CHECKING:
+    from ergodica.diagnostics.loo import Loo
+
+SHOWN_PRIORS = 60
+WIDEST_LEVEL = 0.9999
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -15,21 +35,158 @@ class RegressionFit(Fit):
     Attributes:
         rows: how many rows were used.
         dropped: how many were not, for a missing value in a used column.
-        priors: each prior in words, by what it applies to.
-        event: for the family bernoulli, the outcome that counts as 1.
+        priors: each prior in words, by what it applies to. `eg.regression` reads them back.
+        event: for a response of two outcomes, the one that counts as 1.
     """
 
     rows: int
     dropped: int
     priors: dict[str, str]
     event: str | None
+    _stored: dict[str, Any] | None = None
+    """The specification as JSON. Fits saved in format 1 have none."""
+    _cases: Cases | None = field(default=None, metadata={"saved": False})
+
+    @property
+    def formula(self) -> str | None:
+        """As it was written, or None for a fit that was saved without it."""
+        return self._specification.text if self._stored else None
+
+    @property
+    def family(self) -> str | None:
+        """The family's name, or None for a fit that was saved without it."""
+        return self._specification.family_name if self._stored else None
+
+    @property
+    def levels(self) -> list[str] | None:
+        """The response's labels in the order used, if it has any. An event is the second of two."""
+        return (self._specification.levels or None) if self._stored else None
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns that `predict_table` needs."""
+        return self._specification.formula.predictor_columns
+
+    def predict_table(self, table: Any, level: float = 0.9, seed: int = 0) -> pd.DataFrame:
+        """A prediction for each row of `table`, under its index. Worked in blocks.
+
+        Args:
+            table: it needs `columns`. A row with one of them missing gets NaN. A new level of a
+                group term gets an effect drawn from the population.
+            level: the probability of the predictive interval.
+            seed: for new groups' effects, and the simulations behind the interval.
+
+        Returns:
+            `mean` and `sd` of the expected response, and `lower` and `upper`, between which a new
+            response falls. The family binomial adds `probability`. The families categorical and
+            ordinal add `p[level]` for each level, and `likeliest`. There, ordinal levels count as
+            their numbers, or else their ranks from 1, and for categorical the first four columns
+            describe the probability of the likeliest level.
+        """
+        if not (isinstance(level, Real) and 0 < level <= WIDEST_LEVEL):
+            raise SettingError(
+                f"level is a probability up to {WIDEST_LEVEL}, such as 0.9, but is {level!r}."
+            )
+        rows = Rows.of(table, self.columns)
+        if len(rows):
+            predictive = self._predictive(self._specification.predictors(rows), seed)
+            found = pd.DataFrame(predictive.summarise(float(level)), np.flatnonzero(rows.kept))
+        else:
+            found = pd.DataFrame(columns=Predictive.columns(self._specification), dtype=float)
+        return found.reindex(range(len(rows.kept))).set_axis(index_of(table))
+
+    def replicate(
+        self, table: Any = None, draws: int = 50, rows: int = 5000, seed: int = 0
+    ) -> tuple[pd.Series, np.ndarray]:
+        """Observed and simulated responses, for a posterior predictive check.
+
+        Args:
+            table: by default the fitted rows, which a fit that was loaded no longer has.
+            draws: how many of the draws each simulate the responses once.
+            rows: the most rows to use, chosen at random.
+
+        Returns:
+            The observed responses, and the simulated ones with axes (draw, row). For the families
+            bernoulli, categorical and ordinal, those are categorical and these are its codes.
+        """
+        require_count("draws", draws)
+        require_count("rows", rows)
+        cases, family = self._cases_of(table), self._specification.family
+        predictive, used = self._predictive(cases, seed, draws), np.flatnonzero(cases.weights)
+        chosen = np.sort(np.random.default_rng(seed).permutation(used)[:rows])
+        observed: Any = cases.response.values[chosen]
+        if not family.simulate:
+            levels = pd.CategoricalDtype(self._specification.levels, ordered=family.is_ordinal)
+            observed = pd.Categorical.from_codes(observed.astype(int), dtype=levels)
+        return pd.Series(observed, chosen, name=cases.response.name), predictive.simulate(chosen).T
+
+    def loo(self, table: Any = None) -> "Loo":
+        """Leave-one-out cross-validation by Pareto-smoothed importance sampling, in blocks.
+
+        Args:
+            table: the one that was fitted. Only a fit that was loaded needs it.
+        """
+        from ergodica.diagnostics.loo import psis_loo
+
+        cases = self._cases_of(table)
+        self._specification.require_fitted(cases)
+        return psis_loo(self._log_likelihoods(cases))
+
+    def _log_likelihoods(self, cases: Cases) -> Iterator[np.ndarray]:
+        """Blocks with axes (chain, draw, row)."""
+        shape = self.stats["step_size"].shape
+        for block in self._predictive(cases, seed=0).log_likelihoods(cases):
+            yield np.moveaxis(block.reshape(-1, *shape), 0, -1)
+
+    @cached_property
+    def _specification(self) -> Specification:
+        if self._stored is None:
+            raise FileError(
+                "This fit was saved without its formula, by an earlier release. Its draws and "
+                "summary work, but it must be refitted to predict or to cross-validate."
+            )
+        try:
+            return Specification.from_json(self._stored)
+        except (TypeError, KeyError) as error:
+            raise FileError(f"This fit's saved model is damaged ({error}). Refit it.") from error
+
+    def _cases_of(self, table: Any) -> Cases:
+        specification = self._specification
+        if table is not None:
+            return specification.cases(table)
+        if self._cases is None:
+            raise SettingError(
+                "A saved fit holds none of its rows. Pass the table that was fitted."
+            )
+        return self._cases
+
+    def _predictive(
+        self, predictors: Predictors, seed: int, count: int | None = None
+    ) -> Predictive:
+        """On all the draws, or `count` evenly spread. Draws with weights are resampled by them."""
+        require_count("seed", seed, minimum=0)
+        total, weights = self.stats["step_size"].size, self.weights
+        chosen: Any = slice(None)
+        if count or weights is not None:
+            edges = np.cumsum(np.ones(total) if weights is None else weights)
+            chosen = np.searchsorted(
+                edges / edges[-1], (np.arange(count or total) + 0.5) / (count or total)
+            )
+        draws = Draws(self.draws, chosen, count or total)
+        return Predictive(self._specification, predictors, draws, seed)
 
     def _preamble(self) -> list[str]:
+        priors = (f"  {name} ~ {prior}" for name, prior in self.priors.items())
+        hidden = len(self.priors) - SHOWN_PRIORS
+        levels = self.levels or [""]
         return [
             f"Rows: {self.rows:,} used, {self.dropped:,} dropped for a missing value",
             *([f"Event: {self.event}"] if self.event else []),
+            *([f"Order: {' < '.join(levels)}"] if self.family == "ordinal" else []),
+            *([f"Reference: {levels[0]}"] if self.family == "categorical" else []),
             "Priors:",
-            *(f"  {name} ~ {prior}" for name, prior in self.priors.items()),
+            *islice(priors, SHOWN_PRIORS),
+            *([f"  and {hidden:,} more"] if hidden > 0 else []),
         ]
 
     def __repr__(self) -> str:
@@ -41,30 +198,43 @@ def regression(
     table: Any,
     family: str = "gaussian",
     prior_scale: float | None = None,
+    *,
+    priors: Mapping[str, str] | None = None,
+    weights: str | None = None,
+    df: float | None = None,
     **options: Any,
 ) -> RegressionFit:
     """Fit a generalised linear model. Rows with a missing value in a used column are dropped.
 
     Args:
-        formula: as in `"I(delay > 15) ~ hour + log(distance) + carrier + C(month)"`.
+        formula: as in `"I(delay > 15) ~ hour + log(distance) + C(month) + (1|carrier)"`.
         table: a pandas or Polars frame, or a dict of columns.
-        family: "gaussian", "student", "bernoulli", "poisson" or "negbinomial".
+        family: "gaussian", "student", "bernoulli", "binomial", "poisson", "negbinomial", "gamma",
+            "categorical" or "ordinal".
         prior_scale: S puts N(0, S) on every coefficient as written, the intercept too. By
             default, the priors follow the scale of the data.
+        priors: by term or parameter, as in `{"x": "normal(0, 1)", "sd(g)": "halfnormal(2)"}`.
+        weights: a column that multiplies each row's log likelihood, like `y | weights(w) ~ x`.
+        df: the degrees of freedom of the family student, by default 4.
         options: for `eg.sample`, such as `seed` and `draws`.
 
     Example:
         >>> import ergodica as eg
         >>> table = {"y": [1.2, 1.9, 3.1, 4.2, 4.8, 6.1], "x": range(6), "g": list("ababab")}
-        >>> list(eg.regression("y ~ x + g", table).draws)
+        >>> fit = eg.regression("y ~ x + g", table)
+        >>> list(fit.draws)
         ['Intercept', 'x', 'g=b', 'sigma']
+        >>> list(fit.predict_table({"x": [2.5], "g": ["a"]}))
+        ['mean', 'sd', 'lower', 'upper']
     """
-    problem = pose(formula, table, family, prior_scale)
+    problem = pose(formula, table, family, prior_scale, priors=priors, weights=weights, df=df)
     fit = sample(problem.model, problem.data, **options)
     return RegressionFit(
-        **{field.name: getattr(fit, field.name) for field in fields(fit)},
+        **{own.name: getattr(fit, own.name) for own in fields(fit)},
         rows=problem.rows,
         dropped=problem.dropped,
         priors=problem.priors,
         event=problem.event,
+        _stored=problem.specification.to_json(),
+        _cases=problem.cases,
     )

@@ -1,152 +1,220 @@
-"""A formula's response and terms. formulaic expands the operators between the variables."""
+"""The parts of a formula: response, trials, weights, fixed terms, offsets and group terms."""
 
-import math
-import re
-from collections.abc import Iterator, Mapping, Sequence
+import ast
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-import formulaic
-import pandas as pd
 from formulaic.errors import FormulaicError
 from formulaic.parser.algos.tokenize import tokenize
 from formulaic.parser.types import Token
 
-from ergodica.errors import ModelError
-from ergodica.files.names import find_column
+from ergodica.errors import ModelError, SettingError
+from ergodica.models.regression.algebra import Sum, is_dot, variable_of
 from ergodica.models.regression.expressions import Variable
 
-_EXAMPLE = "Write it as in `y ~ x + log(z) + C(month)`."
-_NOTHING = "v - v"
-_PLAIN = re.compile(r"[-+*/:^()0-9.]*")
+MAX_LENGTH = 100_000
+MAX_GROUP_TERMS = 30
+
+_EXAMPLE = "Write it as in `y ~ x + log(z) + C(month) + (1|g)`."
+_PROPORTIONS = ("p", "prop", "proportion")
+
+
+@dataclass(frozen=True)
+class Varying:
+    """`(effects | by)`, or with `||` if they are not `correlated`."""
+
+    effects: Sum
+    by: tuple[Variable, ...]
+    correlated: bool
 
 
 @dataclass(frozen=True)
 class Formula:
-    """A parsed formula. formulaic sees only keys that stand for the variables, and so runs nothing.
+    """A parsed formula.
 
     Attributes:
         text: the formula as written.
-        response: the left side.
-        variables: those on the right side, by key.
-        terms: the right side, in keys.
-        takes_rest: whether it has a `.`, for every column that the response does not use.
+        takes_rest: whether it has a `.`, for every column that has no other role.
     """
 
     text: str
     response: Variable
-    variables: dict[str, Variable]
-    terms: formulaic.SimpleFormula
+    trials: Variable | None
+    weights: Variable | None
+    fixed: Sum
+    offsets: tuple[Variable, ...]
+    groups: tuple[Varying, ...]
     takes_rest: bool
 
     @classmethod
-    def parse(cls, text: str, columns: Sequence[str] = ()) -> "Formula":
-        """`columns` are the table's, which `.` stands for."""
+    def parse(cls, text: str, columns: Sequence[str] = (), weights: str | None = None) -> "Formula":
+        """`columns` are the table's, which `.` stands for. `weights` names one of them."""
         if not isinstance(text, str):
             raise ModelError(f"The formula comes first, and is a string. {_EXAMPLE}")
-        try:
-            return cls._parse(text, columns)
-        except (FormulaicError, SyntaxError, StopIteration, TypeError) as error:
+        if len(text) > MAX_LENGTH:
             raise ModelError(
-                f"Cannot read the formula `{text}`. Check its brackets, and that a `+` stands "
-                f"between terms. Put backticks around a name with spaces or signs. {_EXAMPLE}"
+                f"The formula has {len(text):,} characters; the limit is {MAX_LENGTH:,}. Write `.` "
+                "for all the other columns."
+            )
+        try:
+            return cls._parse(text, columns, weights)
+        except (FormulaicError, SyntaxError, StopIteration, TypeError, RecursionError) as error:
+            raise ModelError(
+                f"Cannot read the formula `{_brief(text)}`. Check its brackets, and that a `+` "
+                "stands between terms. Put backticks around a name with spaces or signs. "
+                + _EXAMPLE
             ) from error
 
     @classmethod
-    def _parse(cls, text: str, columns: Sequence[str]) -> "Formula":
-        response, tokens = _sides(text)
-        takes_rest = any(map(_is_dot, tokens))
-        keys = _Keys(columns if takes_rest else (), response)
-        words = [keys.spell(token) for token in tokens]
-        _check_powers(text, " ".join(words), len(keys.variables))
-        terms = formulaic.Formula(" ".join(words))
-        factors = [factor.expr for term in terms for factor in term.factors]
-        if any(factor not in keys.variables and factor != "1" for factor in factors):
-            raise ModelError(f"`{text}` multiplies a term by a number. Write that as `I(2 * x)`.")
-        variables = {key: keys.variables[key] for key in factors if key != "1"}
-        return cls(text, response, variables, terms, takes_rest)
+    def _parse(cls, text: str, columns: Sequence[str], weights: str | None) -> "Formula":
+        shown = _brief(text)
+        left, right = _sides(shown, list(_tokens(text)))
+        roles = _roles(shown, left, weights)
+        plain, offsets, groups = _summands(shown, right)
+        by = [variable for group in groups for variable in group.by]
+        fixed = Sum.parse(shown, plain, columns, _columns([*roles.values(), *offsets, *by]))
+        response, trials, weight = roles["response"], roles.get("trials"), roles.get("weights")
+        takes_rest = any(map(is_dot, plain))
+        return cls(text, response, trials, weight, fixed, (*offsets,), (*groups,), takes_rest)
 
     @property
     def columns(self) -> list[str]:
         """The columns that it uses, each once."""
-        variables = [self.response, *self.variables.values()]
-        return list(dict.fromkeys(name for variable in variables for name in variable.columns))
+        return _columns([self.response, self.trials, self.weights, *self.predictors])
 
-    def products(self, factors: Mapping[str, bool]) -> Iterator[dict[str, bool]]:
-        """Each product of variables in the model: whether each key drops its first level.
+    @property
+    def predictors(self) -> list[Variable]:
+        """The variables on the right side."""
+        groups = [v for g in self.groups for v in (*g.effects.variables.values(), *g.by)]
+        return [*self.fixed.variables.values(), *self.offsets, *groups]
 
-        The intercept is the empty product. `factors` says which variables are factors, which is
-        all that formulaic needs to avoid redundant columns.
-        """
-        stand_in = {key: ["a", "b"] if factor else [0.0, 1.0] for key, factor in factors.items()}
-        frame = pd.DataFrame(stand_in, index=[0, 1])
-        for term in self.terms.get_model_matrix(frame, context={}).model_spec.structure:
-            for product in term.scoped_terms:
-                yield {part.factor.expr: part.reduced for part in product.factors}
+    @property
+    def planned_trials(self) -> Variable | None:
+        """The trials, unless it takes the response to count them, as in `cbind`."""
+        counted = self.trials and {*self.trials.columns} & {*self.response.columns}
+        return None if counted else self.trials
 
-
-class _Keys:
-    """Gives each distinct variable a short name. `columns` are the table's, if `.` needs them."""
-
-    def __init__(self, columns: Sequence[str], response: Variable) -> None:
-        self.variables: dict[str, Variable] = {}
-        self._keys: dict[tuple[str, ...], str] = {}
-        self._columns = columns
-        taken = {find_column(name, columns) for name in response.columns if columns}
-        self._rest = [Variable.column(name) for i, name in enumerate(columns) if i not in taken]
-
-    def spell(self, token: Token) -> str:
-        if _is_dot(token):
-            return f"({' + '.join(map(self._key, self._rest)) or _NOTHING})"
-        if token.kind is Token.Kind.NAME and self._columns:  # So that `. - x` takes x away.
-            return self._key(
-                Variable.column(self._columns[find_column(token.token, self._columns)])
-            )
-        if variable := _variable(token):
-            return self._key(variable)
-        if not _PLAIN.fullmatch(token.token):
-            raise SyntaxError(token.token)
-        return token.token
-
-    def _key(self, variable: Variable) -> str:
-        key = self._keys.setdefault((variable.text, *variable.columns), f"v{len(self._keys)}")
-        self.variables[key] = variable
-        return key
+    @property
+    def predictor_columns(self) -> list[str]:
+        return _columns([*self.predictors, self.planned_trials])
 
 
-def _sides(text: str) -> tuple[Variable, list[Token]]:
-    """The response, and the tokens to the right of the tilde."""
-    tokens = list(tokenize(text))
-    signs = "".join(token.token for token in tokens if token.kind is Token.Kind.OPERATOR)
-    if "|" in signs:
-        raise ModelError(
-            f"`{text}` has a group term such as `(1|g)`, which is not supported. "
-            "Write `C(g)` for one effect a level."
-        )
+def _columns(variables: Iterable[Variable | None]) -> list[str]:
+    return list(dict.fromkeys(name for v in variables if v for name in v.columns))
+
+
+def _brief(text: str) -> str:
+    return text if len(text) <= 200 else f"{text[:200]}…"
+
+
+def _tokens(text: str) -> Iterator[Token]:
+    """formulaic joins neighbouring signs, as in `~-` and `|-`. Here each is a token."""
+    for token in tokenize(text):
+        if token.kind is not Token.Kind.OPERATOR:
+            yield token
+            continue
+        signs = token.token
+        while signs:
+            length = 2 if signs[:2] in ("**", "||") else 1
+            yield Token(signs[:length], kind="operator")
+            signs = signs[length:]
+
+
+def _sign(token: Token) -> str:
+    """An operator or a bracket, and nothing for a column that is named like one."""
+    return token.token if token.kind in (Token.Kind.OPERATOR, Token.Kind.CONTEXT) else ""
+
+
+def _function(token: Token) -> str | None:
+    return token.token.partition("(")[0] if token.kind is Token.Kind.PYTHON else None
+
+
+def _sides(text: str, tokens: list[Token]) -> tuple[list[Token], list[Token]]:
+    signs = [_sign(token) for token in tokens]
     if signs.count("~") != 1:
         raise ModelError(f"`{text}` needs one `~`, after the response. {_EXAMPLE}")
-    response = _variable(tokens[0])
-    if not response or not tokens[1].token.startswith("~") or not response.columns:
+    return tokens[: signs.index("~")], tokens[signs.index("~") + 1 :]
+
+
+def _roles(text: str, tokens: list[Token], weights: str | None) -> dict[str, Variable]:
+    """The left side, as in `y | trials(n) + weights(w)`, `p(y, n)` or `cbind(y, n - y)`."""
+    roles = _response(tokens[0]) if tokens else {}
+    if not (roles and roles["response"].columns) or [*map(_sign, tokens[1:2])] not in ([], ["|"]):
         raise ModelError(
             f"`{text}` needs one response before the `~`. Put arithmetic or a comparison inside "
             "I(), as in `I(y > 15) ~ x`, and backticks around a name with spaces or signs."
         )
-    return response, [Token(tokens[1].token[1:], kind="operator"), *tokens[2:]]
+    if len(tokens) % 2 == 0 or any(_sign(token) not in ("+", "|") for token in tokens[1::2]):
+        raise SyntaxError(text)
+    for token in tokens[2::2]:
+        if (role := _function(token)) not in ("trials", "weights") or role in roles:
+            raise ModelError(
+                f"`{text}` has `{token.token}` after the response's `|`, where trials(n) and "
+                "weights(w) may each stand once."
+            )
+        (roles[role],) = Variable.arguments(token.token, 1)
+    if weights is not None:
+        if not isinstance(weights, str) or "weights" in roles:
+            raise SettingError(
+                'Name the column of weights once: by weights="w", or as in `y | weights(w) ~ x`.'
+            )
+        roles["weights"] = Variable.column(weights)
+    return roles
 
 
-def _check_powers(text: str, keyed: str, variables: int) -> None:
-    """Outside I(), a power asks for interactions, and formulaic tries every combination."""
-    for base, power in re.findall(r"(\S+) (?:\^|\*\*) (\d+)", keyed):
-        if not base.endswith(")"):
-            raise ModelError(f"`{text}` has a power of one variable. Write that as `I(x^{power})`.")
-        if int(power) * math.log10(max(variables, 2)) > 5:
-            raise ModelError(f"`{text}` asks for too many interactions. Lower the power {power}.")
+def _response(token: Token) -> dict[str, Variable]:
+    if _function(token) in (*_PROPORTIONS, "cbind"):
+        successes, other = Variable.arguments(token.token, 2)
+        if _function(token) == "cbind":
+            other = Variable(ast.BinOp(successes.tree, ast.Add(), other.tree))
+        return {"response": successes, "trials": other}
+    variable = variable_of(token)
+    return {"response": variable} if variable else {}
 
 
-def _variable(token: Token) -> Variable | None:
-    if token.kind is Token.Kind.PYTHON:
-        return Variable.parse(token.token)
-    return Variable.column(token.token) if token.kind is Token.Kind.NAME else None
+def _summands(text: str, tokens: list[Token]) -> tuple[list[Token], list[Variable], list[Varying]]:
+    """The right side without its offsets and group terms, and those."""
+    plain: list[Token] = []
+    offsets: list[Variable] = []
+    groups: list[Varying] = []
+    for piece in _split(tokens, ("+", "-")):
+        body = piece[1:] if piece and _sign(piece[0]) == "+" else piece
+        signs = [_sign(token) for token in body]
+        if len(body) == 1 and _function(body[0]) == "offset":
+            offsets += Variable.arguments(body[0].token, 1)
+        elif {"|", "||"} & {*signs}:
+            groups += _varying(text, body)
+        else:
+            plain += piece
+        if len(groups) > MAX_GROUP_TERMS:
+            raise ModelError(f"`{text}` has more than {MAX_GROUP_TERMS} group terms. Drop some.")
+    if not tokens:
+        raise SyntaxError(text)
+    return plain or [Token("1", kind="value")], offsets, groups
 
 
-def _is_dot(token: Token) -> bool:
-    return token.kind is Token.Kind.VALUE and token.token == "."
+def _split(tokens: list[Token], signs: tuple[str, ...]) -> list[list[Token]]:
+    """Cut before each of `signs` that is outside all brackets."""
+    pieces: list[list[Token]] = [[]]
+    depth = 0
+    for token in tokens:
+        if depth == 0 and _sign(token) in signs:
+            pieces.append([])
+        depth += {"(": 1, ")": -1}.get(_sign(token), 0)
+        pieces[-1].append(token)
+    return pieces
+
+
+def _varying(text: str, tokens: list[Token]) -> list[Varying]:
+    """`(1|a/b)` is `(1|a) + (1|a:b)`."""
+    sides = _split(tokens[1:-1], ("|", "||"))
+    if (_sign(tokens[0]), _sign(tokens[-1]), len(sides)) == ("(", ")", 2):
+        effects, (bar, *by) = sides
+        if effects and by and not any(map(is_dot, tokens)):
+            terms, crossings = Sum.parse(text, effects), Sum.parse(text, by).crossings()
+            if crossings:
+                return [Varying(terms, crossing, bar.token == "|") for crossing in crossings]
+    raise ModelError(
+        f"`{text}` has a `|` that is not in a group term. Add each in brackets of its own, as in "
+        "`y ~ x + (1|g) + (1 + x|h)`."
+    )

@@ -1,82 +1,110 @@
 """The generalised linear model, as sampled: standardised columns, and priors as written."""
 
 from collections import OrderedDict
+from functools import partial
+from itertools import islice
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ergodica.models.regression.design import Design
+from ergodica.models.regression.distributions import Prior, Product
 from ergodica.models.regression.families import Family
-from ergodica.models.regression.responses import Response
-from ergodica.models.regression.terms import Term, require_distinct
+from ergodica.models.regression.fixed import FixedTerms
+from ergodica.models.regression.groups import GroupTerm, each_output
+from ergodica.models.regression.names import require_distinct
+from ergodica.models.regression.priors import Slot, assign
 from ergodica.target.model import Model
-from ergodica.target.supports import positive, real
+from ergodica.target.supports import positive
 
-DEFAULT_SCALE = 2.5
-PHI_MEAN = 10.0
+_DISPERSION_PRIORS = {"phi": "Exponential(mean 10)", "shape": "HalfCauchy(10)"}
 
 
 class LinearModel(Model):
-    """`b` holds the coefficients of standardised columns, in units of the response's spread.
+    """Fixed terms, group terms and a family. The model keeps none of the rows.
 
-    The map to the coefficients as written is affine, so a prior on those needs no Jacobian.
-    The default priors are N(0, 2.5) on `b` itself. The model keeps none of the rows.
+    Attributes:
+        priors: each prior in words, by what it applies to.
     """
 
     def __init__(
-        self, design: Design, family: Family, response: Response, prior_scale: float | None
+        self, family: Family, fixed: FixedTerms, groups: list[GroupTerm], given: dict[str, Prior]
     ) -> None:
-        self.design, self.family, self.prior_scale = design, family, prior_scale
-        self.location, self.unit = response.location, response.unit
-        self._offset = 0.0 if response.standardised else response.location
+        self.family, self.fixed, self.groups, self.unit = family, fixed, groups, fixed.unit
         self._dispersions = [family.dispersion] if family.dispersion else []
-        require_distinct(self._coordinate_names())
-        params = {"b": real(len(design.names))} | dict.fromkeys(self._dispersions, positive())
+        params = fixed.params | dict.fromkeys(self._dispersions, positive())
+        for group in groups:
+            params |= group.params
         super().__init__(self._log_prior, self._log_likelihood, params)
+        require_distinct(self._coordinate_names())
+        self.priors = self._set_priors(given)
+
+    def _set_priors(self, given: dict[str, Prior]) -> dict[str, str]:
+        dispersions = [Slot((n,), n, self._default(n), "positive") for n in self._dispersions]
+        slots = [self.fixed.slots(), dispersions, *(group.slots() for group in self.groups)]
+        priors, printed = assign([slot for own in slots for slot in own], given)
+        remaining = iter(priors)
+        fixed, dispersion, *groups = [list(islice(remaining, len(own))) for own in slots]
+        self.fixed.set_priors(fixed)
+        self._dispersion_prior = Product(dispersion, self.unit)
+        for group, own in zip(self.groups, groups, strict=True):
+            group.set_priors(own)
+        return printed
+
+    def _default(self, dispersion: str) -> Prior:
+        if dispersion == "sigma":
+            return Prior.half_normal(self.unit)
+        return Prior.parse(_DISPERSION_PRIORS[dispersion])
 
     def _log_prior(self, p: dict[str, Array]) -> Array:
-        if self.prior_scale is None:
-            scores = p["b"] / DEFAULT_SCALE
-        else:
-            scores = self.design.as_written(p["b"], self.location, self.unit) / self.prior_scale
-        sigma, phi = p.get("sigma", 0.0), p.get("phi", 0.0)
-        return -0.5 * (jnp.sum(scores**2) + sigma**2) - phi / PHI_MEAN
+        effects = [group.at(p) for group in self.groups]
+        pairs = list(zip(self.groups, effects, strict=True))
+        terms = [group.log_prior(p, own) for group, own in pairs]
+        if self.fixed.design.names:
+            b = self.fixed.coefficients(p)
+            for group, own in pairs:
+                if group.shifted.any():
+                    b -= own.shift @ group.directions.astype(b.dtype)
+            terms.append(self.fixed.log_prior(p, b))
+        for name in self._dispersions:
+            terms.append(self._dispersion_prior.log_density(p[name][None], jnp.log(p[name][None])))
+        return sum(terms[1:], terms[0])
 
     def _log_likelihood(self, p: dict[str, Array], row: dict[str, Array]) -> Array:
-        predictor = self._offset + self.design.predict(p["b"], row)
-        dispersions = [p[name] for name in self._dispersions]
-        return self.family.log_likelihood(row["y"], predictor, *dispersions)
+        family, fixed = self.family, self.fixed
+        terms = [group.predict(p, row) for group in self.groups]
+        if fixed.design.names:
+            predict = each_output(partial(fixed.design.predict, row=row), fixed.location.shape)
+            terms.append(predict(fixed.coefficients(p)))
+        predictor = sum(terms[1:], terms[0])
+        if not family.is_standardised:
+            predictor += fixed.location.astype(predictor.dtype)
+        if "offset" in row:
+            predictor += row["offset"]
+        extras = [p[name] for name in self._dispersions]
+        extras += [row["trials"]] if family.has_trials else []
+        extras += [fixed.gaps(p)] if family.is_ordinal else []
+        value = family.log_likelihood(row["y"], predictor, *extras)
+        return value * row["weight"] if "weight" in row else value
 
     def _report(self, draws: dict[str, np.ndarray]) -> OrderedDict[str, np.ndarray]:
-        b = self.design.as_written(np.asarray(draws["b"], np.float64), self.location, self.unit)
-        report = OrderedDict(zip(self.design.names, np.moveaxis(b, -1, 0), strict=True))
-        for name in self._dispersions:
-            report[name] = self.unit * np.asarray(draws[name], np.float64)
-        return report
+        chains, count = next(iter(draws.values())).shape[:2]
+        flat = {name: x.reshape(chains * count, *x.shape[2:]) for name, x in draws.items()}
+        groups = [group.report(flat) for group in self.groups]
+        report: dict[str, np.ndarray] = {}
+        if self.fixed.design.names:
+            b = self.fixed.coefficients(flat, np.concatenate).astype(np.float64)
+            for group, (shift, _, _) in zip(self.groups, groups, strict=True):
+                if group.shifted.any():
+                    b -= shift @ group.directions
+            report = self.fixed.report(flat, b)
+        report |= {name: self.unit * flat[name].astype(np.float64) for name in self._dispersions}
+        for named in [*(scales for _, scales, _ in groups), *(values for _, _, values in groups)]:
+            report |= named
+        return OrderedDict((name, x.reshape(chains, count)) for name, x in report.items())
 
     def _coordinate_names(self) -> list[str]:
-        return [*self.design.names, *self._dispersions]
-
-    def describe_priors(self, terms: list[Term]) -> dict[str, str]:
-        """Each prior in words, by what it applies to."""
-        if self.prior_scale is None:
-            priors = self._default_priors(terms)
-        else:
-            priors = {"every coefficient": f"Normal(0, {self.prior_scale:g})"}
-        others = {"sigma": f"HalfNormal({self.unit:.4g})", "phi": f"Exponential(mean {PHI_MEAN:g})"}
-        return priors | {name: others[name] for name in self._dispersions}
-
-    def _default_priors(self, terms: list[Term]) -> dict[str, str]:
-        scales = DEFAULT_SCALE * self.unit / self.design.scales
-        sd = dict(zip(self.design.names, scales, strict=True))
-        at_means = ", with numeric terms at their means" if self.design.centres.any() else ""
-        priors: dict[str, str] = {}
-        for term in terms:
-            if term.is_numeric:
-                priors |= {name: f"Normal(0, {sd[name]:.4g})" for name in term.names}
-                continue
-            mean, note = (self.location, at_means) if term.is_constant else (0, "")
-            name = f"{term.name}=*" if term.parts else term.name
-            priors[name] = f"Normal({mean:.6g}, {DEFAULT_SCALE * self.unit:.4g}){note}"
-        return priors
+        leaves = self.fixed.coordinate_names() | {name: [name] for name in self._dispersions}
+        for group in self.groups:
+            leaves |= group.coordinate_names()
+        return [name for leaf in sorted(leaves) for name in leaves[leaf]]

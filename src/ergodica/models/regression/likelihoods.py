@@ -17,13 +17,46 @@ def gaussian(y: Array, mean: Array, sigma: Array) -> Array:
     return -0.5 * ((y - mean) / sigma) ** 2 - jnp.log(sigma) - _LOG_ROOT_TWO_PI
 
 
-def student(y: Array, location: Array, sigma: Array) -> Array:
-    """With 4 degrees of freedom."""
-    return -2.5 * jnp.log1p(((y - location) / sigma) ** 2 / 4) - jnp.log(sigma) + math.log(3 / 8)
+def student(y: Array, location: Array, sigma: Array, df: float = 4) -> Array:
+    peak = math.lgamma((df + 1) / 2) - math.lgamma(df / 2) - 0.5 * math.log(df * math.pi)
+    return -(df + 1) / 2 * jnp.log1p(((y - location) / sigma) ** 2 / df) - jnp.log(sigma) + peak
+
+
+def gamma(y: Array, log_mean: Array, shape: Array) -> Array:
+    excess = jnp.log(y) - log_mean
+    peak = 0.5 * jnp.log(shape) - _LOG_ROOT_TWO_PI - _stirling_remainder(shape)
+    return shape * (excess - jnp.expm1(excess)) + peak - jnp.log(y)
 
 
 def bernoulli(y: Array, logit: Array) -> Array:
     return jax.nn.log_sigmoid((2 * y - 1) * logit)
+
+
+def binomial(y: Array, logit: Array, trials: Array) -> Array:
+    """Successes and failures are two Poisson counts, given their sum."""
+    count = jnp.maximum(trials, 1)
+    successes = poisson(y, jnp.log(count) + jax.nn.log_sigmoid(logit))
+    failures = poisson(trials - y, jnp.log(count) + jax.nn.log_sigmoid(-logit))
+    return jnp.where(trials > 0, successes + failures - _peak(count), 0)
+
+
+def categorical(y: Array, logits: Array) -> Array:
+    """Level 0 is the reference, and `logits` are the others' log odds against it."""
+    every = jnp.pad(logits, (1, 0))
+    return jnp.where(jnp.arange(len(every)) == y, jax.nn.log_softmax(every), 0).sum()
+
+
+def ordinal(y: Array, latent: Array, gaps: Array) -> Array:
+    """Cumulative logit, with the first cutpoint at 0 and `gaps` from each to the next.
+
+    σ(a) − σ(b) = σ(a) σ(−b) (1 − exp(b − a)), in which nothing cancels.
+    """
+    cutpoints = jnp.pad(jnp.cumsum(gaps), (1, 0))
+    level, last = y.astype(int), len(cutpoints)
+    below = jax.nn.log_sigmoid(jnp.pad(cutpoints, (0, 1))[level] - latent)
+    above = jax.nn.log_sigmoid(latent - jnp.pad(cutpoints, (1, 0))[level])
+    width = jnp.pad(jnp.log(-jnp.expm1(-gaps)), 1)[level]
+    return jnp.where(level < last, below, 0) + jnp.where(level > 0, above, 0) + width
 
 
 def poisson(y: Array, log_mean: Array) -> Array:

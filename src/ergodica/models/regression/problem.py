@@ -1,21 +1,27 @@
 """From a formula and a table to a model and its data."""
 
-import math
-from dataclasses import dataclass
-from numbers import Real
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from ergodica.errors import ModelError, SettingError
+from ergodica.models.regression import names
+from ergodica.models.regression.cases import Cases
 from ergodica.models.regression.design import build_design
-from ergodica.models.regression.evaluate import evaluate
+from ergodica.models.regression.distributions import Prior
+from ergodica.models.regression.evaluate import Memory, Scope
 from ergodica.models.regression.families import Family, find_family
+from ergodica.models.regression.fixed import FixedTerms
 from ergodica.models.regression.formula import Formula
 from ergodica.models.regression.glm import LinearModel
-from ergodica.models.regression.responses import Response
+from ergodica.models.regression.groups import GroupTerm
+from ergodica.models.regression.information import Curvatures
+from ergodica.models.regression.limits import check_size
+from ergodica.models.regression.priors import parse_priors
 from ergodica.models.regression.rows import Rows, column_labels
-from ergodica.models.regression.terms import terms_of
+from ergodica.models.regression.scales import Scale
+from ergodica.models.regression.specification import Specification
 
 
 @dataclass(frozen=True)
@@ -24,43 +30,78 @@ class Problem:
 
     model: LinearModel
     data: dict[str, np.ndarray]
+    specification: Specification
+    cases: Cases
     rows: int
     dropped: int
-    priors: dict[str, str]
-    event: str | None
+
+    @property
+    def priors(self) -> dict[str, str]:
+        return self.model.priors
+
+    @property
+    def event(self) -> str | None:
+        response, family = self.cases.response, self.model.family
+        if not response.levels or family.is_categorical or family.is_ordinal:
+            return None
+        return f"{response.name} = {response.levels[1]}"
 
 
 def pose(
-    formula: str, table: Any, family: str = "gaussian", prior_scale: float | None = None
+    formula: str,
+    table: Any,
+    family: str = "gaussian",
+    prior_scale: float | None = None,
+    *,
+    priors: Mapping[str, str] | None = None,
+    weights: str | None = None,
+    df: float | None = None,
 ) -> Problem:
     """Everything that can be refused about a regression is refused here, before any sampling."""
-    chosen = find_family(family)
-    check_prior_scale(prior_scale)
-    parsed = Formula.parse(formula, [str(label) for label in column_labels(table)])
-    rows = Rows.of(table, parsed.columns)
-    response = _response(parsed, chosen, rows)
-    terms = terms_of(parsed, rows)
-    design, arrays = build_design(terms, len(rows))
-    if not design.constant.any():
-        response = response.about_zero()
-    model = LinearModel(design, chosen, response, prior_scale)
-    data = arrays | {"y": response.for_sampling()}
-    priors = model.describe_priors(terms)
-    return Problem(model, data, len(rows), rows.dropped, priors, response.event)
+    chosen, given = find_family(family, df), parse_priors(priors, prior_scale)
+    columns = [str(label) for label in column_labels(table)]
+    parsed = Formula.parse(formula, columns, weights)
+    scope = Scope(Rows.some(table, parsed.columns), Memory(), fitting=True)
+    cases = Cases.read(parsed, chosen, scope)
+    specification = Specification.of(parsed, chosen, columns, weights, df, scope.memory, cases)
+    check_size(cases.terms, cases.groups, len(specification.suffixes))
+    model, data = _build(chosen, cases, specification.suffixes, given)
+    return Problem(model, data, specification, cases, len(scope.rows), scope.rows.dropped)
 
 
-def check_prior_scale(scale: Any) -> None:
-    if scale is not None and not (isinstance(scale, Real) and 0 < float(scale) < math.inf):
-        raise SettingError(
-            f"The prior scale is a standard deviation, so it must be a positive number, but is "
-            f"{scale!r}. Leave it out for priors that follow the data's scale."
-        )
+def _build(
+    family: Family, cases: Cases, suffixes: list[str], given: dict[str, Prior]
+) -> tuple[LinearModel, dict[str, np.ndarray]]:
+    terms = [term for term in cases.terms if term.size]
+    design, data = build_design(terms, cases.weights)
+    typical = family.scale(cases)
+    scale = typical if design.constant.any() else _about_zero(typical, family)
+    cutpoints = names.cutpoints(cases.response.levels or []) if family.is_ordinal else []
+    if family.is_standardised:
+        values = (cases.response.values - cases.offset - scale.location) / scale.unit
+        cases = replace(cases.with_response(values), offset=np.zeros(len(values)))
+    curvatures, groups = Curvatures(cases, typical.location), []
+    for i, group in enumerate(cases.groups):
+        curvature = family.curvature(curvatures, group.factor.codes)
+        term = GroupTerm(f"group{i}", group, design, curvature, cases.weights, scale.unit, suffixes)
+        groups.append(term)
+        data |= term.data(group)
+    fixed = FixedTerms(terms, design, scale, suffixes, cutpoints)
+    return LinearModel(family, fixed, groups, given), data | _left_side(family, cases)
 
 
-def _response(formula: Formula, family: Family, rows: Rows) -> Response:
-    name, value = formula.response.text, evaluate(formula.response, rows)
-    if isinstance(value, np.ndarray) and value.ndim > 1:
-        raise ModelError(f"The response `{name}` gives several columns. Choose one.")
-    if formula.response.text in [variable.text for variable in formula.variables.values()]:
-        raise ModelError(f"`{name}` is on both sides of the formula. Remove it from the right.")
-    return family.read(name, value, rows)
+def _about_zero(scale: Scale, family: Family) -> Scale:
+    """For a model with no intercept, which cannot absorb a location."""
+    unit = float(np.hypot(scale.location, scale.unit)) if family.is_standardised else scale.unit
+    return Scale(np.zeros_like(scale.location), unit)
+
+
+def _left_side(family: Family, cases: Cases) -> dict[str, np.ndarray]:
+    columns = {"y": cases.response.values}
+    if cases.offset.any():
+        columns["offset"] = cases.offset
+    if family.has_trials:
+        columns["trials"] = cases.trials
+    if (cases.weights != 1).any():
+        columns["weight"] = cases.weights
+    return {name: column.astype(np.float32) for name, column in columns.items()}

@@ -1,102 +1,165 @@
-"""Checking a response against its family, and finding its scale."""
+"""Reading a response, and checking it against its family."""
 
+import ast
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from decimal import Decimal
 
 import numpy as np
 
-from ergodica.errors import DataError
-from ergodica.models.regression.rows import Factor, Rows
+from ergodica.errors import DataError, ModelError
+from ergodica.models.regression.evaluate import Memory, Scope
+from ergodica.models.regression.expressions import Variable, function_of
+from ergodica.models.regression.factors import Factor, label_of, meaning_of
+
+MAX_LEVELS = 100
 
 _EVENTS = ("1", "true", "yes", "t", "y")
 _NON_EVENTS = ("0", "false", "no", "f", "n")
+_LEVELS = "~"  # where the fit's memory keeps the response's levels
 
 
 @dataclass(frozen=True)
 class Response:
-    """A response, and the scale of its linear predictor.
+    """One value a row, in float64. If it has `levels`, the values are positions among them."""
 
-    Attributes:
-        values: one a row, in float64.
-        location: a typical value of the predictor.
-        unit: a typical distance from there.
-        standardised: whether the likelihood reads `(values - location) / unit`.
-        event: for a binary response, what counts as 1.
-    """
-
+    name: str
     values: np.ndarray
-    location: float
-    unit: float = 1.0
-    standardised: bool = False
-    event: str | None = None
-
-    def about_zero(self) -> "Response":
-        """The same for a model with no intercept, which cannot absorb a location."""
-        unit = float(np.hypot(self.location, self.unit)) if self.standardised else self.unit
-        return replace(self, location=0.0, unit=unit)
-
-    def for_sampling(self) -> np.ndarray:
-        values = (self.values - self.location) / self.unit if self.standardised else self.values
-        return values.astype(np.float32)
+    levels: list[str] | None = None
 
 
-def continuous(name: str, value: np.ndarray | Factor, rows: Rows) -> Response:
-    """Centred on the median, which stays among the rows whatever the outliers."""
-    values = _numbers(name, value, rows)
-    if np.ptp(values) == 0:
-        raise DataError(
-            f"The response `{name}` is {values[0]:g} in every row used, so it has no spread to "
-            "estimate. Choose a response that varies."
-        )
-    return Response(values, float(np.median(values)), float(values.std()), standardised=True)
+def fitted_levels(memory: Memory) -> list[str] | None:
+    return memory.levels.get(_LEVELS)
 
 
-def counts(name: str, value: np.ndarray | Factor, rows: Rows) -> Response:
-    values = _numbers(name, value, rows)
-    if (wrong := (values < 0) | (values != np.round(values))).any():
-        raise DataError(
-            f"The response `{name}` is {values[wrong.argmax()]:.15g} {rows.place(wrong.argmax())}, "
-            "but this family needs counts: 0, 1, 2 and so on. Correct the value, or use the "
-            "family gaussian or student."
-        )
-    return Response(values, float(np.log((values.sum() + 0.5) / len(values))))
-
-
-def binary(name: str, value: np.ndarray | Factor, rows: Rows) -> Response:
+def continuous(variable: Variable, scope: Scope) -> Response:
+    value = _value(variable, scope)
     if isinstance(value, Factor):
-        words = np.array([level.strip().lower() for level in value.levels])
-        events, known = np.isin(words, _EVENTS), np.isin(words, _EVENTS + _NON_EVENTS)
-        event = np.array(value.levels)[events][0] if events.any() else "1"
-        values, wrong = events[value.codes].astype(np.float64), ~known[value.codes]
-    else:
-        event, values, wrong = "1", value, ~np.isin(value, (0, 1))
-    if wrong.any():
-        raise _not_binary(name, value, rows, int(wrong.argmax()))
-    if np.ptp(values) == 0:
-        warnings.warn(f"The response `{name}` is the same in every row used.", stacklevel=1)
-    odds = (values.sum() + 0.5) / (len(values) - values.sum() + 0.5)
-    return Response(values, float(np.log(odds)), event=f"{name} = {event}")
+        raise DataError(
+            f"The response `{variable.text}` is the label {value.label(0)!r} "
+            f"{scope.rows.place(0)}, but this family needs numbers. For labels, use the family "
+            "bernoulli, categorical or ordinal."
+        )
+    return Response(variable.text, value)
 
 
-def _not_binary(name: str, value: np.ndarray | Factor, rows: Rows, position: int) -> DataError:
-    labelled = isinstance(value, Factor)
-    cell = repr(_label(value, position)) if isinstance(value, Factor) else f"{value[position]:g}"
-    operand = name if name.isidentifier() or name not in rows.frame else f"`{name}`"
-    return DataError(
-        f"The response `{name}` is {cell} {rows.place(position)}, but the family bernoulli needs "
-        "0/1, true/false or yes/no. Correct the value, or name the event with a comparison such "
-        f"as I({operand} {'==' if labelled else '>='} {cell})."
+def positive(variable: Variable, scope: Scope) -> Response:
+    response = continuous(variable, scope)
+    advice = "Correct the value, or use the family gaussian or student."
+    wrong, subject = response.values <= 0, f"The response `{response.name}`"
+    refuse(wrong, subject, response.values, scope, f"this family needs numbers above 0. {advice}")
+    return response
+
+
+def counts(variable: Variable, scope: Scope) -> Response:
+    response = continuous(variable, scope)
+    refuse(
+        is_not_count(response.values),
+        f"The response `{response.name}`",
+        response.values,
+        scope,
+        "this family needs counts: 0, 1, 2 and so on. Correct the value, or use the family "
+        "gaussian, student or gamma.",
     )
+    return response
 
 
-def _numbers(name: str, value: np.ndarray | Factor, rows: Rows) -> np.ndarray:
-    if isinstance(value, Factor):
-        raise DataError(
-            f"The response `{name}` is the label {_label(value, 0)!r} {rows.place(0)}, but this "
-            "family needs numbers. For two outcomes, use the family bernoulli."
-        )
+def binary(variable: Variable, scope: Scope) -> Response:
+    """The event is 1, true or yes. Of two other labels it is the second."""
+    name, numeric = variable.name, not isinstance(_value(variable, scope), Factor)
+    factor = scope.labels(variable.tree)
+    words = np.array([level.strip().lower() for level in factor.levels])
+    events, others = np.isin(words, _EVENTS), np.isin(words, _NON_EVENTS)
+    if len(words) == 2 and _has_order(variable):
+        events = np.array([False, True])
+    elif not (known := events | others).all():
+        whole = not numeric or all(word.lstrip("-").isdigit() for word in words)
+        if len(words) != 2 or words[0] == words[1] or not whole:
+            raise _not_binary(name, factor, numeric, scope, int((~known[factor.codes]).argmax()))
+        first = not numeric and (events[0] or others[1])
+        events = np.array([first, not first])
+    values, labels = events[factor.codes].astype(np.float64), np.array(factor.levels)
+    if scope.fitting:
+        levels = [str([*labels[~events], "0"][0]), str([*labels[events], "1"][0])]
+        scope.memory.levels[_LEVELS] = levels
+        if np.ptp(values) == 0:
+            warnings.warn(f"The response `{name}` is the same in every row used.", stacklevel=1)
+    return Response(name, values, fitted_levels(scope.memory))
+
+
+def unordered(variable: Variable, scope: Scope) -> Response:
+    return _leveled(variable.name, scope.labels(variable.tree), scope)
+
+
+def ordered(variable: Variable, scope: Scope) -> Response:
+    """In the order given, or else that of the numbers, or else sorted with a warning."""
+    name, factor = variable.name, scope.labels(variable.tree)
+    if not scope.fitting or _has_order(variable):
+        return _leveled(name, factor, scope)
+    columns = variable.columns
+    if name == columns[0] and (order := scope.rows.order(name)):
+        return _leveled(name, factor.in_order(order), scope)
+    if all(isinstance(meaning_of(level), Decimal) for level in factor.levels):
+        return _leveled(name, factor.in_order(sorted(factor.levels, key=meaning_of)), scope)
+    if name == columns[0]:
+        scope.value(ast.Name(name))  # which refuses numbers with a stray word among them
+    response = _leveled(name, factor, scope)
+    warnings.warn(
+        f"`{name}` has no order of its own, so its labels are sorted: {' < '.join(factor.levels)}. "
+        f"For another order, write C({name}, levels={factor.levels}) and rearrange the list.",
+        stacklevel=1,
+    )
+    return response
+
+
+def is_not_count(values: np.ndarray) -> np.ndarray:
+    return (values < 0) | (values != np.round(values))
+
+
+def refuse(wrong: np.ndarray, subject: str, values: np.ndarray, scope: Scope, need: str) -> None:
+    """Name the first row that is `wrong`, if any is."""
+    if wrong.any():
+        row = wrong.argmax()
+        raise DataError(f"{subject} is {values[row]:.15g} {scope.rows.place(row)}, but {need}")
+
+
+def _value(variable: Variable, scope: Scope) -> np.ndarray | Factor:
+    value = scope.value(variable.tree)
+    if isinstance(value, np.ndarray) and value.ndim > 1:
+        raise ModelError(f"The response `{variable.text}` gives several columns. Choose one.")
     return value
 
 
-def _label(factor: Factor, position: int) -> str:
-    return factor.levels[factor.codes[position]]
+def _has_order(variable: Variable) -> bool:
+    tree = variable.tree
+    return isinstance(tree, ast.Call) and function_of(tree) == "C" and bool(tree.keywords)
+
+
+def _leveled(name: str, factor: Factor, scope: Scope) -> Response:
+    factor = scope.settled(_LEVELS, factor)
+    if factor.new:
+        row = (factor.codes >= factor.known).argmax()
+        raise DataError(
+            f"The response `{name}` is {factor.label(row)!r} {scope.rows.place(row)}, a level "
+            "that the fit has not seen. Correct the value, or remove the row."
+        )
+    if not 2 <= (count := len(factor.levels)) <= MAX_LEVELS:
+        raise DataError(
+            f"This family needs 2 to {MAX_LEVELS} levels, but the response `{name}` has {count:,}, "
+            f"such as {factor.levels[0]!r}. Merge levels, or use a family for numbers."
+        )
+    return Response(name, factor.codes.astype(np.float64), factor.levels)
+
+
+def _not_binary(name: str, factor: Factor, numeric: bool, scope: Scope, row: int) -> DataError:
+    cell = label_of(factor.label(row)) if numeric else repr(factor.label(row))
+    operand = name if name.isidentifier() or name not in scope.rows.frame else f"`{name}`"
+    other = (
+        f"Successes out of n trials are written `{operand} | trials(n)`, with the family binomial."
+    )
+    return DataError(
+        f"The response `{name}` is {cell} {scope.rows.place(row)}, but this family needs two "
+        "outcomes, such as 0/1, true/false or yes/no. Correct the value, or name the event with a "
+        f"comparison such as I({operand} {'>=' if numeric else '=='} {cell}). "
+        + (other if numeric else "For more outcomes, use the family categorical.")
+    )

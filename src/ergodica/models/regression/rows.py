@@ -12,32 +12,17 @@ from pandas.api.types import infer_dtype, is_bool_dtype, is_numeric_dtype, is_ti
 from ergodica.errors import DataError
 from ergodica.files.names import find_column
 from ergodica.files.notation import is_number
+from ergodica.models.regression.factors import Factor, label_of
 
 _WITH_UNIT = re.compile(r"(-?[$€£¥]?) ?-?[0-9][0-9.,]*( ?[^\s\d.,+]{0,6})")
 
 
 @dataclass(frozen=True)
-class Factor:
-    """Labels in sorted order, and for each row the position of its own."""
-
-    levels: list[str]
-    codes: np.ndarray
-
-    @classmethod
-    def of(cls, values: pd.Series) -> "Factor":
-        """Numbers sort by value, and ahead of any text."""
-        codes, distinct = pd.factorize(values)
-        ranked = sorted(distinct, key=lambda level: (isinstance(level, str), level))
-        levels = pd.Index(list(dict.fromkeys(map(_label, ranked))))
-        return cls(list(levels), levels.get_indexer(pd.Index(map(_label, distinct)))[codes])
-
-
-@dataclass(frozen=True)
 class Rows:
-    """The rows that have a value in every column used, and how many did not."""
+    """The rows that have a value in every column used. `kept` marks them among all the rows."""
 
     frame: pd.DataFrame
-    dropped: int
+    kept: np.ndarray
 
     @classmethod
     def of(cls, table: Any, columns: Sequence[str]) -> "Rows":
@@ -47,11 +32,28 @@ class Rows:
         if len({len(column) for column in used.values()}) > 1:
             lengths = ", ".join(f"`{name}` has {len(column)}" for name, column in used.items())
             raise DataError(f"The columns must have one length, but {lengths}.")
-        frame = pd.DataFrame(used)
-        complete = frame.dropna()
-        if complete.empty:
-            raise DataError(_why_empty(frame))
-        return cls(complete.infer_objects(), len(frame) - len(complete))
+        frame = pd.DataFrame(used, index=None if used else index_of(table))
+        kept = frame.notna().all(axis=1).to_numpy(bool)
+        return cls(frame[kept].infer_objects(), kept)
+
+    @classmethod
+    def some(cls, table: Any, columns: Sequence[str]) -> "Rows":
+        """The same, but a table with no such row is refused."""
+        rows = cls.of(table, columns)
+        if not len(rows.kept):
+            raise DataError("The table has no rows. Give it at least one below the column names.")
+        if not len(rows):
+            missing = {name: cls.of(table, [name]).dropped for name in columns}
+            worst = max(missing, key=missing.__getitem__)
+            raise DataError(
+                f"No row has a value in every column used: `{worst}` is missing in "
+                f"{missing[worst]:,} of {rows.dropped:,}. Leave it out, or fill it in."
+            )
+        return rows
+
+    @property
+    def dropped(self) -> int:
+        return len(self.kept) - len(self)
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -66,6 +68,24 @@ class Rows:
             return Factor.of(self.frame[name])
         except TypeError as error:
             raise DataError(f"`{name}` holds neither numbers nor labels. Leave it out.") from error
+
+    def order(self, name: str) -> list[str] | None:
+        """The labels of an ordered pandas Categorical or a Polars Enum, in their order."""
+        dtype = self.frame[name].dtype
+        is_ordered = isinstance(dtype, pd.CategoricalDtype) and dtype.ordered
+        return [label_of(level) for level in dtype.categories] if is_ordered else None  # type: ignore[union-attr]
+
+    def numbers(self, name: str) -> np.ndarray:
+        """A column that has to be numbers, however they were typed."""
+        numbers = pd.to_numeric(self.frame[name], errors="coerce").to_numpy(np.float64)
+        wrong = np.isnan(numbers) | (self.frame[name].dtype.kind in "mMc")
+        if wrong.any():
+            row = int(wrong.argmax())
+            raise DataError(
+                f"`{name}` was fitted as numbers, but holds {self.frame[name].iloc[row]!r} "
+                f"{self.place(row)}. Correct that cell, or mark it as missing."
+            )
+        return numbers
 
     def values(self, name: str) -> np.ndarray | Factor:
         """Numbers in float64, or else a factor. Numbers with some text among them are refused."""
@@ -109,9 +129,20 @@ def column_labels(table: Any) -> list[Any]:
     return list(table.columns)
 
 
+def index_of(table: Any) -> pd.Index:
+    """A pandas frame's index, or else the rows' positions."""
+    if isinstance(table, pd.DataFrame):
+        return table.index
+    labels = column_labels(table)
+    return _series(table[labels[0]]).index if labels else pd.RangeIndex(0)
+
+
 def _series(column: Any) -> pd.Series:
-    if isinstance(column, pd.Series):
-        return column
+    if isinstance(column, pd.Series | pd.Categorical):
+        return pd.Series(column)
+    if type(getattr(column, "dtype", None)).__name__ == "Enum":
+        levels = list(column.dtype.categories)
+        return pd.Series(pd.Categorical(column.to_numpy(), levels, ordered=True))
     values = column.to_numpy() if hasattr(column, "to_numpy") else column
     if np.ndim(values) != 1:
         raise DataError(f"A column holds one value a row, but one has shape {np.shape(values)}.")
@@ -129,19 +160,3 @@ def _share_a_unit(levels: list[str]) -> bool:
     matches = [_WITH_UNIT.fullmatch(level) for level in levels]
     units = [(match[1].lstrip("-") + match[2]).strip() for match in matches if match]
     return len(units) == len(levels) > 1 and len(set(units) - {""}) == 1
-
-
-def _label(level: Any) -> str:
-    if isinstance(level, float) and level.is_integer():
-        return str(int(level))
-    return str(level).removesuffix(" 00:00:00") if isinstance(level, pd.Timestamp) else str(level)
-
-
-def _why_empty(frame: pd.DataFrame) -> str:
-    if frame.empty:
-        return "The table has no rows. Give it at least one below the column names."
-    missing = frame.isna().sum()
-    return (
-        f"No row has a value in every column used: `{missing.idxmax()}` is missing in "
-        f"{missing.max():,} of {len(frame):,}. Leave it out of the formula, or fill it in."
-    )

@@ -1,22 +1,17 @@
 """The terms of a formula, evaluated on a table: their coefficients, columns and codes."""
 
 import math
-import warnings
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
 
-from ergodica.errors import ModelError
-from ergodica.models.regression.evaluate import evaluate
-from ergodica.models.regression.expressions import Variable, function_of
-from ergodica.models.regression.formula import Formula
-from ergodica.models.regression.rows import Factor, Rows
-
-MAX_COEFFICIENTS = 4_999
-MAX_MATRIX_BYTES = 8 * 2**30
+from ergodica.errors import DataError
+from ergodica.models.regression.algebra import Sum
+from ergodica.models.regression.evaluate import Scope
+from ergodica.models.regression.factors import Factor
+from ergodica.models.regression.formula import Varying
 
 
 @dataclass(frozen=True)
@@ -28,17 +23,24 @@ class Part:
     reduced: bool
 
     @property
+    def size(self) -> int:
+        if isinstance(self.value, Factor):
+            return len(self.value.levels) - self.reduced
+        return math.prod(self.value.shape[1:])
+
+    @property
     def names(self) -> list[str]:
         if isinstance(self.value, Factor):
             return [f"{self.name}={level}" for level in self.value.levels[self.reduced :]]
         if self.value.ndim == 1:
             return [self.name]
-        return [f"{self.name}[{i + 1}]" for i in range(self.value.shape[1])]
+        return [f"{self.name}[{i + 1}]" for i in range(self.size)]
 
-    def column(self, i: int) -> np.ndarray:
+    def entries(self) -> list[tuple[np.ndarray | int, np.ndarray | float]]:
+        """Which of its columns a row has (−1 at a baseline), and the value there."""
         if isinstance(self.value, Factor):
-            return self.value.codes == i + self.reduced
-        return self.value if self.value.ndim == 1 else self.value[:, i]
+            return [(self.value.codes - self.reduced, 1.0)]
+        return list(enumerate(self.value.reshape(len(self.value), -1).T))
 
 
 @dataclass(frozen=True)
@@ -46,18 +48,20 @@ class Term:
     """A product of variables, with a coefficient for each combination. The intercept has none."""
 
     parts: tuple[Part, ...]
+    rows: int
 
     @property
     def name(self) -> str:
         return ":".join(part.name for part in self.parts) or "Intercept"
 
     @property
-    def shape(self) -> tuple[int, ...]:
-        return tuple(len(part.names) for part in self.parts)
+    def size(self) -> int:
+        return math.prod(part.size for part in self.parts)
 
     @property
-    def size(self) -> int:
-        return math.prod(self.shape)
+    def width(self) -> int:
+        """How many of its coefficients one row can meet."""
+        return math.prod(part.size for part in self.parts if not isinstance(part.value, Factor))
 
     @property
     def names(self) -> list[str]:
@@ -69,78 +73,83 @@ class Term:
         return not all(isinstance(part.value, Factor) for part in self.parts)
 
     @property
+    def is_coded(self) -> bool:
+        return any(isinstance(part.value, Factor) for part in self.parts)
+
+    @property
     def is_constant(self) -> bool:
         """Whether its columns add up to 1 in every row, so that it acts as an intercept."""
         return not self.is_numeric and not any(part.reduced for part in self.parts)
 
+    def entries(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """`width` pairs: each row's coefficient from 1, or 0 at a baseline, and its multiplier."""
+        for combination in product(*(part.entries() for part in self.parts)):
+            position, present, value = np.array(0), np.array(True), np.array(1.0)
+            for part, (index, factor) in zip(self.parts, combination, strict=True):
+                position, present = position * part.size + index, present & (index >= 0)
+                value = value * factor
+            code = np.where(present, position + 1, 0)
+            yield np.broadcast_to(code, self.rows), np.broadcast_to(value, self.rows)
+
     def columns(self) -> Iterator[np.ndarray]:
-        """A numeric term's columns, one at a time."""
-        for index in np.ndindex(self.shape):
-            pairs = zip(self.parts, index, strict=True)
-            yield np.prod([part.column(i) for part, i in pairs], axis=0, dtype=np.float64)
-
-    def codes(self) -> np.ndarray:
-        """For a term of factors, the coefficient of each row from 1, or 0 at a baseline."""
-        index = [p.value.codes - p.reduced for p in self.parts if isinstance(p.value, Factor)]
-        position = np.ravel_multi_index(index, self.shape, mode="clip")
-        return np.where(np.min(index, axis=0) < 0, 0, position + 1)
+        """A dense column for each coefficient, one at a time."""
+        if not self.is_coded:
+            return (value for _, value in self.entries())
+        entries = list(self.entries())
+        return (
+            np.sum([value * (code == i + 1) for code, value in entries], axis=0)
+            for i in range(self.size)
+        )
 
 
-def terms_of(formula: Formula, rows: Rows) -> list[Term]:
-    """The terms in the formula's order, main effects first. Refuses what cannot be fitted."""
-    values = {key: evaluate(variable, rows) for key, variable in formula.variables.items()}
-    names = {key: _name(variable) for key, variable in formula.variables.items()}
-    for key, value in values.items():
-        _check_variable(names[key], value, len(rows))
+@dataclass(frozen=True)
+class Group:
+    """A group term: each level of `factor` has its own coefficients for the `terms`."""
+
+    name: str
+    factor: Factor
+    terms: list[Term]
+    correlated: bool
+
+    @property
+    def effects(self) -> list[str]:
+        return [name for term in self.terms for name in term.names]
+
+    def columns(self) -> list[np.ndarray]:
+        return [column for term in self.terms for column in term.columns()]
+
+
+def terms_of(summed: Sum, scope: Scope) -> list[Term]:
+    """The terms in the formula's order, main effects first."""
+    names = {key: variable.name for key, variable in summed.variables.items()}
+    values = {key: scope.value(variable.tree) for key, variable in summed.variables.items()}
     factors = {key: isinstance(value, Factor) for key, value in values.items()}
-    terms = [
-        Term(tuple(Part(names[key], values[key], reduced) for key, reduced in keys.items()))
-        for keys in formula.products(factors)
+    for key, value in values.items():
+        if isinstance(value, Factor):
+            require_known(names[key], value, scope)
+    return [
+        Term(
+            tuple(Part(names[key], values[key], reduced) for key, reduced in keys.items()),
+            len(scope.rows),
+        )
+        for keys in summed.products(factors)
     ]
-    terms = [term for term in terms if term.size]
-    _check_size(formula, terms, len(rows))
-    return terms
 
 
-def require_distinct(names: list[str]) -> None:
-    name, count = Counter(names).most_common(1)[0]
-    if count > 1:
-        raise ModelError(
-            f"Two parameters would be called `{name}`. Give the term once, or rename its column."
-        )
+def group_of(varying: Varying, scope: Scope) -> Group:
+    name = ":".join(variable.name for variable in varying.by)
+    factor = Factor.crossing([scope.labels(variable.tree) for variable in varying.by])
+    if len(varying.by) > 1:
+        factor = scope.settled(f"|{name}", factor)
+    return Group(name, factor, terms_of(varying.effects, scope), varying.correlated)
 
 
-def _name(variable: Variable) -> str:
-    """`C(month)` is called `month`."""
-    return variable.text[2:-1] if function_of(variable.tree) == "C" else variable.text
-
-
-def _check_variable(name: str, value: np.ndarray | Factor, rows: int) -> None:
-    if isinstance(value, Factor):
-        levels = len(value.levels)
-        if levels > MAX_COEFFICIENTS or levels > max(30, 0.9 * rows):
-            raise ModelError(
-                f"`{name}` has {levels:,} different values in {rows:,} rows, such as "
-                f"{value.levels[0]!r}, and a factor gets a coefficient for each. If it is an ID, "
-                "leave it out; otherwise group its values, or give it as numbers."
-            )
-    numbers = value.codes if isinstance(value, Factor) else value
-    if (numbers == numbers[:1]).all():
-        message = f"`{name}` is the same in every row used, so the data say nothing of its effect."
-        warnings.warn(message, stacklevel=1)
-
-
-def _check_size(formula: Formula, terms: list[Term], rows: int) -> None:
-    if not terms:
-        raise ModelError(f"`{formula.text}` has no terms. For an intercept alone, write `y ~ 1`.")
-    largest = max(terms, key=lambda term: term.size)
-    advice = f"The largest term is `{largest.name}`, with {largest.size:,}: drop or simplify it."
-    if (size := sum(term.size for term in terms)) > MAX_COEFFICIENTS:
-        raise ModelError(
-            f"The formula has {size:,} coefficients; the limit is {MAX_COEFFICIENTS:,}. {advice}"
-        )
-    if 4 * rows * (width := sum(term.size for term in terms if term.is_numeric)) > MAX_MATRIX_BYTES:
-        raise ModelError(
-            f"{width:,} numeric columns of {rows:,} rows would take more than "
-            f"{MAX_MATRIX_BYTES >> 30} GiB. {advice}"
+def require_known(name: str, factor: Factor, scope: Scope) -> None:
+    if factor.new:
+        row = (factor.codes >= factor.known).argmax()
+        levels = ", ".join(map(repr, factor.levels[: min(factor.known, 10)]))
+        raise DataError(
+            f"`{name}` is {factor.label(row)!r} {scope.rows.place(row)}, a level that the fit has "
+            f"not seen. It has {levels}{', …' * (factor.known > 10)}. Correct the value or remove "
+            f"the row. Only a group term, such as (1|{name}), can predict for new levels."
         )

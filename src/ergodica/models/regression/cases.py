@@ -1,0 +1,91 @@
+"""A table as a formula reads it."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ergodica.errors import DataError, ModelError
+from ergodica.models.regression import responses
+from ergodica.models.regression.evaluate import Scope
+from ergodica.models.regression.expressions import Variable
+from ergodica.models.regression.formula import Formula
+from ergodica.models.regression.responses import Response, is_not_count, refuse
+from ergodica.models.regression.terms import Group, Term, group_of, terms_of
+
+if TYPE_CHECKING:
+    from ergodica.models.regression.families import Family
+
+
+@dataclass(frozen=True)
+class Predictors:
+    """The right side in each row. Without offsets, or trials, those are 0, or 1."""
+
+    terms: list[Term]
+    groups: list[Group]
+    offset: np.ndarray
+    trials: np.ndarray
+
+    @classmethod
+    def of(
+        cls, formula: Formula, family: "Family", scope: Scope, trials: Variable | None
+    ) -> "Predictors":
+        fixed = formula.fixed.with_intercept() if family.is_ordinal else formula.fixed
+        offset = np.zeros(len(scope.rows))
+        for variable in formula.offsets:
+            offset += scope.numbers(variable.tree)
+        groups = [group_of(varying, scope) for varying in formula.groups]
+        return cls(terms_of(fixed, scope), groups, offset, _trials(trials, scope))
+
+
+@dataclass(frozen=True)
+class Cases(Predictors):
+    """Both sides in each row. Without weights, those are 1."""
+
+    response: Response
+    weights: np.ndarray
+
+    @classmethod
+    def read(cls, formula: Formula, family: "Family", scope: Scope) -> "Cases":
+        _check_roles(formula, family)
+        response = (responses.counts if formula.trials else family.read)(formula.response, scope)
+        right = Predictors.of(formula, family, scope, formula.trials)
+        if formula.trials:
+            subject = f"The response `{response.name}`"
+            need = (
+                f"it cannot be more than the trials, `{formula.trials.text}`. Correct one of them."
+            )
+            refuse(response.values > right.trials, subject, response.values, scope, need)
+        return cls(**vars(right), response=response, weights=_weights(formula.weights, scope))
+
+    def with_response(self, values: np.ndarray) -> "Cases":
+        return replace(self, response=replace(self.response, values=values))
+
+
+def _check_roles(formula: Formula, family: "Family") -> None:
+    if formula.response.text in [variable.text for variable in formula.predictors]:
+        raise ModelError(
+            f"`{formula.response.text}` is on both sides of the formula. Remove it from the right."
+        )
+    if formula.trials and not family.has_trials:
+        raise ModelError(f"Trials need the family binomial, but the family is {family.name}.")
+    if formula.offsets and family.is_categorical:
+        raise ModelError("The family categorical has log odds for each level, and takes no offset.")
+
+
+def _trials(variable: Variable | None, scope: Scope) -> np.ndarray:
+    if variable is None:
+        return np.broadcast_to(1.0, len(scope.rows))
+    trials, subject = scope.numbers(variable.tree), f"The number of trials `{variable.text}`"
+    refuse(is_not_count(trials), subject, trials, scope, "it must be a count. Correct the value.")
+    return trials
+
+
+def _weights(variable: Variable | None, scope: Scope) -> np.ndarray:
+    if variable is None:
+        return np.broadcast_to(1.0, len(scope.rows))
+    weights, subject = scope.numbers(variable.tree), f"The weight `{variable.text}`"
+    refuse(weights < 0, subject, weights, scope, "it cannot be negative. Correct the value.")
+    if not weights.any():
+        raise DataError(f"{subject} is 0 in every row used, which leaves nothing to fit.")
+    return weights

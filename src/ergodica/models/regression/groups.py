@@ -1,0 +1,229 @@
+"""A group term's share of the model: its parameters, priors, part of the predictor and report."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import combinations
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from ergodica.models.regression import hierarchy, names
+from ergodica.models.regression.design import Design, standardise
+from ergodica.models.regression.distributions import Prior, Product
+from ergodica.models.regression.priors import Slot
+from ergodica.models.regression.terms import Group
+from ergodica.target.compiled import compiled
+from ergodica.target.supports import real
+
+SHIFTED_LEVELS = 300  # with more, the effects' mean is well known, and a shift would couple them
+REPORT_NUMBERS = 2**20
+
+
+def each_output(function: Callable[..., Any], outputs: tuple[int, ...]) -> Callable[..., Any]:
+    """The family categorical has a linear predictor for each level but the first."""
+    return jax.vmap(function) if outputs else function
+
+
+class GroupTerm:
+    """Effects are sampled on standardised columns, in units of the response's spread.
+
+    Args:
+        key: what its leaves of `params` and its columns of the data begin with.
+        curvatures: of each row's log likelihood, with a leading axis if there are `outputs`.
+        suffixes: what each output adds to a parameter's name.
+    """
+
+    def __init__(
+        self,
+        key: str,
+        group: Group,
+        design: Design,
+        curvatures: np.ndarray,
+        weights: np.ndarray,
+        unit: float,
+        suffixes: Sequence[str],
+    ) -> None:
+        self.key, self.name, self.levels = key, group.name, group.factor.levels
+        self.suffixes, self.outputs = suffixes, curvatures.shape[:-1]
+        few = len(self.levels) <= SHIFTED_LEVELS
+        terms = [term for term in group.terms for _ in range(term.size)]
+        pairs = zip(terms, group.effects, strict=True)
+        directions = [design.counterpart(*pair) if few else None for pair in pairs]
+        # `hierarchy` needs the effects that have a fixed counterpart to come last.
+        self.order = np.argsort([direction is not None for direction in directions], kind="stable")
+        self.effects = [group.effects[i] for i in self.order]
+        self.terms = [terms[i].name for i in self.order]
+        self.correlated = group.correlated and len(terms) > 1
+        self.shifted = np.array([directions[i] is not None for i in self.order])
+
+        is_intercept = np.array([not terms[i].parts for i in self.order])
+        every = np.ones(len(weights), int)
+        moments = [standardise(every, c, weights, is_intercept.any())[1:] for c in group.columns()]
+        centres, self.scales = np.array(moments)[self.order, :, 0].T
+        self.centres = centres * ~is_intercept
+        self.centring = np.eye(len(terms)) + np.outer(is_intercept, self.centres / self.scales)
+        self.units = unit / self.scales
+        self.only_intercept = bool(is_intercept.all())
+        self.directions = np.zeros((len(terms), len(design.names)) if self.shifted.any() else 0)
+        for position in np.flatnonzero(self.shifted):
+            self.directions[position] = directions[self.order[position]] / self.scales[position]
+        self.information = self._information(group, curvatures * weights)
+
+    def data(self, group: Group) -> dict[str, np.ndarray]:
+        codes = {f"{self.key}.code": group.factor.codes.astype(np.int32)}
+        if self.only_intercept:
+            return codes
+        return codes | {f"{self.key}.x": np.column_stack(self._columns(group)).astype(np.float32)}
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """They start where the effects on the centred columns are independent, if they may."""
+        count, leaves = len(self.effects), {}
+        sds = np.sqrt(np.diag(covariance := self._uncentred_covariance))
+        ratios = np.log(sds / sds[0]) if self.correlated else np.zeros(count)
+        leaves[f"{self.key}.scales"] = np.broadcast_to(ratios, (*self.outputs, count))
+        if self.correlated:
+            angles = hierarchy.angles_of(covariance / np.outer(sds, sds))
+            leaves[f"{self.key}.angles"] = np.broadcast_to(angles, (*self.outputs, len(angles)))
+        shape = (*self.outputs, len(self.levels))
+        return leaves | {f"{self.key}.z{i}": real(*shape) for i in range(count)}
+
+    def coordinate_names(self) -> dict[str, list[str]]:
+        """By leaf of `params`."""
+        leaves = {"scales": [names.sd(effect, self.name) for effect in self.effects]}
+        if self.correlated:
+            below = zip(*np.tril_indices(len(self.effects), -1), strict=True)
+            leaves["angles"] = [self._correlation_name(*pair) for pair in below]
+        for i, effect in enumerate(self.effects):
+            leaves[f"z{i}"] = [names.of_level(effect, self.name, level) for level in self.levels]
+        return {
+            f"{self.key}.{leaf}": [name + suffix for suffix in self.suffixes for name in own]
+            for leaf, own in leaves.items()
+        }
+
+    def slots(self) -> list[Slot]:
+        """The sds, output by output, and then the correlations.
+
+        An intercept at 0, far from the data, varies with the slopes. Its default allows for that.
+        """
+        reach = np.sqrt(np.diag(self._uncentred_covariance)) if self.correlated else 1.0
+        slots = []
+        for suffix in self.suffixes:
+            for effect, term, scale in zip(
+                self.effects, self.terms, self.units * reach, strict=True
+            ):
+                name = names.sd(effect, self.name)
+                aliases = [
+                    f"sd({one}|{self.name})" for one in (effect, term.replace("Intercept", "1"))
+                ]
+                keys = (name + suffix, name, *aliases, "sd")
+                slots.append(Slot(keys, name, Prior.half_normal(scale), "positive"))
+        if self.correlated:
+            pairs = [self._correlation_name(*pair) for pair in self._pairs]
+            keys = (*pairs[: len(pairs) == 1], label := f"cor({self.name})", "cor")
+            slots.append(Slot(keys, label, Prior.parse("LKJ(1)"), "correlation"))
+        return slots
+
+    def set_priors(self, priors: list[Prior]) -> None:
+        """One for each of `slots`."""
+        gains = np.tile(self.units, len(self.suffixes))
+        self.sd_prior, self.concentration = Product(priors[: len(gains)], gains), priors[-1].shape
+
+    def at(self, p: dict[str, Array]) -> hierarchy.Effects:
+        z = jnp.stack([p[f"{self.key}.z{i}"] for i in range(len(self.effects))], axis=-2)
+        scales, angles = p[f"{self.key}.scales"], p.get(f"{self.key}.angles")
+
+        def one(*arguments: Any) -> hierarchy.Effects:
+            return hierarchy.effects(*arguments, self.centring, self.shifted)  # type: ignore[call-arg]
+
+        return each_output(one, self.outputs)(z, scales, angles, self.information.astype(z.dtype))
+
+    def log_prior(self, p: dict[str, Array], effects: hierarchy.Effects) -> Array:
+        logs = effects.log_sd.ravel()
+        total = (
+            effects.log_density.sum() + self.sd_prior.log_density(jnp.exp(logs), logs) + logs.sum()
+        )
+        if self.correlated:
+            angles = p[f"{self.key}.angles"]
+            total += hierarchy.lkj(angles, len(self.effects), self.concentration).sum()
+        return total
+
+    def predict(self, p: dict[str, Array], row: dict[str, Array]) -> Array:
+        deviations, code = self.at(p).deviations, row[f"{self.key}.code"]
+        if self.only_intercept:
+            return deviations[..., 0, :][..., code]
+        values = row[f"{self.key}.x"]
+        return sum(deviations[..., i, :][..., code] * values[i] for i in range(len(values)))  # type: ignore[return-value]
+
+    def report(self, draws: dict[str, np.ndarray]) -> tuple[np.ndarray, dict, dict]:
+        """For draws along the first axis: the shifts, the sds and correlations, and the effects."""
+        shift, values, log_sd, root = self._evaluated(draws)
+        root = root.astype(np.float64)
+        sds, correlations = np.exp(log_sd.astype(np.float64)) * self.units, root @ root.mT
+        scales, effects = {}, {}
+        for i in np.argsort(self.order):
+            scales |= self._by_output(names.sd(self.effects[i], self.name), sds[..., i].T)
+            values[..., i, :, :] *= self.units[i]
+            for j, level in enumerate(self.levels):
+                name = names.of_level(self.effects[i], self.name, level)
+                effects.update(self._by_output(name, values[..., i, j, :]))
+        for i, j in self._pairs:
+            scales |= self._by_output(self._correlation_name(i, j), correlations[..., i, j].T)
+        return shift, scales, effects
+
+    def _evaluated(self, draws: dict[str, np.ndarray]) -> tuple[np.ndarray, ...]:
+        """In blocks of one shape. The values have their draws last, so that each is contiguous."""
+        own = {name: draws[name] for name in self.params}
+        first = own[f"{self.key}.z0"]
+        total, shape = len(first), (*self.outputs, len(self.effects), len(self.levels))
+        size = int(np.clip(REPORT_NUMBERS // (np.prod(shape) * len(self.effects)), 1, 1024))
+        values, parts = np.empty((*shape, total), first.dtype), []
+        for start in range(0, max(total, 1), size):
+            count = min(size, total - start)
+            block = {
+                n: np.resize(x[start : start + size], (size, *x.shape[1:])) for n, x in own.items()
+            }
+            found = [np.asarray(x)[:count] for x in _reported(self, block, brief=True)]
+            values[..., start : start + count] = np.moveaxis(found[0], 0, -1)
+            parts.append([x.copy() for x in found[1:]])
+        shift, log_sd, root = map(np.concatenate, zip(*parts, strict=True))
+        return shift, values, log_sd, root
+
+    def _by_output(self, name: str, draws: np.ndarray) -> dict[str, np.ndarray]:
+        each = draws if self.outputs else [draws]
+        return {name + suffix: x for suffix, x in zip(self.suffixes, each, strict=True)}
+
+    @property
+    def _pairs(self) -> Iterator[tuple[int, int]]:
+        return combinations(np.argsort(self.order) if self.correlated else (), 2)
+
+    def _correlation_name(self, *pair: int) -> str:
+        one, other = (self.effects[i] for i in sorted(pair, key=self.order.__getitem__))
+        return names.correlation(one, other, self.name)
+
+    @property
+    def _uncentred_covariance(self) -> np.ndarray:
+        inverse = np.linalg.inv(self.centring)
+        return inverse @ inverse.T
+
+    def _columns(self, group: Group) -> list[np.ndarray]:
+        columns = group.columns()
+        moments = zip(self.order, self.centres, self.scales, strict=True)
+        return [(columns[i] - centre) / scale for i, centre, scale in moments]
+
+    def _information(self, group: Group, curvatures: np.ndarray) -> np.ndarray:
+        columns, codes = self._columns(group), group.factor.codes
+        sums = [
+            [[np.bincount(codes, one * a * b) for b in columns] for a in columns]
+            for one in np.atleast_2d(curvatures)
+        ]
+        floor = 1e-9 * np.eye(len(columns))[..., None]
+        return np.reshape(sums, (*self.outputs, len(columns), len(columns), -1)) + floor
+
+
+@compiled
+def _reported(term: GroupTerm, draws: dict[str, Array]) -> tuple[Array, ...]:
+    effects = jax.vmap(term.at)(draws)
+    return effects.values, effects.shift, effects.log_sd, effects.correlation_root

@@ -1,0 +1,94 @@
+"""What a fit keeps of its model, so that it can read further tables. It is saved as JSON."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ergodica.errors import DataError
+from ergodica.models.regression.cases import Cases, Predictors
+from ergodica.models.regression.evaluate import Memory, Scope
+from ergodica.models.regression.families import Family, find_family
+from ergodica.models.regression.formula import Formula
+from ergodica.models.regression.responses import fitted_levels
+from ergodica.models.regression.rows import Rows
+
+
+@dataclass(frozen=True)
+class Specification:
+    """Only text and numbers. The formula is parsed again whenever a fit is opened.
+
+    Attributes:
+        rest: the fitted table's columns, if the formula has a `.` to stand for them.
+        fingerprint: of the fitted responses, whatever the order of their rows.
+    """
+
+    text: str
+    family_name: str
+    rest: list[str]
+    weights: str | None
+    df: float | None
+    memory: Memory
+    fingerprint: list[float]
+
+    @classmethod
+    def of(
+        cls,
+        formula: Formula,
+        family: Family,
+        columns: list[str],
+        weights: str | None,
+        df: float | None,
+        memory: Memory,
+        cases: Cases,
+    ) -> "Specification":
+        rest, df = columns * formula.takes_rest, df and float(df)
+        return cls(formula.text, family.name, rest, weights, df, memory, _fingerprint(cases))
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Specification":
+        return cls(**stored | {"memory": Memory(**stored["memory"])})
+
+    def to_json(self) -> dict[str, Any]:
+        stored = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        return stored | {"memory": dict(vars(self.memory))}
+
+    @cached_property
+    def formula(self) -> Formula:
+        return Formula.parse(self.text, self.rest, self.weights)
+
+    @property
+    def family(self) -> Family:
+        return find_family(self.family_name, self.df)
+
+    @property
+    def levels(self) -> list[str]:
+        """The response's, if it has any."""
+        return fitted_levels(self.memory) or []
+
+    @property
+    def suffixes(self) -> list[str]:
+        """What each linear predictor adds to the names of its parameters."""
+        return [f"[{level}]" for level in self.levels[1:]] if self.family.is_categorical else [""]
+
+    def predictors(self, rows: Rows) -> Predictors:
+        scope = Scope(rows, self.memory, fitting=False)
+        return Predictors.of(self.formula, self.family, scope, self.formula.planned_trials)
+
+    def cases(self, table: Any) -> Cases:
+        scope = Scope(Rows.some(table, self.formula.columns), self.memory, fitting=False)
+        return Cases.read(self.formula, self.family, scope)
+
+    def require_fitted(self, cases: Cases) -> None:
+        found = _fingerprint(cases)
+        if found[0] != self.fingerprint[0] or not np.allclose(found, self.fingerprint, 1e-6, 1e-9):
+            raise DataError(
+                f"Leaving one out needs the {self.fingerprint[0]:,} rows that were fitted, but "
+                f"this table has {found[0]:,}, with other responses. Give the fitted table."
+            )
+
+
+def _fingerprint(cases: Cases) -> list[float]:
+    values = cases.response.values
+    return [len(values), float(abs(values).mean()), float(values.std())]
