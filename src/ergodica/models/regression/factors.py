@@ -82,3 +82,10 @@ def meaning_of(label: str) -> str | Decimal:
     except InvalidOperation:
         return text
     return number if number.is_finite() and "_" not in text else text
+
+
+def numbers_of(labels: Sequence[str]) -> np.ndarray | None:
+    """What the labels stand for, if all are numbers."""
+    meanings = [meaning_of(label) for label in labels]
+    are_numbers = all(isinstance(meaning, Decimal) for meaning in meanings)
+    return np.array(meanings, np.float64) if are_numbers else None

@@ -5,11 +5,12 @@ from dataclasses import dataclass, field, fields
 from functools import cached_property
 from itertools import islice
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ergodica.diagnostics.loo import Loo, psis_loo
 from ergodica.errors import FileError, SettingError
 from ergodica.models.regression.cases import Cases, Predictors
 from ergodica.models.regression.linear import Draws
@@ -20,9 +21,6 @@ from ergodica.models.regression.specification import Specification
 from ergodica.recipe.arguments import require_count
 from ergodica.run.fit import Fit
 from ergodica.run.sample import sample
-
-if TYPE_CHECKING:
-    from ergodica.diagnostics.loo import Loo
 
 SHOWN_PRIORS = 60
 WIDEST_LEVEL = 0.9999
@@ -120,17 +118,15 @@ class RegressionFit(Fit):
             observed = pd.Categorical.from_codes(observed.astype(int), dtype=levels)
         return pd.Series(observed, chosen, name=cases.response.name), predictive.simulate(chosen).T
 
-    def loo(self, table: Any = None) -> "Loo":
+    def loo(self, table: Any = None) -> Loo:
         """Leave-one-out cross-validation by Pareto-smoothed importance sampling, in blocks.
 
         Args:
             table: the one that was fitted. Only a fit that was loaded needs it.
         """
-        from ergodica.diagnostics.loo import psis_loo
-
         cases = self._cases_of(table)
         self._specification.require_fitted(cases)
-        return psis_loo(self._log_likelihoods(cases))
+        return psis_loo(self._log_likelihoods(cases), cases.response.checksum)
 
     def _log_likelihoods(self, cases: Cases) -> Iterator[np.ndarray]:
         """Blocks with axes (chain, draw, row)."""

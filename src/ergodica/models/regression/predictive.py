@@ -1,7 +1,6 @@
 """A fitted model on some rows: summaries, simulations and log likelihoods, block by block."""
 
 from collections.abc import Iterator
-from decimal import Decimal
 from typing import Any
 
 import jax
@@ -11,7 +10,7 @@ from scipy import special
 
 from ergodica.models.regression import names
 from ergodica.models.regression.cases import Cases, Predictors
-from ergodica.models.regression.factors import meaning_of
+from ergodica.models.regression.factors import numbers_of
 from ergodica.models.regression.families import Family
 from ergodica.models.regression.linear import Draws, LinearPredictor
 from ergodica.models.regression.outcomes import Noise
@@ -170,9 +169,8 @@ def _moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _scores(levels: list[str]) -> np.ndarray:
-    meanings = [meaning_of(level) for level in levels]
-    if all(isinstance(meaning, Decimal) for meaning in meanings) and meanings == sorted(meanings):
-        return np.array(meanings, np.float64)
+    if (numbers := numbers_of(levels)) is not None and (np.diff(numbers) > 0).all():
+        return numbers
     return np.arange(1.0, len(levels) + 1)
 
 

@@ -2,15 +2,16 @@
 
 import ast
 import warnings
+import zlib
 from dataclasses import dataclass
-from decimal import Decimal
 
 import numpy as np
+import pandas as pd
 
 from ergodica.errors import DataError, ModelError
 from ergodica.models.regression.evaluate import Memory, Scope
 from ergodica.models.regression.expressions import Variable, function_of
-from ergodica.models.regression.factors import Factor, label_of, meaning_of
+from ergodica.models.regression.factors import Factor, meaning_of, numbers_of
 
 MAX_LEVELS = 100
 
@@ -26,6 +27,18 @@ class Response:
     name: str
     values: np.ndarray
     levels: list[str] | None = None
+
+    @property
+    def checksum(self) -> int:
+        """Of the observations in their order, however a family codes them."""
+        values = self.values
+        if self.levels and (numbers := numbers_of(self.levels)) is not None:
+            values = numbers[values.astype(int)]
+        elif self.levels:
+            values = pd.factorize(values)[0]
+        if np.isin(values, (0, 1)).all() or len(self.levels or ()) == 2:
+            values = values == values[0]
+        return zlib.crc32(values.astype(np.float32).tobytes())
 
 
 def fitted_levels(memory: Memory) -> list[str] | None:
@@ -99,7 +112,7 @@ def ordered(variable: Variable, scope: Scope) -> Response:
     columns = variable.columns
     if name == columns[0] and (order := scope.rows.order(name)):
         return _leveled(name, factor.in_order(order), scope)
-    if all(isinstance(meaning_of(level), Decimal) for level in factor.levels):
+    if numbers_of(factor.levels) is not None:
         return _leveled(name, factor.in_order(sorted(factor.levels, key=meaning_of)), scope)
     if name == columns[0]:
         scope.value(ast.Name(name))  # which refuses numbers with a stray word among them
@@ -152,7 +165,7 @@ def _leveled(name: str, factor: Factor, scope: Scope) -> Response:
 
 
 def _not_binary(name: str, factor: Factor, numeric: bool, scope: Scope, row: int) -> DataError:
-    cell = label_of(factor.label(row)) if numeric else repr(factor.label(row))
+    cell = factor.label(row) if numeric else repr(factor.label(row))
     operand = name if name.isidentifier() or name not in scope.rows.frame else f"`{name}`"
     other = (
         f"Successes out of n trials are written `{operand} | trials(n)`, with the family binomial."
