@@ -1,11 +1,14 @@
+import csv
 import json
 from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
+from made import scalars
 
-from ergodica.cli.output import as_json, as_text
+from ergodica.cli.output import as_json, as_text, rows_as_json
+from ergodica.cli.spreadsheet import as_csv
 
 COLUMNS = ["mean", "sd", "q5", "q50", "q95", "mcse_mean", "ess_bulk", "ess_tail", "r_hat"]
 
@@ -15,6 +18,7 @@ def fit_with(parameters):
     summary = pd.DataFrame.from_dict(parameters, orient="index", columns=COLUMNS)
     return SimpleNamespace(
         summary=lambda: summary,
+        _draws=scalars(list(parameters)),
         verdict=SimpleNamespace(ok=np.False_, reasons=("`x` never moved.",)),
         cost=SimpleNamespace(full_gradients=12.0),
         rows=1200,
@@ -51,3 +55,34 @@ def test_names_are_printed_whole_and_as_text():
 def test_estimates_are_rounded_by_their_sd(mean, sd, expected):
     lines = as_text(fit_with({"x": [mean, sd, *[1.0] * 7]}), 2.0).splitlines()
     assert next(line for line in lines if line.startswith("x ")).split()[1:3] == expected
+
+
+def test_only_the_effects_of_large_groups_are_left_out_of_the_text():
+    shown = [
+        "sd(g)",
+        "sd(h)",
+        "h[a]",
+        *(f"{name}[{i}]" for name in ["x", "a=b"] for i in range(40)),
+    ]
+    fit = fit_with(dict.fromkeys([*shown, *(f"g[{i}]" for i in range(1000))], [1.0] * 9))
+    lines = as_text(fit, 2.0).splitlines()
+    assert [line.split()[0] for line in lines if line.endswith("1.000")] == shown
+    assert any("not shown: 1,000 of g." in line for line in lines)
+    assert len(json.loads(as_json(fit))["parameters"]) == 1000 + len(shown)
+
+
+def test_a_spreadsheet_runs_no_label_as_a_formula():
+    labels = ["=1+1", "+a", "-a", " @a", "-1+1", "-1.5", "g==1", 'a,"b"', "a\r=1"]
+    expected = ["'=1+1", "'+a", "'-a", "' @a", "'-1+1", "-1.5", "g==1", 'a,"b"', r"a\r=1"]
+    table = pd.DataFrame({"=mean": -1.5, "likeliest": labels}, labels)
+    header, *rows = csv.reader(as_csv(table).splitlines())
+    assert header == ["", "'=mean", "likeliest"]
+    assert rows == [[label, "-1.5", label] for label in expected]
+
+
+def test_a_row_with_no_prediction_is_empty_or_null():
+    table = pd.DataFrame({"mean": [0.5, None], "likeliest": ["a", None]})
+    assert as_csv(table, index=False) == "mean,likeliest\n0.5,a\n,\n"
+    expected = [{"mean": 0.5, "likeliest": "a"}, {"mean": None, "likeliest": None}]
+    assert json.loads(rows_as_json(table), parse_constant=pytest.fail) == expected
+    assert json.loads(rows_as_json(table[:0])) == []

@@ -14,7 +14,7 @@ from made import fit_of, scalars
 
 import ergodica as eg
 
-ODD = ["<script>", "=1+1", "g=$x^$", "g=\x1b&", "東京[$x^$]"]
+ODD = ["<script>", "=1+1", "g=$x^$", "g=\x1b&", "東京[$x^$]", "sd(東京)"]
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -56,15 +56,15 @@ def titles(figure):
 
 
 def test_intervals_are_the_summarys_and_share_an_axis_only_with_their_like():
-    draws = scalars(["Intercept", "x", "g=b", "g=c", *(f"id[{i}]" for i in range(40))])
+    draws = scalars(["Intercept", "x", "g=b", "g=c", "sd(id)", *(f"id[{i}]" for i in range(40))])
     draws["Intercept"] += 3000
     fit = fit_of(draws)
     large, small, caterpillar = fit.plot_intervals().axes
-    assert (labels(large), labels(small)) == (["Intercept"], ["x", "g=b", "g=c"])
+    assert (labels(large), labels(small)) == (["Intercept"], ["x", "g=b", "g=c", "sd(id)"])
     ends = [segment[:, 0] for segment in small.collections[0].get_segments()]
     np.testing.assert_allclose(ends, fit.summary().loc[labels(small), ["q5", "q95"]])
     assert caterpillar.get_title("left") == "id: 40 levels"
-    np.testing.assert_allclose(caterpillar.lines[0].get_ydata(), sorted(fit.summary()["q50"][4:]))
+    np.testing.assert_allclose(caterpillar.lines[0].get_ydata(), sorted(fit.summary()["q50"][5:]))
 
 
 def test_names_choose_terms_and_single_parameters():
@@ -128,13 +128,13 @@ def test_the_report_is_whole_and_keeps_text_as_text(tmp_path):
     assert {*shown, "$y^$"} <= page.pictured_text()
 
 
-def test_a_report_on_thousands_of_parameters_is_small_and_folded(tmp_path):
-    fit = fit_of(scalars(["Intercept", "sd(g)", *(f"g[{i}]" for i in range(2000))], (2, 8)))
+def test_a_report_on_a_thousand_parameters_is_small_and_folded(tmp_path):
+    fit = fit_of(scalars(["Intercept", "sd(g)", *(f"g[{i}]" for i in range(1000))], (2, 8)))
     fit.report(path := tmp_path / "report.html")
     text = path.read_text(encoding="utf-8")
     opened, folded = text.split("<details>")
-    assert "<th>sd(g)" in opened and "<th>g[" not in opened and folded.count("<th>g[") == 2000
-    assert "g: 2,000 levels" in Page(text).pictured_text() and len(text) < 10**6
+    assert "<th>sd(g)" in opened and "<th>g[" not in opened and folded.count("<th>g[") == 1000
+    assert "g: 1,000 levels" in Page(text).pictured_text() and len(text) < 500_000
 
 
 def test_a_notebook_sees_the_verdict_and_a_few_rows():
@@ -142,4 +142,4 @@ def test_a_notebook_sees_the_verdict_and_a_few_rows():
     markup = fit_of({"a": weights, **scalars(ODD)}, reasons=["<b>"])._repr_html_()
     page = Page(markup)
     assert {"<b>", "<script>", "a[0]"} <= set(page.text) and not page.tags & {"script", "b"}
-    assert len(re.findall("<tr", markup)) == 21 and "9,999,985 more" in markup
+    assert len(re.findall("<tr", markup)) == 21 and "9,999,986 more" in markup

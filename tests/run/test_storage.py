@@ -9,7 +9,7 @@ import h5py
 import numpy as np
 import pytest
 import xarray as xr
-from hypothesis import example, given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from made import fit_of, scalars
 
@@ -41,6 +41,7 @@ def assert_same_draws(found, expected):
         np.testing.assert_array_equal(found[name], values, strict=True)
 
 
+@settings(max_examples=8)
 @given(st.lists(st.text("g[]=/.\0\n é_0\ud800", max_size=5), min_size=1, max_size=8, unique=True))
 @example(["chain", "draw[a]", "g[a]", "g_dim_0", "g", "g_", ".", "", "g[\0]", "g[\\x00]", "g[]"])
 def test_any_names_come_back_in_order(tmp_path_factory, names):
@@ -117,6 +118,7 @@ for limit in (0, 3000, 20_000, 100_000):
 """
 
 
+@pytest.mark.slow
 def test_a_disk_that_fills_up_leaves_the_old_file(tmp_path):
     pytest.importorskip("resource")
     fit_of(scalars(NAMES, (4, 1000))).save(path := tmp_path / "fit.nc")

@@ -2,7 +2,6 @@
 
 import json
 import math
-from collections import Counter
 from typing import Any
 
 import pandas as pd
@@ -11,8 +10,8 @@ from rich.cells import cell_len
 from ergodica.diagnostics.loo import Loo
 from ergodica.models.regression.fit import RegressionFit
 from ergodica.run.display.digits import HEADINGS, summary_cells
-from ergodica.run.display.terms import LONG
-from ergodica.run.packing import group_and_level, printable
+from ergodica.run.display.terms import LONG, columns_in, terms_of
+from ergodica.run.packing import printable
 
 
 def as_json(fit: RegressionFit, loo: Loo | None = None) -> str:
@@ -43,17 +42,16 @@ def as_text(fit: RegressionFit, seconds: float, loo: Loo | None = None) -> str:
     reasons = [f"  {reason}" for reason in fit.verdict.reasons]
     time = f"Time: {seconds:.1f} s, with {fit.cost.full_gradients:,.0f} passes over the data"
     scores = [*repr(loo).splitlines(), ""] if loo else []
-    lines = [*fit._preamble(), "", *_parameters(fit.summary()), "", *scores, verdict, *reasons]
+    lines = [*fit._preamble(), "", *_parameters(fit), "", *scores, verdict, *reasons]
     return "\n".join(map(printable, [*lines, time]))
 
 
-def _parameters(summary: pd.DataFrame) -> list[str]:
+def _parameters(fit: RegressionFit) -> list[str]:
     """The table, less the effects of groups that have many levels."""
-    groups = [parts[0] if (parts := group_and_level(name)) else None for name in summary.index]
-    long = {group: size for group, size in Counter(groups).items() if group and size > LONG}
-    lines = _table(summary[[group not in long for group in groups]])
+    long = [term for term in terms_of(fit._draws) if term.is_group and term.size > LONG]
+    lines = _table(fit.summary().drop(list(columns_in(long))))
     if long:
-        counts = ", ".join(f"{size:,} of {group}" for group, size in long.items())
+        counts = ", ".join(f"{term.size:,} of {term.name}" for term in long)
         lines += ["", f"Group effects not shown: {counts}. --json and --out give them all."]
     return lines
 

@@ -44,9 +44,11 @@ def terms_of(draws: PyTree, names: str | Iterable[str] | None = None) -> list[Te
     for name, leaf in leaves.items():
         key = _term_of(name) if leaf.ndim == 2 else (name, False)
         gathered.setdefault(key, {}).update(_entries(name, leaf))
+    # `cutpoint[a|b]` has brackets too, but only group effects have a population's sd.
+    scaled = {match[1] for name in leaves if (match := re.match(r"sd\((.*?)\)(\[|$)", name))}
     terms = [
-        Term(name, columns, max(len(columns), _size(leaves.get(name))), is_group)
-        for (name, is_group), columns in gathered.items()
+        Term(name, columns, max(len(columns), _size(leaves.get(name))), indexed and name in scaled)
+        for (name, indexed), columns in gathered.items()
         if columns
     ]
     if names is None:
@@ -70,6 +72,7 @@ def columns_in(terms: Iterable[Term]) -> dict[str, np.ndarray]:
 
 
 def _term_of(name: str) -> tuple[str, bool]:
+    """The term's name, and whether the parameter's is that with a level in brackets."""
     if parts := group_and_level(name):
         return parts[0], True
     stems = (name[: sign.start()] for sign in re.finditer("=", name))
