@@ -1,7 +1,6 @@
 import json
 import subprocess
 import sys
-from functools import partial
 from importlib.metadata import version
 
 import numpy as np
@@ -10,7 +9,6 @@ from scipy import special
 from typer.testing import CliRunner
 
 from ergodica.cli.app import app
-from ergodica.models.regression import fit as regression
 
 ANSWERS = "Survey\n\nanswer;age\n" + "No;30\n" * 10 + "YES;40,5\n" * 90 + "-9;4o\n" * 2
 
@@ -35,12 +33,12 @@ def test_ninety_yes_and_ten_no(fit):
     assert abs(intercept["sd"] - sd) < 4 * sd / np.sqrt(intercept["ess_tail"])
 
 
-def test_a_failed_verdict_is_printed_and_exits_with_3(fit, monkeypatch):
-    monkeypatch.setattr(regression, "sample", partial(regression.sample, draws=10))
-    result = fit("answer ~ 1", "--family", "bernoulli", "--na=-9")
+def test_a_failed_verdict_is_printed_and_exits_with_3(fit):
+    result = fit("answer ~ 1", "--family", "bernoulli", "--na=-9", "--draws=10", "--loo")
     assert result.exit_code == 3
     for text in ["100 used, 2 dropped", "answer = YES", "Intercept ~ Normal(", "Verdict: FAILED"]:
         assert text in result.stdout
+    assert "LOO on 100 rows" in result.stdout
 
 
 @pytest.mark.parametrize(
@@ -53,7 +51,7 @@ def test_a_failed_verdict_is_printed_and_exits_with_3(fit, monkeypatch):
         (["answer ~ 1", "--family=bernoulli"], "`answer` is '-9' on line 104"),
         (["age ~ 1", "--family=cauchy"], "no family 'cauchy'"),
         (["age ~ 1", "--prior-scale=-1"], "prior scale"),
-        (["age ~ (1|answer)"], "group term"),
+        (["age ~ 1", "--weights=size"], "no column `size`"),
     ],
 )
 def test_a_refusal_is_one_line_on_standard_error(fit, arguments, message):

@@ -1,5 +1,6 @@
 """A fit's draws as an xarray tree in ArviZ's layout, and back."""
 
+import math
 from collections import OrderedDict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -7,13 +8,15 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 
-from ergodica.run.packing import Place, Variable, arrange, axis_names
+from ergodica.errors import SettingError
+from ergodica.run.packing import Place, Variable, arrange, axis_names, netcdf_name
 from ergodica.target.space import PyTree, leaf_name
 
 if TYPE_CHECKING:
     import xarray as xr
 
 DRAW_AXES = ("chain", "draw")
+MOST_LOG_LIKELIHOODS = 2**31  # 8 GiB
 _CONTAINERS: dict[str, type] = {"dict": dict, "ordered": OrderedDict, "list": list, "tuple": tuple}
 
 
@@ -34,6 +37,34 @@ def to_datatree(
     }
     groups = {"posterior": posterior.assign_coords(labels), "sample_stats": dataset(stats)}
     return xr.DataTree.from_dict(groups)
+
+
+def pointwise_groups(fit: Any, table: Any) -> dict[str, "xr.DataTree"]:
+    """The groups `log_likelihood` and `observed_data`, of a fit that knows its rows."""
+    import xarray as xr
+
+    if not hasattr(fit, "_log_likelihoods"):
+        raise SettingError(
+            "Only a fit from eg.regression knows its rows' log likelihoods. For a model of your "
+            "own, fit.predict(jax.vmap(log_likelihood, (None, 0)), data) gives them."
+        )
+    cases = fit._cases_of(table)
+    name, observed = netcdf_name(cases.response.name), cases.response.values
+    shape = (*fit.stats["step_size"].shape, len(observed))
+    if math.prod(shape) > MOST_LOG_LIKELIHOODS:
+        raise SettingError(
+            f"{math.prod(shape):,} log likelihoods are too many to hold. Use fit.loo() and "
+            "eg.compare, which work in blocks, or give some of the rows as table=."
+        )
+    values, start = np.empty(shape, np.float32), 0
+    for block in fit._log_likelihoods(cases):
+        values[..., start : start + block.shape[-1]] = block
+        start += block.shape[-1]
+    name += "_" * (name in DRAW_AXES)
+    return {
+        "log_likelihood": xr.DataTree(dataset({name: values})),
+        "observed_data": xr.DataTree(dataset({name: observed}, leading=())),
+    }
 
 
 def dataset(arrays: Mapping[str, np.ndarray], leading: Sequence[str] = DRAW_AXES) -> "xr.Dataset":

@@ -17,7 +17,7 @@ from ergodica.diagnostics.moments import Moments
 from ergodica.diagnostics.summary import summarise
 from ergodica.diagnostics.verdict import Verdict
 from ergodica.errors import SettingError
-from ergodica.run.export import to_datatree, variables_of
+from ergodica.run.export import pointwise_groups, to_datatree, variables_of
 from ergodica.run.prediction import map_draws
 from ergodica.target.space import PyTree
 from ergodica.target.table import columns_of
@@ -104,9 +104,17 @@ class Fit:
         with jax.default_matmul_precision("highest"), jax.enable_x64(wide):
             return map_draws(function, self.draws, columns_of(x))
 
-    def to_arviz(self) -> Any:
-        """The draws and stats for ArviZ: an `xarray.DataTree`, or `InferenceData` below ArviZ 1."""
+    def to_arviz(self, *, log_likelihood: bool = False, table: Any = None) -> Any:
+        """The draws and stats for ArviZ: an `xarray.DataTree`, or `InferenceData` below ArviZ 1.
+
+        Args:
+            log_likelihood: for a regression, whether to add each row's at each draw, and the
+                observed responses.
+            table: the rows for that, if not the fitted ones, which a loaded fit lacks.
+        """
         tree = to_datatree(self.draws, variables_of(self.draws), self.stats)
+        if log_likelihood:
+            tree.update(pointwise_groups(self, table))
         if importlib.util.find_spec("arviz") and importlib.metadata.version("arviz") < "1":
             import arviz
 

@@ -88,6 +88,10 @@ def axis_names(name: str, count: int) -> list[str]:
     return [f"{name}_dim_{axis}" for axis in range(count)]
 
 
+def netcdf_name(name: str) -> str:
+    return printable(name).replace("/", "∕") or "_"
+
+
 def printable(text: str) -> str:
     """Line breaks and terminal codes in a label are shown, not obeyed."""
     if text.isprintable():
@@ -96,7 +100,7 @@ def printable(text: str) -> str:
 
 
 def _named(variable: Variable, rank: int, taken: set[str]) -> Variable:
-    name = printable(variable.name).replace("/", "∕") or "_"
+    name = netcdf_name(variable.name)
     axes = rank - 2 + (variable.labels is not None)
     while not taken.isdisjoint(needed := [name, *axis_names(name, axes)]):
         name += "_"
