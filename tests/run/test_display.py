@@ -137,6 +137,16 @@ def test_a_report_on_a_thousand_parameters_is_small_and_folded(tmp_path):
     assert "g: 1,000 levels" in Page(text).pictured_text() and len(text) < 500_000
 
 
+@pytest.mark.parametrize("draws", [0, 1, 12])
+def test_a_run_that_went_wrong_still_gets_its_report(draws, tmp_path):
+    columns = scalars(["lost", "huge", "frozen"], (2, draws))
+    columns["lost"][:, -1:], columns["huge"][:, -1:], columns["frozen"][:] = np.nan, np.inf, 0
+    fit = fit_of(columns | {"w": np.full((2, draws, 40), np.nan)}, reasons=["It went wrong."])
+    fit.report(tmp_path / "report.html")
+    for markup in (fit._repr_html_(), (tmp_path / "report.html").read_text(encoding="utf-8")):
+        assert {"It went wrong.", "lost", "nan"} <= set(Page(markup).text)
+
+
 def test_a_notebook_sees_the_verdict_and_a_few_rows():
     weights = np.broadcast_to(np.random.default_rng(0).normal(size=(2, 20, 1)), (2, 20, 10**7))
     markup = fit_of({"a": weights, **scalars(ODD)}, reasons=["<b>"])._repr_html_()

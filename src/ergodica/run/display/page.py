@@ -78,6 +78,9 @@ def _check(fit: "Fit", table: Any) -> tuple[Panel | None, str]:
 
 def _model(fit: "Fit", parameters: int) -> dict[str, str]:
     facts = {name: getattr(fit, name, None) for name in ("formula", "family", "event", "rows")}
+    if (levels := getattr(fit, "levels", None)) and not facts["event"]:
+        is_ordered = facts["family"] == "ordinal"
+        facts |= {"order": " < ".join(levels)} if is_ordered else {"reference": levels[0]}
     if facts["rows"] is not None:
         dropped = getattr(fit, "dropped", 0)
         facts["rows"] = f"{facts['rows']:,} used, {dropped:,} dropped for a missing value"
