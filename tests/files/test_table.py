@@ -1,6 +1,9 @@
 import csv
 import gzip
 import io
+import warnings
+from datetime import datetime
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -37,6 +40,20 @@ SAVED = {
     "a padded title": "Prices,,\n,,\n" + CLEAN,
     "export details": "Exported,by,Ann\nRows,3\n" + CLEAN,
     "a separator line": "sep=,\n" + CLEAN,
+    "a quoted separator line": '"sep=;"\r\n' + SEMICOLONS.format("1234,5"),
+    "comments": '# price, in "francs, net\n' + CLEAN.replace("Oslo", "# a, b, c\n#checked\nOslo"),
+    "a header as a comment": "# " + CLEAN,
+    "a code fence": f"```csv\n{CLEAN}```\n",
+    "a padded footnote": CLEAN + ",,\nSource: a survey,,\n",
+    "two files joined": CLEAN.replace("Oslo", "\ufeffCity,Price,Count\nOslo"),
+    "spaces after quotes": CLEAN.replace('FR"', 'FR" '),
+    "aligned": 'city  price  count\nZürich 1234.5  3\n"Paris, FR"  -0.25 1500\n  Oslo  NA  0 \n',
+    "NUL as padding": CLEAN.replace("ich", "ich\0\0"),
+    "currency": CLEAN.replace("1234.5", '"$1,234.50"').replace("-0.25", "-$0.25"),
+    "accounts": CLEAN.replace("1234.5", '"$ 1,234.50 "').replace("-0.25", "($0.25)"),
+    "euros": SEMICOLONS.format("1.234,50\u00a0€").replace("-0,25", "-0,25 €"),
+    "Windows-1252": CLEAN.encode("cp1252"),
+    "Unicode text": SEMICOLONS.format("1234,5").replace(";", "\t").encode("utf-16"),
     "empty rows": CLEAN.replace("\n", "\n\n  \n,,\n"),
     "a footnote": CLEAN + "\nSource: a survey\n",
     "padding": 'city , price, count \nZürich\u00a0, 1234.5,3\n"Paris, FR ",-0.25 ,1500\n Oslo,NA,0',
@@ -62,6 +79,7 @@ def read(tmp_path):
     return read
 
 
+@pytest.mark.filterwarnings("ignore:.*(was read as windows|taken for a note)")
 @pytest.mark.parametrize("text", SAVED.values(), ids=SAVED)
 def test_files_as_people_save_them_give_the_clean_table(read, text):
     assert values(read(text, "price", rest=True)) == VALUES
@@ -100,11 +118,13 @@ def test_rows_are_indexed_by_their_line(read):
 
 
 def test_the_columns_of_a_tall_file_stay_aligned(read):
-    """DuckDB shares a table among threads in blocks of 122,880 rows, and may reorder them."""
-    count = np.arange(260_000)
-    table = read("i,x,g\n" + "".join(f"{i},{i}.5,g{i}\n" for i in count))
-    for column in [table.index - 2, table["i"], table["x"] - 0.5, table["g"].str[1:].astype(int)]:
+    """pandas reads in blocks, and here only the last shows that `x` is not all plain numbers."""
+    count, unused = np.arange(20_000), ",0" * 60
+    rows = "".join(f"{i},{i}.5,g{i % 9}{unused}\n" for i in count)
+    table = read(f"i,x,g{unused}\n" + rows.replace("19999.5", '"19,999.5"'), "i", "x", "g")
+    for column in [table.index - 2, table["i"], table["x"] - 0.5]:
         np.testing.assert_array_equal(column, count)
+    assert table["g"].tolist() == [f"g{i % 9}" for i in count]
 
 
 def test_a_bad_cell_stays_beside_the_numbers(read):
@@ -138,7 +158,7 @@ def test_other_columns_settle_a_doubtful_mark(read):
         ("x;y\n7;1\n1.234;5\n", r"`x` holds '1.234' on line 3.*decimals or for thousands"),
         ("x;y\n345;0,5\n1,920;5\n", r"`x` holds '1,920' on line 3"),
         ("x,y\n1,2\n\n3,4,5\n6,7\n", "Line 4 has more cells"),
-        ("x,y\n1,2\n3,4" + ",5" * 30 + "\n6,7\n", "Line 3 .*cannot be split"),
+        ("x,y\n1,2\n3,4" + ",5" * 30 + "\n6,7\n", "Line 3 has more cells"),
         ("x,y,z\n1,2,3\n4,5\n", "Line 3 has fewer cells"),
         ("x,y,z\n1,2,3\n4", "Line 3 has fewer cells"),
         ('Title\nx,y\n1,a\n2,"b\n3,c\n', "Line 4 cannot be split"),
@@ -150,7 +170,12 @@ def test_other_columns_settle_a_doubtful_mark(read):
         ("a,b\n1,2\n", "no column `x`. The columns are `a`, `b`"),
         ("1,2\n3,4\n", "Line 1 holds numbers where the column names should be"),
         ("", "The file is empty"),
-        ("x,y\né,1\n".encode("latin-1"), "not UTF-8"),
+        ("x,y\n1,5,2\n3,5,4\n", "Line 2 has more cells"),
+        ('x,y\n1,5",6"\n', "Line 2 has more cells"),
+        ('x,y\n1,"a\n2,"b"\n', "Line 2 cannot be split"),
+        ("x\n1,234\n", "`x` holds '1,234' on line 2"),
+        pytest.param("x" + ",c" * 20_000, "20,001 columns; the limit is 20,000", id="wide"),
+        pytest.param("x\n1\n" + "1" * 2_000_001, "Line 3 is longer than the limit", id="long"),
     ],
 )
 def test_refusals_name_the_cause(read, text, message):
@@ -182,7 +207,7 @@ def test_unreadable_files_are_refused(read, tmp_path):
     ending=st.sampled_from(["\n", "\r\n"]),
 )
 def test_what_is_written_is_read_back(tmp_path_factory, rows, separator, decimal, ending):
-    rows = [(0.5, "first"), *rows]
+    rows = [(0.5, "first"), *((x, f"{g}{i}") for i, (x, g) in enumerate(rows))]
     text = io.StringIO()
     writer = csv.writer(text, delimiter=separator, lineterminator=ending)
     writer.writerows([("x", "g"), *((repr(x).replace(".", decimal), g) for x, g in rows)])
@@ -191,6 +216,71 @@ def test_what_is_written_is_read_back(tmp_path_factory, rows, separator, decimal
     assert list(read_table(path, ["x", "g"]).itertuples(index=False, name=None)) == rows
 
 
+def test_a_lost_separator_is_reported_to_the_columns_it_moves(read):
+    text = "a,b,c,d,e\n1,2,3,4,5\n1,2.5 3,4,,5\n1,2,3,4,5\n"
+    with pytest.warns(UserWarning, match="Line 3 holds '2.5 3' under `b`.*`c` has the next"):
+        read(text, "c")
+    with warnings.catch_warnings(action="error"):
+        assert values(read(text, "a", "e")) == {"a": [1, 1, 1], "e": [5, 5, 5]}
+
+
+def test_a_line_left_out_as_a_note_is_named(read):
+    with pytest.warns(UserWarning, match=r"Line 3 \('Bern'\) was taken for a note"):
+        assert values(read("g,x\nOslo,1\nBern\n#2,3\n")) == {"g": ["Oslo", "#2"], "x": [1, 3]}
+
+
+def test_a_number_that_looks_like_a_missing_mark_is_pointed_out(read):
+    text = "x,y\n" + "".join(f"{i - 2},{100 * i - 200}\n" for i in range(12)) + "-200,-200\n" * 2
+    with pytest.warns(UserWarning, match="`x` is -200 in 2 rows.*--na -200"):
+        read(text, "x")
+    with warnings.catch_warnings(action="error"):
+        assert read(text, "x", na=["-200"])["x"].isna().sum() == 2
+        assert read(text, "y")["y"].min() == -200
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("x\n1.234", {"x": [1.234]}),
+        ("x\n1\n\n3\n\n\n", {"x": [1, None, 3]}),
+        ('x\n""\n""\n', {"x": [None, None]}),
+        ("x\nNA\n", {"x": [None]}),
+        ("x\nNew York\n", {"x": ["New York"]}),
+        ("x\nNone\n", {"x": ["None"]}),
+        ("x\n", {"x": []}),
+        ("x,y\nOslo,\n", {"x": ["Oslo"], "y": [None]}),
+        ("x,y\nTotal,1\n", {"x": ["Total"], "y": [1]}),
+        ("x,y\n,1\n,2\n", {"x": [None, None], "y": [1, 2]}),
+    ],
+)
+def test_small_files_keep_their_rows(read, text, expected):
+    assert values(read(text, "x", rest=True)) == expected
+
+
+def test_every_row_keeps_empty_cells_and_totals(read):
+    assert list(read("x,y\n1,2\n,\n\nTotal,2\n,\n,\n", every_row=True).index) == [2, 3, 5]
+    assert list(read("x,y\n,\n", every_row=True).index) == [2]
+
+
+def test_a_cell_may_be_long(read):
+    note = "a," * 100_000
+    assert values(read(f'x,note\n1,"{note}"\n', "x", "note")) == {"x": [1], "note": [note]}
+
+
+def test_parquet_of_other_types(tmp_path):
+    columns = [
+        pl.Series("g", ["a ", "a", None], pl.Categorical),
+        pl.Series("d", [Decimal("1.50"), None, Decimal("-2.25")]),
+        pl.Series("b", [True, None, False]),
+        pl.Series("t", [datetime(2024, 1, 31, 12)] * 3).dt.replace_time_zone("Europe/Oslo"),
+    ]
+    pl.DataFrame(columns).write_parquet(tmp_path / "T.PARQUET")
+    table = values(read_table(tmp_path / "T.PARQUET", na=["0"]))
+    assert str(table.pop("t")[0]) == "2024-01-31 11:00:00+00:00"
+    assert table == {"g": ["a", "a", None], "d": [1.5, None, -2.25], "b": [True, None, False]}
+
+
+@pytest.mark.filterwarnings("ignore:Line 171 holds '14.6 9'")
 @pytest.mark.parametrize(
     ("file", "options"),
     [

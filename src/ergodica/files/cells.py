@@ -1,104 +1,120 @@
 """Turning a column of text cells into numbers or labels."""
 
 import re
-from collections.abc import Sequence
+import warnings
+from collections.abc import Collection, Iterable
+from typing import Any
 
-import duckdb
-import numpy as np
 import pandas as pd
 
 from ergodica.errors import DataError
+from ergodica.files.column import Column
+from ergodica.files.labels import read_labels
 from ergodica.files.layout import Layout
-from ergodica.files.notation import COMMA, INTEGER, MISSING, MISSING_NUMBER, POINT, Notation
+from ergodica.files.notation import COMMA, MISSING_NUMBER, POINT, Notation, is_number
+
+_INTEGER = re.compile(r"[-+]?[0-9]{1,18}")
+_PADDED = re.compile(r"0[0-9]+")
+_UNIT = re.compile(r"(?:R|US)?[$€£¥₹%]")
 
 
-def _any_of(marks: Sequence[str]) -> str:
-    return "|".join(map(re.escape, marks))
+def read_cells(column: Column, layout: Layout, known: Collection[str] | None) -> pd.Series:
+    """Numbers if half of the cells or more are numbers, and otherwise labels.
+
+    A cell that is not a number stays among the numbers as text. Whether that is a fault depends
+    on what the column is used for. `known` is given for a column used as labels: see `read_table`.
+    """
+    levels = set(known or ())
+    if levels and levels.issuperset(column.counts):
+        return column.read_as({cell: cell for cell in column.counts})
+    filled = [cell for cell in column.counts if cell.lower() not in MISSING_NUMBER]
+    numbers = _numbers(column, filled, layout)
+    values: dict[str, Any]
+    if not numbers or _are_codes(column, numbers, known is not None):
+        values = read_labels(column, levels)
+    else:
+        values = {cell: numbers.get(cell, cell) for cell in filled}
+    return column.read_as(values | {cell: cell for cell in levels.intersection(column.counts)})
 
 
-_NO_NUMBER = _any_of(MISSING_NUMBER)
-_CENSUS = """
-    SELECT
-        sum(n), sum(n) FILTER (whole), sum(n) FILTER (point), sum(n) FILTER (comma),
-        sum(n) FILTER (point OR comma),
-        sum(n) FILTER ((point OR comma) AND regexp_matches(cell, '[.,]'))
-    FROM (
-        SELECT *, regexp_full_match(cell, ?) AS whole,
-            regexp_full_match(cell, ?) AS point, regexp_full_match(cell, ?) AS comma
-        FROM (SELECT {cell} AS cell, count(*) AS n FROM cells GROUP BY ALL)
-        WHERE NOT regexp_full_match(cell, ?) AND NOT regexp_full_match(lower(cell), ?)
+def _numbers(column: Column, filled: list[str], layout: Layout) -> dict[str, Any]:
+    """The value of each cell that is a number, or nothing if too few are."""
+    if all(map(_INTEGER.fullmatch, filled)):
+        return {cell: int(cell) for cell in filled}
+    unit, bare = _without_unit(column, filled)
+    point, comma = ({c for c, text in bare.items() if n.fits(text)} for n in (POINT, COMMA))
+    if 2 * _count(column, point | comma) < _count(column, filled):
+        return {}
+    if lead := _count(column, point) - _count(column, comma):
+        notation = POINT if lead > 0 else COMMA
+    else:
+        notation = _settle(column, {c: bare[c] for c in bare if c in point or c in comma}, layout)
+    fitting, scale = point if notation is POINT else comma, 100 if unit == "%" else 1
+    numbers = {cell: float(notation.plain(bare[cell])) / scale for cell in bare if cell in fitting}
+    if unit == "%":
+        cell, value = next(iter(numbers.items()))
+        warnings.warn(f"{column.cite(cell)}, which was read as {value:g}.", stacklevel=1)
+    return numbers
+
+
+def _without_unit(column: Column, filled: list[str]) -> tuple[str, dict[str, str]]:
+    """The column's one currency or percent sign, and its cells without that or their brackets."""
+    units = set(_UNIT.findall(" ".join(filled)))
+    unit = units.pop() if len(units) == 1 else ""
+    if unit == "%":  # Beside 5%, a bare 5 could mean two things, and so is no number.
+        signed = [cell for cell in filled if cell.endswith("%")]
+        if 2 * _count(column, signed) >= _count(column, filled):
+            return unit, {cell: cell[:-1].strip() for cell in signed}
+        unit = ""
+    bare = {cell: cell for cell in filled}
+    if unit:
+        sign = re.compile(rf"^([-+−(]?)\s*{re.escape(unit)}\s*|\s*{re.escape(unit)}(\)?)$")
+        bare = {cell: sign.sub(r"\1\2", cell) for cell in filled}
+    owed = {cell: f"-{text[1:-1]}" for cell, text in bare.items() if text[:1] + text[-1:] == "()"}
+    # Accounts put a loss in brackets, but `(1)` and `(2)` alone are labels.
+    if owed and (unit or any(map(is_number, bare.values()))):
+        bare |= owed
+    return unit, bare
+
+
+def _settle(column: Column, numbers: dict[str, str], layout: Layout) -> Notation:
+    """Where this column cannot say what 1,234 means, the rest of the file may."""
+    marked = {cell: text for cell, text in numbers.items() if "." in text or "," in text}
+    if not marked:
+        return POINT
+    plain = (layout.separator in ", " or layout.width == 1) and "," not in "".join(marked)
+    notation = layout.notation or (POINT if plain else None)
+    # No program writes both 345 and 1,920 with a decimal comma: it drops all zeros or none.
+    if notation and not (
+        len(marked) < len(numbers)
+        and any(re.search(rf"[{notation.decimal}]\d\d0$", text) for text in marked.values())
+    ):
+        return notation
+    raise DataError(
+        f"{column.cite(next(iter(marked)))}, and the file does not show whether that mark is for "
+        "decimals or for thousands. Remove marks between thousands, or add a zero to the decimals."
     )
-"""
 
 
-class Cells:
-    """One column of the table that `load_rows` fills."""
+def _are_codes(column: Column, numbers: dict[str, Any], used_as_labels: bool) -> bool:
+    """Whether numbers would lose what the cells say, as with 00501, or 1.1 beside 1.10."""
+    padded = next(filter(_PADDED.fullmatch, numbers), None)
+    if all(map(str.isdigit, numbers)):
+        widths = set(map(len, numbers))
+        if min(widths) > 15 and len(set(numbers.values())) < len(numbers):
+            return True
+        if padded and len(widths) == 1 and len(padded) > 2 and not used_as_labels:
+            warnings.warn(
+                f"{column.cite(padded)}, so it was read as codes. If it holds amounts, remove the "
+                "leading zeros.",
+                stacklevel=1,
+            )
+            return True
+    if not used_as_labels:
+        return False
+    fractions = [value for value in numbers.values() if value % 1]
+    return padded is not None or len(set(fractions)) < len(fractions)
 
-    def __init__(
-        self,
-        database: duckdb.DuckDBPyConnection,
-        layout: Layout,
-        position: int,
-        lines: pd.Index,
-        na: Sequence[str],
-    ) -> None:
-        self._database, self._layout, self._position = database, layout, position
-        self._lines, self._marks = lines, _any_of([*MISSING, *na])
 
-    def read(self) -> pd.Series:
-        """Numbers if half of the cells or more are numbers, and otherwise labels.
-
-        A cell that is not a number stays among the numbers as text. Whether that is a fault
-        depends on what the column is used for.
-        """
-        filled, integers, points, commas, numbers, marked = self._census()
-        if integers == filled:
-            return self._select("try_cast(cell AS BIGINT)")
-        if 2 * numbers < filled or numbers == 0:
-            return self._select("cell")
-        if points != commas:
-            notation = POINT if points > commas else COMMA
-        else:
-            notation = self._settle() if marked else POINT
-        values = self._numbers(notation)
-        if max(points, commas) == filled:
-            return values
-        text = self._select("if(regexp_full_match(lower(cell), ?), NULL, cell)", _NO_NUMBER)
-        return values.astype(object).where(values.notna(), text)
-
-    def _census(self) -> list[int]:
-        """Count the cells by how they can be read, looking at each distinct one once."""
-        query = _CENSUS.format(cell=f"tidy{self._position}")
-        values = [INTEGER, POINT.pattern, COMMA.pattern, self._marks, _NO_NUMBER]
-        return [count or 0 for count in self._database.execute(query, values).fetchall()[0]]
-
-    def _settle(self) -> Notation:
-        """Where this column cannot say what 1,234 means, the rest of the file may."""
-        text = self._select("cell").dropna()
-        marked = text[text.str.contains("[.,]")]
-        plain = self._layout.separator in ", " and not marked.str.contains(",").any()
-        notation = self._layout.notation or (POINT if plain else None)
-        # No program writes both 345 and 1,920 with a decimal comma: it drops all zeros or none.
-        if notation and not (
-            len(marked) < len(text) and marked.str.contains(rf"[{notation.decimal}]\d\d0$").any()
-        ):
-            return notation
-        raise DataError(
-            f"`{self._layout.names[self._position]}` holds {marked.iloc[0]!r} on line "
-            f"{marked.index[0]}, and the file does not show whether that mark is for decimals or "
-            "for thousands. Remove marks between thousands, or add a zero to the decimals."
-        )
-
-    def _numbers(self, notation: Notation) -> pd.Series:
-        plain = "replace(replace(regexp_replace(cell, ?, '', 'g'), ',', '.'), '−', '-')"
-        number = f"if(regexp_full_match(cell, ?), try_cast({plain} AS DOUBLE), NULL)"
-        return self._select(number, notation.pattern, f"[{notation.thousands}]").astype(np.float64)
-
-    def _select(self, expression: str, *values: object) -> pd.Series:
-        """`expression` of each row's `cell`, which is NULL where it is marked as missing."""
-        cell = f"tidy{self._position}"
-        source = f"SELECT rowid, if(regexp_full_match({cell}, ?), NULL, {cell}) AS cell FROM cells"
-        query = f"SELECT rowid, {expression} AS value FROM ({source})"
-        found = self._database.execute(query, [*values, self._marks]).df()
-        # SQL promises no order. Rows are nearly always sorted already, which pandas sees at once.
-        return found.set_index("rowid")["value"].sort_index().set_axis(self._lines)
+def _count(column: Column, cells: Iterable[str]) -> int:
+    return sum(map(column.counts.__getitem__, cells))

@@ -2,6 +2,7 @@
 
 import difflib
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 
 from ergodica.errors import DataError
@@ -30,6 +31,14 @@ def find_column(name: str, names: Sequence[str]) -> int:
     if not found:
         raise DataError(f"There is no column `{name}`. {_suggestion(name, names)}")
     return found[0]
+
+
+def named_columns(names: Sequence[str]) -> list[int]:
+    """The positions of all columns that have a name. Two of one name are refused."""
+    for name, count in Counter(filter(None, names)).items():
+        if count > 1:
+            find_column(name, names)
+    return [i for i, name in enumerate(names) if name]
 
 
 def _suggestion(name: str, names: Sequence[str]) -> str:

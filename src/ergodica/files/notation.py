@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", r"\N", "?", ".")
 # These are missing, in any letter case, only among numbers: elsewhere `None` and `-` are labels.
@@ -10,6 +11,9 @@ MISSING_NUMBER = (
     "na",
     "n/a",
     "n.a.",
+    "#n/a",
+    "#nv",
+    "..",
     "nan",
     "-nan",
     "null",
@@ -21,8 +25,7 @@ MISSING_NUMBER = (
     "—",
 )
 
-INTEGER = r"[-+]?[0-9]{1,18}"
-_SPACERS = " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}'’"
+_SPACERS = " \N{THIN SPACE}\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}'’"
 
 
 @dataclass(frozen=True)
@@ -32,16 +35,24 @@ class Notation:
     decimal: str
     thousands: str
 
-    @property
-    def pattern(self) -> str:
-        """A regular expression that Python and DuckDB read alike."""
+    @cached_property
+    def pattern(self) -> re.Pattern[str]:
         groups = "|".join(f"([{mark}][0-9]{{3}})+" for mark in self.thousands)
-        whole = f"([1-9][0-9]{{0,2}}({groups})|[0-9]+)"
+        lakhs = "|[1-9][0-9]?(,[0-9]{2})+,[0-9]{3}" if "," in self.thousands else ""
+        whole = f"([0-9]+|[1-9][0-9]{{0,2}}({groups}){lakhs})"
         digits = f"({whole}([{self.decimal}][0-9]*)?|[{self.decimal}][0-9]+)"
-        return f"[-+\N{MINUS SIGN}]?({digits}([eE][-+]?[0-9]+)?|(?i:inf|infinity))"
+        return re.compile(f"[-+\N{MINUS SIGN}]?({digits}([eE][-+]?[0-9]+)?|(?i:inf|infinity))")
 
     def fits(self, cell: str) -> bool:
-        return re.fullmatch(self.pattern, cell) is not None
+        return self.pattern.fullmatch(cell) is not None
+
+    def plain(self, cell: str) -> str:
+        """A cell that fits, as Python writes numbers."""
+        return cell.translate(self._plainly)
+
+    @cached_property
+    def _plainly(self) -> dict[int, int | None]:
+        return str.maketrans(f"{self.decimal}\N{MINUS SIGN}", ".-", self.thousands)
 
 
 POINT = Notation(".", "," + _SPACERS)

@@ -1,137 +1,151 @@
-"""Splitting a text file into cells, and telling its rows of data from the lines around them."""
+"""Telling a text file's rows of data from the lines around them, and splitting them into cells."""
 
-import re
+import io
 import warnings
-from pathlib import Path
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
 
-import duckdb
 import numpy as np
 import pandas as pd
 
 from ergodica.errors import DataError
 from ergodica.files.layout import Layout
+from ergodica.files.lines import Lines
 from ergodica.files.names import PADDING
+from ergodica.files.notation import Notation, is_number
+from ergodica.files.records import Kind, Record, unusual_records
 
-# Added below the last line: DuckDB silently stops at a quote that is never closed.
-LAST_LINE = "\N{END OF TRANSMISSION}"
-
-_SPARE_CELLS = 8
-_TOTALS = r"(?i)\s*((grand )?totals?|sum|summe|gesamt)\s*:?\s*"
-
-# Trimming is slow, so a cell that starts and ends with a visible ASCII character is spared it.
-_TIDY = """nfc_normalize(if(
-    {cell} BETWEEN '!' AND '~' AND right({cell}, 1) BETWEEN '!' AND '~',
-    {cell}, trim({cell}, $padding)
-))"""
-_SPLIT = """
-    CREATE TABLE cells AS SELECT
-        {kept},
-        {header} AS header,
-        strlen(concat(c0, rest)) - strlen(replace(concat(c0, rest), chr(10), '')) AS breaks,
-        regexp_full_match(rest, ' *') AND NOT regexp_full_match(c0, '[-+.,0-9 ]+') AS lone,
-        regexp_full_match(concat(c0, rest), '\\s*') AS blank,
-        {last} IS NULL AS short,
-        NOT regexp_full_match(concat({spare}), ' *') AS long,
-        regexp_full_match(c0, $totals) AS totals,
-        c0 = $last_line AS final
-    FROM (
-        SELECT *, concat({rest}) AS rest FROM read_csv(
-            $path, columns = $columns, delim = $separator, quote = '"', escape = '"',
-            header = false, auto_detect = false, null_padding = true, parallel = false,
-            nullstr = chr(1), hive_partitioning = false
-        )
-    )
-"""
+_BLANK = (Kind.EMPTY, Kind.SPACER)
 
 
-def load_rows(
-    database: duckdb.DuckDBPyConnection, body: Path, layout: Layout, positions: list[int]
-) -> pd.Index:
-    """Fill the table `cells` with the text of the columns at `positions`; return each row's line.
+@dataclass(frozen=True)
+class Body:
+    """The rows of data alone, each with one cell for each name, and the lines they came from."""
 
-    `body` holds the lines below the header, and then `LAST_LINE`. The column at position 3 is
-    called `tidy3`.
-    """
-    _split(database, body, layout, positions)
-    records = _records(database, layout)
-    data = _data_rows(records, layout)
-    _require_whole(records[data], layout)
-    others = np.flatnonzero(~data).tolist()
-    database.execute("DELETE FROM cells WHERE rowid IN (SELECT unnest(?::BIGINT[]))", [others])
-    return records.index[data]
+    layout: Layout
+    text: bytes
+    lines: pd.Index
 
+    def cells(self, positions: Collection[int]) -> dict[int, pd.Series]:
+        """The text of these columns."""
+        return self._split(positions, dtype=object, na_filter=False)
 
-def _records(database: duckdb.DuckDBPyConnection, layout: Layout) -> pd.DataFrame:
-    """What is known of each record of the file, by the line on which it starts."""
-    query = "SELECT breaks, blank, lone, short, long, header, totals, final FROM cells"
-    records = database.execute(f"{query} ORDER BY rowid").df()
-    extents = records["breaks"] + 1
-    records.index = pd.Index(layout.header_line + 1 + extents.cumsum() - extents, name="line")
-    if not records["final"].any():
-        whole = extents.sum() - records["short"].iloc[-1:].sum()
-        raise _unsplittable(f"Line {layout.header_line + 1 + whole}", layout)
-    return records
+    def decimals(
+        self, positions: Collection[int], notation: Notation, missing: list[str]
+    ) -> dict[int, pd.Series]:
+        """Those of these columns that hold only plain numbers, read without a string for each."""
+        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+            columns = self._split(
+                positions,
+                decimal=notation.decimal,
+                na_values=missing,
+                keep_default_na=False,
+            )
+        return {i: column for i, column in columns.items() if column.dtype == np.float64}
 
-
-def _split(
-    database: duckdb.DuckDBPyConnection, body: Path, layout: Layout, positions: list[int]
-) -> None:
-    """An empty cell is read as '', so that NULL means that the line had ended."""
-    cells = [f"c{i}" for i in range(len(layout.names) + _SPARE_CELLS)]
-    query = _SPLIT.format(
-        kept=", ".join(f"{_TIDY.format(cell=cells[i])} AS tidy{i}" for i in positions),
-        header=" AND ".join(f"tidy{i} IS NOT DISTINCT FROM $name{i}" for i in positions),
-        last=cells[layout.width - 1],
-        spare=", ".join(cells[len(layout.names) :]),
-        rest=", ".join(cells[1:]),
-    )
-    values = {
-        "path": str(body),
-        "columns": dict.fromkeys(cells, "VARCHAR"),
-        "separator": layout.separator,
-        "padding": PADDING,
-        "totals": _TOTALS,
-        "last_line": LAST_LINE,
-    }
-    try:
-        database.execute(query, values | {f"name{i}": layout.names[i] for i in positions})
-    except duckdb.InvalidInputException as error:
-        found = re.search(r"Line: (\d+)\nOriginal Line: (.{0,40})", str(error))
-        line = f"Line {int(found[1]) + layout.header_line} ({found[2]!r})" if found else "A line"
-        raise _unsplittable(line, layout) from error
+    def _split(self, positions: Collection[int], **options: Any) -> dict[int, pd.Series]:
+        if not (positions and self.text):
+            return {i: pd.Series(index=self.lines, dtype=object) for i in positions}
+        table = pd.read_csv(
+            io.BytesIO(self.text),
+            sep=self.layout.separator,
+            header=None,
+            usecols=list(positions),
+            skipinitialspace=True,
+            skip_blank_lines=False,
+            **options,
+        ).set_axis(self.lines)
+        return {i: table[i] for i in positions}
 
 
-def _unsplittable(line: str, layout: Layout) -> DataError:
-    return DataError(
-        f"{line} cannot be split into {len(layout.names)} cells at {layout.separator!r}. Close "
-        'any open quote, put quotes around a cell that holds the separator, and write "" for a '
-        "quote inside such a cell."
-    )
+def find_body(lines: Lines, layout: Layout, positions: Collection[int], every_row: bool) -> Body:
+    """The rows of data among `lines`. `positions` are the columns in use."""
+    records = unusual_records(lines, layout)
+    kept = np.arange(len(lines)) >= layout.header_line
+    for start, record in records.items():
+        kept[start + 1 : record.end] = False
+    kept[_not_rows(records, len(lines), layout, every_row)] = False
+    changes = dict.fromkeys(np.flatnonzero(~kept).tolist(), "")
+    for start, record in records.items():
+        if kept[start]:
+            changes[start] = _whole_row(record, start + 1, layout)
+            _check_for_shift(record.cells, start + 1, layout, positions)
+    return Body(layout, lines.edited(changes), pd.Index(np.flatnonzero(kept) + 1, name="line"))
 
 
-def _data_rows(records: pd.DataFrame, layout: Layout) -> np.ndarray:
-    """All but empty lines, repeated headers, their titles, notes and a last row of totals."""
-    rows = records[~(records["blank"] | records["final"])]
-    if layout.width > 1:
-        following = rows["header"].where(~rows["lone"]).bfill().eq(True)
-        rows = rows[~(rows["lone"] & (rows["short"] | following))]
-    rows = rows[~rows["header"]]
-    if rows["totals"].sum() == 1 and rows["totals"].iloc[-1]:
-        warnings.warn(f"Line {rows.index[-1]} is a row of totals, and was left out.", stacklevel=1)
-        rows = rows.iloc[:-1]
-    return records.index.isin(rows.index)
+def _not_rows(
+    records: Mapping[int, Record], end: int, layout: Layout, every_row: bool
+) -> list[int]:
+    """Going up from the `end`, since what a line is can depend on the row or header below it."""
+    kinds = Counter(record.kind for record in records.values())
+    after_a_gap = {record.end for record in records.values() if record.kind in _BLANK}
+    left_out, notes, below = [], [], None
+    for start, (kind, _, stop) in reversed(records.items()):
+        below, end = below if stop == end else Kind.ROW, start
+        match kind:
+            case Kind.EMPTY:  # In a single column, this is how a missing value is written.
+                is_row = layout.width == 1 and below is Kind.ROW
+            case Kind.SPACER:  # Spreadsheets leave runs of these below a table.
+                within = below is Kind.ROW or (below is None and kinds[kind] == 1)
+                is_row = layout.width == 1 or (every_row and within)
+            case Kind.FIRST_CELL:
+                is_row = below is Kind.ROW or (below is None and start not in after_a_gap)
+            case Kind.TOTALS:
+                is_last = below is None and start > layout.header_line + 1
+                is_row = every_row or not (is_last and kinds[kind] == 1)
+            case _:
+                is_row = kind is Kind.ROW
+        if is_row:
+            below = Kind.ROW
+            continue
+        left_out.append(start)
+        if kind is Kind.HEADER:
+            below = kind
+        elif kind is Kind.TOTALS:
+            warnings.warn(f"Line {start + 1} is a row of totals, and was left out.", stacklevel=1)
+        elif kind in (Kind.NOTE, Kind.FIRST_CELL) and below is not Kind.HEADER:
+            notes.append(start)
+    if notes:
+        more = f", as were {len(notes) - 1:,} more" if len(notes) > 1 else ""
+        note = f"Line {notes[-1] + 1} ({records[notes[-1]].cells[0][:40]!r})"
+        warnings.warn(f"{note} was taken for a note, and left out{more}.", stacklevel=1)
+    return left_out
 
 
-def _require_whole(rows: pd.DataFrame, layout: Layout) -> None:
+def _whole_row(record: Record, line: int, layout: Layout) -> str:
     """With a cell too many or too few, nothing says which values have moved."""
-    header = f"the header on line {layout.header_line}"
-    if rows["long"].any():
+    cells, count, header = record.cells, len(layout.names), layout.header_line
+    if "".join(cells[count:]).strip(PADDING):
         raise DataError(
-            f"Line {rows['long'].idxmax()} has more cells than {header}. Remove the extra cell, "
+            f"Line {line} has more cells than the header on line {header}. Remove the extra cell, "
             f"or put quotes around a cell that holds {layout.separator!r}."
         )
-    if rows["short"].any():
+    if len(cells) < layout.width and record.kind not in _BLANK:
         raise DataError(
-            f"Line {rows['short'].idxmax()} has fewer cells than {header}. Add an empty cell for "
+            f"Line {line} has fewer cells than the header on line {header}. Add an empty cell for "
             "each missing value, or delete the line."
         )
+    cells = [cell.replace('"', '""') for cell in cells[:count]] + [""] * (count - len(cells))
+    return '"' + f'"{layout.separator}"'.join(cells) + '"\n'
+
+
+def _check_for_shift(
+    cells: list[str], line: int, layout: Layout, positions: Collection[int]
+) -> None:
+    """Two numbers in one cell, and an empty cell further on, suggest a lost separator."""
+    if "" not in cells:
+        return
+    for i, cell in enumerate(cells):
+        parts = cell.split()
+        if len(parts) == 2 and all(map(is_number, parts)) and not is_number(cell.strip()):
+            gap = cells.index("", i) if "" in cells[i:] else i
+            moved = [layout.names[j] for j in positions if i < j < gap]
+            if moved and layout.is_numeric(i):
+                warnings.warn(
+                    f"Line {line} holds {cell!r} under `{layout.names[i]}`, and an empty cell "
+                    f"further on. If a separator was lost there, `{moved[0]}` has the next "
+                    "column's value: correct the line.",
+                    stacklevel=1,
+                )

@@ -1,0 +1,52 @@
+"""A column of text, held so that each distinct cell is looked at once."""
+
+import unicodedata
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ergodica.files.names import PADDING
+
+
+@dataclass(frozen=True)
+class Column:
+    """`counts` has each distinct cell, without padding, that is not marked as missing."""
+
+    name: str
+    counts: dict[str, int]
+    _distinct: list[str]
+    _codes: np.ndarray
+    _index: pd.Index
+
+    @classmethod
+    def of(cls, name: str, cells: pd.Series, missing: Collection[str]) -> "Column":
+        codes, found = pd.factorize(cells.to_numpy(object))
+        distinct = [unicodedata.normalize("NFC", cell.strip(PADDING)) for cell in found]
+        counts: dict[str, int] = {}
+        for cell, count in zip(distinct, np.bincount(codes + 1)[1:].tolist(), strict=True):
+            if cell not in missing:
+                counts[cell] = counts.get(cell, 0) + count
+        return cls(name, counts, distinct, codes, cells.index)
+
+    def cite(self, cell: str) -> str:
+        """The start of a message about the first place that holds `cell`."""
+        row = self._index[int(np.argmax(self._codes == self._distinct.index(cell)))]
+        place = "on line" if self._index.name == "line" else "in row"
+        return f"`{self.name}` holds {cell!r} {place} {row}"
+
+    def read_as(self, values: Mapping[str, Any]) -> pd.Series:
+        """Each row's value, in the narrowest type. A cell that has none is missing."""
+        kinds = set(map(type, values.values()))
+        dtype: Any = object
+        if kinds == {int} or kinds == {bool}:
+            dtype = "Int64" if kinds == {int} else "boolean"
+        elif kinds <= {float} or kinds == {str}:
+            dtype = "str" if kinds == {str} else np.float64
+        distinct = pd.Series([values.get(cell) for cell in self._distinct], dtype=dtype)
+        rows = distinct.array.take(self._codes, allow_fill=True)
+        column = pd.Series(rows, self._index, dtype=dtype, copy=False)
+        whole = dtype in ("Int64", "boolean") and not column.hasnans
+        return column.astype(np.int64 if kinds == {int} else bool) if whole else column

@@ -1,0 +1,61 @@
+"""Dates as labels in ISO form, so that they sort by time however they were written."""
+
+import re
+import warnings
+from collections.abc import Collection
+from datetime import datetime
+from functools import lru_cache
+
+from ergodica.files.column import Column
+
+_STAMP = re.compile(
+    r"(?P<date>\d{1,4}([-/])\w{1,9}\2\d{1,4}|\d\d?\.\d\d?\.\d{4}|(\d\d){1,2}\.\d\d\.\d\d"
+    r"|\d\d? [A-Za-z]{3,9},? \d{4}|[A-Za-z]{3,9} \d\d?,? \d{4})"
+    r"([ T](?P<time>\d\d?:\d\d(:\d\d)?( [AP]M)?))?"
+)
+_EITHER = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d.%m.%y", "%d-%b-%Y", "%d-%b-%y")
+_EITHER_NAMED = ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
+_DAY_FIRST = ("%d/%m/%Y", "%d-%m-%Y", "%d/%m/%y", *_EITHER, *_EITHER_NAMED)
+_MONTH_FIRST = ("%m/%d/%Y", "%m-%d-%Y", "%m/%d/%y", *_EITHER, *_EITHER_NAMED)
+_TIMES = ("%H:%M:%S", "%H:%M", "%I:%M:%S %p", "%I:%M %p")
+
+
+def read_dates(column: Column, known: Collection[str]) -> dict[str, str]:
+    """The label of each cell, or nothing unless most are dates that can be read in one way."""
+    stamps = {cell: found for cell in column.counts if (found := _STAMP.fullmatch(cell))}
+    if 2 * len(stamps) <= len(column.counts):
+        return {}
+    orders = (_DAY_FIRST, _MONTH_FIRST)
+    readings = [dates for formats in orders if (dates := _reading(stamps, formats))]
+    if len(readings) == 2 and readings[0] != readings[1]:
+        cell = next(cell for cell in stamps if readings[0][cell] != readings[1][cell])
+        readings = [dates for dates in readings if all(date in known for date in dates.values())]
+        if len(readings) != 1:
+            warnings.warn(
+                f"{column.cite(cell)}, and nothing shows whether the day or the month comes first, "
+                "so its dates stay as written. Write them as in 2024-01-31.",
+                stacklevel=1,
+            )
+            return {}
+    return {cell: readings[0].get(cell, cell) for cell in column.counts} if readings else {}
+
+
+def _reading(stamps: dict[str, re.Match[str]], formats: tuple[str, ...]) -> dict[str, str]:
+    labels = {}
+    for cell, stamp in stamps.items():
+        day = _parse(stamp["date"].replace(",", ""), formats)
+        clock = _parse(stamp["time"] or "0:00", _TIMES)
+        if day is None or clock is None:
+            return {}
+        labels[cell] = f"{day.date()} {clock.time()}".removesuffix(" 00:00:00")
+    return labels
+
+
+@lru_cache(maxsize=100_000)
+def _parse(text: str, formats: tuple[str, ...]) -> datetime | None:
+    for spelling in formats:
+        try:
+            return datetime.strptime(text, spelling)
+        except ValueError:
+            continue
+    return None

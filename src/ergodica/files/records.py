@@ -1,0 +1,94 @@
+"""The lines below the header that may be something other than a plain row."""
+
+import csv
+import re
+from enum import Enum, auto
+from typing import NamedTuple
+
+import numpy as np
+
+from ergodica.errors import DataError
+from ergodica.files.layout import Layout, is_comment
+from ergodica.files.lines import Lines
+from ergodica.files.names import PADDING, loosely
+from ergodica.files.notation import is_number
+
+_TOTALS = "(?:grand )?total[es]?|totaal|sum|summe|somme|suma|gesamt"
+
+
+class Kind(Enum):
+    ROW = auto()
+    EMPTY = auto()
+    SPACER = auto()  # Empty cells, where an empty line has none.
+    COMMENT = auto()
+    HEADER = auto()
+    NOTE = auto()
+    FIRST_CELL = auto()  # A note that a spreadsheet padded, or a row with much missing.
+    TOTALS = auto()
+
+
+class Record(NamedTuple):
+    """It runs up to the line `end`, which is not the next where a cell holds a line break."""
+
+    kind: Kind
+    cells: list[str]
+    end: int
+
+
+def unusual_records(lines: Lines, layout: Layout) -> dict[int, Record]:
+    """By first line. All other lines are rows with the right number of cells."""
+    records, end = {}, layout.header_line
+    for start in _suspects(lines, layout):
+        if start >= end:
+            records[start] = _record(lines, start, layout)
+            end = records[start].end
+    return records
+
+
+def _suspects(lines: Lines, layout: Layout) -> list[int]:
+    """A few passes over the bytes spare nearly all lines of a tall file any work in Python."""
+    suspect = ~lines.have_cells(len(layout.names), layout.separator) | (layout.separator == " ")
+    mark, name = re.escape(layout.separator), re.escape(next(filter(None, layout.names)).split()[0])
+    gap = rf'[ \t"{mark}]*+'
+    alone = rf"[^{mark}\n]*+{gap}\n" if layout.width > 1 else rf"{gap}\n"
+    opening = rf"(?:\xef\xbb\xbf|){gap}(?:[#`]|(?i:{name}|{_TOTALS}))"
+    suspect[lines.matching("\n", f"{alone}|{opening}")] = True
+    suspect[lines.matching('"', rf'(?<=[^ {mark}\n"]")[^{mark}\n"]')] = True  # Inside a cell.
+    suspect[lines.matching(" ", rf"(?<=[0-9] )-?[0-9][0-9.,]*{mark}")] = True  # Between numbers.
+    return np.flatnonzero(suspect).tolist()
+
+
+def _record(lines: Lines, start: int, layout: Layout) -> Record:
+    line, separator = lines[start], layout.separator
+    if is_comment(line, separator):
+        return Record(Kind.COMMENT, [], start + 1)
+    rest = (_close_up(lines[i], separator) for i in range(start, len(lines)))
+    reader = csv.reader(rest, delimiter=separator, skipinitialspace=True, strict=True)
+    try:
+        cells = next(reader)
+    except csv.Error as error:
+        raise DataError(
+            f"Line {start + 1} cannot be split into cells at {separator!r}. Close any open quote, "
+            'and write "" for a quote inside a quoted cell.'
+        ) from error
+    return Record(_kind(cells, line, layout), cells, start + reader.line_num)
+
+
+def _close_up(line: str, separator: str) -> str:
+    """Without the spaces that follow a closing quote."""
+    pattern = rf'(?<![{re.escape(separator)}"])(?<!^)" +(?={re.escape(separator)}|$)'
+    return re.sub(pattern, '"', line) if '" ' in line else line
+
+
+def _kind(cells: list[str], line: str, layout: Layout) -> Kind:
+    filled = (cell for cell in cells if cell.strip(PADDING))
+    first, second = loosely(next(filled, "")), next(filled, None)
+    if not first:
+        return Kind.SPACER if len(cells) > 1 or '"' in line else Kind.EMPTY
+    if first == layout.key[0] and [*filter(None, map(loosely, cells))] == layout.key:
+        return Kind.HEADER
+    if line.startswith("#") and len(cells) != len(layout.names) and not first[1:].isdigit():
+        return Kind.COMMENT
+    if layout.width > 1 and second is None and cells[0].strip(PADDING) and not is_number(first):
+        return Kind.NOTE if len(cells) < layout.width else Kind.FIRST_CELL
+    return Kind.TOTALS if re.fullmatch(f"({_TOTALS}) ?:?", first) else Kind.ROW
