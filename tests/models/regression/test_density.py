@@ -92,7 +92,9 @@ def categories(p):
 
 
 def groups_alone(p):
-    return stats.norm.logpdf(Y, of(p, "g[{}]", "g"), p["sigma"]), population(p, "g", ["Intercept"])
+    mean = of(p, "g[{}]", "g") + of(p, "g:h[{}:{}]", "g", "h") + of(p, "g:h:k[{}:{}:{}]", *"ghk")
+    prior = sum(population(p, group, ["Intercept"]) for group in ["g", "g:h", "g:h:k"])
+    return stats.norm.logpdf(Y, mean, p["sigma"]), prior
 
 
 MODELS = {
@@ -102,7 +104,7 @@ MODELS = {
     by_factor: ("n ~ h + offset(log(x)) + (0 + h|g) + offset(w)", "poisson"),
     nested: ("k ~ x + (1|g/h)", "ordinal"),
     categories: ("k ~ x + (x|g)", "categorical"),
-    groups_alone: ("y ~ 0 + (1|g)", "gaussian"),
+    groups_alone: ("y ~ 0 + (1|g/h/k)", "gaussian"),
 }
 PRIORS = {
     "every coefficient": (

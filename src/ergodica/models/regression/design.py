@@ -1,5 +1,6 @@
 """The fixed terms as the sampler reads them, and the map from its coefficients to those written."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 import jax.numpy as jnp
@@ -71,57 +72,56 @@ def build_design(terms: list[Term], weights: np.ndarray) -> tuple[Design, dict[s
     starts = np.cumsum([0, *sizes])
     constant = np.repeat([float(term.is_constant) for term in terms], sizes)
     means, centres, scales = np.zeros(starts[-1]), np.zeros(starts[-1]), np.ones(starts[-1])
-    columns: dict[str, list[np.ndarray]] = {
-        "x": [],
-        "codes": [],
-        "slope_codes": [],
-        "slope_values": [],
-    }
+    centred, columns = bool(constant.any()), defaultdict[str, list[np.ndarray]](list)
     slopes, intercept = [], None
     for term, start in zip(terms, starts, strict=False):
         if not term.parts:
             intercept = int(start)
-            continue
-        for own, values in term.entries():
-            codes = np.where(own, start + own, 0).astype(np.int32)
-            if not term.is_numeric:
-                columns["codes"].append(codes)
-                continue
-            used, own_means, own_scales = standardise(own, values, weights, bool(constant.any()))
-            means[start + used - 1], scales[start + used - 1] = own_means, own_scales
-            if term.is_coded:
-                columns["slope_codes"].append(codes)
-                columns["slope_values"].append(
-                    (values / scales[codes - 1] * (codes > 0)).astype("f4")
-                )
-            else:
-                slopes.append(position := codes[0] - 1)
-                centres[position] = means[position]
-                columns["x"].append(((values - centres[position]) / scales[position]).astype("f4"))
+        elif not term.is_coded:
+            for i, column in enumerate(term.columns(), start):
+                means[i], scales[i] = standardise(column, weights, centred)
+                columns["x"].append(((column - means[i]) / scales[i]).astype(np.float32))
+                slopes.append(i)
+        else:
+            for own, values in term.entries():
+                codes = np.where(own, start + own, 0).astype(np.int32)
+                columns["slope_codes" if term.is_numeric else "codes"].append(codes)
+                if term.is_numeric:
+                    used, *moments = _standardise_by_code(own, values, weights, centred)
+                    means[start + used - 1], scales[start + used - 1] = moments
+                    scaled = np.where(codes, values / scales[codes - 1], 0)
+                    columns["slope_values"].append(scaled.astype(np.float32))
+    centres[slopes] = means[slopes]
     names = [name for term in terms for name in term.names]
     design = Design(names, np.array(slopes, int), intercept, constant, means, centres, scales)
-    return design, {name: np.column_stack(parts) for name, parts in columns.items() if parts}
+    return design, {name: np.column_stack(parts) for name, parts in columns.items()}
 
 
-def standardise(
+def standardise(column: np.ndarray, weights: np.ndarray, centred: bool) -> tuple[float, float]:
+    """A column's centre and scale. One of 0 and 1 keeps its scale, like a factor's level."""
+    varies = np.ptp(column[weights > 0]) > 0
+    mean = np.average(column, weights=weights) if varies else column[weights.argmax()]
+    spread = np.sqrt(np.average((column - mean * (centred and varies)) ** 2, weights=weights))
+    is_indicator = ((column == 0) | (column == 1)).all()
+    return float(mean * centred), float(spread if spread and not is_indicator else 1)
+
+
+def _standardise_by_code(
     codes: np.ndarray, values: np.ndarray, weights: np.ndarray, centred: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The codes above 0 that occur, and the mean and scale of each one's column.
+    """The codes above 0 that occur, and `standardise` of each one's column, which is never built.
 
-    That column is `values` in the code's rows, and 0 elsewhere. If it is all 0 and 1 it keeps its
-    scale, like a factor's level.
+    That column is `values` in the code's rows, and 0 elsewhere.
     """
-    shares = np.bincount(codes, weights) / weights.sum()
-    used = np.flatnonzero(shares[1:]) + 1
+    totals = np.bincount(codes, weights)
+    used, shares = np.flatnonzero(totals[1:]) + 1, totals / totals.sum()
 
     def mean_within(quantity: np.ndarray) -> np.ndarray:
-        return np.bincount(codes, weights * quantity) / np.where(shares, shares * weights.sum(), 1)
+        return np.bincount(codes, weights * quantity) / np.where(totals, totals, 1)
 
     within = mean_within(values)
-    within += mean_within(values - within[codes])  # so that a constant column's mean is exact
     spread = mean_within((values - within[codes]) ** 2)
-    variances = shares * (spread + within**2 * np.where(shares > 1 - 1e-9, 0, 1 - shares))
-    squares = np.where(centred & (variances > 0), variances, shares * (spread + within**2))
-    scales = np.where(mean_within((values != 0) & (values != 1)) > 0, np.sqrt(squares), 1)
-    means = np.where(shares > 1 - 1e-9, 1, shares) * within * centred
-    return used, means[used], scales[used]
+    squares = shares * (spread + within**2 * (1 - shares * centred))
+    is_indicator = mean_within((values != 0) & (values != 1)) == 0
+    scales = np.where(is_indicator | (squares == 0), 1, np.sqrt(squares))
+    return used, (shares * within * centred)[used], scales[used]

@@ -46,6 +46,12 @@ class Factor:
     def label(self, row: Any) -> str:
         return self.levels[self.codes[row]]
 
+    def within(self, other: "Factor") -> np.ndarray | None:
+        """The level of `other` that each level lies in, if none straddles two."""
+        parents = np.zeros(len(self.levels), int)
+        parents[self.codes] = other.codes
+        return parents if np.array_equal(parents[self.codes], other.codes) else None
+
     def aligned(self, known: Sequence[str]) -> "Factor":
         """The same rows with `known` for the first levels, however each was typed here."""
         exact = {level: position for position, level in enumerate(known)}

@@ -1,6 +1,7 @@
 """Regression by formula."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from itertools import islice
@@ -16,7 +17,7 @@ from ergodica.models.regression.cases import Cases, Predictors
 from ergodica.models.regression.linear import Draws
 from ergodica.models.regression.predictive import Predictive
 from ergodica.models.regression.problem import pose
-from ergodica.models.regression.rows import Rows, index_of
+from ergodica.models.regression.rows import Rows
 from ergodica.models.regression.specification import Specification
 from ergodica.recipe.arguments import require_count
 from ergodica.run.fit import Fit
@@ -87,11 +88,12 @@ class RegressionFit(Fit):
             )
         rows = Rows.of(table, self.columns)
         if len(rows):
-            predictive = self._predictive(self._specification.predictors(rows), seed)
+            with _distrusting():
+                predictive = self._predictive(self._specification.predictors(rows), seed)
             found = pd.DataFrame(predictive.summarise(float(level)), np.flatnonzero(rows.kept))
         else:
             found = pd.DataFrame(columns=Predictive.columns(self._specification), dtype=float)
-        return found.reindex(range(len(rows.kept))).set_axis(index_of(table))
+        return found.reindex(range(len(rows.kept))).set_axis(rows.kept.index)
 
     def replicate(
         self, table: Any = None, draws: int = 50, rows: int = 5000, seed: int = 0
@@ -141,15 +143,14 @@ class RegressionFit(Fit):
                 "This fit was saved without its formula, by an earlier release. Its draws and "
                 "summary work, but it must be refitted to predict or to cross-validate."
             )
-        try:
+        with _distrusting():
             return Specification.from_json(self._stored)
-        except (TypeError, KeyError) as error:
-            raise FileError(f"This fit's saved model is damaged ({error}). Refit it.") from error
 
     def _cases_of(self, table: Any) -> Cases:
         specification = self._specification
         if table is not None:
-            return specification.cases(table)
+            with _distrusting():
+                return specification.cases(table)
         if self._cases is None:
             raise SettingError(
                 "A saved fit holds none of its rows. Pass the table that was fitted."
@@ -187,6 +188,15 @@ class RegressionFit(Fit):
 
     def __repr__(self) -> str:
         return "\n".join([*self._preamble(), super().__repr__()])
+
+
+@contextmanager
+def _distrusting() -> Iterator[None]:
+    """A saved specification may be anything that JSON can hold."""
+    try:
+        yield
+    except (LookupError, TypeError, AttributeError) as error:
+        raise FileError(f"This fit's saved model is damaged ({error!r}). Refit it.") from error
 
 
 def regression(

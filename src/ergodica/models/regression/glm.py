@@ -11,9 +11,9 @@ from jax import Array
 from ergodica.models.regression.distributions import Prior, Product
 from ergodica.models.regression.families import Family
 from ergodica.models.regression.fixed import FixedTerms
-from ergodica.models.regression.groups import GroupTerm, each_output
 from ergodica.models.regression.names import require_distinct
 from ergodica.models.regression.priors import Slot, assign
+from ergodica.models.regression.varying import GroupTerms, each_output
 from ergodica.target.model import Model
 from ergodica.target.supports import positive
 
@@ -28,12 +28,12 @@ class LinearModel(Model):
     """
 
     def __init__(
-        self, family: Family, fixed: FixedTerms, groups: list[GroupTerm], given: dict[str, Prior]
+        self, family: Family, fixed: FixedTerms, groups: GroupTerms, given: dict[str, Prior]
     ) -> None:
         self.family, self.fixed, self.groups, self.unit = family, fixed, groups, fixed.unit
         self._dispersions = [family.dispersion] if family.dispersion else []
         params = fixed.params | dict.fromkeys(self._dispersions, positive())
-        for group in groups:
+        for group in groups.terms:
             params |= group.params
         super().__init__(self._log_prior, self._log_likelihood, params)
         require_distinct(self._coordinate_names())
@@ -41,13 +41,13 @@ class LinearModel(Model):
 
     def _set_priors(self, given: dict[str, Prior]) -> dict[str, str]:
         dispersions = [Slot((n,), n, self._default(n), "positive") for n in self._dispersions]
-        slots = [self.fixed.slots(), dispersions, *(group.slots() for group in self.groups)]
+        slots = [self.fixed.slots(), dispersions, *(group.slots() for group in self.groups.terms)]
         priors, printed = assign([slot for own in slots for slot in own], given)
         remaining = iter(priors)
         fixed, dispersion, *groups = [list(islice(remaining, len(own))) for own in slots]
         self.fixed.set_priors(fixed)
         self._dispersion_prior = Product(dispersion, self.unit)
-        for group, own in zip(self.groups, groups, strict=True):
+        for group, own in zip(self.groups.terms, groups, strict=True):
             group.set_priors(own)
         return printed
 
@@ -57,8 +57,7 @@ class LinearModel(Model):
         return Prior.parse(_DISPERSION_PRIORS[dispersion])
 
     def _log_prior(self, p: dict[str, Array]) -> Array:
-        effects = [group.at(p) for group in self.groups]
-        pairs = list(zip(self.groups, effects, strict=True))
+        pairs = self.groups.at(p)
         terms = [group.log_prior(p, own) for group, own in pairs]
         if self.fixed.design.names:
             b = self.fixed.coefficients(p)
@@ -72,7 +71,7 @@ class LinearModel(Model):
 
     def _log_likelihood(self, p: dict[str, Array], row: dict[str, Array]) -> Array:
         family, fixed = self.family, self.fixed
-        terms = [group.predict(p, row) for group in self.groups]
+        terms = [x for group, own in self.groups.at(p) for x in group.predict(own, row)]
         if fixed.design.names:
             predict = each_output(partial(fixed.design.predict, row=row), fixed.location.shape)
             terms.append(predict(fixed.coefficients(p)))
@@ -90,21 +89,23 @@ class LinearModel(Model):
     def _report(self, draws: dict[str, np.ndarray]) -> OrderedDict[str, np.ndarray]:
         chains, count = next(iter(draws.values())).shape[:2]
         flat = {name: x.reshape(chains * count, *x.shape[2:]) for name, x in draws.items()}
-        groups = [group.report(flat) for group in self.groups]
+        groups = self.groups.drawn(flat)
         report: dict[str, np.ndarray] = {}
         if self.fixed.design.names:
             b = self.fixed.coefficients(flat, np.concatenate).astype(np.float64)
-            for group, (shift, _, _) in zip(self.groups, groups, strict=True):
+            for group, drawn in groups:
                 if group.shifted.any():
-                    b -= shift @ group.directions
+                    b -= np.moveaxis(drawn.shift, -1, 0) @ group.directions
             report = self.fixed.report(flat, b)
         report |= {name: self.unit * flat[name].astype(np.float64) for name in self._dispersions}
-        for named in [*(scales for _, scales, _ in groups), *(values for _, _, values in groups)]:
-            report |= named
+        for group, drawn in groups:
+            report |= group.report_scales(drawn)
+        for group, drawn in groups:
+            report |= group.report_effects(drawn)
         return OrderedDict((name, x.reshape(chains, count)) for name, x in report.items())
 
     def _coordinate_names(self) -> list[str]:
         leaves = self.fixed.coordinate_names() | {name: [name] for name in self._dispersions}
-        for group in self.groups:
+        for group in self.groups.terms:
             leaves |= group.coordinate_names()
         return [name for leaf in sorted(leaves) for name in leaves[leaf]]

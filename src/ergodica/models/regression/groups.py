@@ -1,10 +1,9 @@
 """A group term's share of the model: its parameters, priors, part of the predictor and report."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import combinations
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -14,16 +13,9 @@ from ergodica.models.regression.design import Design, standardise
 from ergodica.models.regression.distributions import Prior, Product
 from ergodica.models.regression.priors import Slot
 from ergodica.models.regression.terms import Group
-from ergodica.target.compiled import compiled
 from ergodica.target.supports import real
 
 SHIFTED_LEVELS = 300  # with more, the effects' mean is well known, and a shift would couple them
-REPORT_NUMBERS = 2**20
-
-
-def each_output(function: Callable[..., Any], outputs: tuple[int, ...]) -> Callable[..., Any]:
-    """The family categorical has a linear predictor for each level but the first."""
-    return jax.vmap(function) if outputs else function
 
 
 class GroupTerm:
@@ -59,9 +51,8 @@ class GroupTerm:
         self.shifted = np.array([directions[i] is not None for i in self.order])
 
         is_intercept = np.array([not terms[i].parts for i in self.order])
-        every = np.ones(len(weights), int)
-        moments = [standardise(every, c, weights, is_intercept.any())[1:] for c in group.columns()]
-        centres, self.scales = np.array(moments)[self.order, :, 0].T
+        moments = [standardise(c, weights, bool(is_intercept.any())) for c in group.columns()]
+        centres, self.scales = np.array(moments)[self.order].T
         self.centres = centres * ~is_intercept
         self.centring = np.eye(len(terms)) + np.outer(is_intercept, self.centres / self.scales)
         self.units = unit / self.scales
@@ -131,14 +122,16 @@ class GroupTerm:
         gains = np.tile(self.units, len(self.suffixes))
         self.sd_prior, self.concentration = Product(priors[: len(gains)], gains), priors[-1].shape
 
-    def at(self, p: dict[str, Array]) -> hierarchy.Effects:
+    def arguments(self, p: dict[str, Array]) -> tuple[Array, Array, Array | None, np.ndarray]:
+        """Those of `effects_at`, with a leading axis if there are `outputs`."""
         z = jnp.stack([p[f"{self.key}.z{i}"] for i in range(len(self.effects))], axis=-2)
         scales, angles = p[f"{self.key}.scales"], p.get(f"{self.key}.angles")
+        return z, scales, angles, self.information.astype(z.dtype)
 
-        def one(*arguments: Any) -> hierarchy.Effects:
-            return hierarchy.effects(*arguments, self.centring, self.shifted)  # type: ignore[call-arg]
-
-        return each_output(one, self.outputs)(z, scales, angles, self.information.astype(z.dtype))
+    def effects_at(
+        self, z: Array, scales: Array, angles: Array | None, information: Array
+    ) -> hierarchy.Effects:
+        return hierarchy.effects(z, scales, angles, information, self.centring, self.shifted)
 
     def log_prior(self, p: dict[str, Array], effects: hierarchy.Effects) -> Array:
         logs = effects.log_sd.ravel()
@@ -150,46 +143,34 @@ class GroupTerm:
             total += hierarchy.lkj(angles, len(self.effects), self.concentration).sum()
         return total
 
-    def predict(self, p: dict[str, Array], row: dict[str, Array]) -> Array:
-        deviations, code = self.at(p).deviations, row[f"{self.key}.code"]
-        if self.only_intercept:
-            return deviations[..., 0, :][..., code]
-        values = row[f"{self.key}.x"]
-        return sum(deviations[..., i, :][..., code] * values[i] for i in range(len(values)))  # type: ignore[return-value]
+    def predict(self, effects: hierarchy.Effects, row: dict[str, Array]) -> list[Array]:
+        """Each effect's part of one row's linear predictor."""
+        code, count = row[f"{self.key}.code"], len(self.effects)
+        own = [effects.deviations[..., i, :][..., code] for i in range(count)]
+        return (
+            own if self.only_intercept else [own[i] * row[f"{self.key}.x"][i] for i in range(count)]
+        )
 
-    def report(self, draws: dict[str, np.ndarray]) -> tuple[np.ndarray, dict, dict]:
-        """For draws along the first axis: the shifts, the sds and correlations, and the effects."""
-        shift, values, log_sd, root = self._evaluated(draws)
-        root = root.astype(np.float64)
-        sds, correlations = np.exp(log_sd.astype(np.float64)) * self.units, root @ root.mT
-        scales, effects = {}, {}
+    def report_scales(self, drawn: hierarchy.Effects) -> dict[str, np.ndarray]:
+        """The sds and correlations, for draws along the last axis."""
+        sds = np.exp(np.asarray(drawn.log_sd, np.float64)) * self.units[:, None]
+        root, report = np.asarray(drawn.correlation_root, np.float64), dict[str, np.ndarray]()
         for i in np.argsort(self.order):
-            scales |= self._by_output(names.sd(self.effects[i], self.name), sds[..., i].T)
-            values[..., i, :, :] *= self.units[i]
+            report |= self._by_output(names.sd(self.effects[i], self.name), sds[..., i, :])
+        for i, j in self._pairs:
+            correlation = np.sum(root[..., i, :, :] * root[..., j, :, :], axis=-2)
+            report |= self._by_output(self._correlation_name(i, j), correlation)
+        return report
+
+    def report_effects(self, drawn: hierarchy.Effects) -> dict[str, np.ndarray]:
+        """They stay in the sampler's precision, and are rescaled in place."""
+        values, report = np.asarray(drawn.values), dict[str, np.ndarray]()
+        values *= self.units[:, None, None]
+        for i in np.argsort(self.order):
             for j, level in enumerate(self.levels):
                 name = names.of_level(self.effects[i], self.name, level)
-                effects.update(self._by_output(name, values[..., i, j, :]))
-        for i, j in self._pairs:
-            scales |= self._by_output(self._correlation_name(i, j), correlations[..., i, j].T)
-        return shift, scales, effects
-
-    def _evaluated(self, draws: dict[str, np.ndarray]) -> tuple[np.ndarray, ...]:
-        """In blocks of one shape. The values have their draws last, so that each is contiguous."""
-        own = {name: draws[name] for name in self.params}
-        first = own[f"{self.key}.z0"]
-        total, shape = len(first), (*self.outputs, len(self.effects), len(self.levels))
-        size = int(np.clip(REPORT_NUMBERS // (np.prod(shape) * len(self.effects)), 1, 1024))
-        values, parts = np.empty((*shape, total), first.dtype), []
-        for start in range(0, max(total, 1), size):
-            count = min(size, total - start)
-            block = {
-                n: np.resize(x[start : start + size], (size, *x.shape[1:])) for n, x in own.items()
-            }
-            found = [np.asarray(x)[:count] for x in _reported(self, block, brief=True)]
-            values[..., start : start + count] = np.moveaxis(found[0], 0, -1)
-            parts.append([x.copy() for x in found[1:]])
-        shift, log_sd, root = map(np.concatenate, zip(*parts, strict=True))
-        return shift, values, log_sd, root
+                report |= self._by_output(name, values[..., i, j, :])
+        return report
 
     def _by_output(self, name: str, draws: np.ndarray) -> dict[str, np.ndarray]:
         each = draws if self.outputs else [draws]
@@ -199,7 +180,7 @@ class GroupTerm:
     def _pairs(self) -> Iterator[tuple[int, int]]:
         return combinations(np.argsort(self.order) if self.correlated else (), 2)
 
-    def _correlation_name(self, *pair: int) -> str:
+    def _correlation_name(self, *pair: Any) -> str:
         one, other = (self.effects[i] for i in sorted(pair, key=self.order.__getitem__))
         return names.correlation(one, other, self.name)
 
@@ -221,9 +202,3 @@ class GroupTerm:
         ]
         floor = 1e-9 * np.eye(len(columns))[..., None]
         return np.reshape(sums, (*self.outputs, len(columns), len(columns), -1)) + floor
-
-
-@compiled
-def _reported(term: GroupTerm, draws: dict[str, Array]) -> tuple[Array, ...]:
-    effects = jax.vmap(term.at)(draws)
-    return effects.values, effects.shift, effects.log_sd, effects.correlation_root

@@ -127,7 +127,7 @@ def _whiten(z: Array, root: Array, information: Array) -> tuple[Array, Array]:
     """R⁻ᵀ z and the diagonal of R, for all levels at once. R is upper triangular."""
     count = len(z)
     rest = _times(root.T, _times(root.T, information).swapaxes(0, 1))
-    columns, diagonal = [], []
+    columns, diagonal = list[Array](), list[Array]()
     for i in reversed(range(count)):
         pivot = jnp.sqrt(1 + jnp.maximum(rest[i, i], 0))  # which only rounding makes negative
         column = rest[:i, i] / pivot[None]

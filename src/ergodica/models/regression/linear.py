@@ -55,10 +55,10 @@ class LinearPredictor:
                 self._coded += self._lookups(term) if term.size else []
                 continue
             columns += term.columns()
-            reported = intercept is None or term.parts
-            coefficients += (
-                [draws[name + suffix] for name in term.names] if reported else [intercept]
-            )
+            if intercept is None or term.parts:
+                coefficients += [draws[name + suffix] for name in term.names]
+            else:
+                coefficients.append(intercept)
         self._matrix, self._coefficients = np.column_stack(columns), np.array(coefficients)
         for i, group in enumerate(predictors.groups):
             self._coded += self._group_lookups(group, np.random.default_rng([*seed, i]))

@@ -22,6 +22,7 @@ from ergodica.models.regression.priors import parse_priors
 from ergodica.models.regression.rows import Rows, column_labels
 from ergodica.models.regression.scales import Scale
 from ergodica.models.regression.specification import Specification
+from ergodica.models.regression.varying import GroupTerms
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,8 @@ def _build(
         groups.append(term)
         data |= term.data(group)
     fixed = FixedTerms(terms, design, scale, suffixes, cutpoints)
-    return LinearModel(family, fixed, groups, given), data | _left_side(family, cases)
+    varying = GroupTerms(groups, [group.factor for group in cases.groups])
+    return LinearModel(family, fixed, varying, given), data | _left_side(family, cases)
 
 
 def _about_zero(scale: Scale, family: Family) -> Scale:

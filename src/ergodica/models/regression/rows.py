@@ -22,7 +22,7 @@ class Rows:
     """The rows that have a value in every column used. `kept` marks them among all the rows."""
 
     frame: pd.DataFrame
-    kept: np.ndarray
+    kept: pd.Series
 
     @classmethod
     def of(cls, table: Any, columns: Sequence[str]) -> "Rows":
@@ -32,9 +32,9 @@ class Rows:
         if len({len(column) for column in used.values()}) > 1:
             lengths = ", ".join(f"`{name}` has {len(column)}" for name, column in used.items())
             raise DataError(f"The columns must have one length, but {lengths}.")
-        frame = pd.DataFrame(used, index=None if used else index_of(table))
-        kept = frame.notna().all(axis=1).to_numpy(bool)
-        return cls(frame[kept].infer_objects(), kept)
+        frame = pd.DataFrame(used, index=None if used else _index(table))
+        kept = frame.notna().all(axis=1)
+        return cls(frame[kept.to_numpy(bool)].infer_objects(), kept)
 
     @classmethod
     def some(cls, table: Any, columns: Sequence[str]) -> "Rows":
@@ -129,7 +129,7 @@ def column_labels(table: Any) -> list[Any]:
     return list(table.columns)
 
 
-def index_of(table: Any) -> pd.Index:
+def _index(table: Any) -> pd.Index:
     """A pandas frame's index, or else the rows' positions."""
     if isinstance(table, pd.DataFrame):
         return table.index

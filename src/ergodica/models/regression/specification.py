@@ -1,6 +1,6 @@
 """What a fit keeps of its model, so that it can read further tables. It is saved as JSON."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -48,17 +48,17 @@ class Specification:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Specification":
-        return cls(**stored | {"memory": Memory(**stored["memory"])})
+        return replace(cls(**stored), memory=Memory(**stored["memory"]))
 
     def to_json(self) -> dict[str, Any]:
-        stored = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        stored = {field.name: getattr(self, field.name) for field in fields(self)}
         return stored | {"memory": dict(vars(self.memory))}
 
     @cached_property
     def formula(self) -> Formula:
         return Formula.parse(self.text, self.rest, self.weights)
 
-    @property
+    @cached_property
     def family(self) -> Family:
         return find_family(self.family_name, self.df)
 
