@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
+from ergodica.cli.messages import INTERRUPTED
 from ergodica.cli.regression import fit, predict
 
 app = typer.Typer(
@@ -21,7 +22,10 @@ def main() -> None:
     """Run the command line."""
     # A label that the terminal cannot show must not cost the user a finished fit.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    app(prog_name="ergodica")
+    try:
+        app(prog_name="ergodica")
+    except KeyboardInterrupt:  # before Typer is listening
+        sys.exit(INTERRUPTED)
 
 
 def _show_version(asked: bool) -> None:

@@ -12,6 +12,7 @@ from ergodica.errors import ErgodicaError, FileError
 
 REFUSED = 2
 VERDICT_FAILED = 3
+INTERRUPTED = 130
 
 
 @contextmanager
@@ -24,6 +25,10 @@ def plain_messages() -> Iterator[None]:
         except ErgodicaError as error:
             tell(f"Error: {error}")
             raise typer.Exit(REFUSED) from error
+        except Exception as error:
+            if isinstance(error.__context__, KeyboardInterrupt):  # as DuckDB reports Ctrl-C
+                raise typer.Exit(INTERRUPTED) from error
+            raise
 
 
 def show(results: str) -> None:

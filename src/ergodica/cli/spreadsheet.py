@@ -12,8 +12,9 @@ _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 def as_csv(table: pd.DataFrame, index: bool = True) -> str:
     """A missing value is an empty cell."""
-    words = table.select_dtypes(exclude="number").map(inert, na_action="ignore")
-    table = table.assign(**dict(words.items())).rename(columns=inert)
+    table = table.rename(columns=inert)
+    for name, words in table.select_dtypes(exclude="number").items():
+        table[name] = words.map(inert, na_action="ignore")
     return (table.rename(inert) if index else table).to_csv(index=index, lineterminator="\n")
 
 
