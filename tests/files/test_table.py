@@ -147,6 +147,7 @@ def test_a_last_row_of_totals_is_left_out(read):
 
 def test_other_columns_settle_a_doubtful_mark(read):
     assert values(read("x;y\n1.234;0,5\n", "x")) == {"x": [1234]}
+    assert values(read("x;y\n1.360E+03;0,5\n", "x")) == {"x": [1360]}
     assert values(read("x;y\n1.234;0.5\n", "x")) == {"x": [1.234]}
     assert values(read("x;y\n1 234,567;5\n", "x")) == {"x": [1234.567]}
     assert values(read("x,y\n1.234,5\n", "x")) == {"x": [1.234]}
@@ -173,6 +174,7 @@ def test_other_columns_settle_a_doubtful_mark(read):
         ("x,y\n1,5,2\n3,5,4\n", "Line 2 has more cells"),
         ('x,y\n1,5",6"\n', "Line 2 has more cells"),
         ('x,y\n1,"a\n2,"b"\n', "Line 2 cannot be split"),
+        ('x,y\n1.234,"1,2"\n', "`x` holds '1.234' on line 2"),
         ("x\n1,234\n", "`x` holds '1,234' on line 2"),
         pytest.param("x" + ",c" * 20_000, "20,001 columns; the limit is 20,000", id="wide"),
         pytest.param("x\n1\n" + "1" * 2_000_001, "Line 3 is longer than the limit", id="long"),

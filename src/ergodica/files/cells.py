@@ -15,6 +15,7 @@ from ergodica.files.notation import COMMA, MISSING_NUMBER, POINT, Notation, is_n
 
 _INTEGER = re.compile(r"[-+]?[0-9]{1,18}")
 _PADDED = re.compile(r"0[0-9]+")
+_FULL_WIDTH = str.maketrans("０１２３４５６７８９．－", "0123456789.-")
 _UNIT = re.compile(r"(?:R|US)?[$€£¥₹%]")
 
 
@@ -66,10 +67,10 @@ def _without_unit(column: Column, filled: list[str]) -> tuple[str, dict[str, str
         if 2 * _count(column, signed) >= _count(column, filled):
             return unit, {cell: cell[:-1].strip() for cell in signed}
         unit = ""
-    bare = {cell: cell for cell in filled}
+    bare = {cell: cell if cell.isascii() else cell.translate(_FULL_WIDTH) for cell in filled}
     if unit:
         sign = re.compile(rf"^([-+−(]?)\s*{re.escape(unit)}\s*|\s*{re.escape(unit)}(\)?)$")
-        bare = {cell: sign.sub(r"\1\2", cell) for cell in filled}
+        bare = {cell: sign.sub(r"\1\2", text) for cell, text in bare.items()}
     owed = {cell: f"-{text[1:-1]}" for cell, text in bare.items() if text[:1] + text[-1:] == "()"}
     # Accounts put a loss in brackets, but `(1)` and `(2)` alone are labels.
     if owed and (unit or any(map(is_number, bare.values()))):
@@ -82,13 +83,18 @@ def _settle(column: Column, numbers: dict[str, str], layout: Layout) -> Notation
     marked = {cell: text for cell, text in numbers.items() if "." in text or "," in text}
     if not marked:
         return POINT
-    plain = (layout.separator in ", " or layout.width == 1) and "," not in "".join(marked)
-    notation = layout.notation or (POINT if plain else None)
+    mark = "," if "," in "".join(marked.values()) else "."
     # No program writes both 345 and 1,920 with a decimal comma: it drops all zeros or none.
-    if notation and not (
-        len(marked) < len(numbers)
-        and any(re.search(rf"[{notation.decimal}]\d\d0$", text) for text in marked.values())
-    ):
+    thousands = len(marked) < len(numbers) and any(text.endswith("0") for text in marked.values())
+    if mark == "," and re.search("[$£₹]", "".join(marked)) and layout.notation is not COMMA:
+        return POINT
+    notation = layout.notation
+    if layout.separator in ", " or layout.width == 1:
+        if notation is None and (mark == "." or thousands):
+            notation = POINT
+        elif notation is COMMA and mark == ".":  # Those commas may be lists, as in "1,2".
+            notation = None
+    if notation and not (thousands and notation.decimal == mark):
         return notation
     raise DataError(
         f"{column.cite(next(iter(marked)))}, and the file does not show whether that mark is for "

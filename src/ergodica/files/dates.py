@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections.abc import Collection
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import lru_cache
 
 from ergodica.files.column import Column
@@ -11,12 +11,12 @@ from ergodica.files.column import Column
 _STAMP = re.compile(
     r"(?P<date>\d{1,4}([-/])\w{1,9}\2\d{1,4}|\d\d?\.\d\d?\.\d{4}|(\d\d){1,2}\.\d\d\.\d\d"
     r"|\d\d? [A-Za-z]{3,9},? \d{4}|[A-Za-z]{3,9} \d\d?,? \d{4})"
-    r"([ T](?P<time>\d\d?:\d\d(:\d\d)?( [AP]M)?))?"
+    r"([ T](?P<time>\d\d?:\d\d(:\d\d)?( [AP]M)?)(?P<zone>Z|[-+]\d\d:?\d\d)?)?"
 )
-_EITHER = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d.%m.%y", "%d-%b-%Y", "%d-%b-%y")
-_EITHER_NAMED = ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
-_DAY_FIRST = ("%d/%m/%Y", "%d-%m-%Y", "%d/%m/%y", *_EITHER, *_EITHER_NAMED)
-_MONTH_FIRST = ("%m/%d/%Y", "%m-%d-%Y", "%m/%d/%y", *_EITHER, *_EITHER_NAMED)
+_NUMBERED = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d.%m.%y")
+_NAMED = ("%d-%b-%Y", "%d-%b-%y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
+_DAY_FIRST = ("%d/%m/%Y", "%d-%m-%Y", "%d/%m/%y", *_NUMBERED, *_NAMED)
+_MONTH_FIRST = ("%m/%d/%Y", "%m-%d-%Y", "%m/%d/%y", *_NUMBERED, *_NAMED)
 _TIMES = ("%H:%M:%S", "%H:%M", "%I:%M:%S %p", "%I:%M %p")
 
 
@@ -45,9 +45,14 @@ def _reading(stamps: dict[str, re.Match[str]], formats: tuple[str, ...]) -> dict
     for cell, stamp in stamps.items():
         day = _parse(stamp["date"].replace(",", ""), formats)
         clock = _parse(stamp["time"] or "0:00", _TIMES)
-        if day is None or clock is None:
+        zone = _parse(stamp["zone"] or "Z", ("%z",))
+        if day is None or clock is None or zone is None:
             return {}
-        labels[cell] = f"{day.date()} {clock.time()}".removesuffix(" 00:00:00")
+        moment = datetime.combine(day, clock.time())
+        if stamp["zone"] and 1 < day.year < 9999:  # Databases use those two for "never".
+            labels[cell] = f"{(moment - (zone.utcoffset() or timedelta())).isoformat()}Z"
+        else:
+            labels[cell] = str(moment).removesuffix(" 00:00:00")
     return labels
 
 

@@ -47,6 +47,12 @@ class Layout:
         return max(i + 1 for i, name in enumerate(self.names) if name)
 
     @cached_property
+    def cells(self) -> int:
+        """The number that most rows do have: some programs end each row with a separator."""
+        wider = sum(len(row) == len(self.names) + 1 for row in self.body)
+        return len(self.names) + (2 * wider > len(self.body))
+
+    @cached_property
     def key(self) -> list[str]:
         """What a repeat of the header has in common with it."""
         return [loosely(name) for name in self.header if name]
@@ -75,9 +81,10 @@ def find_layout(lines: Lines, wanted: Collection[str]) -> Layout:
     head = _head(lines)
     if not any(tidy(line).strip(SEPARATORS + '"') for line in head):
         raise DataError("The file is empty. It needs a header, and then a line for each row.")
-    separators = SEPARATORS
+    # With none in the file, the first stands for a single column.
+    separators = [mark for mark in SEPARATORS if mark == "\t" or mark in "".join(head)]
     if declared := re.fullmatch(r'"?sep=([\t -!#-~])"?[,;\t]*\n', head[0], re.IGNORECASE):
-        separators, head[0] = declared[1], "\n"
+        separators, head[0] = [declared[1]], "\n"
     keys = set(map(loosely, wanted))
     layouts = [_layout(head, separator, keys) for separator in separators]
     best = max(layouts, key=lambda layout: (_matches(layout.header, keys), _agreement(layout)))

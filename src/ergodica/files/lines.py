@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Mapping
+from itertools import pairwise
 
 import numpy as np
 
 from ergodica.errors import DataError
 
 LONGEST_LINE = 2_000_000
+_BLOCK_LINES = 10_000
 
 
 class Lines:
@@ -38,15 +40,15 @@ class Lines:
         places = np.fromiter((match.end() for match in found), int)
         return np.searchsorted(self._starts[:-1], places, "right") - 1
 
-    def have_cells(self, count: int, separator: str) -> np.ndarray:
-        """Which lines have `count` cells, none with a separator or a line break inside quotes."""
-        others = bytes(set(range(256)) - set(f'{separator}"\n'.encode()))
-        skeleton = self._text.translate(None, others).replace(b'""', b"")
-        starts = _line_starts(skeleton)
-        regular = np.diff(starts) == count
-        quotes = np.flatnonzero(np.frombuffer(skeleton, np.uint8) == ord('"'))
-        regular[np.searchsorted(starts, quotes, "right") - 1] = False
-        return regular
+    def cell_counts(self, separator: str) -> np.ndarray:
+        """The cells on each line, or 0 where a quote is open, or is not at the edge of a cell."""
+        edges = [*self._starts[:-1:_BLOCK_LINES], len(self._text)]
+        return np.concatenate(
+            [_cell_counts(self._text[a:b], separator) for a, b in pairwise(edges)]
+        )
+
+    def end_in(self, character: str) -> np.ndarray:
+        return np.frombuffer(self._text, np.uint8)[self._starts[1:] - 2] == ord(character)
 
     def edited(self, changes: Mapping[int, str]) -> bytes:
         """The text, with these lines replaced."""
@@ -57,5 +59,29 @@ class Lines:
         return b"".join([*pieces, text[done:]])
 
 
+def _cell_counts(text: bytes, separator: str) -> np.ndarray:
+    """Counted on the text's skeleton, which is its separators, quotes and line ends."""
+    marks = f'{separator}"\n'.encode()
+    skeleton = text.translate(None, bytes(set(range(256)) - set(marks)))
+    starts, quotes = _line_starts(skeleton), _places(skeleton, '"')
+    firsts = np.searchsorted(quotes, starts)
+    counts, quote_counts = np.diff(starts), np.diff(firsts)
+    if not len(quotes):
+        return counts
+    line = np.repeat(np.arange(len(counts)), quote_counts)
+    closes = (np.arange(len(quotes)) - firsts[line]) % 2 == 1
+    counts -= np.bincount(line, np.where(closes, quotes + 1, -quotes), len(counts)).astype(int)
+
+    codes, outside = np.frombuffer(text, np.uint8), _places(text, '"') + np.where(closes, 1, -1)
+    at_edge = np.isin(codes[outside], list(marks))
+    at_edge |= ~closes & (codes[outside] == ord(" ")) & (codes[outside - 1] == ord(separator))
+    counts[line[~at_edge]] = counts[quote_counts % 2 == 1] = 0
+    return counts
+
+
 def _line_starts(text: bytes) -> np.ndarray:
-    return np.append(0, np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n")) + 1)
+    return np.append(0, _places(text, "\n") + 1)
+
+
+def _places(text: bytes, character: str) -> np.ndarray:
+    return np.flatnonzero(np.frombuffer(text, np.uint8) == ord(character))

@@ -39,9 +39,10 @@ class Notation:
     def pattern(self) -> re.Pattern[str]:
         groups = "|".join(f"([{mark}][0-9]{{3}})+" for mark in self.thousands)
         lakhs = "|[1-9][0-9]?(,[0-9]{2})+,[0-9]{3}" if "," in self.thousands else ""
-        whole = f"([0-9]+|[1-9][0-9]{{0,2}}({groups}){lakhs})"
-        digits = f"({whole}([{self.decimal}][0-9]*)?|[{self.decimal}][0-9]+)"
-        return re.compile(f"[-+\N{MINUS SIGN}]?({digits}([eE][-+]?[0-9]+)?|(?i:inf|infinity))")
+        point = f"[{self.decimal}]"
+        plain = f"([0-9]+({point}[0-9]*)?|{point}[0-9]+)([eE][-+]?[0-9]+)?"
+        grouped = f"([1-9][0-9]{{0,2}}({groups}){lakhs})({point}[0-9]*)?"
+        return re.compile(f"[-+\N{MINUS SIGN}]?({plain}|{grouped}|(?i:inf|infinity))")
 
     def fits(self, cell: str) -> bool:
         return self.pattern.fullmatch(cell) is not None

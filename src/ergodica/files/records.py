@@ -47,14 +47,17 @@ def unusual_records(lines: Lines, layout: Layout) -> dict[int, Record]:
 
 def _suspects(lines: Lines, layout: Layout) -> list[int]:
     """A few passes over the bytes spare nearly all lines of a tall file any work in Python."""
-    suspect = ~lines.have_cells(len(layout.names), layout.separator) | (layout.separator == " ")
+    suspect = lines.cell_counts(layout.separator) != layout.cells
+    if layout.cells > len(layout.names):
+        suspect |= ~lines.end_in(layout.separator)
+    if layout.separator == " ":  # A run of spaces is one separator.
+        suspect[lines.matching(" ", r"(?<=[ \n] )")] = True
     mark, name = re.escape(layout.separator), re.escape(next(filter(None, layout.names)).split()[0])
-    gap = rf'[ \t"{mark}]*+'
-    alone = rf"[^{mark}\n]*+{gap}\n" if layout.width > 1 else rf"{gap}\n"
-    opening = rf"(?:\xef\xbb\xbf|){gap}(?:[#`]|(?i:{name}|{_TOTALS}))"
-    suspect[lines.matching("\n", f"{alone}|{opening}")] = True
-    suspect[lines.matching('"', rf'(?<=[^ {mark}\n"]")[^{mark}\n"]')] = True  # Inside a cell.
-    suspect[lines.matching(" ", rf"(?<=[0-9] )-?[0-9][0-9.,]*{mark}")] = True  # Between numbers.
+    gap = rf'(?:\xef\xbb\xbf|)[ \t"{mark}]*+'
+    alone = rf'[^{mark}\n]*+[ \t"{mark}]*+\n' if layout.width > 1 else rf"{gap}\n"
+    suspect[lines.matching("\n", f"{alone}|{gap}(?:[#`]|(?i:{name}|{_TOTALS}))")] = True
+    if layout.separator != " ":  # Two numbers in one cell.
+        suspect[lines.matching(" ", rf"(?<=[0-9] )-?[0-9][0-9.,]*{mark}")] = True
     return np.flatnonzero(suspect).tolist()
 
 

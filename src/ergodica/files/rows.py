@@ -22,7 +22,7 @@ _BLANK = (Kind.EMPTY, Kind.SPACER)
 
 @dataclass(frozen=True)
 class Body:
-    """The rows of data alone, each with one cell for each name, and the lines they came from."""
+    """The rows of data alone, all with the same number of cells, and the lines they came from."""
 
     layout: Layout
     text: bytes
@@ -127,7 +127,8 @@ def _whole_row(record: Record, line: int, layout: Layout) -> str:
             f"Line {line} has fewer cells than the header on line {header}. Add an empty cell for "
             "each missing value, or delete the line."
         )
-    cells = [cell.replace('"', '""') for cell in cells[:count]] + [""] * (count - len(cells))
+    cells = [cell.replace('"', '""') for cell in cells[:count]]
+    cells += [""] * (layout.cells - len(cells))
     return '"' + f'"{layout.separator}"'.join(cells) + '"\n'
 
 

@@ -19,7 +19,7 @@ from ergodica.files.labels import one_spelling
 from ergodica.files.layout import find_layout
 from ergodica.files.lines import LONGEST_LINE, Lines
 from ergodica.files.names import find_column, named_columns
-from ergodica.files.notation import MISSING, notation_of
+from ergodica.files.notation import MISSING, MISSING_NUMBER, notation_of
 from ergodica.files.parquet import read_parquet
 from ergodica.files.rows import Body, find_body
 from ergodica.files.text import read_utf8
@@ -92,7 +92,7 @@ def _read_columns(
     columns: dict[int, pd.Series] = {}
     if notation := layout.notation:
         clear = [i for i in positions if i not in known and notation_of(layout.sample(i))]
-        columns = body.decimals(clear, notation, [*MISSING, *na])
+        columns = body.decimals(clear, notation, [*MISSING, *MISSING_NUMBER, *na])
     for i, cells in body.cells([i for i in positions if i not in columns]).items():
         missing = set(MISSING).difference(known.get(i, ())).union(na)
         columns[i] = read_cells(Column.of(layout.names[i], cells, missing), layout, known.get(i))
