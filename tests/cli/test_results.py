@@ -18,6 +18,7 @@ from typer.testing import CliRunner
 
 import ergodica as eg
 from ergodica.cli.app import app
+from ergodica.cli.tables import table_to_fit
 from ergodica.models.regression import fit as regression
 
 FORMULA = "y ~ `=x` + g"
@@ -112,9 +113,17 @@ def test_options_reach_the_model(again):
         assert (result.exit_code, len(calls)) == (2, 1) and "--prior" in result.stderr
 
 
+def test_a_column_used_only_as_labels_keeps_its_spelling(tmp_path):
+    (file := tmp_path / "codes.csv").write_text("y,a,b,c\n1,1.1,1.1,01\n2,1.10,1.10,02\n")
+    table = table_to_fit(file, "y ~ C(a) + c + (1|b) + (1|c)", None, [], None)
+    assert table.to_dict("list") == {
+        "y": [1, 2], "a": ["1.1", "1.10"], "b": ["1.1", "1.10"], "c": [1, 2],
+    }  # fmt: skip
+
+
 def test_predict_gives_a_row_for_each_row(first, tmp_path):
-    (new := tmp_path / "new.csv").write_text("g,=x,id\n007,1,a\n007,,b\n007,-9,c\n007,-1,d\n")
-    arguments = ("predict", first[1], new, "--na=-9")
+    (new := tmp_path / "new.csv").write_text("g,=x,и\n007,1,a\n,,\n007,-9,c\n007,-1,d\n", "cp1251")
+    arguments = ("predict", first[1], new, "--na=-9", "--encoding=cp1251")
     table = pd.read_csv(StringIO(run(*arguments).stdout))
     draws = eg.load(first[1]).draws
     expected = draws["Intercept"].mean() + draws["=x"].mean() * np.array([1, np.nan, np.nan, -1])
@@ -140,9 +149,10 @@ def test_predict_refuses_in_one_line(first, tmp_path):
         assert message in result.stderr
 
 
-def test_ctrl_c_gives_no_traceback(first, monkeypatch):
+@pytest.mark.parametrize("sign", [KeyboardInterrupt(), RuntimeError("Query interrupted")])
+def test_ctrl_c_gives_no_traceback(first, monkeypatch, sign):
     def interrupted(*_, **__):
-        raise KeyboardInterrupt
+        raise sign
 
     monkeypatch.setattr(regression, "regression", interrupted)
     result = run("fit", first[0], FORMULA)

@@ -25,8 +25,8 @@ def plain_messages() -> Iterator[None]:
         except ErgodicaError as error:
             tell(f"Error: {error}")
             raise typer.Exit(REFUSED) from error
-        except Exception as error:
-            if isinstance(error.__context__, KeyboardInterrupt):  # as DuckDB reports Ctrl-C
+        except RuntimeError as error:
+            if str(error) == "Query interrupted":  # as DuckDB reports Ctrl-C
                 raise typer.Exit(INTERRUPTED) from error
             raise
 

@@ -4,7 +4,7 @@ import re
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -21,9 +21,13 @@ FAMILIES = (
     "gaussian, student, bernoulli, binomial, poisson, negbinomial, gamma, categorical or ordinal."
 )
 
-File = Annotated[Path, Argument(help="A table: .csv, .csv.gz or .parquet.")]
+File = Annotated[Path, Argument(help="A table: CSV, also gzipped or zipped, or Parquet.")]
 Missing = Annotated[
     list[str] | None, Option(metavar="VALUE", help="Read VALUE as missing. May be repeated.")
+]
+Encoding = Annotated[
+    str | None,
+    Option(metavar="NAME", help="That of FILE, if it is neither Unicode nor Windows-1252."),
 ]
 Seed = Annotated[int, Option(metavar="N", min=0, max=2**32 - 1, help="The random seed.")]
 Json = Annotated[bool, Option("--json", help="Print the results as JSON.")]
@@ -49,6 +53,7 @@ def fit(
         Option(metavar="NUMBER", help="The student family's degrees of freedom.  [default: 4]"),
     ] = None,
     na: Missing = None,
+    encoding: Encoding = None,
     draws: Annotated[
         int | None, Option(metavar="N", min=1, help="Draws to keep in each chain.  [default: 1000]")
     ] = None,
@@ -69,23 +74,15 @@ def fit(
         folder = out and Folder(out, overwrite)
         if folder:
             folder.check(RESULTS)
-        given = {
-            "priors": _priors(prior or []) or None,
-            "weights": weights,
-            "df": df,
-            "draws": draws,
-        }
-        options = {name: value for name, value in given.items() if value is not None}
+        options: dict[str, Any] = {"priors": _priors(prior or []), "weights": weights, "df": df}
+        options |= {"seed": seed} | ({"draws": draws} if draws else {})
 
         from ergodica.cli import output
-        from ergodica.files.table import read_table
+        from ergodica.cli.tables import table_to_fit
         from ergodica.models.regression.fit import regression
-        from ergodica.models.regression.formula import Formula
 
-        parsed = Formula.parse(formula)
-        columns = [*parsed.columns, *([weights] if weights else [])]
-        table = read_table(file, columns, rest=parsed.takes_rest, na=na or [])
-        result = regression(formula, table, family, prior_scale, seed=seed, **options)
+        table = table_to_fit(file, formula, weights, na or [], encoding)
+        result = regression(formula, table, family, prior_scale, **options)
         score = None
         try:
             if folder:
@@ -107,6 +104,7 @@ def predict(
         float, Option(metavar="P", help="The predictive interval's probability.")
     ] = 0.9,
     na: Missing = None,
+    encoding: Encoding = None,
     seed: Seed = 0,
     json: Json = False,
 ) -> None:
@@ -122,13 +120,13 @@ def predict(
 
         from ergodica.cli.output import rows_as_json
         from ergodica.cli.spreadsheet import as_csv
-        from ergodica.files.table import read_table
+        from ergodica.cli.tables import table_to_predict
         from ergodica.models.load import load
         from ergodica.models.regression.fit import RegressionFit
 
         if not isinstance(saved := load(folder), RegressionFit):
             raise FileError(f"{folder} holds no regression. Give what `ergodica fit --out` wrote.")
-        table = read_table(file, saved.columns, na=na or [])
+        table = table_to_predict(file, saved, na or [], encoding)
         predicted = saved.predict_table(table, level=level, seed=seed)
         show(rows_as_json(predicted) if json else as_csv(predicted, index=False).removesuffix("\n"))
     if not saved.verdict.ok:
