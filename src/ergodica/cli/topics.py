@@ -1,0 +1,124 @@
+"""The command `topics`. What is slow to import waits until it runs."""
+
+import time
+from collections.abc import Callable
+from json import dumps
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from ergodica.cli.folder import Folder
+from ergodica.cli.messages import VERDICT_FAILED, plain_messages, show, tell
+from ergodica.cli.regression import Json, Seed
+
+if TYPE_CHECKING:
+    from ergodica.models.lda.result import TopicFit
+
+RESULTS = ("topics.npy", "vocabulary.txt", "top_words.csv", "fit.nc")
+CORPUS = "A UCI bag-of-words file, a text file with a document a line, or a folder of texts."
+SAMPLERS = "cir, or with the slower Gibbs local step sgld, sghmc, sgrld or sgrhmc."
+
+
+def topics(
+    corpus: Annotated[Path, Argument(help=CORPUS)],
+    topics: Annotated[int, Option(metavar="K", min=1, help="How many topics to find.")] = 20,
+    holdout: Annotated[
+        int, Option(metavar="N", min=0, help="Score the last N documents, and train on the rest.")
+    ] = 0,
+    sampler: Annotated[str, Option(metavar="NAME", help=SAMPLERS)] = "cir",
+    vocabulary: Annotated[
+        Path | None, Option(metavar="FILE", help="A word a line, in place of vocab.X or all words.")
+    ] = None,
+    stop_words: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Words to leave out of text, in place of English ones."),
+    ] = None,
+    passes: Annotated[
+        int | None,
+        Option(metavar="N", min=1, help="Passes while drawing.  [default: 4, or more if quick]"),
+    ] = None,
+    words: Annotated[int, Option(metavar="N", min=1, help="Top words to show of a topic.")] = 10,
+    seed: Seed = 0,
+    json: Json = False,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help=f"Write {', '.join(RESULTS)} in DIR.")
+    ] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace a fit in DIR.")] = False,
+) -> None:
+    """Find the topics of a corpus, by latent Dirichlet allocation.
+
+    Exit status: 0 done, 2 refused input, 3 done but the verdict failed.
+    """
+    started = time.perf_counter()
+    with plain_messages():
+        folder = out and Folder(out, overwrite)
+        if folder:
+            folder.check(RESULTS)
+
+        from ergodica.models.lda import fit
+
+        result = fit.topics(
+            corpus,
+            topics,
+            holdout=holdout,
+            sampler=sampler,
+            vocabulary=vocabulary,
+            stop_words=stop_words,
+            passes=passes,
+            seed=seed,
+        )
+        try:
+            if folder:
+                folder.write(_writers(result, words))
+        finally:  # whatever failed there, the topics are shown
+            seconds = time.perf_counter() - started
+            show(_as_json(result, words) if json else _as_text(result, words, seconds))
+        if folder:
+            tell(f"Wrote {', '.join(RESULTS)} in {out}.")
+    if not result.verdict.ok:
+        raise typer.Exit(VERDICT_FAILED)
+
+
+def _as_json(fit: "TopicFit", words: int) -> str:
+    verdict = fit.verdict
+    results = {
+        "perplexity": fit.perplexity,
+        "topics": fit._word_lists(words),
+        "shares": fit.shares.tolist(),
+        "documents": fit.documents,
+        "verdict": {"ok": verdict.ok, "reasons": verdict.reasons, "notes": verdict.notes},
+    }
+    return dumps(results, indent=2)
+
+
+def _as_text(fit: "TopicFit", words: int, seconds: float) -> str:
+    from ergodica.run.packing import printable
+
+    lines = [
+        *fit._lines(words),
+        "",
+        f"Verdict: {'ok' if fit.verdict.ok else 'FAILED'}",
+        *(f"  {reason}" for reason in fit.verdict.reasons),
+        *(f"  Note: {note}" for note in fit.verdict.notes),
+        f"Time: {seconds:.1f} s, with {fit.cost.full_gradients:,.0f} passes over the corpus",
+    ]
+    return "\n".join(map(printable, lines))
+
+
+def _writers(fit: "TopicFit", words: int) -> dict[str, Callable[[Path], object]]:
+    import numpy as np
+
+    from ergodica.cli.spreadsheet import as_csv
+
+    def text(content: str) -> Callable[[Path], object]:
+        return lambda path: path.write_text(content, encoding="utf-8")
+
+    writers = (
+        lambda path: np.save(path, fit.topics),
+        text("".join(f"{word}\n" for word in fit.vocabulary)),
+        text(as_csv(fit.top_words(words), index=False)),
+        fit.save,
+    )
+    return dict(zip(RESULTS, writers, strict=True))

@@ -1,0 +1,131 @@
+"""Documents in blocks of one shape, shuffled on the disk, from which minibatches stream.
+
+A document is cut into rows of equal width, and a block holds as many whole documents as fit. So
+little is padding, and a block's share of the topics stays in the cache while it is swept.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import IO, NamedTuple, Self
+
+import numpy as np
+from jax.typing import ArrayLike
+from scipy import sparse
+
+from ergodica.files.counts import Counts, append, scratch_file
+
+BLOCK_SLOTS = 3072
+
+
+class Batch(NamedTuple):
+    """Any leading axes, then (row, slot), or (row) for `owners`. Padding has a count of 0."""
+
+    words: ArrayLike
+    counts: ArrayLike
+    owners: ArrayLike
+    """Each row's document, numbered within its block."""
+
+
+class Census(NamedTuple):
+    """How many distinct words and tokens each document has, and how often each word occurs."""
+
+    distinct: np.ndarray
+    tokens: np.ndarray
+    frequencies: np.ndarray
+
+    @classmethod
+    def of(cls, corpus: Counts) -> "Census":
+        distinct, tokens, frequencies = [], [], np.zeros(len(corpus.vocabulary), np.int64)
+        for slab in corpus.slabs():
+            distinct.append(np.diff(slab.indptr).astype(np.int32))
+            tokens.append(slab.sum(axis=1))
+            frequencies += slab.sum(axis=0)
+        return cls(np.concatenate(distinct), np.concatenate(tokens), frequencies)
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """`size` blocks of `rows` × `width` slots, in a file that is gone once it is closed."""
+
+    file: IO[bytes]
+    size: int
+    rows: int
+    width: int
+
+    @classmethod
+    def of(
+        cls, corpus: Counts, census: Census, rng: np.random.Generator, by_token: bool = False
+    ) -> "Blocks":
+        """A slot holds a word and its count, or `by_token` one token, in rows of one."""
+        lengths = census.tokens if by_token else census.distinct
+        used = np.flatnonzero(lengths)
+        typical = lengths.sum() / len(used)
+        width = 1 if by_token else 2 ** int(np.clip(np.log2(typical / 3), 3, 6))
+        heights = -(-lengths // width)
+        rows = int(max(heights.max(), min(BLOCK_SLOTS // width, heights.sum() // 8)))
+        file, size = scratch_file(), 0
+        for slab in corpus.slabs(rng.permutation(used)):
+            records = _packed(_tokens(slab) if by_token else slab, rows, width)
+            append(file, records)
+            size += len(records)
+        return cls(file, size, rows, width)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.file.close()
+
+    def read(self, chosen: np.ndarray) -> Batch:
+        """The blocks with these numbers, in the same layout. Those past the end are empty."""
+        records = np.zeros(chosen.size, _record(self.rows, self.width))
+        for buffer, block in zip(records[:, None].view(np.uint8), chosen.flat, strict=True):
+            self.file.seek(int(block) * records.itemsize)
+            self.file.readinto(buffer)  # type: ignore[attr-defined]
+        return Batch(*(records.reshape(chosen.shape)[name] for name in Batch._fields))
+
+    def epochs(self, rng: np.random.Generator, batches: int) -> Iterator[np.ndarray]:
+        """The blocks of each batch, without end. Every `batches` batches hold each block once."""
+        while True:
+            yield from rng.permutation(-(-self.size // batches) * batches).reshape(batches, -1)
+
+
+def _record(rows: int, width: int) -> np.dtype:
+    slots = (rows, width)
+    return np.dtype([("words", "i4", slots), ("counts", "f4", slots), ("owners", "i4", (rows,))])
+
+
+def _tokens(slab: sparse.csr_array) -> sparse.csr_array:
+    """The same matrix, with an entry of 1 for every token."""
+    words, starts = np.repeat(slab.indices, slab.data), np.r_[0, slab.data.cumsum()][slab.indptr]
+    return sparse.csr_array((np.ones(len(words), np.int8), words, starts), shape=slab.shape)
+
+
+def _packed(slab: sparse.csr_array, rows: int, width: int) -> np.ndarray:
+    lengths = np.diff(slab.indptr)
+    heights = -(-lengths // width)
+    tops = np.r_[0, heights.cumsum()]
+    firsts = [0]
+    while firsts[-1] < len(lengths):
+        firsts.append(int(tops.searchsorted(tops[firsts[-1]] + rows, "right")) - 1)
+    block = np.repeat(np.arange(len(firsts) - 1), np.diff(firsts))
+    first = np.array(firsts)[block]
+    top = block * rows + tops[:-1] - tops[first]
+
+    records = np.zeros(len(firsts) - 1, _record(rows, width))
+    records["owners"] = rows - 1  # padding comes last, so that owners are sorted
+    slots = _runs(top * width, lengths)
+    for name, places, values in [
+        ("words", slots, slab.indices),
+        ("counts", slots, slab.data),
+        ("owners", _runs(top, heights), np.repeat(np.arange(len(lengths)) - first, heights)),
+    ]:
+        field = records[name].copy()
+        field.reshape(-1)[places] = values
+        records[name] = field
+    return records
+
+
+def _runs(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """`arange(start, start + length)` for each pair, joined."""
+    return np.repeat(starts + lengths - lengths.cumsum(), lengths) + np.arange(lengths.sum())

@@ -1,0 +1,103 @@
+"""The samplers of the expanded mean: θ has axes (word, topic), and topics are β = θ/Σθ.
+
+Each θ has a Gamma prior, whose rate does not affect β. The rates are chosen so that θ is in units
+of counts, where one step size suits every topic of every corpus.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from ergodica.errors import SettingError
+from ergodica.recipe.blocks import Block, elementwise
+from ergodica.recipe.recipe import Recipe
+from ergodica.samplers.base import State
+from ergodica.samplers.dynamics import Dynamics, from_recipe
+from ergodica.samplers.hamiltonian import sghmc, sgrhmc
+from ergodica.samplers.langevin import sgld, sgrld
+
+
+class Priors(NamedTuple):
+    """The Dirichlet concentrations, and the rate of each topic's Gamma prior."""
+
+    word: float
+    document: float
+    rates: ArrayLike = 1.0
+
+
+def expanded_mean(theta: Array, counts: Array, priors: Priors, temperature: Array) -> Array:
+    """The gradient of the log posterior, given the expected counts."""
+    scale = priors.rates + counts.sum(0) / theta.sum(0)
+    return (priors.word + counts - temperature) / theta - scale[None, :]
+
+
+def gammas(theta: Array, counts: Array, priors: Priors, temperature: Array) -> Array:
+    """That of θ ~ Gamma(prior + counts, 1), which gives β the same law, given the counts.
+
+    With the temperature in place of 1, it is log θ that is tempered. So at temperature 0 the
+    process below is online EM, and does not fall to the density's pole at θ = 0.
+    """
+    return (priors.word + counts - temperature) / theta - 1
+
+
+@dataclass(frozen=True, eq=False)
+class Method:
+    """One of the library's samplers, and what it needs to sample topics.
+
+    Attributes:
+        step_size: the step that stands for a given time of the CIR process.
+        floor: the least position at a step size. It bounds the kicks of a gradient with a pole.
+        gibbs: whether the local step is Gibbs sampling, or else smoothed EM.
+        euclidean: whether the sampler has no metric, and so needs coordinates of like spread.
+    """
+
+    sampler: Dynamics
+    step_size: Callable[[Any], Any] = lambda time: time
+    floor: Callable[[Array], ArrayLike] = lambda size: 1e-8
+    gradient: Callable[[Array, Array, Priors, Array], Array] = expanded_mean
+    gibbs: bool = True
+    euclidean: bool = False
+
+    def step(
+        self, key: Array, state: State, gradient: Array, time: Array, temperature: Array
+    ) -> State:
+        """A step that crosses zero is reflected, and so is its momentum."""
+        size = self.step_size(time)
+        sampler = replace(self.sampler, step_size=size, temperature=temperature)
+        state, _ = sampler.step(key, state, gradient)
+        crossed = state.position.ravel() < 0
+        momenta = {name: jnp.where(crossed, -r, r) for name, r in state.auxiliary.items()}
+        return State(jnp.maximum(abs(state.position), self.floor(size)), momenta, state.steps)
+
+
+def _fisher(theta: Array) -> Block:
+    """G = diag(θ)⁻¹, mirrored so that a step may cross zero before it is reflected."""
+    return elementwise(1 / (abs(theta) + 1e-12))
+
+
+_CIR = Recipe(diffusion=lambda z: {"theta": elementwise(z["theta"])})
+"""The Cox-Ingersoll-Ross process: dθ = (prior + counts − θ) dt + √(2θ) dW."""
+
+DEFAULT = "cir"
+METHODS = {
+    "cir": Method(from_recipe(_CIR, 1.0), gradient=gammas, gibbs=False),
+    "sgld": Method(sgld(1.0), lambda time: time / 2, lambda size: size**0.5 / 4, euclidean=True),
+    "sghmc": Method(sghmc(1.0), lambda time: 2 * time, lambda size: size / 4, euclidean=True),
+    "sgrld": Method(sgrld(1.0, metric=_fisher)),
+    "sgrhmc": Method(
+        sgrhmc(1.0, metric=_fisher, integrator="splitting"),
+        lambda time: time**0.5,
+        lambda size: size**2 / 4,
+    ),
+}
+
+
+def method_named(name: object) -> str:
+    name = DEFAULT if name is None else name
+    if not (isinstance(name, str) and name.strip().lower() in METHODS):
+        raise SettingError(f"sampler must be one of {', '.join(METHODS)}, but got {name!r}.")
+    return name.strip().lower()

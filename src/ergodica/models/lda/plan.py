@@ -1,0 +1,81 @@
+"""How large the batches are, and how many steps of what length are taken.
+
+Lengths are times of the CIR process, in which θ forgets its past at rate 1 whatever the corpus.
+Work is counted in nominal seconds, never by the clock, so that a seed gives the same draws.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ergodica.models.lda.blocks import Blocks, Census
+from ergodica.models.lda.chain import CHUNK
+
+MOST_PARAMETERS = 2**25
+"""Topics × words."""
+MOST_GIBBS_NUMBERS = 2**24
+"""Topics × the tokens of a batch, and so of a document."""
+MOST_TOPICS = 2000
+DRAWN_NUMBERS, MOST_DRAWN_NUMBERS = 2**23, 2**29
+SEARCH_SECONDS, DRAWING_SECONDS = 3.0, 2.0
+LEAST_PASSES, LEAST_STEPS, MOST_STEPS = 4, 100, 4000
+LONGEST_TIME = 0.1  # at which Euler steps add 2.5% to a standard deviation
+
+
+class Pace(NamedTuple):
+    """How many batches make a pass, and the nominal seconds of a step."""
+
+    batches: int
+    seconds: float
+
+    @classmethod
+    def of(cls, blocks: Blocks, census: Census, topics: int) -> "Pace":
+        """A batch outweighs the update of all of θ, and has a few documents for each topic."""
+        words, slots = len(census.frequencies), blocks.size * blocks.rows * blocks.width
+        documents = np.count_nonzero(census.tokens)
+        batches = min(slots / (SLOTS_A_WORD * words), documents / max(64, 2 * topics))
+        batches = max(min(batches, 200), batches / 4)
+        if blocks.width == 1:
+            batches = max(batches, slots * topics / MOST_GIBBS_NUMBERS)
+        batches = int(np.clip(batches, 1, blocks.size))
+        batches = batches - batches % CHUNK if batches >= CHUNK else min(batches, 2)
+        slot_seconds = 3e-9 * (topics + 8) if blocks.width > 1 else 4e-8 * (topics + 8)
+        return cls(batches, 1e-4 + slots / batches * slot_seconds + 8e-9 * words * topics)
+
+    def whole(self, steps: float) -> int:
+        """At least that many steps, in whole passes and whole chunks."""
+        unit = max(self.batches, CHUNK)
+        return int(-(-steps // unit) * unit)
+
+    def warmup(self, passes: int | None) -> np.ndarray:
+        """The times of a round of the warm-up. They fall, as far as batches are noisy."""
+        steps = np.clip(LEAST_PASSES * self.batches, LEAST_STEPS, max(MOST_STEPS, 2 * self.batches))
+        steps = self.whole(max(steps, min((passes or 0) * self.batches, MOST_STEPS)))
+        return np.maximum(0.5 * (1 + np.arange(steps) / 30) ** -0.55, min(1, 4 / self.batches))
+
+    def rounds(self, steps: int) -> int:
+        """How many rounds of the warm-up are affordable."""
+        return max(1, int(SEARCH_SECONDS / (steps * self.seconds)))
+
+    def drawing(self, parameters: int, passes: int | None, draws: int | None) -> np.ndarray:
+        """The times of the steps at temperature 1, with axes (draw, step).
+
+        Over a pass the batches' errors cancel, so a pass lasts no longer than θ remembers. In a
+        long run it is shorter still, and the bias of the steps goes to zero.
+        """
+        steps = np.clip(DRAWING_SECONDS / self.seconds, LEAST_STEPS, MOST_STEPS)
+        steps = max(steps, LEAST_PASSES * self.batches) if passes is None else passes * self.batches
+        chunks = self.whole(steps) // CHUNK
+        draws = draws or max(8, min(DRAWN_NUMBERS // parameters, chunks, 1000))
+        thin = CHUNK * max(1, round(chunks / draws))
+        passes_made = draws * thin / self.batches
+        time = min(LONGEST_TIME, min(1, 4 / passes_made**0.5) / self.batches)
+        return np.full((draws, thin), time)
+
+
+SLOTS_A_WORD = 8
+
+
+def word_prior_for(census: Census, topics: int) -> float:
+    """Where tokens are few, a fixed prior would outweigh them."""
+    return float(np.clip(census.tokens.sum() / (topics * len(census.frequencies)) / 10, 0.05, 0.3))
