@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import jax
 import numpy as np
 
-RANK_STEP = 32
+RANK_STEP = 8
 
 
 @jax.tree_util.register_dataclass

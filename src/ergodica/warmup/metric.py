@@ -5,10 +5,11 @@ from collections.abc import Callable
 import numpy as np
 
 from ergodica.gradients.frame import Frame
-from ergodica.gradients.lowrank import RANK_STEP, LowRank, diagonal_like, orthonormal, stretches
+from ergodica.gradients.lowrank import LowRank, diagonal_like, orthonormal, stretches
 
 PRIOR_DRAWS = 5  # how many draws the present frame counts as
 NOTABLE = 1.5  # an axis that is no parameter's own is rescaled only past this ratio of sds
+REFITTED_RANK = 32  # the most directions that a refit adds to a low-rank metric
 
 
 def refit(frame: Frame, thetas: np.ndarray, gradients: np.ndarray) -> Frame:
@@ -48,7 +49,7 @@ def _low_rank_stretch(z: np.ndarray, slopes: np.ndarray) -> LowRank:
     """
     half = len(z) // 2
     misfits = z[:half] + slopes[:half]
-    leading = np.linalg.eigh(misfits @ misfits.T)[1][:, -RANK_STEP:]
+    leading = np.linalg.eigh(misfits @ misfits.T)[1][:, -REFITTED_RANK:]
     span = orthonormal(misfits.T @ leading)
     factors, axes = np.linalg.eigh(_stretch(z[half:] @ span, slopes[half:] @ span))
     notable = ~np.isclose(factors, 1)
