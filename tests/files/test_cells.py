@@ -40,6 +40,7 @@ def read(tmp_path_factory):
         (["$5", "€6"], ["$5", "€6"]),
         (["5%", "6", "7"], ["5%", 6, 7]),
         (["1" * 20, "1" * 19 + "2"], ["1" * 20, "1" * 19 + "2"]),
+        (["9007199254740993", "5", "x"], [2**53 + 1, 5, "x"]),
         (["1.5", "#DIV/0!", "2"], [1.5, "#DIV/0!", 2]),
         (["TRUE", "false", "NA", "True"], [True, False, None, True]),
         (["WAHR", "FALSCH"], [True, False]),
@@ -59,6 +60,7 @@ def test_what_cells_are_read_as(read, cells, expected):
     [
         (["12.5%", "50 %"], [0.125, 0.5], "'12.5%' on line 2, which was read as 0.125"),
         (["10001", "00501"], ["10001", "00501"], "'00501' on line 3, so it was read as codes"),
+        (["7", "007"], [7, 7], "'007' on line 3, which was read as 7"),
         (["OSLO", "Oslo", "Oslo"], ["Oslo"] * 3, "'OSLO' on line 2, which was read as 'Oslo'"),
         (["no", "No.", "no", "yes"], ["no", "no", "no", "yes"], "'No.' on line 3"),
         (["AA", "Aa", "aa"], ["AA", "Aa", "aa"], "kept apart"),
@@ -83,7 +85,7 @@ def test_dates_come_back_in_iso_form(read, dates, spelling):
 def test_columns_used_as_labels_lose_nothing_to_numbers(read):
     assert read("7", "007", levels=[]) == ["7", "007"]
     assert read("1.1", "1.10", levels=[]) == ["1.1", "1.10"]
-    assert read("10", "2.0", "2", levels=[]) == [10, 2, 2]
+    assert read("10", "2.0", "02", levels=[]) == [10, 2, 2]
 
 
 def test_known_levels_keep_their_spelling(read):

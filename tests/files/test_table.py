@@ -231,6 +231,11 @@ def test_a_line_left_out_as_a_note_is_named(read):
         assert values(read("g,x\nOslo,1\nBern\n#2,3\n")) == {"g": ["Oslo", "#2"], "x": [1, 3]}
 
 
+def test_a_row_that_may_be_commented_out_is_named(read):
+    with pytest.warns(UserWarning, match="Line 3 was read as a row"):
+        assert values(read("i,x\n1,5\n#2,6\n3,7\n", "x")) == {"x": [5, 6, 7]}
+
+
 def test_a_number_that_looks_like_a_missing_mark_is_pointed_out(read):
     text = "x,y\n" + "".join(f"{i - 2},{100 * i - 200}\n" for i in range(12)) + "-200,-200\n" * 2
     with pytest.warns(UserWarning, match="`x` is -200 in 2 rows.*--na -200"):

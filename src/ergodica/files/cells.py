@@ -14,7 +14,7 @@ from ergodica.files.layout import Layout
 from ergodica.files.notation import COMMA, MISSING_NUMBER, POINT, Notation, is_number
 
 _INTEGER = re.compile(r"[-+]?[0-9]{1,18}")
-_PADDED = re.compile(r"0[0-9]+")
+_PADDED = re.compile(r"0[0-9]{2,}")  # With two digits, it is a month or an hour.
 _FULL_WIDTH = str.maketrans("０１２３４５６７８９．－", "0123456789.-")
 _UNIT = re.compile(r"(?:R|US)?[$€£¥₹%]")
 
@@ -52,6 +52,8 @@ def _numbers(column: Column, filled: list[str], layout: Layout) -> dict[str, Any
         notation = _settle(column, {c: bare[c] for c in bare if c in point or c in comma}, layout)
     fitting, scale = point if notation is POINT else comma, 100 if unit == "%" else 1
     numbers = {cell: float(notation.plain(bare[cell])) / scale for cell in bare if cell in fitting}
+    if not unit and len(numbers) < len(filled):  # A float would round a long ID.
+        numbers |= {cell: int(cell) for cell in filter(_INTEGER.fullmatch, numbers)}
     if unit == "%":
         cell, value = next(iter(numbers.items()))
         warnings.warn(f"{column.cite(cell)}, which was read as {value:g}.", stacklevel=1)
@@ -104,22 +106,20 @@ def _settle(column: Column, numbers: dict[str, str], layout: Layout) -> Notation
 
 def _are_codes(column: Column, numbers: dict[str, Any], used_as_labels: bool) -> bool:
     """Whether numbers would lose what the cells say, as with 00501, or 1.1 beside 1.10."""
-    padded = next(filter(_PADDED.fullmatch, numbers), None)
-    if all(map(str.isdigit, numbers)):
-        widths = set(map(len, numbers))
-        if min(widths) > 15 and len(set(numbers.values())) < len(numbers):
-            return True
-        if padded and len(widths) == 1 and len(padded) > 2 and not used_as_labels:
-            warnings.warn(
-                f"{column.cite(padded)}, so it was read as codes. If it holds amounts, remove the "
-                "leading zeros.",
-                stacklevel=1,
-            )
-            return True
-    if not used_as_labels:
-        return False
-    fractions = [value for value in numbers.values() if value % 1]
-    return padded is not None or len(set(fractions)) < len(fractions)
+    digits = all(map(str.isdigit, numbers))
+    if digits and max(map(len, numbers)) > 18:
+        return True
+    padded = [*filter(_PADDED.fullmatch, numbers)]
+    if used_as_labels:
+        fractions = [value for value in numbers.values() if value % 1]
+        return bool(padded) or len(set(fractions)) < len(fractions)
+    if padded and digits and len(set(map(len, numbers))) == 1:
+        advice = "If it holds amounts, remove the leading zeros"
+        warnings.warn(f"{column.cite(padded[0])}, so it was read as codes. {advice}.", stacklevel=1)
+        return True
+    if twin := next((cell for cell in padded if cell.lstrip("0") in numbers), None):
+        warnings.warn(f"{column.cite(twin)}, which was read as {int(twin)}.", stacklevel=1)
+    return False
 
 
 def _count(column: Column, cells: Iterable[str]) -> int:

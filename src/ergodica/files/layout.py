@@ -65,9 +65,11 @@ class Layout:
         """The first filled cells of a column."""
         return [row[position] for row in self.body if position < len(row) and row[position]]
 
-    def is_numeric(self, position: int) -> bool:
-        cells = self.sample(position)
-        return 2 * sum(map(is_number, cells)) > len(cells)
+    @cached_property
+    def numeric(self) -> set[int]:
+        """The positions of the columns that start with mostly numbers."""
+        samples = enumerate(map(self.sample, range(len(self.names))))
+        return {i for i, cells in samples if 2 * sum(map(is_number, cells)) > len(cells)}
 
 
 def is_comment(line: str, separator: str) -> bool:

@@ -55,7 +55,9 @@ def _suspects(lines: Lines, layout: Layout) -> list[int]:
     mark, name = re.escape(layout.separator), re.escape(next(filter(None, layout.names)).split()[0])
     gap = rf'(?:\xef\xbb\xbf|)[ \t"{mark}]*+'
     alone = rf'[^{mark}\n]*+[ \t"{mark}]*+\n' if layout.width > 1 else rf"{gap}\n"
-    suspect[lines.matching("\n", f"{alone}|{gap}(?:[#`]|(?i:{name}|{_TOTALS}))")] = True
+    numbered = all(cell.startswith("#") for cell in layout.sample(0))
+    opening = rf"#{'(?![0-9])' * numbered}|`|(?i:{name}|{_TOTALS})(?!\w)"
+    suspect[lines.matching("\n", f"{alone}|{gap}(?:{opening})")] = True
     if layout.separator != " ":  # Two numbers in one cell.
         suspect[lines.matching(" ", rf"(?<=[0-9] )-?[0-9][0-9.,]*{mark}")] = True
     return np.flatnonzero(suspect).tolist()

@@ -3,7 +3,7 @@
 import io
 import warnings
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -72,12 +72,11 @@ def find_body(lines: Lines, layout: Layout, positions: Collection[int], every_ro
         if kept[start]:
             changes[start] = _whole_row(record, start + 1, layout)
             _check_for_shift(record.cells, start + 1, layout, positions)
+            _check_for_hash(record.cells, start + 1, layout)
     return Body(layout, lines.edited(changes), pd.Index(np.flatnonzero(kept) + 1, name="line"))
 
 
-def _not_rows(
-    records: Mapping[int, Record], end: int, layout: Layout, every_row: bool
-) -> list[int]:
+def _not_rows(records: dict[int, Record], end: int, layout: Layout, every_row: bool) -> list[int]:
     """Going up from the `end`, since what a line is can depend on the row or header below it."""
     kinds = Counter(record.kind for record in records.values())
     after_a_gap = {record.end for record in records.values() if record.kind in _BLANK}
@@ -132,6 +131,12 @@ def _whole_row(record: Record, line: int, layout: Layout) -> str:
     return '"' + f'"{layout.separator}"'.join(cells) + '"\n'
 
 
+def _check_for_hash(cells: list[str], line: int, layout: Layout) -> None:
+    if cells and cells[0].startswith("#") and is_number(cells[0][1:]) and 0 in layout.numeric:
+        advice = "If it is a comment, put a space after the #"
+        warnings.warn(f"Line {line} was read as a row. {advice}.", stacklevel=1)
+
+
 def _check_for_shift(
     cells: list[str], line: int, layout: Layout, positions: Collection[int]
 ) -> None:
@@ -143,7 +148,7 @@ def _check_for_shift(
         if len(parts) == 2 and all(map(is_number, parts)) and not is_number(cell.strip()):
             gap = cells.index("", i) if "" in cells[i:] else i
             moved = [layout.names[j] for j in positions if i < j < gap]
-            if moved and layout.is_numeric(i):
+            if moved and i in layout.numeric:
                 warnings.warn(
                     f"Line {line} holds {cell!r} under `{layout.names[i]}`, and an empty cell "
                     f"further on. If a separator was lost there, `{moved[0]}` has the next "

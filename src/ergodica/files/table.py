@@ -65,7 +65,7 @@ def read_table(
         del lines
         table = _read_columns(body, positions, na, labels)
     table = _blank(table, na) if na else table
-    for name, column in table.select_dtypes(["integer", "floating"]).items():
+    for name, column in table.select_dtypes(["integer", "float"]).items():
         _check_for_marks(str(name), column)
     return table
 
@@ -100,8 +100,8 @@ def _read_columns(
 
 
 def _with_tidy_labels(table: pd.DataFrame, labels: _Labels) -> pd.DataFrame:
-    known = {find_column(name, list(table)): set(levels) for name, levels in labels.items()}
-    for i, name in enumerate(list(table)):
+    known = {find_column(name, list(table.columns)): set(levels) for name, levels in labels.items()}
+    for i, name in enumerate(list(table.columns)):
         if infer_dtype(table[name]) == "string":
             column = Column.of(name, table[name], missing=[""])
             table[name] = column.read_as(one_spelling(column, known.get(i, ())))

@@ -40,7 +40,7 @@ def read_utf8(path: str | Path, encoding: str | None = None) -> bytes:
 
 
 def _decode(data: bytes, encoding: str | None, path: str | Path) -> str:
-    if not data:
+    if data in (b"", codecs.BOM_UTF8):
         return ""
     if encoding:
         return _decode_as(data, encoding, path)
