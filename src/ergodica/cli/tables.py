@@ -35,7 +35,8 @@ def table_to_predict(
 def _only_labels(formula: Formula) -> set[str]:
     """The columns that stand in `C()` or after a bar, and are not used in any other way."""
     by = {id(variable) for group in formula.groups for variable in group.by}
-    labels, others = set(), set(formula.response.columns)
+    labels: set[str] = set()
+    others = set(formula.response.columns)
     for variable in formula.predictors:
         is_factor = id(variable) in by or variable.name != variable.text
         is_whole = variable.columns == [variable.name]
