@@ -133,7 +133,14 @@ def jacobians(model, points, step=1e-5):
     return written[:: len(moves)], np.linalg.slogdet((ups - downs) / (2 * step))[1]
 
 
-@pytest.mark.parametrize("written", MODELS, ids=lambda written: written.__name__)
+QUICK = (slopes, nested)
+
+
+@pytest.mark.parametrize(
+    "written",
+    [pytest.param(one, marks=[] if one in QUICK else pytest.mark.slow) for one in MODELS],
+    ids=lambda written: written.__name__,
+)
 def test_the_sampled_density_is_the_model_as_written(written):
     formula, family = MODELS[written]
     present = {"student": "sigma", "gaussian": "sigma", "gamma": "shape"}.get(family)
@@ -189,6 +196,7 @@ def test_the_effects_jacobian_is_that_of_automatic_differentiation(shifted):
     assert effects.log_density == pytest.approx(expected + z.size * np.log(2 * np.pi) / 2)
 
 
+@pytest.mark.slow
 def test_nothing_overflows_at_extreme_sds():
     z, _, *rest = map(np.float32, term_of(2, 5, 0))
 

@@ -1,9 +1,14 @@
 """Group terms against posteriors that quadrature gives, with default settings."""
 
+import json
+import re
+import tracemalloc
+
 import numpy as np
 import pytest
 
 import ergodica as eg
+from ergodica.files.table import read_table
 
 pytestmark = pytest.mark.slow
 
@@ -121,3 +126,30 @@ def test_nested_intercepts(outer_sd, inner_sd):
     squares += (outer**2 + inner**2 + sigma**2) / y.var()
     moments = {"Intercept": (y.mean(), of_top / 8), "sd(a)": (outer, 0), "sd(a:b)": (inner, 0)}
     check(fit, -squares / 2, moments)
+
+
+def test_twenty_thousand_groups():
+    rng, levels = np.random.default_rng(0), 20_000
+    x, g = rng.normal(size=3 * levels), np.arange(3 * levels) // 3
+    y = 2 * x + rng.normal(0, 0.7, levels)[g] + rng.normal(size=3 * levels)
+    tracemalloc.start()
+    fit = eg.regression("y ~ x + (1|g)", {"y": y, "x": x, "g": g}, draws=100)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4 * levels**2  # one groups × groups array, a third of a rows × groups one
+    assert fit.draws["g[0]"].dtype == np.float32
+    for name, truth in {"x": 2, "sd(g)": 0.7, "sigma": 1}.items():
+        assert abs(fit.draws[name].mean() - truth) < 4 * fit.draws[name].std() < 0.04
+
+
+def test_aircraft_match_full_data_nuts(shared_data):
+    columns = ["arr_delay", "hour", "tailnum", "dest", "month"]
+    table = read_table(shared_data / "tables/flights.csv.gz", columns).query("month <= 3")
+    formula = "I(arr_delay > 15) ~ hour + (1|tailnum) + (1|dest)"
+    fit = eg.regression(formula, table.assign(hour=(table["hour"] - 13) / 5), "bernoulli", 2.5)
+    reference = json.loads((shared_data / "tall/flights_aircraft/reference.json").read_text())
+    assert fit.verdict.ok and len(fit.draws) == len(reference["parameters"])
+    for name, expected in reference["parameters"].items():
+        ours = fit.draws[re.sub(r"^b\[(.*)\]", r"\1", re.sub("^tau_(.*)", r"sd(\1)", name))]
+        assert abs(ours.mean() - expected["mean"]) < 0.15 * expected["sd"], name
+        assert abs(ours.std() - expected["sd"]) < 0.15 * expected["sd"], name

@@ -98,3 +98,40 @@ def test_count_curvatures_are_right_where_the_branches_meet(y):
     negbinomial = curvature(likelihoods.negbinomial, y, np.log(mean), phi)
     expected = [-mean, -mean * phi * (y + phi) / (mean + phi) ** 2]
     np.testing.assert_allclose([poisson, negbinomial], expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("trials", [0, 1, 12, 10**4, 10**7])
+def test_binomial_matches_scipy(trials):
+    y = np.round(trials * np.array([0, 1e-4, 0.3, 0.9, 1]))
+    sd = (1 / (y + 1) + 1 / (trials - y + 1)) ** 0.5
+    given, exact = float32(y, near(y, sd) - np.log(trials - y + 0.5), trials)
+    expected = stats.binom.logpmf(y, trials, special.expit(exact[1]))
+    error = jax.jit(likelihoods.binomial)(*given) - expected
+    np.testing.assert_array_less(abs(error), 2 * tolerance(trials))
+
+
+@pytest.mark.parametrize("shape", [0.05, 1, 30, 1e6])
+def test_gamma_matches_scipy(shape):
+    given, (y, log_mean, _) = float32(
+        [0.5, 1, 7e4], near(np.array([0, 0.5, 7e4]), min(shape**-0.5, 1)), shape
+    )
+    expected = stats.gamma.logpdf(y, shape, scale=np.exp(log_mean) / shape)
+    np.testing.assert_allclose(jax.jit(likelihoods.gamma)(*given), expected, 1e-5, tolerance(shape))
+
+
+@jax.jit
+def over_levels(latent, gaps):
+    def both(y):
+        return jnp.stack(
+            [likelihoods.ordinal(y, latent, gaps[:2]), likelihoods.categorical(y, latent * gaps)]
+        )
+
+    return jax.vmap(both)(jnp.arange(4.0))
+
+
+@given(latent=st.floats(-200, 200), log_gaps=st.lists(st.floats(-12, 3), min_size=3, max_size=3))
+def test_the_levels_probabilities_are_positive_and_add_up_to_one(latent, log_gaps):
+    gaps = np.exp(np.float32(log_gaps))
+    logs = np.asarray(over_levels(np.float32(latent), gaps))
+    assert np.isfinite(logs).all()
+    np.testing.assert_allclose(special.logsumexp(logs, axis=0), 0, atol=1e-5)

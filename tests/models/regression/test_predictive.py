@@ -250,11 +250,10 @@ def test_memory_does_not_grow_with_rows_times_draws(made_up, rows):
     assert peak_bytes(lambda: (fit.predict_table(table), fit.loo())) < 40e6 + 200 * rows
 
 
+@pytest.mark.filterwarnings("ignore:Pareto k")
 def test_fits_to_the_same_observations_compare_across_families(made_up):
     fits = {"a": made_up("y ~ x"), "b": made_up("y | weights(k > 1) ~ x", "gamma").loo()}
-    with np.testing.suppress_warnings() as quiet:
-        quiet.filter(UserWarning)
-        assert np.isfinite(eg.compare(fits)["elpd"]).all()
+    assert np.isfinite(eg.compare(fits)["elpd"]).all()
     with pytest.raises(eg.DataError, match="different observations"):
         eg.compare([fits["a"], made_up("log(y) ~ x")])
 

@@ -2,6 +2,7 @@
 
 import datetime
 import pickle
+import tracemalloc
 
 import formulaic
 import jax
@@ -44,7 +45,7 @@ def at_random(problem, seed=1):
 
 
 def log_likelihoods(problem, p):
-    return jax.vmap(problem.model.log_likelihood, (None, 0))(p, problem.data)
+    return np.asarray(jax.jit(jax.vmap(problem.model.log_likelihood, (None, 0)))(p, problem.data))
 
 
 @pytest.mark.parametrize(
@@ -102,7 +103,8 @@ def test_the_sampled_model_is_the_model_as_written(intercept, terms):
         sigma = stats.halfnorm.logpdf(point["sigma"], scale=problem.model.unit)
         return stats.norm.logpdf(point[:-1], scale=30).sum() + sigma
 
-    change = problem.model.log_prior(p) - problem.model.log_prior(other)
+    ours = jax.jit(problem.model.log_prior)
+    change = float(ours(p)) - float(ours(other))
     assert change == pytest.approx(
         log_prior(written) - log_prior(other_written), rel=1e-4, abs=1e-4
     )
@@ -124,9 +126,132 @@ def test_large_offsets_and_scales_cost_no_precision():
 
 
 def test_factors_stay_codes():
-    data = pose("y ~ x + g * h + C(month)", TABLE).data
+    data = pose("y ~ x + g * h + C(month) + z:C(month) + (1|n)", TABLE).data
     shapes = {name: (array.shape[1:], array.dtype) for name, array in data.items()}
-    assert shapes == {"x": ((1,), "float32"), "codes": ((4,), "int32"), "y": ((), "float32")}
+    assert shapes == {
+        "x": ((1,), "float32"),
+        "codes": ((4,), "int32"),
+        "slope_codes": ((1,), "int32"),
+        "slope_values": ((1,), "float32"),
+        "group0.code": ((), "int32"),
+        "y": ((), "float32"),
+    }
+
+
+@pytest.mark.parametrize("term", ["(1|g)", "(x|g)", "x:C(g)"])
+def test_twenty_thousand_levels_take_memory_by_rows_plus_levels(term):
+    rng = np.random.default_rng(0)
+    table = {
+        "y": rng.normal(size=60_000),
+        "x": rng.normal(size=60_000),
+        "g": np.arange(60_000) // 3,
+    }
+    tracemalloc.start()
+    model = (problem := pose(f"y ~ x + {term}", table)).model
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1000 * (60_000 + 20_000)
+    leaves = sorted(np.prod(leaf.shape) for leaf in model.params.values())
+    assert set(leaves) - {1, 2} <= {19_999, 20_000}
+    program = jax.make_jaxpr(
+        jax.grad(
+            lambda p: (
+                model.log_prior(p)
+                + jax.vmap(model.log_likelihood, (None, 0))(p, problem.data).sum()
+            )
+        )
+    )
+    p = {name: np.ones(leaf.shape, np.float32) for name, leaf in model.params.items()}
+    assert max(out.aval.size for step in program(p).eqns for out in step.outvars) <= 8 * 20_000
+
+
+def reported(formula, table=TABLE, family="gaussian"):
+    return list(at_random(pose(formula, table, family))[1].index)
+
+
+def test_names_of_group_terms():
+    assert reported("y ~ (1 + x|h) + (0 + z||h)") == [
+        *("Intercept", "sigma", "sd(h)", "sd(x|h)", "cor(Intercept,x|h)", "sd(z|h)"),
+        *("h[u]", "h[v]", "x|h[u]", "x|h[v]", "z|h[u]", "z|h[v]"),
+    ]
+    nested = names("y ~ 0 + (1|h/month)")
+    assert nested == [
+        *("sd(h)", "h[u]", "h[v]", "sd(h:month)"),
+        *("h:month[u:1]", "h:month[u:10]", "h:month[v:2]", "h:month[v:12]", "sigma"),
+    ]
+
+
+def test_names_of_families_of_levels():
+    assert reported("g ~ x", family="categorical") == [
+        "Intercept[b]",
+        "Intercept[c]",
+        "x[b]",
+        "x[c]",
+    ]
+    assert reported("month ~ 0 + h", family="ordinal") == [
+        *("h=v", "cutpoint[1|2]", "cutpoint[2|10]", "cutpoint[10|12]")
+    ]
+
+
+def test_a_dot_leaves_out_columns_with_another_role():
+    table = TABLE[["y", "x", "z", "n", "h", "month"]]
+    assert names("y | weights(x) ~ . + offset(z) + (1|h)", table)[:4] == [
+        "Intercept",
+        "n",
+        "month",
+        "sd(h)",
+    ]
+
+
+def test_every_spelling_of_trials_and_weights_gives_the_same_data():
+    table = TABLE.assign(rest=20 - TABLE["n"], m=20)
+    lefts = [
+        "n | trials(m)",
+        "n|trials(20)",
+        "p(n, m)",
+        "prop(n, 20)",
+        "proportion(n, m)",
+        "cbind(n, rest)",
+        "cbind(n, m - n)",
+    ]
+    found = [pose(f"{left} ~ z", table, "binomial", weights="x").data for left in lefts]
+    found += [pose("n | weights(x) + trials(m) ~ z", table, "binomial").data]
+    for data in found:
+        for name, expected in {"y": table["n"], "trials": 20, "weight": table["x"]}.items():
+            np.testing.assert_allclose(data[name], expected, rtol=1e-6)
+    assert set(pose("I(n > 3) ~ z", table, "binomial").data["trials"]) == {1}
+
+
+def test_the_order_of_an_ordinal_response():
+    order, column = ["low", "mid", "high", "unused"], ["mid", "high", "low", "mid"]
+    for left, values in [
+        ("y", pd.Categorical(column, order, ordered=True)),
+        ("y", pl.Series(column, dtype=pl.Enum(order))),
+        (f"C(y, levels={order})", column),
+        ("y", ["2", "10", "-1", "2"]),
+    ]:
+        assert list(pose(f"{left} ~ 1", {"y": values}, "ordinal").data["y"]) == [1, 2, 0, 1]
+    with pytest.warns(UserWarning, match=r"high < low < mid.*C\(y, levels="):
+        pose("y ~ 1", {"y": column}, "ordinal")
+
+
+def test_levels_choose_a_factors_baseline():
+    assert names('y ~ C(g, levels=c("c", "b", "a"))') == ["Intercept", "g=b", "g=a", "sigma"]
+
+
+@pytest.mark.parametrize(
+    ("left", "column", "event"),
+    [
+        ("y", ["died", "alive"], "died"),
+        ("y", [2, 1], "2"),
+        ("y", ["yes", "zero"], "yes"),
+        ("y", ["at once", "no"], "at once"),
+        ("C(y, levels=['died', 'alive'])", ["alive", "died"], "alive"),
+    ],
+)
+def test_any_two_labels_are_a_binary_response(left, column, event):
+    problem = pose(f"{left} ~ 1", {"y": column}, "bernoulli")
+    assert (list(problem.data["y"]), problem.event) == ([1, 0], f"y = {event}")
 
 
 def test_default_priors_follow_the_scale_of_the_data():

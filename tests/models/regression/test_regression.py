@@ -3,7 +3,7 @@ import json
 import numpy as np
 import polars as pl
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import ergodica as eg
 from ergodica.files.table import read_table
@@ -30,6 +30,67 @@ def test_a_gaussian_fit_far_from_the_origin_matches_the_exact_posterior():
     np.testing.assert_array_less(abs(summary["mean"] - means), 4 * summary["mcse_mean"])
     errors = abs(summary["sd"][:-1] / sd - 1)
     np.testing.assert_array_less(errors, 4 / np.sqrt(2 * summary["ess_tail"][:-1]))
+
+
+def test_an_offset_scales_the_prediction():
+    table = {"y": [2, 4, 6], "t": [1, 2, 3]}
+    fit = eg.regression("y ~ 1 + offset(log(t))", table, "poisson", prior_scale=1000)
+    found, ess = fit.predict_table({"t": [10]}).iloc[0], fit.summary()["ess_bulk"].iloc[0]
+    # Under a flat prior on its log, the rate is Gamma(12, 6), and a new count negative binomial.
+    rate, count = stats.gamma(12, scale=10 / 6), stats.nbinom(12, 6 / 16)
+    assert fit.verdict.ok
+    assert abs(found["mean"] - 20) < 4 * rate.std() / np.sqrt(ess)
+    assert abs(found["sd"] - rate.std()) < 4 * rate.std() / np.sqrt(ess)
+    assert [found["lower"], found["upper"]] == pytest.approx(count.interval(0.9), abs=1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("formula", "column", "event"),
+    [
+        ("y ~ 1", ["yes"] * 90 + ["no"] * 10, "y = yes"),
+        ("y ~ 1", [False] * 10 + [True] * 90, "y = True"),
+        ("y | weights(10 + 80 * y) ~ 1", [0, 1], "y = 1"),
+    ],
+)
+def test_ninety_yes_and_ten_no(formula, column, event):
+    fit = eg.regression(formula, {"y": column}, "bernoulli", prior_scale=1000)
+    found = fit.summary().loc["Intercept"]
+    assert abs(found["mean"] - (special.psi(90) - special.psi(10))) < 4 * found["mcse_mean"]
+    assert fit.verdict.ok and f"Event: {event}" in repr(fit)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("family", ["categorical", "ordinal"])
+def test_levels_alone_match_importance_sampling(family):
+    counts, rng = np.array([12, 5, 30]), np.random.default_rng(0)
+    fit = eg.regression("y ~ 1", {"y": np.repeat([1, 2, 3], counts)}, family, prior_scale=2)
+    points = rng.normal(0, 2, (2_000_000, 2))
+    if family == "ordinal":
+        points.sort()
+        shares = np.diff(special.expit(points), prepend=0, append=1)
+    else:
+        shares = special.softmax(np.pad(points, [(0, 0), (1, 0)]), axis=1)
+    weights = special.softmax(np.log(shares) @ counts)
+    summary = fit.summary()
+    errors = np.sqrt(summary["mcse_mean"] ** 2 + summary["sd"] ** 2 * (weights @ weights))
+    np.testing.assert_array_less(abs(summary["mean"] - weights @ points), 4 * errors)
+    assert fit.verdict.ok
+
+
+@pytest.mark.slow
+def test_loo_matches_the_exact_predictive_densities():
+    rng, rows = np.random.default_rng(0), 80
+    x = rng.normal(size=rows)
+    y = 1000 * (x + rng.normal(size=rows))
+    priors = {"sigma": "lognormal(0, 1000)"}  # flat in log sigma, which gives Student's t
+    loo = eg.regression("y ~ x", {"y": y, "x": x}, prior_scale=1e9, priors=priors).loo()
+    design = np.column_stack([np.ones(rows), x])
+    hat = design @ np.linalg.pinv(design)
+    residuals, rest = y - hat @ y, 1 - hat.diagonal()
+    variances = (residuals @ residuals - residuals**2 / rest) / (rows - 3) / rest
+    exact = stats.t.logpdf(residuals / rest, rows - 3, scale=np.sqrt(variances))
+    assert abs(loo.elpd - exact.sum()) < 4 * np.sqrt(2 * loo.p_loo / 2000)
 
 
 TALL = {
