@@ -267,6 +267,9 @@ def test_small_files_keep_their_rows(read, text, expected):
 def test_every_row_keeps_empty_cells_and_totals(read):
     assert list(read("x,y\n1,2\n,\n\nTotal,2\n,\n,\n", every_row=True).index) == [2, 3, 5]
     assert list(read("x,y\n,\n", every_row=True).index) == [2]
+    assert list(read("x,y\na,1\n,\nb,\n", every_row=True).index) == [2, 3, 4]
+    with pytest.raises(DataError, match="Line 2 has fewer cells"):
+        read("x,y\na\nb,1\n", every_row=True)
 
 
 def test_a_cell_may_be_long(read):

@@ -90,7 +90,10 @@ def _not_rows(records: dict[int, Record], end: int, layout: Layout, every_row: b
                 within = below is Kind.ROW or (below is None and kinds[kind] == 1)
                 is_row = layout.width == 1 or (every_row and within)
             case Kind.FIRST_CELL:
-                is_row = below is Kind.ROW or (below is None and start not in after_a_gap)
+                is_footnote = below is None and start in after_a_gap and not every_row
+                is_row = not (is_footnote or below is Kind.HEADER)
+            case Kind.NOTE:  # Better refused as too short than to put later rows out of step.
+                is_row = every_row and below is Kind.ROW
             case Kind.TOTALS:
                 is_last = below is None and start > layout.header_line + 1
                 is_row = every_row or not (is_last and kinds[kind] == 1)
