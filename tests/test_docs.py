@@ -12,7 +12,16 @@ import ergodica
 
 pytestmark = pytest.mark.slow
 
-PAGES = ["../README", "sampling", "samplers", "saving", "verdict", "recipes", "optimiser"]
+PAGES = [
+    "../README",
+    "sampling",
+    "samplers",
+    "saving",
+    "verdict",
+    "recipes",
+    "optimiser",
+    "results",
+]
 
 
 @pytest.mark.parametrize("page", PAGES)

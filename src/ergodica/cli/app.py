@@ -6,8 +6,10 @@ from typing import Annotated
 import typer
 from typer import Option
 
+from ergodica.cli.cache import keep_compiled_code
 from ergodica.cli.messages import INTERRUPTED
 from ergodica.cli.regression import fit, predict
+from ergodica.cli.topics import topics
 
 app = typer.Typer(
     add_completion=False,
@@ -22,6 +24,7 @@ def main() -> None:
     """Run the command line."""
     # A label that the terminal cannot show must not cost the user a finished fit.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    keep_compiled_code()
     try:
         app(prog_name="ergodica")
     except KeyboardInterrupt:  # before Typer is listening
@@ -42,8 +45,9 @@ def ergodica(
         bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
     ] = False,
 ) -> None:
-    """Bayesian inference on tall tables."""
+    """Bayesian inference on tall tables and large corpora."""
 
 
 app.command()(fit)
 app.command()(predict)
+app.command()(topics)

@@ -20,6 +20,9 @@ def plain_messages() -> Iterator[None]:
     """Warnings and refusals go to standard error, with no file names or traceback."""
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: tell(f"Warning: {message}")
+        warnings.filterwarnings(
+            "ignore", "Error .* persistent compilation cache"
+        )  # it only costs time
         try:
             yield
         except ErgodicaError as error:

@@ -3,6 +3,7 @@
 from os import PathLike
 from pathlib import Path
 
+from ergodica.models.lda.result import TopicFit
 from ergodica.models.regression.fit import RegressionFit
 from ergodica.run.fit import Fit
 from ergodica.run.storage import read_fit
@@ -10,4 +11,4 @@ from ergodica.run.storage import read_fit
 
 def load(path: str | PathLike[str]) -> Fit:
     """The fit that `fit.save(path)` wrote. The file holds only numbers and text, never code."""
-    return read_fit(Path(path), {"Fit": Fit, "RegressionFit": RegressionFit})
+    return read_fit(Path(path), {kind.__name__: kind for kind in (Fit, RegressionFit, TopicFit)})

@@ -90,4 +90,6 @@ def _probes(space: Space, most_alone: int) -> np.ndarray:
 def _most_coupled(residuals: np.ndarray) -> tuple[np.ndarray, float]:
     """The leading directions in the span of `residuals`, and the length along the first."""
     squares, axes = np.linalg.eigh(residuals.T @ residuals)
-    return residuals @ axes[:, squares > NO_COUPLING**2][:, -ROUND:], np.sqrt(squares.max(initial=0))
+    return residuals @ axes[:, squares > NO_COUPLING**2][:, -ROUND:], np.sqrt(
+        squares.max(initial=0)
+    )
