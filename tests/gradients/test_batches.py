@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from known import LIMIT, LINEAR, linear_data
 
-from ergodica.gradients.batches import Uniform, Weighted
+from ergodica.gradients.batches import Epochs, Uniform, Weighted
 from ergodica.gradients.oracle import Anchor, Oracle
 from ergodica.gradients.posterior import Posterior
 
@@ -25,6 +25,19 @@ def test_uniform_batches_favour_no_row_and_repeat_none(rows, size):
     error = np.sqrt((rows / size - 1) / count)
     assert abs(total_weights(batches, rows, count, rng) - 1).max() < LIMIT * error
     assert np.diff(np.sort(batches.draw(rng, count).rows)).min() > 0
+
+
+@given(
+    rows=st.integers(2, 30), size=st.integers(1, 30), cut=st.integers(1, 3), seed=st.integers(0, 99)
+)
+def test_epochs_hold_each_row_once_however_they_are_cut(rows, size, cut, seed):
+    batches, steps = Epochs(rows, min(size, rows)), 2 * rows
+    index, weights = batches.sweep(seed, 2, 0, steps)
+    parts = [batches.sweep(seed, 2, 0, cut).rows, batches.sweep(seed, 2, cut, steps - cut).rows]
+    np.testing.assert_array_equal(np.vstack(parts), index)
+    epochs = np.vstack([index[chain::2].reshape(-1, rows) for chain in range(2)])
+    assert (np.sort(epochs) == np.arange(rows)).all() and (weights == rows / batches.size).all()
+    assert rows < 12 or len(np.unique(epochs, axis=0)) == len(epochs)
 
 
 @given(seed=st.integers(0, 2**32), size=st.integers(1, 39), skew=st.floats(0, 8))

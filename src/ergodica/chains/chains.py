@@ -2,19 +2,20 @@
 
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import jax
 import numpy as np
 
-from ergodica.chains.loop import NEVER, Walkers, run_walkers, start_walkers
-from ergodica.gradients.batches import Batches, Weighted
+from ergodica.chains.loop import NEVER, Walkers, run_walkers, run_walkers_in_turn, start_walkers
+from ergodica.gradients.batches import Batches, Epochs, Selection, Weighted
 from ergodica.gradients.frame import Frame
 from ergodica.gradients.oracle import Anchor, Oracle
 from ergodica.gradients.posterior import Posterior
 from ergodica.samplers.base import Sampler
-from ergodica.target.table import Rows
+from ergodica.target.space import PyTree
 
 CHUNK_SECONDS = 0.25  # how often the progress bar moves, and an interrupt is noticed
 CHUNK_DRAWS = 256
@@ -33,6 +34,8 @@ class Setup:
     batches: Batches | None = None
     rough: bool = False
     """Whether its gradients are known to be too noisy for anything but finding the way."""
+    network: bool = False
+    """Whether theta is a neural network's weights."""
 
     def theta(self, position: np.ndarray) -> np.ndarray:
         return position if self.frame is None else self.frame.theta(position)
@@ -106,6 +109,7 @@ class Chains:
         capacity = int(
             np.clip(CHUNK_BYTES // (4 * self.count * self.posterior.dimension), 1, CHUNK_DRAWS)
         )
+        capacity = 1 if self.setup.network else capacity  # its draws are far apart, and large
         while len(draws_at) and not self.failure:
             self._lay_out_pool()
             ends = [(self.steps // length + 1) * length for length in (self._pool_steps, period)]
@@ -118,10 +122,12 @@ class Chains:
         marks = np.pad(due, (0, capacity - len(due)), constant_values=NEVER).astype(np.int32)
         began, setup = time.perf_counter(), self.setup
         rows = (setup.batches or self.posterior.table).size
-        walkers, records = run_walkers(
+        in_turn = setup.network and jax.default_backend() == "cpu"
+        run = run_walkers_in_turn if in_turn else run_walkers
+        walkers, records = run(
             *(self.posterior.target, setup.sampler, self._oracle, self._picks, self._seeds),
             *(self.walkers, np.int32(self.steps), marks, np.int32(last)),
-            brief=max(rows, self.posterior.dimension) <= BRIEF_STEP,
+            brief=max(rows, self.posterior.dimension) <= BRIEF_STEP and not setup.network,
         )
         theta, stats = jax.tree.map(
             lambda x: np.asarray(x)[: len(due)].swapaxes(0, 1).copy(), records
@@ -153,12 +159,19 @@ class Chains:
         return isinstance(self.setup.batches, Weighted) and self.setup.anchor is not None
 
     @property
+    def _gathers_in_the_loop(self) -> bool:
+        """A network uses each batch once, so a pool would only be a second copy of it."""
+        return self.setup.network and self.posterior.table._fits_twice
+
+    @property
     def _pool_steps(self) -> int:
         batches = self.setup.batches
         if batches is None:
             return NEVER
         if self._shares_batches:
             return POOL_STEPS // min(self.setup.sampler.batches_per_step, POOL_STEPS)
+        if isinstance(batches, Epochs) and self._gathers_in_the_loop:
+            return POOL_STEPS
         rows = self.count * self.setup.sampler.batches_per_step * batches.size
         return int(np.clip(CHUNK_BYTES // (rows * self.posterior.table.row_bytes), 1, CHUNK_DRAWS))
 
@@ -167,26 +180,32 @@ class Chains:
         if self._pool_number == self.steps // self._pool_steps:
             return
         self._pool_number = self.steps // self._pool_steps
-        setup, posterior = self.setup, self.posterior
-        pool, picks, offsets = self._draw_pool(
+        table, oracle = self.posterior.table, self._without_batches
+        selection, picks, offsets = self._draw_pool(
             np.random.default_rng([self.seed, 1, self._pool_number])
         )
-        frame = (
-            (np.zeros(()), None)
-            if setup.frame is None
-            else (setup.frame.origin, setup.frame.factor)
-        )
-        floats = jax.tree.map(lambda x: x.astype(posterior.dtype), (*frame, setup.anchor, offsets))
-        origin, factor, anchor, offsets = floats
-        whole = posterior.table.whole() if pool is None or setup.sampler.exact else None
-        oracle = Oracle(
-            posterior.target, posterior.table.size, origin, factor, pool, whole, anchor, offsets
-        )
+        if selection is None or self.setup.sampler.exact or self._gathers_in_the_loop:
+            oracle = replace(oracle, table=table.whole())
+        if selection is not None and self._gathers_in_the_loop:
+            oracle = replace(oracle, order=selection.rows.astype(np.int32))
+        elif selection is not None:
+            oracle = replace(oracle, pool=table.take(*selection), offsets=self._narrow(offsets))
         self._oracle, self._picks = jax.device_put((oracle, picks.astype(np.int32)))
+
+    @cached_property
+    def _without_batches(self) -> Oracle:
+        frame, posterior = self.setup.frame, self.posterior
+        affine = (np.zeros(()), None) if frame is None else (frame.origin, frame.factor)
+        origin, factor, anchor = jax.device_put(self._narrow((*affine, self.setup.anchor)))
+        parts = (posterior.target, posterior.table.size, origin, factor, None, None, anchor)
+        return Oracle(*parts, layered=self.setup.network)
+
+    def _narrow(self, arrays: PyTree) -> PyTree:
+        return jax.tree.map(lambda x: x.astype(self.posterior.dtype), arrays)
 
     def _draw_pool(
         self, rng: np.random.Generator
-    ) -> tuple[Rows | None, np.ndarray, np.ndarray | None]:
+    ) -> tuple[Selection | None, np.ndarray, np.ndarray | None]:
         """Batches, which of them each step uses, and if they recur their control variates."""
         posterior, batches, anchor = self.posterior, self.setup.batches, self.setup.anchor
         steps, each = self._pool_steps, self.setup.sampler.batches_per_step
@@ -194,9 +213,12 @@ class Chains:
             return None, np.zeros((1, each)), None
         if anchor is None or not self._shares_batches:
             picks = np.arange(steps * self.count * each).reshape(steps, self.count, each)
-            return posterior.table.take(*batches.draw(rng, picks.size)), picks, None
-        rows, weights = batches.draw(rng, POOL_BATCHES)
-        subsets = map(posterior.select, rows, weights)
+            if isinstance(batches, Epochs):
+                first = self._pool_number * steps
+                return batches.sweep(self.seed, self.count, first, steps), picks, None
+            return batches.draw(rng, picks.size), picks, None
+        selection = batches.draw(rng, POOL_BATCHES)
+        subsets = map(posterior.select, *selection)
         at_anchor = np.array([posterior.evaluate(np.asarray(anchor.theta), s)[1] for s in subsets])
         picks = rng.integers(POOL_BATCHES, size=(steps, each))
-        return posterior.table.take(rows, weights), picks, np.asarray(anchor.gradient) - at_anchor
+        return selection, picks, np.asarray(anchor.gradient) - at_anchor

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -48,6 +48,43 @@ class Uniform(Batches):
                 index[repeats] = rng.integers(self.table_size, size=repeats.sum())
                 index.sort()
         return Selection(index, np.full(index.shape, self.table_size / self.size))
+
+
+@dataclass(frozen=True)
+class Epochs(Batches):
+    """The table in one shuffled order after another, cut into batches.
+
+    Each row counts once an epoch, so the batches' errors cancel over it (Shaw and Whalley 2025).
+    A batch may straddle two epochs: no row is left over.
+    """
+
+    table_size: int
+    size: int
+
+    def draw(self, rng: np.random.Generator, count: int) -> Selection:
+        return self.sweep(int(rng.integers(2**62)), 1, 0, count)
+
+    def sweep(self, seed: int, chains: int, first: int, steps: int) -> Selection:
+        """Each chain's own batch at step `first`, then each one's at the next step, and so on."""
+        rows = np.stack([self._rows(seed, chain, first, steps) for chain in range(chains)], axis=1)
+        index = rows.reshape(-1, self.size)
+        return Selection(index, np.broadcast_to(self.table_size / self.size, index.shape))
+
+    def _rows(self, seed: int, chain: int, first: int, count: int) -> np.ndarray:
+        epoch, begin = divmod(first * self.size, self.table_size)
+        end = begin + count * self.size
+        parts = [
+            _order(self.table_size, seed, chain, epoch + later)[max(0, begin - past) : end - past]
+            for later, past in enumerate(range(0, end, self.table_size))
+        ]
+        return np.concatenate(parts).reshape(count, self.size)
+
+
+@lru_cache(maxsize=16)
+def _order(rows: int, seed: int, chain: int, epoch: int) -> np.ndarray:
+    order = np.arange(rows, dtype=np.min_scalar_type(rows))
+    np.random.default_rng([seed, 3, chain, epoch]).shuffle(order)
+    return order
 
 
 @dataclass(frozen=True, eq=False)

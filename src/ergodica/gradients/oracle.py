@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+from ergodica.gradients.layered import layered_gradient
 from ergodica.gradients.lowrank import LowRank
 from ergodica.recipe.blocks import Block
 from ergodica.target.density import log_density, log_likelihood, log_likelihoods, log_prior
@@ -34,7 +35,9 @@ class Oracle:
         pool: batches of rows laid out ahead, with leading axes (batch, row).
         picks: which of the pool's batches this step may use.
         table: every row, for samplers that need exact values.
+        order: in place of a pool, the rows of `table` that make each batch.
         offsets: what the control variate adds to each batch, worked out ahead if batches recur.
+        layered: whether theta is a network's weights, which are differentiated layer by layer.
     """
 
     target: Target = field(metadata={"static": True})
@@ -46,6 +49,8 @@ class Oracle:
     anchor: Anchor | None
     offsets: ArrayLike | None = None
     picks: Array | None = None
+    order: Array | None = None
+    layered: bool = field(default=False, metadata={"static": True})
 
     def theta(self, position: Array) -> Array:
         return position if self.factor is None else self.factor @ position + self.origin
@@ -97,14 +102,21 @@ class Oracle:
         return log_likelihoods(self.target, self.theta(position), self.table)
 
     def _batch(self, pick: ArrayLike) -> Rows:
-        if self.pool is None:
-            assert self.table is not None
+        if self.pool is not None:
+            return jax.tree.map(lambda batches: self._picked(batches, pick), self.pool)
+        assert self.table is not None
+        if self.order is None:
             return self.table
-        return jax.tree.map(lambda batches: self._picked(batches, pick), self.pool)
+        index = self._picked(self.order, pick)
+        values, weights = jax.tree.map(lambda column: column[index], self.table)
+        return Rows(values, weights * (self.table_size / len(index)))
 
     def _picked(self, batches: ArrayLike, pick: ArrayLike) -> Array:
         assert self.picks is not None
         return jax.lax.dynamic_index_in_dim(jnp.asarray(batches), self.picks[pick], keepdims=False)
 
     def _batch_gradient(self, theta: ArrayLike, rows: Rows) -> Array:
+        if self.layered:
+            assert self.picks is not None
+            return layered_gradient(self.target, jnp.asarray(theta), rows, self.picks[0])
         return jax.grad(log_density, argnums=1)(self.target, theta, rows)

@@ -5,7 +5,6 @@ from jax import Array
 
 from ergodica.integrators.step import Step, keys_for
 from ergodica.recipe.recipe import Variables
-from ergodica.recipe.variates import standard_normal
 
 
 def euler(key: Array, step: Step, z: Variables) -> Variables:
@@ -26,7 +25,7 @@ def _in_stages(key: Array, step: Step, z: Variables, stages: list[list[str]]) ->
         drift, rates = step.recipe.drift(z, step.gradient, step.temperature), step.noise_rates(z)
         moved = {name: z[name] + step.size * drift[name] for name in names}
         for name in filter(rates.__contains__, names):
-            normal = standard_normal(keys[name], z[name].shape, z[name].dtype)
+            normal = step.normal(keys[name], z[name].shape, z[name].dtype)
             moved[name] += jnp.sqrt(step.size) * step.noise(normal, rates[name])
         z = z | moved
     return z

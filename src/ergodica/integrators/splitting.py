@@ -15,7 +15,6 @@ from ergodica.integrators.step import Step, is_kick, keys_for
 from ergodica.recipe.blocks import Block
 from ergodica.recipe.dependence import dependence
 from ergodica.recipe.recipe import Entry, Recipe, Variables
-from ergodica.recipe.variates import standard_normal
 
 
 def splitting(key: Array, step: Step, z: Variables) -> Variables:
@@ -63,7 +62,7 @@ def _friction(key: Array, step: Step, z: Variables) -> Variables:
     """Draw each momentum's mass, given which friction and noise are solved exactly."""
     for name, subkey in keys_for(key, list(step.noise_rates(z))).items():
         kinetic = step.recipe.kinetic[name]
-        normals = standard_normal(subkey, (1 + kinetic.mass_normals, *z[name].shape), z[name].dtype)
+        normals = step.normal(subkey, (1 + kinetic.mass_normals, *z[name].shape), z[name].dtype)
         mass = kinetic.mass_given(normals[1:], z[name], step.temperature)
         friction = step.recipe.blocks(z)[Entry("diffusion", name, name)]
         unit = Block(jax.lax.rsqrt(mass))

@@ -1,10 +1,12 @@
 """What every integrator of a recipe is given for one step."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import DTypeLike
 
 from ergodica.errors import SettingError
 from ergodica.recipe.blocks import Block
@@ -20,6 +22,7 @@ class Step(NamedTuple):
     gradient: Array
     gradient_noise: Block | None
     redraw_due: Array | None
+    normal: Callable[[Array, tuple[int, ...], DTypeLike], Array]
 
     def kick(self, z: Variables) -> Variables:
         """The part of the drift that the gradient brings."""

@@ -16,7 +16,7 @@ from ergodica.chains.loop import Walkers
 from ergodica.diagnostics.modes import Modes
 from ergodica.diagnostics.moments import Moments
 from ergodica.errors import FileError
-from ergodica.gradients.batches import Batches, Uniform, Weighted
+from ergodica.gradients.batches import Batches, Epochs, Uniform, Weighted
 from ergodica.gradients.frame import Frame
 from ergodica.gradients.lowrank import LowRank
 from ergodica.gradients.oracle import Anchor
@@ -25,6 +25,7 @@ from ergodica.run.identity import first_difference
 from ergodica.run.record import Record
 from ergodica.samplers.base import Sampler, State
 from ergodica.samplers.dynamics import Dynamics
+from ergodica.samplers.schedules import Cooling
 from ergodica.warmup.planner import Planner
 from ergodica.warmup.stage import Stage
 
@@ -56,6 +57,9 @@ class Checkpoint:
             else float(np.asarray(sampler.step_size)),
             "batch_size": batches and batches.size,
             "rough": setup.rough,
+            "network": setup.network,
+            "epochs": isinstance(batches, Epochs),
+            "cooling": vars(sampler.step_size) if isinstance(sampler.step_size, Cooling) else None,
             "flags": record.flags,
             "seen": record.seen,
             "stride": record.stride,
@@ -68,6 +72,7 @@ class Checkpoint:
             "tuned": {
                 "scores": getattr(batches, "scores", None),
                 "noise_estimate": getattr(sampler, "noise_estimate", None),
+                "starts": stage.starts,
             },
             "state": walkers.state._asdict() | {"auxiliary": None, "failure": walkers.failure},
             "auxiliary": walkers.state.auxiliary,
@@ -89,6 +94,11 @@ class Checkpoint:
     def precision(self) -> str:
         return self._header["precision"]
 
+    @property
+    def network(self) -> bool:
+        """Whether the run took the route for networks, which the earliest releases did not have."""
+        return self._header.get("network", False)
+
     def restore(self, planner: Planner) -> tuple[Stage, Chains, Record]:
         header, posterior, state = self._header, planner.posterior, self._group("state")
         setup = Setup(
@@ -97,12 +107,14 @@ class Checkpoint:
             self._built(Anchor, "anchor"),
             self._batches(posterior.table.size),
             header["rough"],
+            self.network,
         )
         stage = Stage(
             setup=setup,
             shape=self._built(_frame, "shape"),
             modes=self._built(Modes, "modes"),
             repairs=tuple(header["repairs"]),
+            starts=self._group("tuned").get("starts"),
             **header["stage"],
         )
         chains = Chains(
@@ -127,10 +139,13 @@ class Checkpoint:
         if isinstance(sampler, Dynamics):
             noise = self._group("tuned").get("noise_estimate")
             sampler = replace(sampler, noise_estimate=noise, noise_from_batch=False)
-        return replace(sampler, integrator=header["integrator"], step_size=header["step_size"])
+        step_size = Cooling(**header["cooling"]) if header.get("cooling") else header["step_size"]
+        return replace(sampler, integrator=header["integrator"], step_size=step_size)
 
     def _batches(self, rows: int) -> Batches | None:
         size, scores = self._header["batch_size"], self._group("tuned").get("scores")
+        if self._header.get("epochs"):
+            return Epochs(rows, size)
         return size and (Uniform(rows, size) if scores is None else Weighted(scores, size))
 
     def _built(self, kind: Callable[..., Any], group: str) -> Any:

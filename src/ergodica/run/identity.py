@@ -12,17 +12,20 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ergodica.gradients.start import wave
 from ergodica.samplers.base import Sampler
 from ergodica.samplers.dynamics import Dynamics
 from ergodica.target.model import Density
 from ergodica.warmup.planner import Planner
 
 
-def identify(planner: Planner, start: np.ndarray, keep_draws: bool) -> dict[str, Any]:
+def identify(
+    planner: Planner, start: np.ndarray, keep_draws: bool, network: bool | None
+) -> dict[str, Any]:
     """Facts as JSON values, each under the words that a refusal uses for it."""
     posterior, sampler = planner.posterior, planner.sampler
     target, space = posterior.target, posterior.target._space
-    points = [start + distance * _wave(len(start)) for distance in (0.01, -1, 8)]
+    points = [start + distance * wave(len(start)) for distance in (0.01, -1, 8)]
     likelihood = [posterior.evaluate(point, with_prior=False)[1] for point in points[:2]]
     no_rows = posterior.select(np.zeros(1, int), np.zeros(1))
     noise = target.gradient_noise if isinstance(target, Density) else None
@@ -30,6 +33,7 @@ def identify(planner: Planner, start: np.ndarray, keep_draws: bool) -> dict[str,
     return {
         **{name: getattr(planner, name) for name in ("chains", "warmup", "thin", "seed")},
         "keep_draws": keep_draws,
+        "network": network,
         "JAX's precision": str(posterior.dtype),
         "the data's columns": list(checksums := posterior.table.checksums()),
         **{f"the data in `{name}`": checksum for name, checksum in checksums.items()},
@@ -73,21 +77,17 @@ def _sampler_facts(sampler: Sampler | None, theta: np.ndarray) -> Iterator[tuple
         recipe, position = sampler.recipe, jnp.asarray(theta, float)
         z = recipe.start(jax.random.key(0), position)
         z |= {
-            name: z[name] + 1 + _wave(z[name].size).reshape(z[name].shape)
+            name: z[name] + 1 + wave(z[name].size).reshape(z[name].shape)
             for name in recipe.auxiliaries
         }
-        drift = recipe.drift(z, jnp.asarray(_wave(len(theta)), float))
+        drift = recipe.drift(z, jnp.asarray(wave(len(theta)), float))
         yield "recipe, friction, mass or metric", _digest(np.hstack(jax.tree.leaves(drift)))
-
-
-def _wave(size: int) -> np.ndarray:
-    return np.sin(1.0 + np.arange(size))
 
 
 def _digest(array: Any) -> dict[str, list[float]]:
     """Up to 1,024 weighted sums, which together cover all the entries."""
     flat = np.nan_to_num(np.ravel(array).astype(float), posinf=0, neginf=0)
-    sums = np.bincount(np.arange(flat.size) % 1024, flat * (2 + _wave(flat.size)))
+    sums = np.bincount(np.arange(flat.size) % 1024, flat * (2 + wave(flat.size)))
     return {"digest": sums.tolist()}
 
 

@@ -15,8 +15,9 @@ from ergodica.run.fit import Fit
 from ergodica.run.progress import Report
 from ergodica.run.record import Record
 from ergodica.run.report import build_fit
+from ergodica.warmup.network import NetworkPlanner
 from ergodica.warmup.planner import Planner
-from ergodica.warmup.repair import repair
+from ergodica.warmup.repair import Repair, repair
 from ergodica.warmup.stage import Stage
 
 logger = logging.getLogger("ergodica")
@@ -53,7 +54,7 @@ class Job:
                     continue
                 self.report("checking the draws", None)
                 fit, judged = self._fit(stage, chains, record), record
-                found = repair(self.planner, stage, chains, record.draws(), fit.verdict)
+                found = self._repair(stage, chains, record, fit)
                 if found is None:
                     return fit
                 logger.info(found.note)
@@ -64,7 +65,7 @@ class Job:
             return fit
         except KeyboardInterrupt:
             stage, chains, record = self._state
-            self._save()
+            self._save(stage.draws_at(self.draws))
             if record.seen and not stage.pilot_steps and record is not judged:
                 return self._fit(stage, chains, record, interrupted=True)
             if fit is None:
@@ -81,7 +82,7 @@ class Job:
         task += f" (attempt {len(stage.repairs) + 1})" if stage.repairs else ""
         origin = stage.first if self.planner.tunes else 0
         length = int(draws_at[-1]) - origin
-        saved_at, period = self._save(), max(1, length // SAVES_A_STAGE)
+        saved_at, period = self._save(draws_at), max(1, length // SAVES_A_STAGE)
         every = period if self.save else NEVER
         # Steps before the first draw's are run apart, so that their flags are not charged to it.
         warm_up = chains.run(np.array([stage.first] * (chains.steps < stage.first)), every)
@@ -92,9 +93,14 @@ class Job:
             self._state = (stage, chains, record)
             self.report(task, (chains.steps - origin) / length)
             if chains.steps % period == 0 or time.monotonic() > saved_at + SAVE_SECONDS:
-                saved_at = self._save()
-        self._save()
+                saved_at = self._save(draws_at)
+        self._save(draws_at)
         return self._state
+
+    def _repair(self, stage: Stage, chains: Chains, record: Record, fit: Fit) -> Repair | None:
+        if isinstance(self.planner, NetworkPlanner):
+            return self.planner.repair(stage, chains, fit.verdict)
+        return repair(self.planner, stage, chains, record.draws(), fit.verdict)
 
     def _enter(self, stage: Stage, theta: np.ndarray | None) -> None:
         _, chains, _ = self._state
@@ -102,10 +108,10 @@ class Job:
             chains = Chains(chains.posterior, stage.setup, chains.seed, theta, stage.first)
         self._state = (stage, chains, self._new_record(stage, chains))
 
-    def _save(self) -> float:
+    def _save(self, draws_at: np.ndarray) -> float:
         """Write a checkpoint, unless an interrupt fell between a chunk and its record."""
         stage, chains, record = self._state
-        due = np.searchsorted(stage.draws_at(self.draws), chains.steps, "right") if self.save else 0
+        due = np.searchsorted(draws_at, chains.steps, "right")
         if self.save and (record.seen == due or chains.failure):
             self.save(stage, chains, record)
         return time.monotonic()

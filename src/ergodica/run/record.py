@@ -1,5 +1,6 @@
 """The draws of a stage, as they come in."""
 
+import math
 from typing import NamedTuple
 
 import jax
@@ -7,11 +8,11 @@ import numpy as np
 from jax import Array
 
 from ergodica.chains.chains import Draws
-from ergodica.diagnostics.columns import Columns
 from ergodica.diagnostics.moments import Moments
 from ergodica.target.compiled import compiled
 from ergodica.target.model import Target
 from ergodica.target.space import PyTree
+from ergodica.target.supports import Real
 
 SAMPLE_DRAWS, SAMPLE_NUMBERS = 2000, 2**24  # the most that a record of summaries holds
 
@@ -54,6 +55,11 @@ class Record(NamedTuple):
 
 def reported(target: Target, theta: np.ndarray) -> PyTree:
     """Draws as users see them, for theta with axes (chain, draw, coordinate)."""
+    space = target._space
+    if all(isinstance(support, Real) for support in space.supports):  # views, with no copy
+        pieces = zip(space.split(theta), space.supports, strict=True)
+        leaves = [piece.reshape(*theta.shape[:2], *support.shape) for piece, support in pieces]
+        return target._report(space.structure.unflatten(leaves))
     flat = theta.reshape(-1, theta.shape[-1])
     size = int(np.clip(2**20 // flat.shape[1], 1, 1024))  # one shape, so one compilation
     blocks = np.resize(flat, (max(1, -(-len(flat) // size)), size, flat.shape[1]))
@@ -67,7 +73,9 @@ def reported(target: Target, theta: np.ndarray) -> PyTree:
 
 
 def _moments(target: Target, draws: Draws) -> Moments:
-    return Moments.of(Columns.of(reported(target, draws.theta)).values, draws.stats["step_size"])
+    leaves = jax.tree.leaves(reported(target, draws.theta))
+    columns = [leaf.reshape(*leaf.shape[:2], math.prod(leaf.shape[2:])) for leaf in leaves]
+    return Moments.of(np.concatenate(columns, axis=-1), draws.stats["step_size"])
 
 
 @compiled

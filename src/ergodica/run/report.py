@@ -8,14 +8,20 @@ import numpy as np
 from ergodica.chains.chains import Chains
 from ergodica.diagnostics.columns import Columns
 from ergodica.diagnostics.modes import missed_modes
+from ergodica.diagnostics.predictions import judge_predictions
 from ergodica.diagnostics.verdict import Fault, Finding, Verdict, judge
-from ergodica.gradients.batches import Weighted
+from ergodica.gradients.batches import Epochs, Uniform, Weighted
 from ergodica.run.fit import Cost, Fit, Settings, step_weights
 from ergodica.run.record import Record, reported
 from ergodica.warmup.stage import Stage
 from ergodica.warmup.tuner import ACCEPTANCE
 
 STRAY_DIVERGENCES = 1 / 2000  # the share of draws that is let pass once steps are at their smallest
+_BATCHES: dict[type, str] = {
+    Uniform: "uniform",
+    Weighted: "influence-weighted",
+    Epochs: "reshuffled epochs",
+}
 
 
 def build_fit(
@@ -27,7 +33,9 @@ def build_fit(
     known = list(_faults_of_the_run(stage, chains, record))
     if stage.modes:
         known += missed_modes(stage.modes, theta, posterior.target._coordinate_names())
-    if cut_from is None:
+    if cut_from is None and stage.setup.network:
+        verdict = judge_predictions(posterior, theta, stats, settings.temperature, known)
+    elif cut_from is None:
         weights = step_weights(stats)
         verdict = judge(
             posterior, theta, Columns.of(draws), weights, settings.temperature, known, stage.shape
@@ -45,7 +53,7 @@ def build_fit(
 def _faults_of_the_run(stage: Stage, chains: Chains, record: Record) -> Iterator[Finding]:
     total = record.seen * chains.count
     if failure := chains.failure:
-        name = chains.posterior.target._coordinate_names()[failure.coordinate]
+        name = _coordinate_name(chains, failure.coordinate)
         yield Finding(
             Fault.NOT_FINITE,
             f"In chain {failure.chain}, {name} stopped being finite at step {failure.step}. "
@@ -68,18 +76,30 @@ def _faults_of_the_run(stage: Stage, chains: Chains, record: Record) -> Iterator
         )
 
 
+def _coordinate_name(chains: Chains, coordinate: int) -> str:
+    """For a network, without naming millions of weights to pick one."""
+    target, space = chains.posterior.target, chains.posterior.target._space
+    if not chains.setup.network:
+        return target._coordinate_names()[coordinate]
+    pieces = space.split(np.arange(space.size) == coordinate)
+    leaf = next(number for number, piece in enumerate(pieces) if piece.any())
+    index = np.unravel_index(pieces[leaf].argmax(), space.supports[leaf].free_shape)
+    return space.names[leaf] + (f"[{', '.join(map(str, index))}]" if index else "")
+
+
 def _settings(stage: Stage, chains: Chains) -> Settings:
     setup, sampler = stage.setup, stage.setup.sampler
-    batches = "influence-weighted" if isinstance(setup.batches, Weighted) else "uniform"
     metric = "given" if sampler.has_metric else "identity"
     if stage.whitens and stage.shape:
         metric = "dense" if stage.shape.is_dense else "low-rank"
+    elif setup.network and setup.frame:
+        metric = "diagonal"
     return Settings(
         sampler=sampler.name,
         integrator=str(sampler.integrator),
         step_size=None if callable(sampler.step_size) else float(np.asarray(sampler.step_size)),
         batch_size=setup.batches.size if setup.batches else None,
-        batches=batches if setup.batches else "all rows",
+        batches=_BATCHES.get(type(setup.batches), "all rows"),
         control_variate=setup.anchor is not None,
         metric=metric,
         temperature=float(np.asarray(sampler.temperature)),

@@ -1,6 +1,7 @@
 """The entry point."""
 
 import logging
+import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,9 +25,13 @@ from ergodica.run.progress import reporting
 from ergodica.samplers.base import Sampler
 from ergodica.target.model import Target
 from ergodica.target.space import PyTree
+from ergodica.warmup.network import planner_for
 from ergodica.warmup.planner import NeedsFloat64, Planner
+from ergodica.warmup.weights import explaining_batch_axes
 
 logger = logging.getLogger("ergodica")
+
+DRAWS_SHARE = 1 / 3  # of the memory: draws are copied once as they are gathered
 
 
 def sample(
@@ -43,6 +48,7 @@ def sample(
     progress: bool | None = None,
     checkpoint: str | PathLike[str] | None = None,
     keep_draws: bool = True,
+    network: bool | None = None,
 ) -> Fit:
     """Draw from a posterior, and check the draws.
 
@@ -62,6 +68,9 @@ def sample(
             a long run a line now and then.
         checkpoint: a file that is written as the run goes, and resumed from if it exists.
         keep_draws: False keeps only summaries, in memory that does not grow with `draws`.
+        network: whether the model is a neural network, which gets a warm start, a diagonal
+            preconditioner, cyclical steps and a verdict on its predictions. By default, one with a
+            hidden layer and 100 weights is, unless the sampler is exact.
 
     Example:
         >>> import numpy as np, ergodica as eg
@@ -72,15 +81,22 @@ def sample(
     """
     began = time.perf_counter()
     _check_options(sampler, chains, draws, warmup, thin, seed, checkpoint)
-    posterior = Posterior(model, data)
+    if network not in (None, True, False):
+        raise SettingError(f"network must be True, False or None, but got {network!r}.")
+    with explaining_batch_axes():
+        posterior = Posterior(model, data)
     start = model._space.start(model.params, init)
     planner = Planner(posterior, sampler, chains, warmup, thin, int(seed))
+    if keep_draws:
+        _check_memory(posterior, chains, draws)
     with reporting(progress) as report:
         report("preparing", None)
         check_start(posterior, start)
         store = None
         if checkpoint is not None:
-            store = Checkpoint(Path(checkpoint), identify(planner, start, keep_draws))
+            store = Checkpoint(Path(checkpoint), identify(planner, start, keep_draws, network))
+            network = store.network if store.path.exists() else network
+        planner = planner_for(planner, draws, network)
         job = Job(planner, draws, keep_draws, report, store.save if store else None, began)
         try:
             fit = _begin_or_resume(job, store, start)
@@ -107,6 +123,19 @@ def _in_precision(job: Job, precision: str) -> Iterator[Job]:
     with jax.enable_x64(precision == "float64"):
         posterior = job.planner.posterior.in_current_precision()
         yield replace(job, planner=replace(job.planner, posterior=posterior))
+
+
+def _check_memory(posterior: Posterior, chains: int, draws: int) -> None:
+    if not hasattr(os, "sysconf"):
+        return
+    room = DRAWS_SHARE * os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    each = chains * posterior.dimension * posterior.dtype.itemsize
+    if each * draws > room:
+        raise SettingError(
+            f"{chains} chains of {draws:,} draws of {posterior.dimension:,} parameters would take "
+            f"{each * draws / 1e9:.1f} GB, and there is room here for draws={int(room // each)}. "
+            "Ask for fewer (chains=2, draws=25 suits a neural network), or pass keep_draws=False."
+        )
 
 
 def _check_options(

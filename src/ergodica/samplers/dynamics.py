@@ -18,6 +18,7 @@ from ergodica.recipe.arguments import require_count
 from ergodica.recipe.blocks import Block
 from ergodica.recipe.claims import check_claims, is_semidefinite
 from ergodica.recipe.recipe import Recipe, Variables
+from ergodica.recipe.variates import quick_normal, standard_normal
 from ergodica.samplers.base import (
     Info,
     Sampler,
@@ -58,6 +59,7 @@ class Dynamics(Sampler):
     recipe: Recipe = static(None)
     redraw_every: int | None = static(None)
     noise_from_batch: bool = static(False)
+    quick_noise: bool = static(False)
     noise_estimate: ArrayLike | None = None
 
     @property
@@ -114,7 +116,8 @@ class Dynamics(Sampler):
         size = self.step_size_at(steps, gradient.dtype)
         temperature = jnp.asarray(self.temperature, size.dtype)
         due = steps % self.redraw_every == 0 if self.redraw_every else None
-        return Step(self.recipe, size, temperature, gradient, noise, due)
+        normal = quick_normal if self.quick_noise else standard_normal
+        return Step(self.recipe, size, temperature, gradient, noise, due, normal)
 
     def _info(self, step: Step, z: Variables) -> Info:
         info = {"step_size": step.size}

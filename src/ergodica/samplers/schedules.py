@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
 from ergodica.errors import SettingError
 from ergodica.recipe.arguments import require_count, require_positive
+
+LEAST_SHARE = 0.01  # of the peak, at the end of a tuned cycle
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,22 @@ class Cyclical:
     def __call__(self, steps: Array) -> Array:
         phase = jnp.asarray(steps % self.period, float) / self.period
         return self.peak * jnp.cos(0.5 * jnp.pi * phase) ** 2
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Cooling:
+    """The cycles that tuning gives a network, whose draws fall on their last, smallest steps.
+
+    Unlike a user's schedule, it can change without a new compilation.
+    """
+
+    peak: float
+    period: int
+
+    def __call__(self, steps: Array) -> Array:
+        phase = (jnp.asarray(steps % self.period, float) + 0.5) / self.period
+        return self.peak * (LEAST_SHARE + (1 - LEAST_SHARE) * jnp.cos(0.5 * jnp.pi * phase) ** 2)
 
 
 def polynomial_schedule(first: float, delay: float = 1.0, power: float = 0.55) -> Polynomial:

@@ -21,6 +21,7 @@ class Stage:
     thin: int = 1
     pilot_steps: int = 0
     """How long the stage lasts if it is a pilot, and 0 if its draws are kept."""
+    pilot_draws: int = PILOT_DRAWS
     pilots: int = 0
     """How many pilots came before it."""
     shape: Frame | None = None
@@ -31,6 +32,8 @@ class Stage:
     growth: float = 1.0
     """Roughly how much more work repairs have made of an attempt."""
     repairs: tuple[str, ...] = ()
+    starts: np.ndarray | None = None
+    """Where a network's chains began it, and go back to if one fails."""
 
     @property
     def whitens(self) -> bool:
@@ -40,7 +43,7 @@ class Stage:
     def draws_at(self, draws: int) -> np.ndarray:
         """The step counts at which a chain is recorded, if `draws` are to be kept."""
         if self.pilot_steps:
-            thin = -(-self.pilot_steps // PILOT_DRAWS)
+            thin = -(-self.pilot_steps // self.pilot_draws)
             return self.first + np.arange(self.pilot_steps, 0, -thin)[::-1]
         offsets = self.thin * np.arange(1, draws + 1)
         schedule = getattr(self.setup.sampler.step_size, "func", None)

@@ -1,0 +1,154 @@
+"""The verdict on a neural network, which judges what the draws say of the rows.
+
+Swapping two hidden units changes the weights and nothing else, so R-hat on weights always fails.
+A row's log likelihood is identified, and differences in it are in nats, whatever the model.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import jax
+import numpy as np
+from jax import Array
+from scipy.special import logsumexp
+
+from ergodica.diagnostics.bias import Estimate
+from ergodica.diagnostics.mixing import FEWEST_DRAWS, effective_size, r_hat
+from ergodica.diagnostics.verdict import Fault, Finding, Verdict
+from ergodica.gradients.posterior import Posterior
+from ergodica.target.compiled import compiled
+from ergodica.target.density import log_likelihoods, log_prior
+from ergodica.target.model import Target
+from ergodica.target.table import Rows
+
+ROWS, DRAWS = 1024, 100  # the most that are judged; draws are counted for each chain
+MOST_DRIFT, MOST_GAP = 0.05, 0.1  # in nats a row
+MOST_MEMORY = 0.8
+MOST_HEAT = 2.0  # the factor by which the kinetic temperature may be off
+
+_LONGER = "Raise warmup or thin, and leave step_size out to have it tuned."
+_CAVEAT = (
+    "This is a neural network, so its predictions were judged, on {rows:,} training rows, and not "
+    "its weights. Passing means that the chains have settled, move, and predict those rows alike. "
+    "It does not mean that the draws follow the posterior, or that intervals are wide enough away "
+    "from the data: check those on held-out rows."
+)
+
+
+def judge_predictions(
+    posterior: Posterior,
+    theta: np.ndarray,
+    stats: Mapping[str, np.ndarray],
+    temperature: float,
+    known: Sequence[Finding] = (),
+) -> Verdict:
+    """The verdict on draws of theta, with axes (chain, draw, weight), and on `known` faults."""
+    notes = [_CAVEAT.format(rows=min(ROWS, posterior.table.size))]
+    if temperature != 1:
+        notes.append(f"The target is the posterior at temperature {temperature:g}, not at 1.")
+    if any(finding.fault == Fault.NOT_FINITE for finding in known):
+        return Verdict(tuple(known), notes=tuple(notes))
+    values = row_log_likelihoods(posterior, theta)
+    if unusable := list(_unusable(values, temperature)):
+        return Verdict((*known, *unusable), notes=tuple(notes))
+    moving = values[..., np.ptp(values, axis=1).all(0)]
+    size = float(np.median(effective_size(moving)))
+    notes.append(
+        f"A typical row's log likelihood has R-hat {np.median(r_hat(moving)):.2f}, and "
+        f"{size:.0f} effective draws in the {values[..., 0].size} that were judged."
+    )
+    findings = (*known, *_unsettled(values, moving), *_apart(values), *_hot(stats, temperature))
+    return Verdict(findings, {}, {}, size, tuple(notes))
+
+
+def row_log_likelihoods(posterior: Posterior, theta: np.ndarray) -> np.ndarray:
+    """Of a fixed sample of rows, at evenly spaced draws: (chain, draw, row)."""
+    table, (chains, draws, _) = posterior.table, theta.shape
+    index = np.random.default_rng(0).choice(table.size, min(ROWS, table.size), replace=False)
+    rows = jax.device_put(table.take(np.sort(index), np.ones(len(index))))
+    judged = theta[:, :: max(1, -(-draws // DRAWS))]
+    values = [_row_values(posterior.target, draw, rows) for chain in judged for draw in chain]
+    posterior.passes += len(values) * len(index) / table.size
+    return np.array(values, float).reshape(chains, judged.shape[1], len(index))
+
+
+@compiled
+def _row_values(target: Target, theta: Array, rows: Rows) -> Array:
+    """Not finite where the prior is not, since the loop does not look at its value."""
+    return log_likelihoods(target, theta, rows) + 0 * log_prior(target, theta)
+
+
+def _unusable(values: np.ndarray, temperature: float) -> Iterator[Finding]:
+    draws = values.shape[1]
+    if draws < FEWEST_DRAWS:
+        text = f"{draws} draws a chain are too few to check. Ask for {FEWEST_DRAWS} or more."
+        yield Finding(Fault.CUT_SHORT, text)
+    elif temperature == 0:
+        text = "At temperature 0 the chains seek a mode, and are not draws. Raise the temperature."
+        yield Finding(Fault.FROZEN, text)
+    elif (bad := ~np.isfinite(values).all((1, 2))).any():
+        yield Finding(
+            Fault.NOT_FINITE,
+            f"In chain {bad.argmax()}, the prior or a likelihood is not finite. Use a smaller "
+            "step_size, declare bounds as supports, and write log_softmax for log(softmax).",
+        )
+    elif not (moves := np.ptp(values[:, draws // 2 :], axis=1) > 0).all(0).any():
+        yield Finding(
+            Fault.FROZEN,
+            f"Chain {moves.sum(1).argmin()} is frozen: its predictions have stopped changing. "
+            "Leave step_size out to have it tuned.",
+        )
+
+
+def _unsettled(values: np.ndarray, moving: np.ndarray) -> Iterator[Finding]:
+    """The fit to the rows still changes, or draws are nearly copies of their neighbours."""
+    half, fit = values.shape[1] // 2, values.mean(2)
+    change = Estimate.mean_of((fit[:, -half:] - fit[:, :half]).ravel())
+    if change.at_least > MOST_DRIFT:
+        yield Finding(
+            Fault.SLOW,
+            f"The chains have not settled: the log likelihood moved by {change.value:+.2g} a row "
+            f"from the first half of the draws to the second. {_LONGER}",
+        )
+    elif (memory := _memory(moving)) > MOST_MEMORY:
+        yield Finding(
+            Fault.SLOW,
+            f"The chains only creep: a typical row's log likelihood has a correlation of "
+            f"{memory:.2f} between draws an eighth of the run apart. {_LONGER}",
+        )
+
+
+def _memory(values: np.ndarray) -> float:
+    """By the variogram, which unlike an autocorrelation nears 1 on a short and steady trend."""
+    lag = max(1, values.shape[1] // 8)
+    change = np.mean((values[:, lag:] - values[:, :-lag]) ** 2, axis=1)
+    return float(np.median(1 - change / (2 * values.var(1, ddof=1))))
+
+
+def _apart(values: np.ndarray) -> Iterator[Finding]:
+    """Some chain predicts the rows much worse than all do together."""
+    chains, draws, _ = values.shape
+    own = logsumexp(values, axis=1) - np.log(draws)
+    gaps = np.mean(logsumexp(own, axis=0) - np.log(chains) - own, axis=1)
+    if gaps.max() > MOST_GAP:
+        yield Finding(
+            Fault.SLOW,
+            f"The chains disagree: chain {gaps.argmax()} gives the rows a log likelihood "
+            f"{gaps.max():.2g} a row below that of all chains together. {_LONGER} If that does "
+            "not help, they are in modes that predict differently.",
+        )
+
+
+def _hot(stats: Mapping[str, np.ndarray], temperature: float) -> Iterator[Finding]:
+    if "kinetic_temperature" not in stats:
+        return
+    ratios = stats["kinetic_temperature"].mean(1) / temperature
+    worst = int(np.argmax(np.maximum(ratios, 1 / np.maximum(ratios, 1e-30))))
+    if not 1 / MOST_HEAT <= ratios[worst] <= MOST_HEAT:
+        advice = (
+            "Raise warmup or batch_size, or lower any step_size." if ratios[worst] > 1 else _LONGER
+        )
+        yield Finding(
+            Fault.BIAS,
+            f"The kinetic temperature of chain {worst} is {ratios[worst]:.2g} times the target's. "
+            f"{advice}",
+        )

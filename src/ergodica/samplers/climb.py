@@ -1,0 +1,38 @@
+"""Adam in a sampler's shape, so that a warm start runs, and is saved, like any other stage."""
+
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from ergodica.gradients.oracle import Oracle
+from ergodica.recipe.recipe import Variables
+from ergodica.samplers.base import Info, Sampler, State, static
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, kw_only=True)
+class Climb(Sampler):
+    """Each step moves a coordinate uphill by about `step_size` at most."""
+
+    exact = False
+
+    name: str = static("adam")
+
+    @property
+    def batches_per_step(self) -> int:
+        return 1
+
+    def advance(self, key: Array, state: State, oracle: Oracle) -> tuple[State, Info]:
+        import optax
+
+        gradient = oracle.gradient(key, state.position)
+        before = optax.ScaleByAdamState(state.steps, *map(state.auxiliary.get, ("mean", "square")))
+        direction, (steps, mean, square) = optax.scale_by_adam().update(gradient, before)
+        size = self.step_size_at(state.steps, gradient.dtype)
+        moved = State(state.position + size * direction, {"mean": mean, "square": square}, steps)
+        return moved, {"step_size": size}
+
+    def _start_auxiliaries(self, key: Array, theta: Array) -> Variables:
+        return {"mean": jnp.zeros_like(theta), "square": jnp.zeros_like(theta)}
