@@ -3,19 +3,17 @@ import json
 
 import numpy as np
 import pytest
-import typer
 from typer.testing import CliRunner
 
-from ergodica.cli.topics import RESULTS, topics
-
-app = typer.Typer()
-app.command()(topics)
+import ergodica as eg
+from ergodica.cli.app import app
+from ergodica.cli.topics import RESULTS
 
 WORDS = ["=1+1", "@home", "a,b", "tax", "bank", "\x1b[31mred"]
 
 
 def run(*arguments):
-    return CliRunner().invoke(app, [*map(str, arguments)])
+    return CliRunner().invoke(app, ["topics", *map(str, arguments)])
 
 
 @pytest.fixture
@@ -37,6 +35,7 @@ def test_json_and_the_folder_of_results(corpus, tmp_path):
     assert {path.name for path in (tmp_path / "out").iterdir()} == set(RESULTS)
     saved = np.load(tmp_path / "out/topics.npy")
     assert sorted(saved.argmax(1)) == [0, 3] and saved.shape == (2, 6)
+    np.testing.assert_array_equal(eg.load(tmp_path / "out").topics, saved)
     assert (tmp_path / "out/vocabulary.txt").read_text().split() == WORDS
     rows = list(csv.DictReader((tmp_path / "out/top_words.csv").read_text().splitlines()))
     assert {"'=1+1", "'@home", "a,b"} < {row["word"] for row in rows}

@@ -15,7 +15,7 @@ from ergodica.models.lda import local
 from ergodica.models.lda.blocks import Blocks, Census
 from ergodica.models.lda.chain import Target, _for_corpus
 from ergodica.models.lda.draws import Drawn, _matched, _roots
-from ergodica.models.lda.dynamics import METHODS, Priors, expanded_mean
+from ergodica.models.lda.dynamics import METHODS, Priors, expanded_mean, gammas, positive
 from ergodica.models.lda.verdict import judge
 
 KEY = jax.random.key(0)
@@ -102,7 +102,7 @@ def test_with_known_counts_each_sampler_draws_from_their_dirichlet(name):
     scales = jnp.sqrt(prior + counts) if method.euclidean else 1.0
 
     def step(state, key):
-        gradient = method.gradient(state.position * scales, counts, priors, 1.0) * scales
+        gradient = method.gradient(positive(state.position) * scales, counts, priors, 1.0) * scales
         return method.step(key, state, gradient, 0.02, 1.0), None
 
     @jax.jit
@@ -115,6 +115,18 @@ def test_with_known_counts_each_sampler_draws_from_their_dirichlet(name):
     squares = (topics - mean[:, None]) ** 2
     assert (abs(topics.mean(1) - mean) < 4 * topics.std(1) / chains**0.5).all()
     assert (abs(squares.mean(1) - mean * (1 - mean) / 53) < 4 * squares.std(1) / chains**0.5).all()
+
+
+def test_truncation_keeps_the_mean_of_a_word_that_never_occurs():
+    method, priors = METHODS["cir"], Priors(0.05, 0.1)
+
+    def step(state, key):
+        gradient = gammas(positive(state.position), 0, priors, 1.0)
+        return method.step(key, state, gradient, 0.1, 1.0), None
+
+    start = method.sampler.init(KEY, jnp.full(20_000, 0.05))
+    theta = positive(jax.lax.scan(step, start, jax.random.split(KEY, 400))[0].position)
+    assert abs(theta.mean() - 0.05) < 4 * theta.std() / theta.size**0.5
 
 
 def test_a_reflection_flips_the_momentum():

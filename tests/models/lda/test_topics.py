@@ -9,17 +9,11 @@ from scipy import sparse
 
 import ergodica as eg
 from ergodica.diagnostics.mixing import effective_size
-from ergodica.models.lda.result import TopicFit
-from ergodica.run.storage import read_fit
 
 WORDS = [f"word{i}" for i in range(60)]
 COUNTS, TRUTH = planted(120, 60, 4, 50, sparsity=0.2)
 OPTIONS = {"topics": 4, "holdout": 20, "vocabulary": WORDS}
 GIBBS = ["sgld", "SGHMC", "sgrld", "SgRhmc"]
-
-
-def load(path):
-    return read_fit(path, {"TopicFit": TopicFit})
 
 
 @pytest.fixture(scope="module")
@@ -72,7 +66,7 @@ def test_a_new_word_id_beyond_the_vocabulary_is_refused_by_line(fit, tmp_path):
 
 def test_a_saved_model_opens_whole(fit, tmp_path):
     fit.save(tmp_path / "fit.nc")
-    loaded = load(tmp_path / "fit.nc")
+    loaded = eg.load(tmp_path / "fit.nc")
     assert loaded.top_words().equals(fit.top_words()) and loaded._lines() == fit._lines()
     assert loaded.score(COUNTS[100:]) == fit.perplexity
 
@@ -133,7 +127,7 @@ def test_one_topic_has_the_dirichlet_posterior_on_minibatches_in_64_bit_mode():
     counts, _ = planted(2000, 30, 3, 20, sparsity=1)
     with jax.enable_x64():
         fit = eg.topics(counts, 1, word_prior=2, passes=1000)
-    assert fit.settings.batch_size < 200
+    assert fit.settings.batches == "uniform"
     total = counts.sum() + 60
     mean, draws = (counts.sum(0) + 2) / total, fit.draws["topics"][:, :, 0]
     np.testing.assert_allclose(fit.topics[0], mean, 1e-4)

@@ -4,8 +4,10 @@ A document is cut into rows of equal width, and a block holds as many whole docu
 little is padding, and a block's share of the topics stays in the cache while it is swept.
 """
 
+from bisect import bisect_left, insort
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import count
 from typing import IO, NamedTuple, Self
 
 import numpy as np
@@ -104,26 +106,34 @@ def _tokens(slab: sparse.csr_array) -> sparse.csr_array:
 def _packed(slab: sparse.csr_array, rows: int, width: int) -> np.ndarray:
     lengths = np.diff(slab.indptr)
     heights = -(-lengths // width)
-    tops = np.r_[0, heights.cumsum()]
-    firsts = [0]
-    while firsts[-1] < len(lengths):
-        firsts.append(int(tops.searchsorted(tops[firsts[-1]] + rows, "right")) - 1)
-    block = np.repeat(np.arange(len(firsts) - 1), np.diff(firsts))
-    first = np.array(firsts)[block]
-    top = block * rows + tops[:-1] - tops[first]
-
-    records = np.zeros(len(firsts) - 1, _record(rows, width))
+    block, top, owner = np.array(list(_best_fits(heights.tolist(), rows)), int).reshape(-1, 3).T
+    top += block * rows
+    records = np.zeros(block.max(initial=-1) + 1, _record(rows, width))
     records["owners"] = rows - 1  # padding comes last, so that owners are sorted
     slots = _runs(top * width, lengths)
     for name, places, values in [
         ("words", slots, slab.indices),
         ("counts", slots, slab.data),
-        ("owners", _runs(top, heights), np.repeat(np.arange(len(lengths)) - first, heights)),
+        ("owners", _runs(top, heights), np.repeat(owner, heights)),
     ]:
         field = records[name].copy()
         field.reshape(-1)[places] = values
         records[name] = field
     return records
+
+
+def _best_fits(heights: list[int], rows: int) -> Iterator[tuple[int, int, int]]:
+    """Each document goes in the fullest block with room: its block, top row and number there."""
+    spaces: list[tuple[int, int, int]] = []  # free rows, block and documents, in order
+    blocks = count()
+    for height in heights:
+        place = bisect_left(spaces, (height,))
+        free, block, documents = (
+            spaces.pop(place) if spaces[place : place + 1] else (rows, next(blocks), 0)
+        )
+        yield block, rows - free, documents
+        if free > height:
+            insort(spaces, (free - height, block, documents + 1))
 
 
 def _runs(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:

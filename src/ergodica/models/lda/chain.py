@@ -13,7 +13,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from ergodica.models.lda.blocks import Batch, Blocks
-from ergodica.models.lda.dynamics import Method, Priors, gammas
+from ergodica.models.lda.dynamics import Method, Priors, positive
 from ergodica.models.lda.local import gibbs, smoothed_em
 from ergodica.samplers.base import State
 
@@ -51,11 +51,16 @@ class Chain:
     method: Method
     target: Target
     blocks: Blocks
+    batches: int
+    """How many the blocks are dealt into."""
+
+    def on_first(self, batches: int) -> "Chain":
+        """On a random part of the corpus, which stands for all of it."""
+        size = min(self.blocks.size, batches * -(-self.blocks.size // self.batches))
+        return replace(self, blocks=replace(self.blocks, size=size), batches=batches)
 
     def around(self, counts: np.ndarray) -> "Chain":
         """With the Gamma rates, and for a sampler with no metric the scales, that suit a mode."""
-        if self.method.gradient is gammas:
-            return self
         priors = self.target.priors
         theta = priors.word + counts
         priors = priors._replace(rates=priors.word * len(theta) / theta.sum(0))
@@ -66,7 +71,7 @@ class Chain:
         self, rng: np.random.Generator, theta: np.ndarray, times: np.ndarray, temperature: float
     ) -> Iterator[Stretch]:
         """A step for each of `times`, from theta. The batches begin a new pass."""
-        order = self.blocks.epochs(rng, self.target.batches)
+        order = self.blocks.epochs(rng, self.batches)
         key = jax.random.key(rng.integers(2**31))
         state = _start(self.method, key, np.asarray(theta / self.target.scales, np.float32))
         for chunk in times.astype(np.float32).reshape(-1, CHUNK):
@@ -97,7 +102,7 @@ def _advance(
     def step(carry: tuple[State, Array], given: tuple[Batch, Array]) -> tuple[tuple, Array]:
         (state, total), (batch, time) = carry, given
         local_key, step_key = jax.random.split(jax.random.fold_in(key, state.steps))
-        theta = state.position * target.scales
+        theta = positive(state.position) * target.scales
         topics = theta / theta.sum(0, keepdims=True)
         counts, log_likelihood = local_step(local_key, topics, batch, target.priors.document)
         counts = _for_corpus(counts, theta, target, time)
@@ -107,7 +112,9 @@ def _advance(
 
     start = state, jnp.zeros_like(state.position)
     (state, total), log_likelihoods = jax.lax.scan(step, start, (batches, times))
-    return state, Stretch(state.position * target.scales, total / len(times), log_likelihoods)
+    return state, Stretch(
+        positive(state.position) * target.scales, total / len(times), log_likelihoods
+    )
 
 
 def _for_corpus(counts: Array, theta: Array, target: Target, time: Array) -> Array:
@@ -122,6 +129,9 @@ def _for_corpus(counts: Array, theta: Array, target: Target, time: Array) -> Arr
     if target.frequencies is None:
         return counts
     seen, held = counts.sum(1, keepdims=True), theta.sum(1, keepdims=True)
-    surplus = seen - jnp.asarray(target.frequencies)[:, None]
+    known = jnp.asarray(target.frequencies)[:, None]
+    surplus = seen - known
     counts -= surplus / held * theta
-    return theta + (counts - theta) / jnp.maximum(1, time * (1 + surplus / held))
+    return theta + (counts - theta) / jnp.maximum(
+        1, time * (1 + surplus / jnp.maximum(held, known))
+    )

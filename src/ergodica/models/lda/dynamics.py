@@ -53,25 +53,38 @@ class Method:
         floor: the least position at a step size. It bounds the kicks of a gradient with a pole.
         gibbs: whether the local step is Gibbs sampling, or else smoothed EM.
         euclidean: whether the sampler has no metric, and so needs coordinates of like spread.
+        reflects: whether a step that crosses zero is reflected, or else truncated.
     """
 
     sampler: Dynamics
     step_size: Callable[[Any], Any] = lambda time: time
-    floor: Callable[[Array], ArrayLike] = lambda size: 1e-8
+    floor: Callable[[Array], ArrayLike] = lambda size: 0.0
     gradient: Callable[[Array, Array, Priors, Array], Array] = expanded_mean
     gibbs: bool = True
     euclidean: bool = False
+    reflects: bool = True
 
     def step(
         self, key: Array, state: State, gradient: Array, time: Array, temperature: Array
     ) -> State:
-        """A step that crosses zero is reflected, and so is its momentum."""
-        size = self.step_size(time)
+        """One step, given the gradient at `positive(state.position)`.
+
+        A reflection flips the momentum too. It adds a little to every θ near zero, which over a
+        large vocabulary takes much from the top words. Truncation instead leaves the position
+        below zero until the drift has paid it back, so each θ keeps its exact mean.
+        """
+        size, owed = self.step_size(time), jnp.minimum(state.position, 0)
         sampler = replace(self.sampler, step_size=size, temperature=temperature)
-        state, _ = sampler.step(key, state, gradient)
+        state, _ = sampler.step(key, state._replace(position=positive(state.position)), gradient)
+        if not self.reflects:
+            return state._replace(position=state.position + owed)
         crossed = state.position.ravel() < 0
         momenta = {name: jnp.where(crossed, -r, r) for name, r in state.auxiliary.items()}
         return State(jnp.maximum(abs(state.position), self.floor(size)), momenta, state.steps)
+
+
+def positive(position: Array) -> Array:
+    return jnp.maximum(position, 1e-8)
 
 
 def _fisher(theta: Array) -> Block:
@@ -84,7 +97,7 @@ _CIR = Recipe(diffusion=lambda z: {"theta": elementwise(z["theta"])})
 
 DEFAULT = "cir"
 METHODS = {
-    "cir": Method(from_recipe(_CIR, 1.0), gradient=gammas, gibbs=False),
+    "cir": Method(from_recipe(_CIR, 1.0), gradient=gammas, gibbs=False, reflects=False),
     "sgld": Method(sgld(1.0), lambda time: time / 2, lambda size: size**0.5 / 4, euclidean=True),
     "sghmc": Method(sghmc(1.0), lambda time: 2 * time, lambda size: size / 4, euclidean=True),
     "sgrld": Method(sgrld(1.0, metric=_fisher)),

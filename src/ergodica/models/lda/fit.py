@@ -2,8 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack
 from typing import Any
 
 import jax
@@ -57,8 +56,8 @@ def topics(
         vocabulary: a list of words, or the path of a file with one a line. It names the columns of
             counts, and for text it is the words to count.
         stop_words: a list or file of words to leave out of text, in place of the English ones.
-        word_prior: the Dirichlet concentration of a topic's words. By default it is 0.3, or less
-            for a small corpus.
+        word_prior: the Dirichlet concentration of a topic's words. By default it is 2/K, or
+            more for a large corpus, from 0.01 to 0.3.
         document_prior: that of a document's topics.
         passes: over the corpus while drawing. By default 4, or more where they are quick.
         draws: how many to keep. By default, up to 1,000 that fit in 32 MB.
@@ -76,30 +75,35 @@ def topics(
     """
     began, name = time.perf_counter(), method_named(sampler)
     _check_options(topics, holdout, word_prior, document_prior, passes, draws, seed)
-    method, rng = METHODS[name], np.random.default_rng(seed)
-    with reporting(progress) as report, jax.default_matmul_precision("highest"):
+    method, rng, document_prior = METHODS[name], np.random.default_rng(seed), float(document_prior)
+    with reporting(progress) as report, ExitStack() as stack:
+        stack.enter_context(jax.default_matmul_precision("highest"))
         report("reading", None)
-        with read_corpus(corpus, vocabulary, stop_words, plan.MOST_PARAMETERS // topics) as counts:
-            training, held_out = _split(counts, holdout)
-            census = Census.of(training)
-            _check_sizes(census, topics, draws, method)
-            word_prior = float(word_prior or plan.word_prior_for(census, topics))
-            priors = Priors(word_prior, float(document_prior))
+        most_words = plan.MOST_PARAMETERS // topics
+        counts = stack.enter_context(read_corpus(corpus, vocabulary, stop_words, most_words))
+        training, held_out = _split(counts, holdout)
+        census = Census.of(training)
+        _check_sizes(census, topics, draws, method)
+        word_prior = float(word_prior or plan.word_prior_for(census, topics))
 
-            with _chain(METHODS["cir"], training, census, priors, topics, rng) as (chain, pace):
-                warmup = pace.warmup(passes)
-                mode, steps = find_mode(
-                    chain, rng, topics, warmup, pace.rounds(len(warmup)), report
-                )
-                work = steps / pace.batches
-            with _chain(method, training, census, priors, topics, rng) as (chain, pace):
-                times = pace.drawing(mode.size, passes, draws)
-                drawn = draw_topics(chain.around(mode), rng, mode, times, report)
+        def chain_of(method: Method) -> tuple[Chain, Pace]:
+            blocks = stack.enter_context(Blocks.of(training, census, rng, by_token=method.gibbs))
+            pace, priors = Pace.of(blocks, census, topics), Priors(word_prior, document_prior)
+            target = Target(priors, pace.batches, census.frequencies.astype(np.float32))
+            return Chain(method, target, blocks, pace.batches), pace
 
-            theta, sizes = word_prior + drawn.counts, drawn.counts.sum(1)
-            mean = theta / theta.sum(1, keepdims=True)
-            report("scoring", None)
-            score = completion.perplexity(mean, held_out, document_prior) if holdout else None
+        chain, pace = chain_of(METHODS["cir"])
+        mode, steps = find_mode(chain, rng, topics, pace.warmup(topics, passes), report)
+        work = steps / pace.batches
+        if method is not chain.method:
+            chain, pace = chain_of(method)
+            chain = chain.around(mode)
+        times = pace.drawing(mode.size, passes, draws)
+        drawn = draw_topics(chain, rng, mode, times, report)
+
+        theta, sizes = word_prior + drawn.counts, drawn.counts.sum(1)
+        mean = theta / theta.sum(1, keepdims=True)
+        score = completion.perplexity(mean, held_out, document_prior) if holdout else None
 
     step_size = float(method.step_size(times[0, 0]))
     settings = Settings(
@@ -132,24 +136,9 @@ def topics(
         documents=len(training),
         tokens=int(census.tokens.sum()),
         word_prior=word_prior,
-        document_prior=float(document_prior),
+        document_prior=document_prior,
         perplexity=score,
     )
-
-
-@contextmanager
-def _chain(
-    method: Method,
-    corpus: Counts,
-    census: Census,
-    priors: Priors,
-    topics: int,
-    rng: np.random.Generator,
-) -> Iterator[tuple[Chain, Pace]]:
-    with Blocks.of(corpus, census, rng, by_token=method.gibbs) as blocks:
-        pace = Pace.of(blocks, census, topics)
-        target = Target(priors, pace.batches, census.frequencies.astype(np.float32))
-        yield Chain(method, target, blocks), pace
 
 
 def _split(corpus: Counts, holdout: int) -> tuple[Counts, Counts]:

@@ -66,7 +66,7 @@ def gibbs(key: Array, topics: Array, batch: Batch, prior: ArrayLike) -> tuple[Ar
     def reassign(counts: Array, token: tuple[Array, ...]) -> tuple[Array, Array]:
         row, is_real, is_first, fresh, old, uniform = token
         counts = jnp.where(is_first[:, None], fresh, counts) - one_hot(old)
-        below = ((prior + counts) * row).cumsum(1)
+        below = jax.lax.associative_scan(jnp.add, (prior + counts) * row, axis=1)
         new = (below[:, :-1] < uniform[:, None] * below[:, -1:]).sum(1, dtype=old.dtype)
         new = jnp.where(is_real > 0, new, size)
         return counts + one_hot(new), new

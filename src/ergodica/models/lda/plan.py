@@ -19,7 +19,17 @@ MOST_TOPICS = 2000
 DRAWN_NUMBERS, MOST_DRAWN_NUMBERS = 2**23, 2**29
 SEARCH_SECONDS, DRAWING_SECONDS = 3.0, 2.0
 LEAST_PASSES, LEAST_STEPS, MOST_STEPS = 4, 100, 4000
+TRIAL_BATCHES = 24
 LONGEST_TIME = 0.1  # at which Euler steps add 2.5% to a standard deviation
+
+
+class Warmup(NamedTuple):
+    """At most so many trials on so many batches, and the times of a trial and of the last climb."""
+
+    trials: int
+    trial_batches: int
+    trial: np.ndarray
+    climb: np.ndarray
 
 
 class Pace(NamedTuple):
@@ -33,13 +43,13 @@ class Pace(NamedTuple):
         """A batch outweighs the update of all of θ, and has a few documents for each topic."""
         words, slots = len(census.frequencies), blocks.size * blocks.rows * blocks.width
         documents = np.count_nonzero(census.tokens)
-        batches = min(slots / (SLOTS_A_WORD * words), documents / max(64, 2 * topics))
+        batches = min(slots / (8 * words), documents / max(64, 2 * topics))
         batches = max(min(batches, 200), batches / 4)
         if blocks.width == 1:
             batches = max(batches, slots * topics / MOST_GIBBS_NUMBERS)
         batches = int(np.clip(batches, 1, blocks.size))
         batches = batches - batches % CHUNK if batches >= CHUNK else min(batches, 2)
-        slot_seconds = 3e-9 * (topics + 8) if blocks.width > 1 else 4e-8 * (topics + 8)
+        slot_seconds = 3e-9 * (topics + 8) if blocks.width > 1 else 6e-8 * (topics + 4)
         return cls(batches, 1e-4 + slots / batches * slot_seconds + 8e-9 * words * topics)
 
     def whole(self, steps: float) -> int:
@@ -47,15 +57,18 @@ class Pace(NamedTuple):
         unit = max(self.batches, CHUNK)
         return int(-(-steps // unit) * unit)
 
-    def warmup(self, passes: int | None) -> np.ndarray:
-        """The times of a round of the warm-up. They fall, as far as batches are noisy."""
-        steps = np.clip(LEAST_PASSES * self.batches, LEAST_STEPS, max(MOST_STEPS, 2 * self.batches))
-        steps = self.whole(max(steps, min((passes or 0) * self.batches, MOST_STEPS)))
+    def falling(self, passes: int | None = None) -> np.ndarray:
+        """The times of a climb at temperature 0. They fall, as far as batches are noisy."""
+        steps = max(LEAST_PASSES, passes or 0) * self.batches
+        steps = self.whole(np.clip(steps, LEAST_STEPS, max(MOST_STEPS, 2 * self.batches)))
         return np.maximum(0.5 * (1 + np.arange(steps) / 30) ** -0.55, min(1, 4 / self.batches))
 
-    def rounds(self, steps: int) -> int:
-        """How many rounds of the warm-up are affordable."""
-        return max(1, int(SEARCH_SECONDS / (steps * self.seconds)))
+    def warmup(self, topics: int, passes: int | None) -> Warmup:
+        """Trials are made only where three or more are quick."""
+        few = self._replace(batches=min(self.batches, TRIAL_BATCHES))
+        trials = min(int(SEARCH_SECONDS / (len(few.falling()) * self.seconds)), 10 + topics)
+        trials = trials if trials >= 3 and topics > 1 else 0
+        return Warmup(trials, few.batches, few.falling(), self.falling(passes))
 
     def drawing(self, parameters: int, passes: int | None, draws: int | None) -> np.ndarray:
         """The times of the steps at temperature 1, with axes (draw, step).
@@ -66,16 +79,15 @@ class Pace(NamedTuple):
         steps = np.clip(DRAWING_SECONDS / self.seconds, LEAST_STEPS, MOST_STEPS)
         steps = max(steps, LEAST_PASSES * self.batches) if passes is None else passes * self.batches
         chunks = self.whole(steps) // CHUNK
-        draws = draws or max(8, min(DRAWN_NUMBERS // parameters, chunks, 1000))
+        affordable = np.clip(DRAWN_NUMBERS // parameters, 10, 1000)
+        draws = draws or max(8, chunks // int(-(-chunks // affordable)))
         thin = CHUNK * max(1, round(chunks / draws))
         passes_made = draws * thin / self.batches
         time = min(LONGEST_TIME, min(1, 4 / passes_made**0.5) / self.batches)
         return np.full((draws, thin), time)
 
 
-SLOTS_A_WORD = 8
-
-
 def word_prior_for(census: Census, topics: int) -> float:
-    """Where tokens are few, a fixed prior would outweigh them."""
-    return float(np.clip(census.tokens.sum() / (topics * len(census.frequencies)) / 10, 0.05, 0.3))
+    """2/K, or a hundredth of a topic's mean count of a word if that is more."""
+    mean_count = census.tokens.sum() / (topics * len(census.frequencies))
+    return float(np.clip(max(2 / topics, mean_count / 100), 0.01, 0.3))

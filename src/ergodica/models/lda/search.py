@@ -1,73 +1,81 @@
 """The warm-up: the CIR process at temperature 0, which is online EM, looks for a good mode."""
 
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from ergodica.models.lda.chain import CHUNK, Chain
+from ergodica.models.lda.plan import Warmup
 from ergodica.run.progress import Report
 
 STARTS = 3
-PATIENCE = 4
 LEAST_GAIN = 1e-3  # in log likelihood a token
 
 
 class Mode(NamedTuple):
-    """The mean counts and the log likelihood a token, both over a round's last pass."""
+    """The mean counts and the log likelihood a token, both over a climb's last pass."""
 
     counts: np.ndarray
     fit: float
 
 
 def find_mode(
-    chain: Chain,
-    rng: np.random.Generator,
-    topics: int,
-    times: np.ndarray,
-    rounds: int,
-    report: Report,
+    chain: Chain, rng: np.random.Generator, topics: int, warmup: Warmup, report: Report
 ) -> tuple[np.ndarray, int]:
-    """The best counts of at most `rounds` rounds, and the steps taken.
-
-    From a random start, about half of all runs on planted topics end with two of them joined and
-    another cut in two. So later rounds start from the best mode, with such a fault undone.
-    """
+    """The counts at a mode, and the steps taken. Trials on a few batches choose where to start."""
     frequencies, done = np.asarray(chain.target.frequencies), 0
-    last_pass = max(1, chain.target.batches // CHUNK)
+    planned = warmup.trials * len(warmup.trial) + len(warmup.climb)
 
-    def climb(counts: np.ndarray) -> Mode:
+    def climb(chain: Chain, times: np.ndarray, counts: np.ndarray) -> Mode:
         nonlocal done
         stretches = chain.run(rng, chain.target.priors.word + counts, times, temperature=0)
-        total, fit = np.zeros_like(counts), 0.0
+        last_pass, total, fits = max(1, chain.batches // CHUNK), np.zeros_like(counts), []
         for left, stretch in zip(range(len(times) // CHUNK)[::-1], stretches, strict=True):
             done += CHUNK
-            report("finding topics", done / (rounds * len(times)))
+            report("finding topics", done / planned)
             if left < last_pass:
-                total += stretch.counts
-                fit += float(np.sum(stretch.log_likelihoods))
-        tokens = frequencies.sum() * last_pass * CHUNK / chain.target.batches
-        return Mode(np.maximum(total / last_pass, 0), fit / tokens)
+                total += np.asarray(stretch.counts)
+                fits.append(np.asarray(stretch.log_likelihoods, float))
+        fit = np.mean(fits) * chain.target.batches / frequencies.sum()
+        return Mode(np.maximum(total / last_pass, 0), float(fit))
 
     def at_random() -> np.ndarray:
         shares = rng.standard_gamma(100, (len(frequencies), topics), np.float32) / (100 * topics)
         return frequencies[:, None] * shares
 
-    starts = (climb(at_random()) for _ in range(1 if topics == 1 else min(STARTS, -(-rounds // 4))))
-    best = max(starts, key=lambda mode: mode.fit)
-    while topics > 2 and done < min(rounds, 10 + topics) * len(times):
-        left = min(PATIENCE, rounds - done // len(times))
-        trials = map(climb, islice(_rearranged(best.counts, rng), left))
-        if not (better := next((m for m in trials if m.fit > best.fit + LEAST_GAIN), None)):
+    trial = partial(climb, chain.on_first(warmup.trial_batches), warmup.trial)
+    start = _best_of(trial, at_random, warmup.trials, rng) if warmup.trials else at_random()
+    return climb(chain, warmup.climb, start).counts, done
+
+
+def _best_of(
+    trial: Callable[[np.ndarray], Mode],
+    at_random: Callable[[], np.ndarray],
+    most: int,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """A few random starts, and then rearrangements of the best for as long as they help.
+
+    On planted topics, about half of all random starts end with two topics joined and another cut
+    in two. One rearrangement usually undoes that.
+    """
+    starts = min(STARTS, -(-most // 4))
+    best = max((trial(at_random()) for _ in range(starts)), key=lambda mode: mode.fit)
+    moves = _rearranged(best.counts, rng)
+    for _ in range(most - starts):
+        if (moved := next(moves, None)) is None:
             break
-        best = better
-    return best.counts, done
+        if (mode := trial(moved)).fit > best.fit + LEAST_GAIN:
+            best, moves = mode, _rearranged(mode.counts, rng)
+    return best.counts
 
 
 def _rearranged(counts: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray]:
     """With two small or like topics joined, and a large and diffuse one split at random."""
-    sizes = counts.sum(0) + 1e-6
+    if len(sizes := counts.sum(0) + 1e-6) < 3:
+        return
     roots = np.sqrt(counts / sizes)
     loss = (1 - roots.T @ roots) * np.outer(sizes, sizes) / np.add.outer(sizes, sizes)
     pairs = np.transpose(np.triu_indices(len(sizes), 1))

@@ -10,52 +10,64 @@ from ergodica.models.lda.draws import Drawn
 CHECKED_WORDS = 10
 MOST_DRIFT = 0.5
 LEAST_SPREAD = 0.5
+NOTED_SHORTFALL = 0.02
 ROUGH_TIME = 50
 
 
 def judge(drawn: Drawn, word_prior: float, time: float, gibbs: bool) -> Verdict:
     """The verdict on a run that lasted `time`, in the units of the CIR process."""
-    notes = [
-        "The draws explore one mode, with labels matched to it. Another seed finds other topics, "
-        "or the same in another order, and the intervals do not cover that."
-    ]
-    if not gibbs:
-        notes.append("The smoothed EM local step is biased. The other samplers use Gibbs sampling.")
-    if time < ROUGH_TIME:
-        notes.append(
-            f"The intervals are rough: they rest on about {max(1, round(time / 2))} independent "
-            "draws or fewer. More passes improve them."
-        )
-    return Verdict(tuple(_findings(drawn, word_prior)), notes=tuple(notes))
-
-
-def _findings(drawn: Drawn, prior: float) -> Iterator[Finding]:
     if not (np.isfinite(drawn.halves).all() and np.isfinite(drawn.topics[-1]).all()):
-        yield Finding(Fault.NOT_FINITE, "The draws are not finite. Use the default sampler.")
-        return
-    theta = prior + drawn.counts
+        text = "The draws are not finite. Use the default sampler and priors."
+        return Verdict((Finding(Fault.NOT_FINITE, text),))
     sizes = drawn.counts.sum(1)
-    used = sizes > sizes.mean() / 4
+    used = np.flatnonzero(sizes > sizes.mean() / 4)
+    theta = word_prior + drawn.counts[used]
+    top, totals = np.argsort(-theta, axis=1)[:, :CHECKED_WORDS], theta.sum(1, keepdims=True)
+    mean, draws = np.take_along_axis(theta, top, 1) / totals, drawn.topics[:, used[:, None], top]
+    findings = *_drifting(word_prior, drawn.halves, used), *_narrow(draws, mean, totals)
+    shortfall = 1 - draws.mean(0).sum() / mean.sum()
+    return Verdict(findings, notes=tuple(_notes(time, gibbs, shortfall)))
 
-    halves = prior + np.maximum(drawn.halves, 0)
+
+def _drifting(prior: float, counts: np.ndarray, used: np.ndarray) -> Iterator[Finding]:
+    halves = prior + np.maximum(counts[:, used], 0)
     halves /= halves.sum(2, keepdims=True)
-    drift = np.where(used, abs(halves[0] - halves[1]).sum(1) / 2, 0)
+    drift = abs(halves[0] - halves[1]).sum(1) / 2
     if drift.max() > MOST_DRIFT:
         yield Finding(
             Fault.SLOW,
-            f"Topic {drift.argmax()} did not settle: {drift.max():.0%} of its probability moved to "
-            "other words between the halves of the run. Ask for fewer topics, or more passes.",
+            f"Topic {used[drift.argmax()]} did not settle: {drift.max():.0%} of its probability "
+            "moved to other words between the halves of the run. Ask for fewer topics, or more "
+            "passes.",
         )
 
-    # Given every token's topic the law is Dirichlet, and not knowing them can only widen it.
-    top = np.argsort(-theta[used], axis=1)[:, :CHECKED_WORDS]
-    places, totals = (np.flatnonzero(used)[:, None], top), theta[used].sum(1, keepdims=True)
-    mean = theta[places] / totals
+
+def _narrow(draws: np.ndarray, mean: np.ndarray, totals: np.ndarray) -> Iterator[Finding]:
+    """Given every token's topic the law is Dirichlet, and not knowing them can only widen it."""
     least = np.sqrt(mean * (1 - mean) / (totals + 1))
-    spread = drawn.topics[:, *places].std(0, dtype=float)[least > 0] / least[least > 0]
+    spread = draws.std(0, dtype=float)[least > 0] / least[least > 0]
     if spread.size and np.median(spread) < LEAST_SPREAD:
         yield Finding(
             Fault.SLOW,
             f"The intervals are too narrow: the top words' draws have {np.median(spread):.0%} of "
-            "the least spread that the posterior can have. Ask for more passes or draws.",
+            "the least spread that the posterior can have. Ask for more passes.",
+        )
+
+
+def _notes(time: float, gibbs: bool, shortfall: float) -> Iterator[str]:
+    yield (
+        "The draws explore one mode, with labels matched to it. Another seed finds other topics, "
+        "or the same in another order, and the intervals do not cover that."
+    )
+    if not gibbs:
+        yield "The smoothed EM local step is biased. The other samplers use Gibbs sampling."
+    elif shortfall > NOTED_SHORTFALL:
+        yield (
+            "Reflection at zero favours rare words, so in `draws` the top words are "
+            f"{shortfall:.0%} below the means that are reported."
+        )
+    if time < ROUGH_TIME:
+        yield (
+            f"The intervals are rough: they rest on about {max(1, round(time / 2))} independent "
+            "draws or fewer. More passes improve them."
         )
