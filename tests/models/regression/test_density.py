@@ -177,12 +177,19 @@ def term_of(count, levels, log_sd):
     information = np.einsum("irl,jrl->ijl", columns, columns)
     scales = np.array([log_sd, *rng.normal(size=count - 1)])
     angles = rng.normal(size=count * (count - 1) // 2) if count > 1 else None
-    return rng.normal(size=(count, levels)), scales, angles, information, np.eye(count)
+    return (
+        rng.normal(size=(count, levels)),
+        scales,
+        angles,
+        information,
+        np.triu(np.ones((count, count))),
+    )
 
 
 @pytest.mark.parametrize("shifted", [[False], [True], [False, True, True]])
 def test_the_effects_jacobian_is_that_of_automatic_differentiation(shifted):
     z, *rest = term_of(len(shifted), 4, -0.5)
+    rest[-1][0, 1:] = 0  # the first has no counterpart, so it is no intercept
 
     def at(z):
         effects = hierarchy.effects(z, *rest, np.array(shifted))

@@ -35,13 +35,26 @@ def check(fit, log_weights, moments):
         assert abs(squares.mean() - variance) < 4 * error, name
 
 
-@pytest.mark.parametrize(
-    ("levels", "rows", "sd"),
-    [(3, 200, 3), (3, 3, 0.5), (20, 60, 10), (20, 3, 0.5), (20, 60, 0), (200, 8, 3), (200, 3, 0)],
-)
-def test_varying_intercepts(levels, rows, sd):
-    rng = np.random.default_rng(levels + rows)
-    counts = rng.integers(1, 2 * rows, levels)
+def sizes(levels, rows):
+    return np.random.default_rng(levels).integers(1, 2 * rows, levels)
+
+
+INTERCEPTS = {
+    "3 strong": (sizes(3, 200), 3),
+    "3 weak": (sizes(3, 3), 0.5),
+    "8 of both": (np.array([600, 500, 400, 1, 2, 1, 3, 2]), 0.15),
+    "20 strong": (sizes(20, 60), 10),
+    "20 weak": (sizes(20, 3), 0.5),
+    "20 with no sd": (sizes(20, 60), 0),
+    "200 strong": (sizes(200, 8), 3),
+    "200 with no sd": (sizes(200, 3), 0),
+}
+
+
+@pytest.mark.parametrize("case", INTERCEPTS)
+def test_varying_intercepts(case):
+    (counts, sd), rng = INTERCEPTS[case], np.random.default_rng(0)
+    levels = len(counts)
     g = np.repeat(np.arange(levels), counts)
     y = 5 + sd * rng.normal(size=levels)[g] + rng.normal(size=len(g))
     fit = eg.regression("y ~ (1|g)", {"y": y, "g": g})

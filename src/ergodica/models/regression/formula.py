@@ -156,7 +156,8 @@ def _roles(text: str, tokens: list[Token], weights: str | None) -> dict[str, Var
     if weights is not None:
         if not isinstance(weights, str) or "weights" in roles:
             raise SettingError(
-                'Name the column of weights once: by weights="w", or as in `y | weights(w) ~ x`.'
+                'Weights are a column of the table, named once: by weights="w", '
+                "or as in `y | weights(w) ~ x`."
             )
         roles["weights"] = Variable.column(weights)
     return roles

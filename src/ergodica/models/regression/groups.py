@@ -39,10 +39,12 @@ class GroupTerm:
     ) -> None:
         self.key, self.name, self.levels = key, group.name, group.factor.levels
         self.suffixes, self.outputs = suffixes, curvatures.shape[:-1]
-        few = len(self.levels) <= SHIFTED_LEVELS
         terms = [term for term in group.terms for _ in range(term.size)]
         pairs = zip(terms, group.effects, strict=True)
-        directions = [design.counterpart(*pair) if few else None for pair in pairs]
+        directions = [design.counterpart(*pair) for pair in pairs]
+        # Moving a slope on a centred column moves the intercept, so that needs a counterpart too.
+        if len(self.levels) > SHIFTED_LEVELS or (not terms[0].parts and directions[0] is None):
+            directions = [None] * len(terms)
         # `hierarchy` needs the effects that have a fixed counterpart to come last.
         self.order = np.argsort([direction is not None for direction in directions], kind="stable")
         self.effects = [group.effects[i] for i in self.order]

@@ -3,12 +3,13 @@
 The effects of level j are u = L w, where L Lᵀ is their covariance and w is standard normal under
 the prior. With I the data's information on that level, w has posterior precision
 P = 1 + Lᵀ I L = R Rᵀ, and what is sampled is z = Rᵀ w. So z has about unit variance whatever L is:
-it is the centred form where the data are strong, and the non-centred form where they are weak. L
-and R⁻ᵀ are both lower triangular, which makes their product tend to a constant for strong data.
+it is the centred form where the data are strong, and the non-centred form where they are weak. On
+centred columns L and R⁻ᵀ are both lower triangular, so for strong data their product is constant.
 
 With few levels, the data know only the sum of an effect's mean and its fixed counterpart. So the
-likelihood sees the effects less their mean, which is given a coordinate of its own, the mean of
-z, and is taken back out of the fixed coefficient.
+likelihood sees the effects less their mean, weighted by P so that weak levels do not blur strong
+ones. That frees one direction of z for each effect. It holds the plain mean of w, which is taken
+back out of the fixed coefficient.
 """
 
 import math
@@ -57,21 +58,27 @@ def effects(
     to_centred = jnp.asarray(centring, z.dtype)
     log_sd = log_sds(scales, correlation, information, to_centred)
     root = jnp.exp(log_sd)[:, None] * correlation
+    if np.triu(centring, 1).any():
+        root = _times(root, _rotation(centring, log_sd, correlation).T)
     centred_root = _times(to_centred, root)
-    white, diagonal = _whiten(z, centred_root, information)
-    log_density, mean = -jnp.log(diagonal).sum(), jnp.zeros((count, 1), z.dtype)
+    precision_root = _precision_root(centred_root, information)
+    white = _solve_transposed(precision_root, z)
+    seen, log_density = white, -_log_diagonal(precision_root).sum()
+    moved = jnp.zeros((count, 1), z.dtype)
     if shifted.any():
         mask = shifted.astype(z.dtype)[:, None]
-        white -= mask * white.mean(1, keepdims=True)
-        mean = mask * z.mean(1, keepdims=True)
-        log_density += (mask * jnp.log(diagonal.mean(1, keepdims=True))).sum()
+        mean_root = _precision_root(centred_root, information.mean(-1, keepdims=True))
+        freed = mask * _solve(mean_root, (precision_root * z[None]).sum(1).mean(1, keepdims=True))
+        seen = white - _solve_transposed(mean_root, freed)
+        moved = freed - mask * seen.mean(1, keepdims=True)
+        log_density += (mask * _log_diagonal(mean_root)).sum()
     return Effects(
-        deviations=_times(centred_root, white),
-        shift=_times(root, mean)[:, 0],
-        values=_times(root, white + mean),
+        deviations=_times(centred_root, seen),
+        shift=_times(root, moved)[:, 0],
+        values=_times(root, seen + moved),
         log_sd=log_sd,
         correlation_root=correlation,
-        log_density=log_density - 0.5 * jnp.sum((white + mean) ** 2),
+        log_density=log_density - 0.5 * jnp.sum((seen + moved) ** 2),
     )
 
 
@@ -123,19 +130,46 @@ def _times(matrix: Array, other: Array) -> Array:
     return (matrix.reshape(*matrix.shape, *[1] * (other.ndim - 1)) * other[None]).sum(1)
 
 
-def _whiten(z: Array, root: Array, information: Array) -> tuple[Array, Array]:
-    """R⁻ᵀ z and the diagonal of R, for all levels at once. R is upper triangular."""
-    count = len(z)
+def _rotation(centring: np.ndarray, log_sd: Array, correlation: Array) -> Array:
+    """The orthogonal Q for which `centring` L Qᵀ is lower triangular, by Gram-Schmidt.
+
+    Otherwise the well-known effect at the columns' means would turn in z as the sds change.
+    """
+    logs = jnp.where(centring != 0, log_sd[None], -jnp.inf)
+    rows = _times(
+        jnp.exp(logs - logs.max(1, keepdims=True)) * centring.astype(logs.dtype), correlation
+    )
+    basis = rows[:0]
+    for row in rows:
+        for _ in range(2 if len(basis) else 0):  # twice, for a row nearly in the others' span
+            row -= _times(basis.T, _times(basis, row))
+        basis = jnp.concatenate([basis, row[None] / jnp.sqrt(jnp.sum(row**2) + 1e-30)])
+    return basis
+
+
+def _precision_root(root: Array, information: Array) -> Array:
+    """The upper triangular R for all levels at once, which lie along the last axis."""
+    count, columns = len(root), list[Array]()
     rest = _times(root.T, _times(root.T, information).swapaxes(0, 1))
-    columns, diagonal = list[Array](), list[Array]()
     for i in reversed(range(count)):
-        pivot = jnp.sqrt(1 + jnp.maximum(rest[i, i], 0))  # which only rounding makes negative
-        column = rest[:i, i] / pivot[None]
-        rest = rest[:i, :i] - column[:, None] * column[None]
-        columns.insert(0, column)
-        diagonal.insert(0, pivot)
-    solved = z[:1] / diagonal[0][None]
-    for i in range(1, count):
-        entry = (z[i] - (columns[i] * solved).sum(0)) / diagonal[i]
+        pivot = jnp.sqrt(1 + jnp.maximum(rest[i, i], 0))[None]  # only rounding is below 0
+        above = rest[:i, i] / pivot
+        rest = rest[:i, :i] - above[:, None] * above[None]
+        columns.insert(0, jnp.pad(jnp.concatenate([above, pivot]), [(0, count - 1 - i), (0, 0)]))
+    return jnp.stack(columns, axis=1)
+
+
+def _log_diagonal(upper: Array) -> Array:
+    return jnp.log(jnp.stack([upper[i, i] for i in range(len(upper))]))
+
+
+def _solve_transposed(upper: Array, right: Array) -> Array:
+    solved = right[:1] / upper[:1, 0]
+    for i in range(1, len(right)):
+        entry = (right[i] - (upper[:i, i] * solved).sum(0)) / upper[i, i]
         solved = jnp.concatenate([solved, entry[None]])
-    return solved, jnp.stack(diagonal)
+    return solved
+
+
+def _solve(upper: Array, right: Array) -> Array:
+    return _solve_transposed(upper[::-1, ::-1].swapaxes(0, 1), right[::-1])[::-1]

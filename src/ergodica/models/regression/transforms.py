@@ -34,6 +34,8 @@ def transform(
         sizes = [*options[:1], keywords.get("df", 0), keywords.get("degree", 0)]
         if name != "scale" and max(sizes) > MAX_BASIS:
             raise ValueError(f"a basis has at most {MAX_BASIS} columns.")
+        if name in ("cr", "ns") and 1 in [*options[:1], keywords.get("df")]:
+            raise ValueError("df must be 2 or more. With 1, the spline is the column itself.")
         state = _revived(learnt or {})
         if name == "bs" and state and "extrapolation" not in keywords:
             numbers = _held_at_the_ends(text, numbers, state["lower_bound"], state["upper_bound"])
