@@ -44,10 +44,12 @@ def test_epochs_hold_each_row_once_however_they_are_cut(rows, size, cut, seed):
 def test_weighted_batches_give_every_row_a_weight_of_one(seed, size, skew):
     rng, count = np.random.default_rng(seed), 2000
     batches = Weighted(np.exp(skew * rng.normal(size=40)), size)
-    assert batches.chances.sum() == pytest.approx(size)
-    assert batches.chances.min() >= 0.0999 * size / 40
+    assert batches.chances(slice(None)).sum() == pytest.approx(size)
+    assert batches.chances(slice(None)).min() >= 0.0999 * size / 40
     # In a stratified sample a row's count is off by less than one at each end of its interval.
-    assert (abs(total_weights(batches, 40, count, rng) - 1) < 2 / (count * batches.chances)).all()
+    assert (
+        abs(total_weights(batches, 40, count, rng) - 1) < 2 / (count * batches.chances(slice(None)))
+    ).all()
 
 
 @pytest.mark.parametrize("score", [1e9, np.inf, np.nan])

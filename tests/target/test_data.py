@@ -69,7 +69,7 @@ def test_a_memory_map_is_never_copied_whole(tmp_path, monkeypatch):
     y[:] = 1
     taken, take = [], table.Table.take
     monkeypatch.setattr(table, "RESIDENT_BYTES", 1000)
-    monkeypatch.setattr(table.Table, "take", lambda *a: taken.append(a[1].size) or take(*a))
+    monkeypatch.setattr(table.Table, "take", lambda *a: taken.append(a[2].size) or take(*a))
     sampler = eg.sgld(1e-5, batch_size=10)
     fit = eg.sample(NORMAL_MEAN, {"y": y}, sampler=sampler, draws=10, warmup=100)
     assert fit.draws["mean"].mean() == pytest.approx(1, abs=0.02)

@@ -63,7 +63,7 @@ def measure_bias(
     middle = -(-len(flat) // 2)
     halves = [slice(0, middle), slice(middle, None)]
     scored = [half.start + _evenly(flat_weights[half], SCORED_DRAWS // 2) for half in halves]
-    slopes = -posterior.gradients(flat[np.concatenate(scored)]) / temperature
+    slopes = -posterior.gradients_of_draws(flat[np.concatenate(scored)]) / temperature
     terms = []
     for own, slope, other in zip(
         scored, np.split(slopes, [len(scored[0])]), halves[::-1], strict=True

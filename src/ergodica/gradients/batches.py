@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 UNIFORM_SHARE = 0.1  # of the probability, spread evenly: no weight can pass ten times N/n
+RUN, PART = 8, 2**16  # rows that share one cumulative chance, and that are worked on at a time
 
 
 class Selection(NamedTuple):
@@ -99,24 +100,60 @@ class Weighted(Batches):
     scores: np.ndarray
     size: int
 
-    @cached_property
-    def chances(self) -> np.ndarray:
-        """How often each row is in a batch, on average: at most 1, and summing to `size`."""
-        scores = np.nan_to_num(self.scores, nan=np.inf, posinf=np.inf)
-        finite = np.isfinite(scores)
-        scores = np.where(finite, scores, scores.max(where=finite, initial=0))
-        shares = UNIFORM_SHARE + (1 - UNIFORM_SHARE) * scores / (scores.mean() or 1)
-        largest = np.sort(np.partition(shares, -self.size)[-self.size :])[::-1]
-        remaining = shares.sum() - largest.cumsum() + largest
-        scales = np.arange(self.size, 0, -1) / remaining  # if all larger rows were certain
-        return np.minimum(1, shares * scales[np.argmax(scales * largest <= 1 + 1e-12)])
+    def chances(self, rows: np.ndarray | slice) -> np.ndarray:
+        """How often these rows are in a batch, on average: at most 1, and over all rows `size`."""
+        return np.minimum(1, self._shares(self.scores[rows]) * self._scale)
 
     def draw(self, rng: np.random.Generator, count: int) -> Selection:
         """`count` batches, which together are one stratified sample `count` times as fine."""
-        certain, others = np.flatnonzero(self.chances == 1), np.flatnonzero(self.chances < 1)
+        certain, edges = self._strata
         strata = self.size - len(certain)
         marks = (np.arange(strata * count) + rng.random(strata * count)) / count
-        drawn = others[np.searchsorted(self.chances[others].cumsum()[:-1], marks, "right")]
+        runs = np.searchsorted(edges[1:-1], marks, "right")
+        rows = np.minimum(RUN * runs[:, None] + np.arange(RUN), len(self.scores) - 1)
+        passed = (self.chances(rows[:, :-1]) % 1).cumsum(1) <= (marks - edges[runs])[:, None]
+        drawn = rows[np.arange(len(rows)), passed.sum(1)]
         dealt = rng.permuted(drawn.reshape(strata, count), axis=1).T
         index = np.hstack([np.broadcast_to(certain, (count, len(certain))), dealt])
-        return Selection(index, 1 / self.chances[index])
+        return Selection(index, 1 / self.chances(index))
+
+    @cached_property
+    def _strata(self) -> tuple[np.ndarray, np.ndarray]:
+        """The rows in every batch, and the others' total chance before each run of rows."""
+        certain, totals = [], [np.zeros(1)]
+        for part in self._parts:
+            chances = self.chances(part)
+            certain.append(part.start + np.flatnonzero(is_certain := chances == 1))
+            totals.append(np.add.reduceat(chances * ~is_certain, np.arange(0, len(chances), RUN)))
+        return np.hstack(certain), np.hstack(totals).cumsum()
+
+    @cached_property
+    def _scale(self) -> float:
+        largest, floor, total = np.zeros(0), 0.0, 0.0
+        for part in self._parts:
+            shares = self._shares(self.scores[part])
+            largest, total = np.hstack([largest, shares[shares > floor]]), total + shares.sum()
+            if len(largest) > 2 * self.size:
+                largest = np.sort(largest)[-self.size :]
+                floor = largest[0]
+        largest = np.sort(largest)[::-1][: self.size]
+        remaining = total - largest.cumsum() + largest
+        scales = np.arange(self.size, 0, -1) / remaining  # if all larger rows were certain
+        return scales[np.argmax(scales * largest <= 1 + 1e-12)]
+
+    def _shares(self, scores: np.ndarray) -> np.ndarray:
+        most, mean = self._extent
+        return UNIFORM_SHARE + (1 - UNIFORM_SHARE) / mean * np.fmin(scores, most, dtype=float)
+
+    @cached_property
+    def _extent(self) -> tuple[float, float]:
+        """The largest finite score, which stands for any that is not finite, and their mean."""
+        parts = [self.scores[part] for part in self._parts]
+        most = max(part.max(where=np.isfinite(part), initial=0) for part in parts)
+        total = sum(np.fmin(part, most).sum(dtype=float) for part in parts)
+        return most, total / len(self.scores) or 1
+
+    @property
+    def _parts(self) -> list[slice]:
+        """The scores are never copied whole: at 10⁸ rows, each copy would take a gigabyte."""
+        return [slice(start, start + PART) for start in range(0, len(self.scores), PART)]

@@ -12,15 +12,17 @@ from jax.typing import ArrayLike
 
 from ergodica.errors import DataError, ModelError
 from ergodica.forks import refuse_if_forked
+from ergodica.gradients.batches import Weighted
 from ergodica.target.compiled import compiled
 from ergodica.target.density import guarded, log_density, log_density_terms, log_likelihoods
 from ergodica.target.model import Target
-from ergodica.target.table import Rows, Table
+from ergodica.target.table import VAST_ROWS, Rows, Table
 from ergodica.target.traced import as_it_is_now
 
 POINTS = 40  # gradients that share one read of a block, as a matrix product
 PROBES = 8
 TANGENTS = 256
+LARGE_SAMPLE, LARGE_SAMPLE_A_PARAMETER = 2**17, 2048  # rows that give curvature to 1 or 2%
 # Up to here, the warm-up's passes take less time than compiling them.
 BRIEF_ROWS, BRIEF_PARAMETERS = 2**16, 1000
 
@@ -50,6 +52,11 @@ class Posterior:
         self.passes = 0.0
         self.brief = self.table.size <= BRIEF_ROWS and self.dimension <= BRIEF_PARAMETERS
 
+    @property
+    def is_vast(self) -> bool:
+        """Whether passes over the rows take so long that few can be afforded."""
+        return self.table.size > max(VAST_ROWS, 4 * LARGE_SAMPLE_A_PARAMETER * self.dimension)
+
     def in_current_precision(self) -> "Posterior":
         if self.dtype == jnp.result_type(float):
             return self
@@ -68,6 +75,22 @@ class Posterior:
             for part, group in zip(total, groups, strict=True):
                 part += np.asarray(_gradients(self.target, group, block, prior_weight))
         return total.reshape(-1, self.dimension)[: len(thetas)]
+
+    def gradients_of_draws(self, thetas: np.ndarray) -> np.ndarray:
+        """`gradients`, but on a vast table exact only at the draws' mean.
+
+        Their changes from there come from a large sample of rows, chosen by influence at these
+        very draws. So it holds any rows that the chains' own batches missed.
+        """
+        if not self.is_vast:
+            return self.gradients(thetas)
+        centre, rng = thetas.mean(0, dtype=float), np.random.default_rng(0)
+        scores = self.influence(centre, rng.choice(thetas, PROBES) - centre)
+        size = max(LARGE_SAMPLE, LARGE_SAMPLE_A_PARAMETER * self.dimension)
+        rows = self.select(*Weighted(scores, size).one(rng))
+        return (
+            self.gradients(thetas, rows) + self.evaluate(centre)[1] - self.evaluate(centre, rows)[1]
+        )
 
     def evaluate(
         self, theta: np.ndarray, rows: Subset | None = None, with_prior: bool = True
@@ -109,11 +132,13 @@ class Posterior:
         """For each row, the root mean square of δ·(∇ℓ(anchor + δ) − ∇ℓ(anchor)) over offsets δ."""
         groups, point = self._grouped(offsets, PROBES), self._narrow(anchor)
         kernel = partial(_influence, self.target, point, brief=self.brief)
-        squares = [
-            sum(np.asarray(kernel(group, block), float) for group in groups)
-            for block, _ in self._blocks(None, evaluations=3 * len(offsets) + len(groups))
-        ]
-        return np.sqrt(np.concatenate(squares)[: self.table.size] / len(offsets))
+        scores, start = np.empty(self.table.size, np.float32), 0
+        for block, _ in self._blocks(None, evaluations=3 * len(offsets) + len(groups)):
+            squares = sum(np.asarray(kernel(group, block), float) for group in groups)
+            part = scores[start : start + np.size(squares)]
+            part[:] = np.sqrt(squares / len(offsets))[: len(part)].clip(max=1e30)
+            start += len(part)
+        return scores
 
     def _blocks(self, rows: Subset | None, evaluations: int) -> Iterator[tuple[Rows, float]]:
         """Blocks of rows, each with the prior's weight in it, so that the prior counts once."""

@@ -68,7 +68,7 @@ def _check_row_by_row(posterior: Posterior, theta: np.ndarray) -> None:
         if bad.any():
             row = int(bad.argmax())
             found = jax.tree.map(itemgetter(row), (block.values, *rows))
-            _refuse_row(number * posterior.table.block_size + row, *found)
+            _refuse_row(number * len(bad) + row, *found)
 
 
 @compiled

@@ -15,6 +15,7 @@ from ergodica.target.space import PyTree, leaf_name
 
 BLOCK_ROWS = {"cpu": 2048}  # what keeps a pass's intermediate arrays in cache
 ACCELERATOR_BLOCK_ROWS, BLOCK_BYTES = 32768, 2**21
+VAST_ROWS, VAST_BLOCK_ROWS = 2**20, 16384  # where fewer calls repay a second compilation
 RESIDENT_BYTES = 2**29  # a larger table is streamed from the user's arrays, and never copied
 
 
@@ -54,7 +55,7 @@ class Table:
         """Whether arithmetic on some column might go wrong in the working precision."""
         return any(_is_fragile(part) for _, column in self._columns for _, part in _parts(column))
 
-    def take(self, index: np.ndarray, weights: np.ndarray) -> Rows:
+    def take(self, index: np.ndarray | slice, weights: np.ndarray) -> Rows:
         """The rows at `index`, which may have any shape, in the working precision."""
         columns = [_narrow(column[index]) for _, column in self._columns]
         return Rows(jax.tree.unflatten(self._structure, columns), _narrow(weights))
@@ -88,9 +89,14 @@ class Table:
         return [jax.device_put(block) for block in self._streamed()]
 
     def _streamed(self) -> Iterator[Rows]:
-        for start in range(0, self.size, self.block_size):
-            index = np.arange(start, min(start + self.block_size, self.size))
-            yield from self.blocks_of(index, np.ones(len(index)))
+        size = self.block_size
+        if self.size > VAST_ROWS and VAST_BLOCK_ROWS * self.row_bytes <= 4 * BLOCK_BYTES:
+            size = max(size, VAST_BLOCK_ROWS)
+        for start in range(0, self.size - size + 1, size):
+            yield self.take(slice(start, start + size), np.ones(size))
+        if rest := self.size % size:
+            index = np.arange(self.size - rest, self.size - rest + size)
+            yield self.take(index.clip(max=self.size - 1), 1.0 * (index < self.size))
 
     @property
     def _is_mapped(self) -> bool:

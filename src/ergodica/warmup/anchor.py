@@ -47,7 +47,7 @@ def find_mode(posterior: Posterior, start: np.ndarray, rng: np.random.Generator)
     held, nothing = _untouched(posterior, start, rng), np.zeros(len(start), bool)
     dense = len(start) <= MOST_DENSE
     basis = np.eye(len(start)) if dense else LowRank.of_diagonal(np.ones(len(start)))
-    origin = Mode(start, basis, np.ones(posterior.table.size), held)
+    origin = Mode(start, basis, np.broadcast_to(np.float32(1), posterior.table.size), held)
     first, second = (ITERATIONS, RELEASED_ITERATIONS) if dense else LOW_RANK_ITERATIONS
     fitted = climb(posterior, origin, held, first, rng)
     if fitted.converged and not held.any():

@@ -6,7 +6,7 @@ import numpy as np
 
 from ergodica.errors import ModelError
 from ergodica.gradients.frame import Frame
-from ergodica.gradients.posterior import POINTS, Posterior
+from ergodica.gradients.posterior import POINTS, PROBES, Posterior
 from ergodica.warmup.anchor import subsample
 
 INFLUENCE_PROBES = 32
@@ -22,7 +22,7 @@ class Survey(NamedTuple):
 
     @classmethod
     def at(cls, posterior: Posterior, shape: Frame, points: np.ndarray) -> "Survey":
-        offsets = points[:INFLUENCE_PROBES] - shape.origin
+        offsets = points[: PROBES if posterior.is_vast else INFLUENCE_PROBES] - shape.origin
         alone = posterior.table.size == 1
         return cls(
             shape, points, np.ones(1) if alone else posterior.influence(shape.origin, offsets)
