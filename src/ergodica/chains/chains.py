@@ -20,6 +20,7 @@ from ergodica.target.space import PyTree
 CHUNK_SECONDS = 0.25  # how often the progress bar moves, and an interrupt is noticed
 CHUNK_DRAWS = 256
 CHUNK_BYTES = 2**25
+RECORD_BYTES = 2**19  # every chunk fills all its room for draws, however few fall in it
 BRIEF_STEP = 512  # rows and parameters up to which a whole run takes less time than compiling it
 POOL_BATCHES, POOL_STEPS = 32, 1024
 
@@ -107,7 +108,7 @@ class Chains:
         multiple of `period`, and none follows one in which a chain failed.
         """
         capacity = int(
-            np.clip(CHUNK_BYTES // (4 * self.count * self.posterior.dimension), 1, CHUNK_DRAWS)
+            np.clip(RECORD_BYTES // (4 * self.count * self.posterior.dimension), 1, CHUNK_DRAWS)
         )
         capacity = 1 if self.setup.network else capacity  # its draws are far apart, and large
         while len(draws_at) and not self.failure:
