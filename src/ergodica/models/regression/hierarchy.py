@@ -61,13 +61,15 @@ def effects(
     if np.triu(centring, 1).any():
         root = _times(root, _rotation(centring, log_sd, correlation).T)
     centred_root = _times(to_centred, root)
-    precision_root = _precision_root(centred_root, information)
+    with_mean = jnp.concatenate([information, information.mean(-1, keepdims=True)], axis=-1)
+    precision_root, mean_root = jnp.split(
+        _precision_root(centred_root, with_mean), [z.shape[1]], -1
+    )
     white = _solve_transposed(precision_root, z)
     seen, log_density = white, -_log_diagonal(precision_root).sum()
     moved = jnp.zeros((count, 1), z.dtype)
     if shifted.any():
         mask = shifted.astype(z.dtype)[:, None]
-        mean_root = _precision_root(centred_root, information.mean(-1, keepdims=True))
         freed = mask * _solve(mean_root, (precision_root * z[None]).sum(1).mean(1, keepdims=True))
         seen = white - _solve_transposed(mean_root, freed)
         moved = freed - mask * seen.mean(1, keepdims=True)
@@ -126,8 +128,8 @@ def _log_sech(x: Array) -> Array:
 
 
 def _times(matrix: Array, other: Array) -> Array:
-    """A product over the first axis of `other`, too short for a matrix routine to pay."""
-    return (matrix.reshape(*matrix.shape, *[1] * (other.ndim - 1)) * other[None]).sum(1)
+    """A product over the first axis of `other`."""
+    return jnp.tensordot(matrix, other, 1)
 
 
 def _rotation(centring: np.ndarray, log_sd: Array, correlation: Array) -> Array:
