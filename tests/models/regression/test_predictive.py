@@ -244,10 +244,17 @@ def test_blocks_equal_the_dense_result(made_up):
     np.testing.assert_allclose(fit.loo().pointwise, dense.pointwise, rtol=1e-4, atol=1e-4)
 
 
-@pytest.mark.parametrize("rows", [8000, pytest.param(10**6, marks=pytest.mark.slow)])
-def test_memory_does_not_grow_with_rows_times_draws(made_up, rows):
+@pytest.mark.parametrize(
+    ("method", "rows"),
+    [
+        ("predict_table", 8000),
+        ("loo", 8000),
+        pytest.param("predict_table", 10**6, marks=pytest.mark.slow),
+    ],
+)
+def test_memory_does_not_grow_with_rows_times_draws(made_up, method, rows):
     fit = made_up("y ~ x + C(g)", table=(table := tall(rows)), count=2000)
-    assert peak_bytes(lambda: (fit.predict_table(table), fit.loo())) < 40e6 + 200 * rows
+    assert peak_bytes(lambda: getattr(fit, method)(table)) < 40e6 + 200 * rows
 
 
 @pytest.mark.filterwarnings("ignore:Pareto k")

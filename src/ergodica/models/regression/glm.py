@@ -95,7 +95,7 @@ class LinearModel(Model):
             b = self.fixed.coefficients(flat, np.concatenate).astype(np.float64)
             for group, drawn in groups:
                 if group.shifted.any():
-                    b -= np.moveaxis(drawn.shift, -1, 0) @ group.directions
+                    b -= np.moveaxis(np.asarray(drawn.shift), -1, 0) @ group.directions
             report = self.fixed.report(flat, b)
         report |= {name: self.unit * flat[name].astype(np.float64) for name in self._dispersions}
         for group, drawn in groups:

@@ -41,7 +41,7 @@ def nested_effects(
     intercept takes its mean, and otherwise None.
     """
     zero = jnp.zeros((), z[0].dtype)
-    below, climbed = _Families(log_sds[0], zero, zero, zero), []
+    below, climbed = _Families(log_sds[0], zero, zero, zero), list[tuple[Array, ...]]()
     for own_z, log_sd, own_information, parent in zip(
         z, log_sds, information, parents, strict=True
     ):
