@@ -16,8 +16,8 @@ from ergodica.target.space import Space
 Product: TypeAlias = Callable[[np.ndarray], np.ndarray]
 """The Hessian of minus the log density, times some columns."""
 
-FEWEST_VECTORS, MOST_VECTORS, MOST_NUMBERS = 96, 512, 2**22
-ROUND = 16  # vectors added at a time
+FEWEST_VECTORS, MOST_VECTORS, MOST_NUMBERS = 96, 1280, 2**23
+ROUND = 16  # the fewest vectors added at a time
 PROBES_A_LEAF, PROBED_LEAVES = 8, 8
 WIDEST_STEP = 4  # how far one estimate of the diagonal may widen a scale
 # The coupling between the directions found and the rest, once both are whitened. A wide direction
@@ -56,8 +56,9 @@ def whiten(
         widths = np.maximum(abs(values), damping) ** -0.5
         new, coupling = _most_coupled((images - basis @ projected) @ (axes * widths))
         calm = calm + 1 if coupling < WEAK_COUPLING else 0
+        new = new[:, : max(0, budget - basis.shape[1])]
         new = orthonormal(new - basis @ (basis.T @ new))
-        if not new.size or calm > CALM_ROUNDS or basis.shape[1] >= budget:
+        if not new.size or calm > CALM_ROUNDS:
             break
         basis = np.hstack([basis, new])
         images = np.hstack([images, scaled(product(scales[:, None] * new))])
@@ -90,6 +91,6 @@ def _probes(space: Space, most_alone: int) -> np.ndarray:
 def _most_coupled(residuals: np.ndarray) -> tuple[np.ndarray, float]:
     """The leading directions in the span of `residuals`, and the length along the first."""
     squares, axes = np.linalg.eigh(residuals.T @ residuals)
-    return residuals @ axes[:, squares > NO_COUPLING**2][:, -ROUND:], np.sqrt(
-        squares.max(initial=0)
-    )
+    lengths, axes = np.sqrt(abs(squares[::-1])), axes[:, ::-1]
+    count = min(max(ROUND, np.sum(lengths > WEAK_COUPLING)), np.sum(lengths > NO_COUPLING))
+    return residuals @ axes[:, :count], lengths.max(initial=0)
