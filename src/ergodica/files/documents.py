@@ -26,7 +26,8 @@ PRUNED_FROM = 100
 
 def files_of(folder: Path) -> Iterator[str]:
     """The texts in and below a folder, in the order of their paths."""
-    texts, others = [], []
+    texts: list[Path] = []
+    others: list[Path] = []
     for path in sorted(_visible_files(folder)):
         kind, _ = mimetypes.guess_type(path.name)
         numbered = path.suffix[1:].isdigit()
@@ -89,7 +90,8 @@ def common_words(corpus: Counts, most: int) -> list[str]:
     for slab in corpus.slabs():
         np.add.at(spread, slab.indices, 1)
     least = 2 if np.count_nonzero(np.diff(corpus.starts)) >= PRUNED_FROM else 1
-    ranked = sorted((-spread[i], corpus.vocabulary[i]) for i in np.flatnonzero(spread >= least))
+    pairs = zip(spread.tolist(), corpus.vocabulary, strict=True)
+    ranked = sorted((-documents, word) for documents, word in pairs if documents >= least)
     return sorted(word for _, word in ranked[: min(most, MOST_TEXT_WORDS)])
 
 

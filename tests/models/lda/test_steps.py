@@ -49,8 +49,8 @@ def test_smoothed_em_equals_the_dense_iteration():
     rng = np.random.default_rng(0)
     matrix = rng.poisson(rng.gamma(1, size=(25, 1)), (25, 30))
     topics, mix = rng.dirichlet(np.ones(30), 3), np.ones((25, 3))
-    for _ in range(local.EM_SWEEPS):
-        mix = 0.4 + mix * (matrix / (mix @ topics) @ topics.T)
+    for reach in [1, *[1.75] * (local.EM_SWEEPS - 2), 1]:
+        mix *= (0.4 / mix + matrix / (mix @ topics) @ topics.T) ** reach
     mix /= mix.sum(1, keepdims=True)
     counts, fit = jax.jit(local.smoothed_em)(KEY, topics.T, whole(matrix), 0.4)
     np.testing.assert_allclose(counts.T, topics * (mix.T @ (matrix / (mix @ topics))), 1e-4)

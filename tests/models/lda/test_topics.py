@@ -1,4 +1,5 @@
 import runpy
+from dataclasses import replace
 from pathlib import Path
 
 import jax
@@ -64,6 +65,11 @@ def test_a_new_word_id_beyond_the_vocabulary_is_refused_by_line(fit, tmp_path):
         fit.topic_weights(path)
 
 
+def test_words_stay_text_in_a_notebook(fit):
+    page = replace(fit, vocabulary=[f"<b>{word}" for word in WORDS])._repr_html_()
+    assert "&lt;b&gt;word" in page and "<b>" not in page
+
+
 def test_a_saved_model_opens_whole(fit, tmp_path):
     fit.save(tmp_path / "fit.nc")
     loaded = eg.load(tmp_path / "fit.nc")
@@ -71,11 +77,18 @@ def test_a_saved_model_opens_whole(fit, tmp_path):
     assert loaded.score(COUNTS[100:]) == fit.perplexity
 
 
+def test_a_model_saved_in_format_2_still_opens():
+    loaded = eg.load(Path(__file__).parent / "formats/topics-2.nc")
+    assert loaded.top_words(1)["word"].tolist() == ["tax", "cat"]
+    np.testing.assert_allclose(loaded.topic_weights(["dog cat"]), [[0.05, 0.95]], atol=0.01)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
         ({"topics": 0}, "topics must be"),
         ({"topics": 10**6}, "limit is 2,000"),
+        ({"passes": 10**12}, "limit is 100,000"),
         ({"holdout": 120}, "leaves none"),
         ({"sampler": "nuts"}, "one of cir, sgld"),
         ({"word_prior": 0}, "word_prior"),

@@ -74,10 +74,10 @@ class Chain:
         order = self.blocks.epochs(rng, self.batches)
         key = jax.random.key(rng.integers(2**31))
         state = _start(self.method, key, np.asarray(theta / self.target.scales, np.float32))
-        for chunk in times.astype(np.float32).reshape(-1, CHUNK):
+        for chunk in times.reshape(-1, CHUNK):
             batches = self.blocks.read(np.array(list(islice(order, CHUNK))))
             jax.block_until_ready(state)  # or batches would pile up ahead of the steps
-            given = key, state, batches, chunk, np.float32(temperature)
+            given = key, state, batches, chunk.astype(np.float32), np.float32(temperature)
             state, stretch = _advance(self.method, self.target, *given)
             yield stretch
 

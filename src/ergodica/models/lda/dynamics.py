@@ -74,7 +74,7 @@ class Method:
         below zero until the drift has paid it back, so each θ keeps its exact mean.
         """
         size, owed = self.step_size(time), jnp.minimum(state.position, 0)
-        sampler = replace(self.sampler, step_size=size, temperature=temperature)
+        sampler = replace(self.sampler, step_size=size, temperature=temperature, quick_noise=True)
         state, _ = sampler.step(key, state._replace(position=positive(state.position)), gradient)
         if not self.reflects:
             return state._replace(position=state.position + owed)

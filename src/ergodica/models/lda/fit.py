@@ -162,12 +162,14 @@ def _check_options(
     topics: Any, holdout: Any, word_prior: Any, prior: Any, passes: Any, draws: Any, seed: Any
 ) -> None:
     require_count("topics", topics)
-    if topics > plan.MOST_TOPICS:
-        raise SettingError(f"topics is {topics:,}, and the limit is {plan.MOST_TOPICS:,}.")
     require_count("holdout", holdout, minimum=0)
     require_count("passes", 1 if passes is None else passes)
     require_count("draws", 2 if draws is None else draws, minimum=2)
     require_count("seed", seed, minimum=0)
+    limits = ("topics", topics, plan.MOST_TOPICS), ("passes", passes or 1, plan.MOST_PASSES)
+    for name, count, most in limits:
+        if count > most:
+            raise SettingError(f"{name} is {count:,}, and the limit is {most:,}. Ask for fewer.")
     low, high = PRIOR_RANGE
     given = {"word_prior": 1 if word_prior is None else word_prior, "document_prior": prior}
     for name, value in given.items():

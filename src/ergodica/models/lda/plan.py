@@ -15,11 +15,12 @@ MOST_PARAMETERS = 2**25
 """Topics × words."""
 MOST_GIBBS_NUMBERS = 2**24
 """Topics × the tokens of a batch, and so of a document."""
-MOST_TOPICS = 2000
+MOST_TOPICS, MOST_PASSES = 2000, 100_000
 DRAWN_NUMBERS, MOST_DRAWN_NUMBERS = 2**23, 2**29
 SEARCH_SECONDS, DRAWING_SECONDS = 3.0, 2.0
-LEAST_PASSES, LEAST_STEPS, MOST_STEPS = 4, 100, 4000
-TRIAL_BATCHES = 24
+CLIMBING_PASSES, DRAWING_PASSES = 6, 4
+LEAST_STEPS, MOST_STEPS = 96, 4000
+TRIAL_BATCHES = 16
 LONGEST_TIME = 0.1  # at which Euler steps add 2.5% to a standard deviation
 
 
@@ -59,7 +60,7 @@ class Pace(NamedTuple):
 
     def falling(self, passes: int | None = None) -> np.ndarray:
         """The times of a climb at temperature 0. They fall, as far as batches are noisy."""
-        steps = max(LEAST_PASSES, passes or 0) * self.batches
+        steps = max(CLIMBING_PASSES, passes or 0) * self.batches
         steps = self.whole(np.clip(steps, LEAST_STEPS, max(MOST_STEPS, 2 * self.batches)))
         return np.maximum(0.5 * (1 + np.arange(steps) / 30) ** -0.55, min(1, 4 / self.batches))
 
@@ -77,14 +78,14 @@ class Pace(NamedTuple):
         long run it is shorter still, and the bias of the steps goes to zero.
         """
         steps = np.clip(DRAWING_SECONDS / self.seconds, LEAST_STEPS, MOST_STEPS)
-        steps = max(steps, LEAST_PASSES * self.batches) if passes is None else passes * self.batches
+        steps = passes * self.batches if passes else max(steps, DRAWING_PASSES * self.batches)
         chunks = self.whole(steps) // CHUNK
         affordable = np.clip(DRAWN_NUMBERS // parameters, 10, 1000)
         draws = draws or max(8, chunks // int(-(-chunks // affordable)))
         thin = CHUNK * max(1, round(chunks / draws))
         passes_made = draws * thin / self.batches
         time = min(LONGEST_TIME, min(1, 4 / passes_made**0.5) / self.batches)
-        return np.full((draws, thin), time)
+        return np.broadcast_to(time, (draws, thin))
 
 
 def word_prior_for(census: Census, topics: int) -> float:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from html import escape
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from ergodica.models.lda import completion
 from ergodica.recipe.arguments import require_count
 from ergodica.run.display.terms import MOST_ENTRIES
 from ergodica.run.fit import Fit
+from ergodica.run.packing import printable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -104,5 +106,8 @@ class TopicFit(Fit):
             *score,
         ]
 
+    def _repr_html_(self) -> str:
+        return f'<pre class="tex2jax_ignore mathjax_ignore">{escape(repr(self))}</pre>'
+
     def __repr__(self) -> str:
-        return "\n".join([*self._lines(), super().__repr__()])
+        return "\n".join([*map(printable, self._lines()), super().__repr__()])

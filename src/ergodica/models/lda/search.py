@@ -42,7 +42,7 @@ def find_mode(
         return Mode(np.maximum(total / last_pass, 0), float(fit))
 
     def at_random() -> np.ndarray:
-        shares = rng.standard_gamma(100, (len(frequencies), topics), np.float32) / (100 * topics)
+        shares = rng.standard_gamma(4, (len(frequencies), topics), np.float32) / (4 * topics)
         return frequencies[:, None] * shares
 
     trial = partial(climb, chain.on_first(warmup.trial_batches), warmup.trial)

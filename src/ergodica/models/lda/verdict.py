@@ -11,7 +11,7 @@ CHECKED_WORDS = 10
 MOST_DRIFT = 0.5
 LEAST_SPREAD = 0.5
 NOTED_SHORTFALL = 0.02
-ROUGH_TIME = 50
+ROUGH_DRAWS = 25
 
 
 def judge(drawn: Drawn, word_prior: float, time: float, gibbs: bool) -> Verdict:
@@ -26,7 +26,8 @@ def judge(drawn: Drawn, word_prior: float, time: float, gibbs: bool) -> Verdict:
     mean, draws = np.take_along_axis(theta, top, 1) / totals, drawn.topics[:, used[:, None], top]
     findings = *_drifting(word_prior, drawn.halves, used), *_narrow(draws, mean, totals)
     shortfall = 1 - draws.mean(0).sum() / mean.sum()
-    return Verdict(findings, notes=tuple(_notes(time, gibbs, shortfall)))
+    independent = min(max(1, round(time / 2)), len(draws))
+    return Verdict(findings, notes=tuple(_notes(independent, gibbs, shortfall)))
 
 
 def _drifting(prior: float, counts: np.ndarray, used: np.ndarray) -> Iterator[Finding]:
@@ -54,7 +55,7 @@ def _narrow(draws: np.ndarray, mean: np.ndarray, totals: np.ndarray) -> Iterator
         )
 
 
-def _notes(time: float, gibbs: bool, shortfall: float) -> Iterator[str]:
+def _notes(independent: int, gibbs: bool, shortfall: float) -> Iterator[str]:
     yield (
         "The draws explore one mode, with labels matched to it. Another seed finds other topics, "
         "or the same in another order, and the intervals do not cover that."
@@ -66,8 +67,8 @@ def _notes(time: float, gibbs: bool, shortfall: float) -> Iterator[str]:
             "Reflection at zero favours rare words, so in `draws` the top words are "
             f"{shortfall:.0%} below the means that are reported."
         )
-    if time < ROUGH_TIME:
+    if independent < ROUGH_DRAWS:
         yield (
-            f"The intervals are rough: they rest on about {max(1, round(time / 2))} independent "
-            "draws or fewer. More passes improve them."
+            f"The intervals are rough: they rest on about {independent} independent draws, or "
+            "fewer. More passes improve them."
         )
