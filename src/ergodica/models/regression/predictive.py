@@ -122,12 +122,10 @@ class Predictive:
             assert family.simulate
             expected, trials = self._expected(rows), self._trials[rows]
             simulated = family.simulate(expected.take(chosen, axis=1), trials[:, None], noise)
-            simulated.partition(rank - 1, axis=1)
-            lower = simulated[:, rank - 1].copy()
-            simulated.partition(count - rank, axis=1)
+            simulated.sort(axis=1)
             mean, sd = _moments(expected)
             columns = {"mean": trials * mean, "sd": trials * sd}
-            columns |= {"lower": lower, "upper": simulated[:, count - rank]}
+            columns |= {"lower": simulated[:, rank - 1], "upper": simulated[:, count - rank]}
             return columns | ({"probability": mean} if family.has_trials else {})
 
         return summary
