@@ -1,0 +1,163 @@
+"""A traced computation as a graph of arrays, any part of which can be run or rebuilt."""
+
+import itertools
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import numpy as np
+from jax.extend import core
+
+from ergodica.target.space import PyTree
+
+_CALLS = {"jit", "closed_call", "remat2", "checkpoint"}  # which only wrap other operations
+_births = itertools.count()
+
+
+@dataclass(frozen=True, eq=False)
+class Operation:
+    """One output of a JAX primitive."""
+
+    primitive: core.Primitive
+    params: Mapping[str, Any]
+    output: int = 0
+
+    def __call__(self, *values: Any) -> Any:
+        result = self.primitive.bind(*values, **self.primitive.get_bind_params(self.params))
+        return result[self.output] if self.primitive.multiple_results else result
+
+    def but(self, **params: Any) -> "Operation":
+        return Operation(self.primitive, {**self.params, **params}, self.output)
+
+
+@dataclass(eq=False, repr=False)
+class Node:
+    """The result of a `function` of other nodes, or else a constant `value`, or else a variable.
+
+    Attributes:
+        varies: whether it depends on a variable.
+        extent: the longest axis among the constants that it depends on.
+    """
+
+    shape: tuple[int, ...]
+    dtype: Any
+    function: Any = None
+    inputs: tuple["Node", ...] = ()
+    value: Any = None
+    name: str = ""
+    birth: int = field(default_factory=_births.__next__)
+
+    def __post_init__(self) -> None:
+        self.varies: bool = self.is_variable or any(node.varies for node in self.inputs)
+        own = () if self.varies else self.shape
+        self.extent: int = max([0, *own, *(node.extent for node in self.inputs)])
+
+    @property
+    def is_variable(self) -> bool:
+        return self.function is None and self.value is None
+
+    @property
+    def kind(self) -> str:
+        """The name of its primitive, if it has one."""
+        return self.function.primitive.name if isinstance(self.function, Operation) else ""
+
+    @property
+    def params(self) -> Mapping[str, Any]:
+        return self.function.params
+
+    def of(self, inputs: Iterable["Node"]) -> "Node":
+        """The same function of other inputs of the same shapes."""
+        return Node(self.shape, self.dtype, self.function, tuple(inputs))
+
+
+def constant(value: np.ndarray) -> Node:
+    return Node(value.shape, value.dtype, value=value)
+
+
+def outlines(nodes: PyTree) -> PyTree:
+    return jax.tree.map(lambda node: jax.ShapeDtypeStruct(node.shape, node.dtype), nodes)
+
+
+def trace(function: Callable[..., PyTree], *arguments: PyTree) -> PyTree:
+    """What `function` returns, as nodes, for arguments that are trees of nodes."""
+    # Libraries broadcast freely, and a product's precision is fixed when it is traced.
+    with jax.numpy_rank_promotion("allow"), jax.default_matmul_precision("highest"):
+        program, results = jax.make_jaxpr(lambda *xs: function(*xs), return_shape=True)(
+            *outlines(arguments)
+        )
+    return jax.tree.structure(results).unflatten(inline(program, jax.tree.leaves(arguments)))
+
+
+def inline(program: Any, arguments: Sequence[Node]) -> list[Node]:
+    """The outputs of a jaxpr, with the functions that it calls laid open."""
+    body = getattr(program, "jaxpr", program)
+    nodes = dict(zip(body.invars, arguments, strict=True))
+    for variable, value in zip(body.constvars, getattr(program, "consts", ()), strict=True):
+        own = np.array(value) if isinstance(value, np.ndarray) else value  # see `bridge._traced`
+        nodes[variable] = Node(variable.aval.shape, variable.aval.dtype, value=own)
+
+    def read(atom: Any) -> Node:
+        is_literal = isinstance(atom, core.Literal)
+        return constant(np.array(atom.val, atom.aval.dtype)) if is_literal else nodes[atom]
+
+    for step in body.eqns:
+        inputs = tuple(map(read, step.invars))
+        if step.primitive.name in _CALLS:
+            (called,) = core.jaxprs_in_params(step.params)
+            results = inline(step.params.get("jaxpr", called), inputs)
+        else:
+            results = [
+                Node(
+                    out.aval.shape,
+                    out.aval.dtype,
+                    Operation(step.primitive, step.params, n),
+                    inputs,
+                )
+                for n, out in enumerate(step.outvars)
+            ]
+        nodes.update(zip(step.outvars, results, strict=True))
+    return list(map(read, body.outvars))
+
+
+def ancestors(outputs: PyTree) -> list[Node]:
+    """The nodes in a tree and all that they depend on, each after its inputs."""
+    found: set[Node] = set()
+    waiting = jax.tree.leaves(outputs)
+    while waiting:
+        if (node := waiting.pop()) not in found:
+            found.add(node)
+            waiting += node.inputs
+    return sorted(found, key=lambda node: node.birth)
+
+
+def constants(outputs: PyTree) -> list[Node]:
+    """The arrays that `outputs` depend on. As arguments, they stay out of a compiled program."""
+    return [node for node in ancestors(outputs) if node.value is not None and node.shape]
+
+
+def evaluate(outputs: PyTree, inputs: PyTree = (), values: PyTree = ()) -> PyTree:
+    """The values of a tree of nodes, when the nodes in `inputs` have `values`."""
+    nodes, structure = jax.tree.flatten(inputs)
+    known = dict(zip(nodes, structure.flatten_up_to(values), strict=True))
+    for node in ancestors(outputs):
+        if node in known:
+            known[node] = _as(node.dtype, known[node])
+        elif node.function is None:
+            known[node] = node.value
+        else:
+            known[node] = node.function(*(known[source] for source in node.inputs))
+    return jax.tree.map(known.__getitem__, outputs)
+
+
+def value_of(node: Node) -> np.ndarray:
+    """The value of a node that does not vary."""
+    if node.function is None:
+        return np.asarray(node.value)
+    arrays = constants(node)
+    compute = jax.jit(lambda values: evaluate(node, arrays, values))
+    return np.asarray(compute([array.value for array in arrays]))
+
+
+def _as(dtype: Any, value: Any) -> Any:
+    return value if getattr(value, "dtype", None) == dtype else jax.numpy.asarray(value, dtype)

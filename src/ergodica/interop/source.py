@@ -1,0 +1,73 @@
+"""What a bridge needs to know of another library's model."""
+
+import importlib
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ergodica.errors import ErgodicaError, ModelError, SettingError
+from ergodica.run.axes import Axes
+
+Values = dict[str, Any]
+
+
+class Sites(NamedTuple):
+    """What a model computes from the constrained values of its latent sites, by site."""
+
+    priors: Values
+    """Log densities, of any shape. No Jacobian is in them."""
+    observed: Values
+    """The same for observations, and for terms that are added by hand."""
+    deterministic: Values
+    free: Values
+    """The unconstrained values."""
+
+
+class Source(NamedTuple):
+    """A model as JAX functions that close over all of its data, and work in either precision."""
+
+    library: str
+    origin: dict[str, np.ndarray]
+    """For each latent site, the unconstrained value around which a start is sought."""
+    constrain: Callable[[Values], tuple[Values, Any]]
+    """From unconstrained values to constrained ones, and the Jacobian's log determinant."""
+    sites: Callable[[Values], Sites]
+    axes: Axes
+    arrays: Mapping[str, np.ndarray]
+    """Data that the user has named."""
+
+
+def require(library: str) -> None:
+    try:
+        importlib.import_module(library)
+    except ImportError as error:
+        raise SettingError(
+            f"eg.from_{library} needs {library}, which cannot be imported ({error}). "
+            f'Install it with pip install "ergodica[{library}]".'
+        ) from error
+
+
+def refuse_discrete(names: list[str], mixture: str) -> None:
+    if names:
+        raise ModelError(
+            f"Samplers that follow gradients cannot draw the discrete `{'`, `'.join(names)}`. "
+            f"If it is data, give its observed values, with none missing. Otherwise sum it out, "
+            f"as {mixture} does."
+        )
+
+
+@contextmanager
+def explained(library: str) -> Iterator[None]:
+    """Whatever the user's model raises becomes a refusal, with the original as its cause."""
+    try:
+        yield
+    except ErgodicaError:
+        raise
+    except Exception as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise ModelError(
+            f"The model raised {type(error).__name__}: {cause}\nIt has to run on all its rows "
+            f"under jax.jit, as it would for {library}'s NUTS on JAX."
+        ) from error

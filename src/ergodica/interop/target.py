@@ -1,0 +1,174 @@
+"""A traced model as a target, whose parameters are the model's latent sites."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from ergodica.errors import ModelError
+from ergodica.interop.graph import constants, evaluate
+from ergodica.interop.program import Program
+from ergodica.interop.source import Values
+from ergodica.run.axes import Axes, Labelled
+from ergodica.run.prediction import map_draws
+from ergodica.target.model import Density, Model, Target
+from ergodica.target.space import PyTree, Space
+from ergodica.target.supports import Support
+
+MOST_DETERMINISTIC = 2048  # entries of a site, unless the parameters themselves are more
+
+
+class Programs(dict[bool, Program]):
+    """A model's programs, by whether they are in 64 bits."""
+
+    @property
+    def current(self) -> Program:
+        if (wide := jax.config.jax_enable_x64) not in self:
+            bits = 64 if wide else 32
+            raise ModelError(
+                f"The run needs {bits}-bit numbers, in which this model cannot be traced. Call "
+                f'jax.config.update("jax_enable_x64", {wide}) before making its arrays.'
+            )
+        return self[wide]
+
+    def log_prior(self, p: Values) -> Array:
+        return evaluate(self.current.prior, self.current.values, self.latent(p))
+
+    def log_likelihood(self, p: Values, row: Values) -> Array:
+        program = self.current
+        values = (self.latent(p), {name: row[name] for name in program.row})
+        return evaluate(program.likelihood, (program.values, program.row), values)
+
+    def latent(self, p: Values) -> Values:
+        return {name: p[name] for name in self.current.values}
+
+
+@dataclass(frozen=True)
+class Site(Support):
+    """A latent site. Its bounds may depend on other sites, so only the model can constrain it."""
+
+    free: tuple[int, ...]
+
+    @property
+    def free_shape(self) -> tuple[int, ...]:
+        return self.free
+
+    def constrain(self, free: Any) -> Any:
+        raise ModelError(
+            "The params of a NumPyro or PyMC model belong to it. For an eg.Model of your own, "
+            "declare supports such as eg.real(3) and eg.positive()."
+        )
+
+    unconstrain = constrain
+
+    def __str__(self) -> str:
+        return "inside its distribution's support"
+
+
+@dataclass(frozen=True)
+class JointSpace(Space):
+    """Theta is constrained as a whole, by the model's own bijections."""
+
+    programs: Programs = field(compare=False)
+    first: np.ndarray = field(compare=False)
+
+    @classmethod
+    def around(cls, programs: Programs, first: np.ndarray) -> "JointSpace":
+        free, values = programs.current.free, programs.current.values
+        plain = Space.of({name: Site(values[name].shape, free[name].shape) for name in free})
+        return cls(plain.structure, plain.names, plain.supports, programs, first)
+
+    @property
+    def params(self) -> dict[str, Support]:
+        return dict(zip(self.names, self.supports, strict=True))
+
+    def free(self, theta: Any) -> Values:
+        pieces = zip(self.params.items(), self.split(theta), strict=True)
+        return {name: piece.reshape(site.free_shape) for (name, site), piece in pieces}
+
+    def constrain(self, theta: Array) -> tuple[PyTree, Array]:
+        program = self.programs.current
+        return evaluate(program.constrained, program.free, self.free(theta))
+
+    def unconstrain(self, values: PyTree, leading: int = 0) -> np.ndarray:
+        """Values of deterministic sites, which a fit's draws have too, are passed over."""
+        if not (isinstance(values, Mapping) and values.keys() >= set(self.names)):
+            raise ModelError(f"Expected one value for each of {list(self.names)}.")
+        arrays = {name: np.asarray(values[name], float) for name in self.names}
+        axes = arrays[self.names[0]].shape[:leading]
+        for name, site in self.params.items():
+            if len(axes) < leading or arrays[name].shape != (*axes, *site.shape):
+                after = f" after {leading} leading axes, alike for all" if leading else ""
+                raise ModelError(
+                    f"`{name}` must have shape {site.shape}{after}, but has {arrays[name].shape}."
+                )
+        count = math.prod(axes)
+        flat = {
+            name: arrays[name].reshape(count, *site.shape) for name, site in self.params.items()
+        }
+        with jax.enable_x64(max(self.programs)):
+            theta = jax.jit(jax.vmap(self._inverse))(flat)
+        return np.asarray(theta, float).reshape(*axes, self.size)
+
+    def start(self, params: PyTree, init: PyTree = None) -> np.ndarray:
+        """`init` may leave sites out."""
+        if init is None:
+            return self.first
+        known = {*self.names, *self.programs.current.sites.deterministic}
+        if not (isinstance(init, Mapping) and init.keys() <= known):
+            raise ModelError(f"init must be a dict with values for some of {list(self.names)}.")
+        usual, _ = jax.jit(self.constrain)(self.first)
+        return super().start(params, usual | dict(init))
+
+    def _inverse(self, values: Values) -> Array:
+        """NaN for a site that does not come back from there, since it is outside its support."""
+        program = self.programs.current
+        free = evaluate(program.sites.free, program.values, values)
+        back = evaluate(program.constrained[0], program.free, free)
+        pieces = []
+        for name in self.names:
+            error = abs(back[name] - values[name]).max()
+            is_inside = error <= 1e-3 * (1 + abs(values[name]).max())
+            pieces.append(jnp.where(is_inside, free[name], jnp.nan).ravel())
+        return jnp.concatenate(pieces)
+
+
+class _Bridged(Target):
+    """What the two kinds of target share: the space, and what is reported."""
+
+    def _adopt(self, space: JointSpace, axes: Axes) -> None:
+        self._space, self._programs, self._axes = space, space.programs, axes
+        most = max(MOST_DETERMINISTIC, 2 * space.size)
+        sites = space.programs.current.sites.deterministic
+        self._kept = [name for name, x in sites.items() if math.prod(x.shape) <= most]
+        self._left_out = [name for name in sites if name not in self._kept]
+
+    def _report(self, draws: Values) -> Labelled:
+        if not self._kept:
+            return Labelled(draws, self._axes)
+        program = self._programs.current
+        outputs = {name: program.sites.deterministic[name] for name in self._kept}
+        arrays = constants(outputs)
+
+        def deterministic(p: Values, data: list) -> Values:
+            return evaluate(outputs, (program.values, arrays), (p, data))
+
+        derived = map_draws(deterministic, draws, [array.value for array in arrays])
+        return Labelled(draws | derived, self._axes)
+
+
+class BridgedModel(_Bridged, Model):
+    def __init__(self, space: JointSpace, axes: Axes) -> None:
+        super().__init__(space.programs.log_prior, space.programs.log_likelihood, space.params)
+        self._adopt(space, axes)
+
+
+class BridgedDensity(_Bridged, Density):
+    def __init__(self, space: JointSpace, axes: Axes) -> None:
+        super().__init__(space.programs.log_prior, space.params)
+        self._adopt(space, axes)

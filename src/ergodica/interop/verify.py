@@ -1,0 +1,69 @@
+"""The whole log density at a few points: to find a start, and to check the row-wise form."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from ergodica.gradients.posterior import Posterior
+from ergodica.interop.graph import constants, evaluate
+from ergodica.interop.rules import Unsplittable
+from ergodica.interop.target import JointSpace
+from ergodica.target.compiled import compiled
+
+POINTS = 3
+# How far from the origin points are tried. The origin itself is often a saddle.
+RADII = [0.1, 0.5, 1, 0.1, 0.01, 0, *[0.5, 1, 2, 4, 8] * 4]
+TOLERANCES = {"float32": 2e-3, "float64": 1e-6}
+
+
+class Point(NamedTuple):
+    theta: np.ndarray
+    value: float
+    gradient: np.ndarray
+
+
+def finite_points(space: JointSpace) -> list[Point]:
+    """Points around the space's first, at which the log density and its gradient are finite."""
+    program = space.programs.current
+    arrays = constants((program.constrained, program.prior))
+
+    def log_density(theta: Array, data: list) -> Array:
+        given = (space.free(theta), data)
+        values, log_jacobian = evaluate(program.constrained, (program.free, arrays), given)
+        return evaluate(program.prior, (program.values, arrays), (values, data)) + log_jacobian
+
+    whole = compiled(lambda _, *arguments: jax.value_and_grad(log_density)(*arguments))
+    data, rng, points = jax.device_put([x.value for x in arrays]), np.random.default_rng(0), []
+    for radius in RADII:
+        theta = space.first + rng.uniform(-radius, radius, space.size)
+        value, gradient = jax.device_get(whole(None, jnp.asarray(theta), data, brief=True))
+        if np.isfinite(value) and np.isfinite(gradient).all():
+            points.append(Point(theta, float(value), gradient))
+        if len(points) == POINTS:
+            break
+    return points
+
+
+def verify(posterior: Posterior, points: list[Point]) -> None:
+    """Raise unless the rows, added up as a sampler would, give each point's value and gradient."""
+    if not points:
+        raise Unsplittable(
+            "its log density is not finite at any point tried, so the rows could not be checked. "
+            "See that the data lies in each distribution's support, and bound the priors to match"
+        )
+    tolerance = TOLERANCES[posterior.dtype.name]
+    for point in points:
+        value, gradient = posterior.evaluate(point.theta)
+        scale = 1 + abs(point.gradient) + abs(point.gradient).mean()
+        if not (
+            abs(value - point.value) <= tolerance * (posterior.table.size + abs(point.value))
+            and (abs(gradient - point.gradient) <= tolerance * scale).all()
+        ):
+            raise Unsplittable(
+                f"its rows do not add up to the whole: the log density is {point.value:.8g}, but "
+                f"{value:.8g} by rows, and the gradients are up to "
+                f"{abs(gradient - point.gradient).max():.3g} apart. Write it as an eg.Model"
+            )

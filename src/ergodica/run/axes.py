@@ -1,0 +1,51 @@
+"""The names and labels that a model gives to the axes of its draws."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from ergodica.run.packing import printable
+
+
+class Axes(NamedTuple):
+    dims: dict[str, tuple[str | None, ...]]
+    """For a parameter, the name of each axis after (chain, draw), or None where it has none."""
+    coords: dict[str, np.ndarray]
+    """For a name, the labels along that axis."""
+
+    @classmethod
+    def of(cls, dims: dict[str, tuple], coords: Mapping[str, Sequence | None]) -> "Axes":
+        return cls(dims, {dim: _labels(own) for dim, own in coords.items() if own is not None})
+
+
+class Labelled(dict[str, np.ndarray]):
+    """Draws with their `axes`, as a target may report them. A fit takes the two apart."""
+
+    def __init__(self, draws: Mapping[str, np.ndarray], axes: Axes) -> None:
+        super().__init__(draws)
+        self.axes = axes
+
+
+def _flatten(draws: Labelled) -> tuple[list, tuple]:
+    names = sorted(draws)
+    return [(jax.tree_util.DictKey(name), draws[name]) for name in names], (names, draws.axes)
+
+
+def _unflatten(kept: tuple, leaves: Any) -> Labelled:
+    names, axes = kept
+    return Labelled(dict(zip(names, leaves, strict=True)), axes)
+
+
+jax.tree_util.register_pytree_with_keys(Labelled, _flatten, _unflatten)
+
+
+def _labels(given: Sequence) -> np.ndarray:
+    """Numbers and times as they are, and anything else as text, which a file can hold."""
+    import pandas as pd
+
+    labels = np.asarray(pd.Index(list(given), tupleize_cols=False))
+    if labels.dtype.kind in "biufMm":
+        return labels
+    return np.array([printable(str(label)) for label in labels], object)
