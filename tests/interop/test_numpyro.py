@@ -60,7 +60,10 @@ def test_rows_add_up_to_numpyros_density(make):
     assert_density_is_numpyros(make, model, data)
 
 
-@pytest.mark.parametrize(("make", "advice"), models.WHOLE)
+@pytest.mark.parametrize(
+    ("make", "advice"),
+    [*models.WHOLE[:2], *(pytest.param(*x, marks=pytest.mark.slow) for x in models.WHOLE[2:])],
+)
 def test_a_model_that_cannot_be_split_says_why_and_is_still_right(make, advice):
     model_fn, args = make(ROWS)
     with pytest.warns(UserWarning, match=advice) as caught:
@@ -127,6 +130,22 @@ def test_init_is_constrained_and_may_leave_sites_out(tall):
     ]:
         with pytest.raises(eg.ModelError, match=words):
             model._space.start(model.params, init)
+
+
+def test_plates_name_axes():
+    def model():
+        with numpyro.plate("towns", 2, dim=-2):
+            level = numpyro.sample("level", dist.Normal())
+            with numpyro.plate("years", 3):
+                shares = dist.Dirichlet(jnp.ones(4))
+                numpyro.sample("shares", shares, infer={"event_dims": ["party"]})
+            numpyro.deterministic("double", 2 * level)
+
+    assert from_numpyro(model)[0]._axes.dims == {
+        "level": ("towns", None),
+        "double": ("towns", None),
+        "shares": ("towns", "years", "party"),
+    }
 
 
 def test_a_small_share_of_a_simplex_is_not_clipped():
@@ -238,4 +257,5 @@ def test_a_density_is_sampled():
     known = numpyro.handlers.condition(model_fn, {"spread": 1.0})
     with pytest.warns(UserWarning, match="each row"):
         fit = eg.sample(*from_numpyro(known, y))
+    assert fit.to_arviz().posterior["z"].dims == ("chain", "draw", "rows")
     assert moment_errors(fit.draws["z"], y / 2, 0.5**0.5) < LIMIT

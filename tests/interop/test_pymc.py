@@ -85,6 +85,13 @@ def test_a_far_logit_has_a_gradient_and_a_long_deterministic_is_left_out(caplog)
     assert "`chance`" in caplog.text
 
 
+def test_dims_and_coords_are_reported():
+    draws = reported(from_pymc(models.hierarchical(ROWS))[0], np.ones((1, 2, 8), np.float32))
+    assert draws.axes.dims == {"z": ("county",), "effect": ("county",)}
+    assert {dim: list(x) for dim, x in draws.axes.coords.items()} == {"county": models.COUNTIES}
+    np.testing.assert_allclose(draws["effect"], np.full((1, 2, 5), 1 + np.e), rtol=1e-6)
+
+
 def test_refusals():
     with pm.Model() as discrete, pytest.warns(UserWarning, match="missing values"):
         pm.Poisson("y", pm.Exponential("rate", 1), observed=np.array([1, np.nan, 2]))

@@ -6,7 +6,7 @@ import numpy as np
 
 
 class Columns:
-    """Arrays with one leading length, each kept once, under the user's name for it if it has one."""
+    """Arrays with one leading length, each kept once, under any name that the user gave it."""
 
     def __init__(self, named: Mapping[str, np.ndarray]) -> None:
         self._named = named

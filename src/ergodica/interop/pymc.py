@@ -201,10 +201,9 @@ def _translated(inputs: Values, outputs: PyTree) -> Callable[[Values], PyTree]:
 
 
 def _axes(model: Any) -> Axes:
-    reported = {variable.name for variable in model.unobserved_RVs}
-    dims = {name: tuple(own) for name, own in model.named_vars_to_dims.items() if name in reported}
-    used = {dim for own in dims.values() for dim in own}
-    return Axes.of(dims, {dim: labels for dim, labels in model.coords.items() if dim in used})
+    dims = {name: tuple(own) for name, own in model.named_vars_to_dims.items()}
+    reported = Axes(dims, model.coords).only(variable.name for variable in model.unobserved_RVs)
+    return Axes.of(*reported)
 
 
 def _named_arrays(model: Any) -> dict[str, np.ndarray]:

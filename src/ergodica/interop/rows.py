@@ -111,7 +111,7 @@ class _Body(Rows):
 
 
 class _Sliced(NamedTuple):
-    """One row of a function's result, and for each slice of an argument that it needs, a variable."""
+    """One row of a function's result, and a variable for each slice of an argument in it."""
 
     result: Node
     variables: dict[tuple[Node, Along | None], Node]

@@ -109,9 +109,8 @@ def _tile(node: Node, along: Along, size: int) -> Step:
     return node.function.but(reps=with_one(node.params["reps"], along.axis)), [(operand, within)]
 
 
-@_rule(
-    "argmax argmin reduce_and reduce_max reduce_min reduce_or reduce_prod reduce_sum squeeze unstack"
-)
+@_rule("argmax argmin squeeze unstack")
+@_rule("reduce_and reduce_max reduce_min reduce_or reduce_prod reduce_sum")
 def _removes_axes(node: Node, along: Along, size: int) -> Step:
     operand = node.inputs[0]
     removed = next(node.params[key] for key in ("axes", "dimensions", "axis") if key in node.params)

@@ -142,11 +142,12 @@ class _Bridged(Target):
     """What the two kinds of target share: the space, and what is reported."""
 
     def _adopt(self, space: JointSpace, axes: Axes) -> None:
-        self._space, self._programs, self._axes = space, space.programs, axes
+        self._space, self._programs = space, space.programs
         most = max(MOST_DETERMINISTIC, 2 * space.size)
         sites = space.programs.current.sites.deterministic
         self._kept = [name for name, x in sites.items() if math.prod(x.shape) <= most]
         self._left_out = [name for name in sites if name not in self._kept]
+        self._axes = axes.only([*space.names, *self._kept])
 
     def _report(self, draws: Values) -> Labelled:
         if not self._kept:

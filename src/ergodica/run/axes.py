@@ -1,6 +1,6 @@
 """The names and labels that a model gives to the axes of its draws."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -16,8 +16,13 @@ class Axes(NamedTuple):
     """For a name, the labels along that axis."""
 
     @classmethod
-    def of(cls, dims: dict[str, tuple], coords: Mapping[str, Sequence | None]) -> "Axes":
+    def of(cls, dims: dict[str, tuple], coords: Mapping[str, Iterable | None]) -> "Axes":
         return cls(dims, {dim: _labels(own) for dim, own in coords.items() if own is not None})
+
+    def only(self, names: Iterable[str]) -> "Axes":
+        dims = {name: self.dims[name] for name in names if name in self.dims}
+        used = {dim for own in dims.values() for dim in own}
+        return Axes(dims, {dim: labels for dim, labels in self.coords.items() if dim in used})
 
 
 class Labelled(dict[str, np.ndarray]):
@@ -41,7 +46,7 @@ def _unflatten(kept: tuple, leaves: Any) -> Labelled:
 jax.tree_util.register_pytree_with_keys(Labelled, _flatten, _unflatten)
 
 
-def _labels(given: Sequence) -> np.ndarray:
+def _labels(given: Iterable) -> np.ndarray:
     """Numbers and times as they are, and anything else as text, which a file can hold."""
     import pandas as pd
 

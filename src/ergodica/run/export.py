@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from ergodica.errors import SettingError
+from ergodica.run.axes import Axes
 from ergodica.run.packing import Place, Variable, arrange, axis_names, netcdf_name
 from ergodica.target.space import PyTree, leaf_name
 
@@ -26,7 +27,7 @@ def variables_of(draws: PyTree, most: int = 5000) -> list[Variable]:
 
 
 def to_datatree(
-    draws: PyTree, variables: Sequence[Variable], stats: Mapping[str, np.ndarray]
+    draws: PyTree, variables: Sequence[Variable], stats: Mapping[str, np.ndarray], axes: Axes | None
 ) -> "xr.DataTree":
     import xarray as xr
 
@@ -35,8 +36,29 @@ def to_datatree(
     labels = {
         axis_names(name, 1)[0]: np.array(labels, object) for name, _, labels in variables if labels
     }
-    groups = {"posterior": posterior.assign_coords(labels), "sample_stats": dataset(stats)}
-    return xr.DataTree.from_dict(groups)
+    posterior = posterior.assign_coords(labels)
+    if axes:
+        names = [leaf_name(path) for path, _ in jax.tree.leaves_with_path(draws)]
+        dims = {name: axes.dims.get(names[own[0]], ()) for name, own, _ in variables}
+        posterior = _with_axes(posterior, Axes(dims, axes.coords))
+    return xr.DataTree.from_dict({"posterior": posterior, "sample_stats": dataset(stats)})
+
+
+def _with_axes(plain: "xr.Dataset", axes: Axes) -> "xr.Dataset":
+    """An axis keeps its plain name where the model's is taken by something else."""
+    named = plain
+    for name, dims in axes.dims.items():
+        for axis, dim in zip(axis_names(name, len(dims)), dims, strict=True):
+            if dim is None or axis not in plain.sizes:
+                continue
+            new, size, variable = netcdf_name(dim), plain.sizes[axis], named[name].variable
+            if new in plain.variables or new in variable.dims or named.sizes.get(new, size) != size:
+                continue
+            renamed = [new if old == axis else old for old in variable.dims]
+            named = named.assign({name: (renamed, variable.data)}).drop_vars(axis)
+            labels = axes.coords.get(dim, ())
+            named = named.assign_coords({new: labels if len(labels) == size else np.arange(size)})
+    return named
 
 
 def pointwise_groups(fit: Any, table: Any) -> dict[str, "xr.DataTree"]:

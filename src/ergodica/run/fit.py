@@ -17,6 +17,7 @@ from ergodica.diagnostics.moments import Moments
 from ergodica.diagnostics.summary import summarise
 from ergodica.diagnostics.verdict import Verdict
 from ergodica.errors import SettingError
+from ergodica.run.axes import Axes, Labelled
 from ergodica.run.export import pointwise_groups, to_datatree, variables_of
 from ergodica.run.prediction import map_draws
 from ergodica.target.space import PyTree
@@ -75,6 +76,12 @@ class Fit:
     verdict: Verdict
     _moments: Moments | None = None
     """If given, the moments of a longer run, of which `_draws` and `stats` are a sample."""
+    _axes: Axes | None = None
+
+    def __post_init__(self) -> None:
+        if isinstance(labelled := self._draws, Labelled):
+            object.__setattr__(self, "_draws", dict(labelled))
+            object.__setattr__(self, "_axes", labelled.axes)
 
     @property
     def draws(self) -> PyTree:
@@ -112,7 +119,7 @@ class Fit:
                 observed responses.
             table: the rows for that, if not the fitted ones, which a loaded fit lacks.
         """
-        tree = to_datatree(self.draws, variables_of(self.draws), self.stats)
+        tree = to_datatree(self.draws, variables_of(self.draws), self.stats, self._axes)
         if log_likelihood:
             tree.update(pointwise_groups(self, table))
         if importlib.util.find_spec("arviz") and importlib.metadata.version("arviz") < "1":

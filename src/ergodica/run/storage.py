@@ -15,10 +15,11 @@ import numpy as np
 from ergodica.diagnostics.moments import Moments
 from ergodica.diagnostics.verdict import Fault, Finding, Verdict
 from ergodica.errors import FileError
+from ergodica.run.axes import Axes
 from ergodica.run.export import dataset, describe_tree, rebuild_tree, to_datatree, variables_of
 from ergodica.run.files import PatientFile, replacing, require_version
 from ergodica.run.fit import Cost, Fit, Settings
-from ergodica.run.packing import places
+from ergodica.run.packing import netcdf_name, places
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -41,6 +42,7 @@ def write_fit(fit: Fit, path: Path) -> None:
         "settings": asdict(fit.settings),
         "cost": asdict(fit.cost),
         "moments": fit._moments and fit._moments._asdict(),
+        "dims": fit._axes and fit._axes.dims,
         "verdict": {
             "findings": verdict._findings,
             "temperatures": verdict.temperatures,
@@ -48,7 +50,7 @@ def write_fit(fit: Fit, path: Path) -> None:
             "least_ess": verdict._least_ess,
         },
     }
-    tree = to_datatree(fit._draws, variables, fit.stats)
+    tree = to_datatree(fit._draws, variables, fit.stats, fit._axes)
     if arrays:
         tree["fields"] = dataset(arrays, leading=())
     tree.attrs["ergodica_format_version"] = FORMAT_VERSION
@@ -108,10 +110,21 @@ def _rebuild(kind: type[Fit], header: dict[str, Any], tree: "xr.DataTree") -> Fi
         Cost(**header["cost"]),
         _verdict(header["verdict"]),
         moments and Moments._make(np.array(moments[name]) for name in Moments._fields),
+        _axes(header.get("dims"), tree["posterior"]),
         **header["fields"],
         **{name: np.array(values, _TEXT_TYPES[code]) for name, (code, values) in texts.items()},
         **(arrays("fields") if "fields" in tree.children else {}),
     )
+
+
+def _axes(dims: dict[str, list] | None, posterior: Any) -> Axes | None:
+    if dims is None:
+        return None
+    names = {dim: netcdf_name(dim) for own in dims.values() for dim in own if dim is not None}
+    coords = {
+        dim: posterior[name].to_numpy() for dim, name in names.items() if name in posterior.dims
+    }
+    return Axes.of({name: tuple(own) for name, own in dims.items()}, coords)
 
 
 def _verdict(stored: dict[str, Any]) -> Verdict:
