@@ -16,13 +16,14 @@ from ergodica.interop.graph import constants
 from ergodica.interop.program import Program
 from ergodica.interop.rules import Unsplittable
 from ergodica.interop.source import Source, explained
+from ergodica.interop.sums import MOST_TOTALS
 from ergodica.interop.target import BridgedDensity, BridgedModel, JointSpace, Programs
-from ergodica.interop.verify import Point, finite_points, verify
+from ergodica.interop.verify import Point, finite_points, infinite_term, verify
 from ergodica.target.model import Density, Model
 
 logger = logging.getLogger("ergodica")
 
-Bridged = tuple[Model, dict[str, np.ndarray]] | tuple[Density, None]
+Bridged = tuple[Model | Density, dict[str, np.ndarray] | None]
 
 
 def bridge(source: Source) -> Bridged:
@@ -38,16 +39,16 @@ def bridge(source: Source) -> Bridged:
             space = replace(space, first=points[0].theta)
         else:
             _refuse_missing(programs.current)
-        target, data = BridgedDensity(space, source.axes), None
         try:
-            if any(np.prod(x.shape) > 1 for x in constants(programs.current.sites.observed)):
-                target, data = _by_rows(source, space, points)  # type: ignore[assignment]
+            has_data = _has_data(programs.current)
+            target, data = _by_rows(source, space, points) if has_data else _whole(source, space)
         except Unsplittable as reason:
             warnings.warn(
                 f"This {source.library} model cannot be split into rows: {reason}. It is sampled "
                 "as an eg.Density, which reads all the data at each step.",
                 stacklevel=3,
             )
+            target, data = _whole(source, space)
     if target._left_out:
         logger.warning(
             "The deterministic `%s` would be too large to keep for every draw, and is left out. "
@@ -75,11 +76,30 @@ def _traced(source: Source) -> Programs:
     return programs
 
 
-def _by_rows(source: Source, whole: JointSpace, points: list[Point]) -> Bridged:
-    programs, columns = Programs(), Columns(source.arrays)
-    for wide in sorted(whole.programs, reverse=True):  # so that the columns keep all their digits
-        with jax.enable_x64(wide):
-            programs[wide] = whole.programs[wide].by_rows(columns)
+def _has_data(program: Program) -> bool:
+    """Whether arrays are observed, or so many numbers one by one that they could be."""
+    observed = program.sites.observed
+    return len(observed) > MOST_TOTALS or any(np.prod(x.shape) > 1 for x in constants(observed))
+
+
+def _whole(source: Source, whole: JointSpace) -> tuple[BridgedDensity, None]:
+    programs = whole.programs.map(Program.simplified)
+    return BridgedDensity(replace(whole, programs=programs), source.axes), None
+
+
+def _by_rows(
+    source: Source, whole: JointSpace, points: list[Point]
+) -> tuple[BridgedModel, dict[str, np.ndarray]]:
+    if not points:
+        raise Unsplittable(
+            f"{infinite_term(whole)}, and the density was finite at no point tried. See that the "
+            "data lies in each distribution's support, and bound the priors to match"
+        )
+    columns = Columns(source.arrays)
+    try:
+        programs = whole.programs.map(lambda program: program.by_rows(columns).simplified())
+    except RecursionError:
+        raise Unsplittable("it has too many steps to follow. Use arrays, not loops") from None
     used = {name for program in programs.values() for name in program.row}
     if not (data := {name: array for name, array in columns.arrays.items() if name in used}):
         data = {"row": np.arange(programs.current.size)}  # all rows are alike

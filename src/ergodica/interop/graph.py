@@ -1,15 +1,20 @@
 """A traced computation as a graph of arrays, any part of which can be run or rebuilt."""
 
 import itertools
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.extend import core
 
 from ergodica.target.space import PyTree
+
+MOST_FOLDED = 2**14  # entries
 
 _CALLS = {"jit", "closed_call", "remat2", "checkpoint"}  # which only wrap other operations
 _births = itertools.count()
@@ -104,8 +109,9 @@ def inline(program: Any, arguments: Sequence[Node]) -> list[Node]:
     for step in body.eqns:
         inputs = tuple(map(read, step.invars))
         if step.primitive.name in _CALLS:
-            (called,) = core.jaxprs_in_params(step.params)
-            results = inline(step.params.get("jaxpr", called), inputs)
+            results = inline(step.params.get("jaxpr") or step.params["call_jaxpr"], inputs)
+        elif step.primitive.name == "cond" and not inputs[0].varies:  # as in `jnp.diagonal`
+            results = inline(step.params["branches"][value_of(inputs[0])], inputs[1:])
         else:
             results = [
                 Node(
@@ -150,14 +156,34 @@ def evaluate(outputs: PyTree, inputs: PyTree = (), values: PyTree = ()) -> PyTre
     return jax.tree.map(known.__getitem__, outputs)
 
 
-def value_of(node: Node) -> np.ndarray:
-    """The value of a node that does not vary."""
-    if node.function is None:
-        return np.asarray(node.value)
-    arrays = constants(node)
-    compute = jax.jit(lambda values: evaluate(node, arrays, values))
-    return np.asarray(compute([array.value for array in arrays]))
+def value_of(nodes: PyTree) -> PyTree:
+    """The NumPy values of nodes that do not vary, even in the middle of a trace."""
+    if all(node.function is None for node in jax.tree.leaves(nodes)):
+        return jax.tree.map(lambda node: np.asarray(node.value), nodes)
+    arrays = constants(nodes)
+    compute = jax.jit(partial(evaluate, nodes, arrays)).lower(outlines(arrays)).compile()
+    return jax.device_get(compute([array.value for array in arrays]))
+
+
+def folded(outputs: PyTree) -> PyTree:
+    """The same, with small constants worked out once and for all.
+
+    That shortens every compilation, and hides from the check of indices those that JAX itself
+    lets fall out of range, as `jnp.tril_indices` does.
+    """
+    varying = [node for node in ancestors(outputs) if node.varies]
+    edge = dict.fromkeys([*jax.tree.leaves(outputs), *(x for node in varying for x in node.inputs)])
+    small = [
+        node
+        for node in edge
+        if node.function and not node.varies and math.prod(node.shape) <= MOST_FOLDED
+        if not jnp.issubdtype(node.dtype, jax.dtypes.extended)
+    ]
+    new = dict(zip(small, map(constant, value_of(small)), strict=True))
+    for node in varying:
+        new[node] = node.of(new.get(x, x) for x in node.inputs) if node.function else node
+    return jax.tree.map(lambda node: new.get(node, node), outputs)
 
 
 def _as(dtype: Any, value: Any) -> Any:
-    return value if getattr(value, "dtype", None) == dtype else jax.numpy.asarray(value, dtype)
+    return value if getattr(value, "dtype", None) == dtype else jnp.asarray(value, dtype)

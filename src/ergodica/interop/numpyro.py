@@ -157,7 +157,7 @@ def _sites(run: Run, values: Values) -> Sites:
 
 
 def _log_density(site: Message) -> Array:
-    log_density = site["fn"].log_prob(site["value"])
+    log_density = site["fn"].log_prob(jnp.asarray(site["value"]))
     return log_density if site["scale"] is None else site["scale"] * log_density
 
 

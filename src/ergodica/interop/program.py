@@ -7,10 +7,11 @@ import jax
 import jax.numpy as jnp
 
 from ergodica.interop.columns import Columns
-from ergodica.interop.graph import Node, evaluate, outlines, trace
+from ergodica.interop.graph import Node, evaluate, folded, outlines, trace
 from ergodica.interop.rules import Unsplittable
 from ergodica.interop.source import Sites, Source
 from ergodica.interop.sums import Sums
+from ergodica.target.space import PyTree
 
 
 class Program(NamedTuple):
@@ -41,39 +42,53 @@ class Program(NamedTuple):
         outputs, variables = (self.constrained, self.sites), (self.free, self.values)
         jax.eval_shape(partial(evaluate, outputs, variables), outlines(variables))
 
+    def simplified(self) -> "Program":
+        constrained, prior, likelihood = folded((self.constrained, self.prior, self.likelihood))
+        return self._replace(constrained=constrained, prior=prior, likelihood=likelihood)
+
     def by_rows(self, columns: Columns) -> "Program":
         """The same density as a sum over rows, whose data is added to `columns`."""
         terms = {name: _total(term) for name, term in self.sites.observed.items()}
-        name = ""
-        try:
-            sums = Sums(terms, columns)
-            if sums.rows.size < 2:
-                raise Unsplittable("it has no sum over rows. Observe one value for each row")
-            rests, rows, values = [], [], {}
-            for name, term in sorted(terms.items(), key=lambda item: -sums.longest(item[1])):  # noqa: B007
-                rest, row = sums.parts(term)
-                rests, rows = [*rests, rest], [*rows, row]
-            for name, term in self.sites.priors.items():  # noqa: B007
-                rests.append(sums.rows.at(_total(term), None))
-            for name, value in self.constrained[0].items():
-                values[name] = sums.rows.at(value, None)
-            constrained = (values, sums.rows.at(self.constrained[1], None))
-        except RecursionError:
-            raise Unsplittable(
-                "it has too many steps to follow. Replace Python loops by array operations"
-            ) from None
-        except Unsplittable as error:
-            raise Unsplittable(f"at `{name}`, {error}" if name else str(error)) from None
+        sums = Sums(terms, columns)
+        rows, parts = sums.rows, []
+        if rows.size < 2:
+            raise Unsplittable("it has no sum over rows. Observe one array, with an entry a row")
+        for name, term in terms.items():
+            _refuse_pairs(name, self.sites.observed[name], rows.size)
+            try:
+                parts.append(sums.parts(term))
+            except Unsplittable as error:
+                raise Unsplittable(f"at `{name}`, {error}") from None
+
+        def shared(name: str, node: Node) -> Node:
+            try:
+                return rows.at(node, None)
+            except Unsplittable:
+                raise Unsplittable(
+                    f"the prior of `{name}` reads every row, as that of a prediction or of a "
+                    "missing value does. Drop or fill such rows, and predict from the draws"
+                ) from None
+
+        priors = [shared(name, _total(term)) for name, term in self.sites.priors.items()]
+        values = {name: shared(name, value) for name, value in self.constrained[0].items()}
         return self._replace(
-            constrained=constrained,
-            prior=_total(rests),
-            row=sums.rows.variables,
-            likelihood=_total(rows),
-            size=sums.rows.size,
+            constrained=(values, rows.at(self.constrained[1], None)),
+            prior=_total([priors, [part.rest for part in parts]]),
+            row=rows.variables,
+            likelihood=_total([part.row for part in parts]),
+            size=rows.size,
         )
 
 
-def _total(terms: object) -> Node:
+def _refuse_pairs(name: str, terms: PyTree, size: int) -> None:
+    if any(term.shape.count(size) > 1 for term in jax.tree.leaves(terms)):
+        raise Unsplittable(
+            f"`{name}` has a term for each of {size} × {size} pairs of rows. If that is not meant, "
+            f"an array of shape ({size}, 1) has met one of shape ({size},): flatten it"
+        )
+
+
+def _total(terms: PyTree) -> Node:
     def added(arrays: list) -> jax.Array:
         totals = [jnp.sum(array, dtype=float) for array in arrays]
         while len(totals) > 1:  # in pairs, which keeps the graph shallow

@@ -20,11 +20,6 @@ from ergodica.interop.columns import Columns
 from ergodica.interop.graph import Node, ancestors, constant, evaluate, inline, trace, value_of
 from ergodica.interop.rules import RULES, Along, Unsplittable, with_one
 
-_COUPLED = (
-    "its rows depend on one another through the parameters, as they do with a mean, a running sum "
-    "or a recursion over rows. Centre or lag the data, and not what is computed from parameters"
-)
-
 
 class Rows:
     """Rewrites nodes for one row of a table of `size` rows."""
@@ -62,7 +57,10 @@ class Rows:
         if node.varies:
             return node.of(self.at(source, None) for source in node.inputs)
         if max(node.shape, default=0) >= self.size:
-            raise Unsplittable(_COUPLED)
+            raise Unsplittable(
+                "its rows depend on one another through the parameters, as they do with a mean or "
+                "a covariance over rows. Centre the data, and not what is computed from parameters"
+            )
         return constant(value_of(node))
 
     def _slice(self, node: Node, along: Along) -> Node:
@@ -81,13 +79,12 @@ class Rows:
 
     def _by_rule(self, node: Node, along: Along) -> Node:
         rule = _custom_derivative if node.kind == "custom_jvp_call" else RULES.get(node.kind)
-        if rule is None:
+        if rule is None or (step := rule(node, along, self.size)) is None:
             raise Unsplittable(
                 f"its rows pass through `{node.kind}`, which may tie them together, as in a time "
-                "series. If they are independent, write that step with array operations"
+                "series. If they are independent, give each its own place on one axis, and use "
+                "array operations that keep that axis"
             )
-        if (step := rule(node, along, self.size)) is None:
-            raise Unsplittable(_COUPLED)
         function, needs = step
         inputs = tuple(self.at(*need) for need in needs)
         return Node(with_one(node.shape, along.axis), node.dtype, function, inputs)

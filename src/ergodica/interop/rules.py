@@ -9,6 +9,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
 from ergodica.interop.graph import Node, constant, value_of
@@ -88,12 +90,28 @@ def _elementwise(node: Node, along: Along, size: int) -> Step:
     return node.function, _alike(node, along)
 
 
-@_rule("concatenate cumlogsumexp cummax cummin cumprod cumsum rev sort split")
+@_rule("cumlogsumexp cummax cummin cumprod cumsum rev sort split")
 def _on_other_axes(node: Node, along: Along, size: int) -> Step:
     worked = next(
         node.params[key] for key in ("axis", "dimension", "dimensions") if key in node.params
     )
     return None if along.axis in np.atleast_1d(worked) else (node.function, _alike(node, along))
+
+
+@_rule("concatenate")
+def _concatenate(node: Node, along: Along, size: int) -> Step:
+    """Where blocks of rows are joined, a row takes the nearest of each block, and picks its own."""
+    if along.axis != node.params["dimension"]:
+        return _elementwise(node, along, size)
+    blocks = [x for x in node.inputs if x.shape[along.axis]]
+    lengths = [x.shape[along.axis] for x in blocks]
+    needs: list[Need] = [
+        (constant(np.repeat(np.arange(len(blocks), dtype=np.int32), lengths)), along.on(0))
+    ]
+    for block, length, end in zip(blocks, lengths, np.cumsum(lengths), strict=True):
+        nearest = Along.of(along.axis, np.clip(along.positions - (end - length), 0, length - 1))
+        needs.append((block, nearest if length > 1 else None))
+    return lambda which, *rows: jax.lax.select_n(which[0], *rows), needs
 
 
 @_rule("pad")
@@ -147,16 +165,26 @@ def _broadcast(node: Node, along: Along, size: int) -> Step:
 
 @_rule("reshape")
 def _reshape(node: Node, along: Along, size: int) -> Step:
-    """The axis must come through whole: neither merged with another, nor cut up."""
+    """The axis may be several of the operand's, merged. It may not be a part of one."""
     operand = node.inputs[0]
     order = node.params["dimensions"] or range(len(operand.shape))
     shape = [operand.shape[axis] for axis in order]
     before, length = math.prod(node.shape[: along.axis]), node.shape[along.axis]
-    for place, axis in enumerate(order):
-        if (math.prod(shape[:place]), shape[place]) == (before, length):
-            narrow = node.function.but(new_sizes=with_one(node.shape, along.axis))
-            return narrow, [(operand, along.on(axis))]
-    return None
+    products = [math.prod(shape[:place]) for place in range(len(shape) + 1)]
+    if before not in products or before * length not in products:
+        return None
+    first, last = products.index(before), products.index(before * length)
+    merged = shape[first:last]
+    longest = int(np.argmax(merged))
+    others = length // merged[longest]
+    narrow = node.function.but(new_sizes=_with(node.shape, along.axis, others))
+    if others == 1:
+        return narrow, [(operand, along.on(order[first + longest]))]
+    index = list(np.unravel_index(np.arange(length), merged))
+    rows = Along.of(order[first + longest], index.pop(longest)[along.positions])
+    which = np.ravel_multi_index(index, np.delete(merged, longest)).astype(np.int32)
+    needs: list[Need] = [(operand, rows), (constant(which), along.on(0))]
+    return lambda row, entry: jnp.take(narrow(row), entry, along.axis, mode="clip"), needs
 
 
 @_rule("slice")

@@ -1,7 +1,7 @@
 """A traced model as a target, whose parameters are the model's latent sites."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -35,6 +35,14 @@ class Programs(dict[bool, Program]):
                 f'jax.config.update("jax_enable_x64", {wide}) before making its arrays.'
             )
         return self[wide]
+
+    def map(self, change: Callable[[Program], Program]) -> "Programs":
+        """Each program changed, in its own precision. The wider comes first."""
+        changed = Programs()
+        for wide in sorted(self, reverse=True):
+            with jax.enable_x64(wide):
+                changed[wide] = change(self[wide])
+        return changed
 
     def log_prior(self, p: Values) -> Array:
         return evaluate(self.current.prior, self.current.values, self.latent(p))

@@ -47,13 +47,20 @@ def finite_points(space: JointSpace) -> list[Point]:
     return points
 
 
+def infinite_term(space: JointSpace) -> str:
+    """In words, what is not finite at the space's first point."""
+    program = space.programs.current
+    terms = program.sites.priors | program.sites.observed
+    values = evaluate(terms, program.values, space.constrain(jnp.asarray(space.first))[0])
+    for name, own in values.items():
+        for term in map(np.asarray, jax.tree.leaves(own)):
+            for index in map(tuple, np.argwhere(~np.isfinite(term))[:1].tolist()):
+                return f"the log density of `{name}{list(index) or ''}` is {term[index]}"
+    return "the gradient is not finite"
+
+
 def verify(posterior: Posterior, points: list[Point]) -> None:
     """Raise unless the rows, added up as a sampler would, give each point's value and gradient."""
-    if not points:
-        raise Unsplittable(
-            "its log density is not finite at any point tried, so the rows could not be checked. "
-            "See that the data lies in each distribution's support, and bound the priors to match"
-        )
     tolerance = TOLERANCES[posterior.dtype.name]
     for point in points:
         value, gradient = posterior.evaluate(point.theta)
