@@ -36,7 +36,7 @@ def indexed_by_the_plate(rows):
             sample("y", dist.Bernoulli(logits=x[index] @ b), obs=y[index])
 
     x, y, _ = table(rows)
-    return model, (x, (y > 1).astype(int))
+    return model, (jnp.asarray(x), jnp.asarray(y > 1, int))
 
 
 def hierarchical(rows):

@@ -110,7 +110,7 @@ def test_the_functions_take_constrained_values_and_one_row(tall):
             np.testing.assert_allclose(value, expected, rtol=tolerance)
 
 
-def test_deterministic_sites_are_reported_unless_they_are_too_large(tall, caplog):
+def test_deterministic_sites_are_reported_unless_they_are_too_large(tall):
     draws = reported(tall[0], np.full((2, 3, 4), 0.5, np.float32))
     assert draws.keys() == {"b", "sigma", "variance"}
     np.testing.assert_allclose(draws["variance"], np.full((2, 3), np.e), rtol=1e-6)
@@ -184,6 +184,10 @@ def test_a_model_that_cannot_be_traced_in_64_bits_runs_in_32():
         eg.sample(model, data)
 
 
+def _positive():
+    return numpyro.sample("scale", dist.HalfNormal())
+
+
 def _observe(y):
     numpyro.sample("y", dist.Normal(numpyro.sample("mean", dist.Normal())), obs=y)
 
@@ -202,6 +206,18 @@ def _observe(y):
 def test_refusals(arguments, words):
     with pytest.raises(eg.ErgodicaError, match=words):
         from_numpyro(*arguments)
+
+
+@pytest.mark.parametrize(
+    ("model", "words"),
+    [
+        (lambda y: numpyro.sample("y", dist.Normal(_positive() * y), obs=y[:, None]), "flatten"),
+        (lambda y: numpyro.sample("y", dist.Exponential(_positive()), obs=y), r"`y\[2\]` is -inf"),
+    ],
+)
+def test_likely_mistakes_are_named(model, words):
+    with pytest.warns(UserWarning, match=words):
+        from_numpyro(model, np.array([1.0, 2, -3]))
 
 
 def test_a_missing_library_is_named(monkeypatch):

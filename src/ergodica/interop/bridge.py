@@ -65,7 +65,7 @@ def _traced(source: Source) -> Programs:
     While any trace holds a NumPy array, JAX gives that array the same precision in every other.
     So graphs keep copies, and what is left of one trace is collected before the next begins.
     """
-    programs, current = Programs(), jax.config.jax_enable_x64
+    programs, current = Programs(), jax.enable_x64.value
     with jax.enable_x64(not current), suppress(Exception):  # a loop over float32 may not widen
         other = Program.of(source)
         other.check_types()

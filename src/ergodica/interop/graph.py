@@ -91,7 +91,9 @@ def trace(function: Callable[..., PyTree], *arguments: PyTree) -> PyTree:
         program, results = jax.make_jaxpr(lambda *xs: function(*xs), return_shape=True)(
             *outlines(arguments)
         )
-    return jax.tree.structure(results).unflatten(inline(program, jax.tree.leaves(arguments)))
+    return jax.tree.unflatten(
+        jax.tree.structure(results), inline(program, jax.tree.leaves(arguments))
+    )
 
 
 def inline(program: Any, arguments: Sequence[Node]) -> list[Node]:
@@ -144,8 +146,8 @@ def constants(outputs: PyTree) -> list[Node]:
 
 def evaluate(outputs: PyTree, inputs: PyTree = (), values: PyTree = ()) -> PyTree:
     """The values of a tree of nodes, when the nodes in `inputs` have `values`."""
-    nodes, structure = jax.tree.flatten(inputs)
-    known = dict(zip(nodes, structure.flatten_up_to(values), strict=True))
+    known: dict[Node, Any] = {}
+    jax.tree.map(known.__setitem__, inputs, values)
     for node in ancestors(outputs):
         if node in known:
             known[node] = _as(node.dtype, known[node])

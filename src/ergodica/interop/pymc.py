@@ -1,5 +1,7 @@
 """PyMC models, read through PyTensor's translation to JAX."""
 
+# mypy: disable-error-code="import-not-found, import-untyped"
+
 import importlib
 import sys
 import warnings
@@ -195,7 +197,7 @@ def _translated(inputs: Values, outputs: PyTree) -> Callable[[Values], PyTree]:
         with jax.ensure_compile_time_eval():  # for each call, as it fixes the constants' precision
             translation = jax_funcify(graph)
         results = translation(*(values[name] for name in inputs))
-        return structure.unflatten(map(jax.numpy.asarray, results))
+        return jax.tree.unflatten(structure, map(jax.numpy.asarray, results))
 
     return function
 

@@ -155,7 +155,7 @@ def _custom_derivative(node: Node, along: Along, size: int) -> tuple[Callable, l
 
     @function.defjvp
     def _(values: tuple, directions: tuple) -> tuple[Any, Any]:
-        given = {}
+        given: dict[Any, Any] = {}
         for (x, part), value, direction in zip(sliced.variables, values, directions, strict=True):
             given |= {(x, part): value, (tangents.get(x), part): direction}
         return function(*values), sliced_slope()(given)

@@ -28,7 +28,7 @@ class Programs(dict[bool, Program]):
 
     @property
     def current(self) -> Program:
-        if (wide := jax.config.jax_enable_x64) not in self:
+        if (wide := jax.enable_x64.value) not in self:
             bits = 64 if wide else 32
             raise ModelError(
                 f"The run needs {bits}-bit numbers, in which this model cannot be traced. Call "
@@ -72,7 +72,8 @@ class Site(Support):
             "declare supports such as eg.real(3) and eg.positive()."
         )
 
-    unconstrain = constrain
+    def unconstrain(self, value: Any) -> Any:
+        return self.constrain(value)
 
     def __str__(self) -> str:
         return "inside its distribution's support"
