@@ -12,25 +12,17 @@ import ergodica
 
 pytestmark = pytest.mark.slow
 
-PAGES = [
-    "../README",
-    "sampling",
-    "samplers",
-    "saving",
-    "verdict",
-    "recipes",
-    "optimiser",
-    "results",
-]
+ROOT = Path(__file__).parents[1]
+EXAMPLES = {
+    page.stem: re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+}
 
 
-@pytest.mark.parametrize("page", PAGES)
+@pytest.mark.parametrize("page", [page for page, blocks in EXAMPLES.items() if blocks])
 def test_a_pages_code_runs(page, tmp_path, monkeypatch):
-    text = (Path(__file__).parents[1] / f"docs/{page}.md").read_text(encoding="utf-8")
-    blocks = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
-    assert blocks
     monkeypatch.chdir(tmp_path)
-    exec("\n".join(blocks), {})
+    exec("\n".join(EXAMPLES[page]), {})
 
 
 def test_docstring_examples_hold():

@@ -1,0 +1,45 @@
+site_name: Ergodica
+strict: true
+theme:
+  name: readthedocs
+  highlightjs: false
+markdown_extensions: [tables]
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            docstring_options: { warnings: false }
+nav:
+  - index.md
+  - Use:
+      - regression.md
+      - command.md
+      - files.md
+      - sampling.md
+      - interop.md
+      - topics.md
+      - networks.md
+      - large.md
+  - Results:
+      - verdict.md
+      - results.md
+      - saving.md
+  - Samplers:
+      - samplers.md
+      - recipes.md
+      - optimiser.md
+  - Evidence:
+      - benchmarks.md
+      - papers.md
+      - papers/ma.md
+      - papers/ma-topics.md
+      - papers/lu.md
+      - papers/mnist.md
+  - api.md
+  - method.md
