@@ -2,7 +2,7 @@ PYTHON ?= python3
 DATA ?= ../shared/data
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint bench calibration papers mnist
+.PHONY: demo test test-slow lint docs bench rivals calibration papers mnist
 
 demo: .venv/.demo
 	$(BIN)/python examples/demo.py
@@ -19,9 +19,15 @@ lint: .venv/.lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: .venv/.docs
+	$(BIN)/mkdocs build --quiet
+
 bench: .venv/.bench
 	$(BIN)/python benchmarks/speed.py --data $(DATA)
 	$(BIN)/python benchmarks/generality.py
+
+rivals: .venv/.rivals
+	$(BIN)/python benchmarks/regression.py --data $(DATA)
 
 calibration: .venv/.bench
 	$(BIN)/python benchmarks/calibration.py --data $(DATA)

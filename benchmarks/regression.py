@@ -87,7 +87,7 @@ CASES = {
         "negativebinomial",
     ),
     "gamma": Case(diamonds, "cost ~ size + color", "gamma", priors={"shape": "gamma(1, 0.1)"}),
-    "categorical": Case(diamonds, "cut ~ depth + table", "categorical"),
+    "categorical": Case(diamonds, "cut ~ size + table", "categorical"),
     "ordinal": Case(wine, "grade ~ alcohol + sugar + acid", "ordinal", "cumulative"),
     "aircraft": Case(aircraft, "I(arr_delay > 15) ~ hour + (1|tailnum) + (1|dest)", "bernoulli"),
 }
