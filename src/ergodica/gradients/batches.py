@@ -63,7 +63,8 @@ class Epochs(Batches):
     size: int
 
     def draw(self, rng: np.random.Generator, count: int) -> Selection:
-        return self.sweep(int(rng.integers(2**62)), 1, 0, count)
+        """For measurements, which need no whole epoch."""
+        return Uniform(self.table_size, self.size).draw(rng, count)
 
     def sweep(self, seed: int, chains: int, first: int, steps: int) -> Selection:
         """Each chain's own batch at step `first`, then each one's at the next step, and so on."""

@@ -13,6 +13,7 @@ from ergodica.target.model import Target
 from ergodica.target.table import Rows
 
 NOISE_BATCHES, STIFF_BATCHES, POWER_ITERATIONS = 32, 6, 6
+HUGE = 2**20  # from this many weights, half as many batches are used: pilots are short there
 WIDEST = 10  # a scale, over the size of its layer's weights
 SMALLEST_WEIGHT = 0.01
 
@@ -42,7 +43,7 @@ class Terrain:
         with np.errstate(all="ignore"):
             fisher = probe.fisher(theta)
             scales = probe.scales(theta[0], fisher)
-            points = (theta[number % len(theta)] for number in range(STIFF_BATCHES))
+            points = (theta[number % len(theta)] for number in range(probe.count(STIFF_BATCHES)))
             found = np.nan_to_num([probe.curvatures(point, scales) for point in points])
         stiffness, roughness = np.median(found, axis=0).tolist()
         noise = (rows / batches.size - 1) * float(np.mean(fisher * scales**2))
@@ -59,15 +60,17 @@ class _Probe:
     batches: Batches
     rng: np.random.Generator
 
+    def count(self, batches: int) -> int:
+        return batches if self.posterior.dimension < HUGE else batches // 2
+
     def fisher(self, theta: np.ndarray) -> np.ndarray:
         """With random signs, the square of a sum over rows estimates the sum of their squares."""
-        total = np.zeros(self.posterior.dimension)
-        for number, (index, weights) in enumerate(
-            zip(*self.batches.draw(self.rng, NOISE_BATCHES), strict=True)
-        ):
-            signed = self.rng.choice([-1, 1], len(index)) * np.sqrt(weights / NOISE_BATCHES)
+        total, count = np.zeros(theta.shape[1], theta.dtype), self.count(NOISE_BATCHES)
+        for number in range(count):
+            index, weights = self.batches.one(self.rng)
+            signed = self.rng.choice([-1, 1], len(index)) * np.sqrt(weights / count)
             rows = self.posterior.table.take(index, signed)
-            total += np.square(self._slope(theta[number % len(theta)], rows, 0), dtype=float)
+            total += self._slope(theta[number % len(theta)], rows, 0) ** 2
         return np.nan_to_num(total, posinf=0)
 
     def scales(self, theta: np.ndarray, fisher: np.ndarray) -> np.ndarray:
