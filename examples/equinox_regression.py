@@ -1,6 +1,6 @@
 """A Bayesian regression network from an Equinox model, with its noise scale sampled too.
 
-The data is generated, and has a gap in which the draws should disagree. Needs `pip install equinox`.
+The data is generated, with a gap in which the draws should disagree. Needs `pip install equinox`.
 """
 
 import equinox as eqx

@@ -45,6 +45,13 @@ def test_a_planted_fault_is_named(theta, message):
     assert message in reason
 
 
+def test_weights_far_wider_than_their_prior_fail_without_a_momentum():
+    model = eg.Model(lambda p: -0.5 * p @ p / 0.05**2, lambda p, row: 1e-3 * p[row], eg.real(ROWS))
+    posterior = Posterior(model, np.arange(ROWS))
+    assert judge_predictions(posterior, NOISE / 2, {}, 1.0).ok
+    assert "configurational" in judge_predictions(posterior, NOISE, {}, 1.0).reasons[0]
+
+
 @pytest.mark.parametrize(("kinetic", "message"), [(1.5, "is 3 times"), (0.1, "is 0.2 times")])
 def test_chains_that_run_hot_or_cold_fail(kinetic, message):
     assert message in verdict(NOISE, kinetic).reasons[0]

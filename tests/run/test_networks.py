@@ -1,4 +1,6 @@
+import shutil
 import tracemalloc
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -73,6 +75,20 @@ def test_a_run_resumes_from_any_stage_with_the_same_draws(tmp_path, monkeypatch,
     assert resumed.settings == straight.settings
 
 
+def test_a_stored_checkpoint_of_a_network_resumes(tmp_path):
+    path = shutil.copy(Path(__file__).parent / "formats/checkpoint-2-network.npz", tmp_path)
+    stored = np.load(path)["draws/theta"]
+    fit = eg.sample(CURVE, stored_data(), **BRIEF, checkpoint=path)
+    np.testing.assert_array_equal(fit.draws["b1"][:, :2], stored[..., :12])
+    assert fit.draws["b1"].shape[:2] == (2, 12) and fit.settings.metric == "diagonal"
+
+
+def stored_data():
+    """Exact in binary, so that the checksum is the same everywhere."""
+    rows = np.arange(1000, dtype=np.float32)
+    return {"x": (rows % 17 / 8)[:, None], "y": abs(rows % 17 / 8 - 1) + rows % 5 / 16}
+
+
 @pytest.mark.parametrize("warmup", [0, 1, 5])
 def test_a_run_that_is_still_learning_fails(warmup):
     verdict = eg.sample(CURVE, DATA, chains=2, draws=24, warmup=warmup, thin=5).verdict
@@ -87,7 +103,7 @@ def test_steps_that_blow_up_are_made_smaller(monkeypatch):
 
 
 def test_draws_that_would_fill_the_memory_are_refused():
-    with pytest.raises(eg.SettingError, match=r"GB.*room for draws=\d+.*keep_draws=False"):
+    with pytest.raises(eg.SettingError, match=r"GB.*room here for draws=\d+.*keep_draws=False"):
         eg.sample(CURVE, DATA, draws=10**10)
 
 
@@ -98,6 +114,7 @@ def test_draws_that_would_fill_the_memory_are_refused():
         ({"sampler": eg.sgld(metric=2.0), "network": True}, "with a metric"),
         ({"sampler": eg.sghmc(control_variate=True), "network": True}, "control_variate"),
         ({"sampler": eg.sghmc(friction=0)}, "friction above 0"),
+        ({"draws": 10**8, "keep_draws": False}, "draws=25.*thin=50"),
         ({"network": "yes"}, "True, False or None"),
     ],
 )

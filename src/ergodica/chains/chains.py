@@ -1,15 +1,16 @@
 """Chains as the host sees them: it lays out batches ahead, and calls the loop in chunks."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import jax
 import numpy as np
 
-from ergodica.chains.loop import NEVER, Walkers, run_walkers, run_walkers_in_turn, start_walkers
+from ergodica.chains.apart import run_apart
+from ergodica.chains.loop import NEVER, Walkers, run_walkers, start_walkers
 from ergodica.gradients.batches import Batches, Epochs, Selection, Weighted
 from ergodica.gradients.frame import Frame
 from ergodica.gradients.oracle import Anchor, Oracle
@@ -72,7 +73,7 @@ class Chains:
         self._seeds = np.random.default_rng([seed, 0]).integers(
             2**32, size=(self.count, 2), dtype=np.uint32
         )
-        self._pool_number, self._steps_per_call = -1, 8
+        self._pool_number, self._steps_per_call, self._has_run = -1, 8, False
         self._lay_out_pool()
         position = setup.position(theta).astype(posterior.dtype)
         self.walkers: Walkers = start_walkers(
@@ -123,21 +124,23 @@ class Chains:
         marks = np.pad(due, (0, capacity - len(due)), constant_values=NEVER).astype(np.int32)
         began, setup = time.perf_counter(), self.setup
         rows = (setup.batches or self.posterior.table).size
-        in_turn = setup.network and jax.default_backend() == "cpu"
-        run = run_walkers_in_turn if in_turn else run_walkers
+        brief = max(rows, self.posterior.dimension) <= BRIEF_STEP
+        run: Callable[..., tuple] = partial(run_walkers, brief=brief)
+        if setup.network and jax.default_backend() == "cpu":
+            run = partial(run_apart, threads=self._has_run)
         walkers, records = run(
             *(self.posterior.target, setup.sampler, self._oracle, self._picks, self._seeds),
             *(self.walkers, np.int32(self.steps), marks, np.int32(last)),
-            brief=max(rows, self.posterior.dimension) <= BRIEF_STEP and not setup.network,
         )
         theta, stats = jax.tree.map(
             lambda x: np.asarray(x)[: len(due)].swapaxes(0, 1).copy(), records
         )
         pace = (last - self.steps) / (time.perf_counter() - began)
-        self._steps_per_call = int(np.clip(pace * CHUNK_SECONDS, 1, 8 * self._steps_per_call))
+        fewest = 8 if setup.network else 1  # a call copies every weight several times
+        self._steps_per_call = int(np.clip(pace * CHUNK_SECONDS, fewest, 8 * self._steps_per_call))
         self.posterior.passes += (last - self.steps) * self.count * self._passes_per_step
         self.posterior.passes += int(np.sum(stats.get("passes", 0)))
-        self.walkers, self.steps = walkers, last
+        self.walkers, self.steps, self._has_run = walkers, last, True
         return Draws(theta, stats)
 
     @property

@@ -1,9 +1,7 @@
 """The one compiled loop, which runs any sampler for a stretch of steps."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +9,7 @@ from jax import Array
 
 from ergodica.gradients.oracle import Oracle
 from ergodica.samplers.base import Info, Sampler, State
-from ergodica.target.compiled import _ALWAYS, _applies, compiled
+from ergodica.target.compiled import compiled
 from ergodica.target.model import Target
 
 NEVER = 2**31 - 1
@@ -25,17 +23,6 @@ class Walkers(NamedTuple):
     """The step at which the position stopped being finite, or NEVER, and in which coordinate."""
     info: Info
     """The last step's info, with flags and `passes` gathered since the last draw."""
-
-
-class _widely_compiled(compiled):
-    """With the widest vectors that the processor has, which make noise half as fast again."""
-
-    def __call__(self, *arguments: Any, brief: bool = False) -> Any:
-        if brief not in self._jitted:
-            wanted = (_ALWAYS | {"xla_cpu_prefer_vector_width": 512}).items()
-            options = {name: value for name, value in wanted if _applies(name, value)}
-            self._jitted[brief] = jax.jit(self.function, static_argnums=0, compiler_options=options)
-        return super().__call__(*arguments, brief=brief)
 
 
 @compiled
@@ -77,7 +64,7 @@ def run_walkers(
 
     def step(number: Array, walkers: Walkers) -> Walkers:
         def move(words: Array, walker: Walkers, picked: Array) -> Walkers:
-            moved = _moved(sampler, replace(oracle, picks=picked), words, number, walker)
+            moved = moved_once(sampler, replace(oracle, picks=picked), words, number, walker)
             finite = jnp.isfinite(moved.state.position)
             largest = jnp.where(finite, -1, abs(walker.state.position)).argmax()
             here = jnp.stack([number, largest.astype(number.dtype)])
@@ -87,52 +74,18 @@ def run_walkers(
         by_chain = 0 if picks.ndim == 3 else None
         return jax.vmap(move, (0, 0, by_chain))(seeds, walkers, picks[number % len(picks)])
 
-    return _recorded(
-        partial(jax.lax.fori_loop, body_fun=step), oracle, walkers, first, draws_at, last
-    )
+    def stretch(carry: tuple[Array, Walkers], draw_at: Array) -> tuple[tuple, tuple]:
+        begin, walkers = carry
+        end = jnp.minimum(draw_at, last)
+        walkers = jax.lax.fori_loop(begin, end, step, walkers)
+        thetas = jax.vmap(oracle.theta)(walkers.state.position)
+        return (end, cleared(walkers, draw_at <= last)), (thetas, walkers.info)
+
+    (_, walkers), records = jax.lax.scan(stretch, (first, walkers), draws_at)
+    return walkers, records
 
 
-@_widely_compiled
-def run_walkers_in_turn(
-    target: Target,
-    sampler: Sampler,
-    oracle: Oracle,
-    picks: Array,
-    seeds: Array,
-    walkers: Walkers,
-    first: Array,
-    draws_at: Array,
-    last: Array,
-) -> tuple[Walkers, tuple[Array, Info]]:
-    """As `run_walkers`, but one chain after another, so that a network's weights stay in cache.
-
-    A chain stops where it fails, so the coordinate at fault need not be sought at every step.
-    """
-
-    def advance(begin: Array, end: Array, init_val: Walkers) -> Walkers:
-        def run(chain: Array, words: Array, walker: Walkers) -> Walkers:
-            own = picks[:, chain] if picks.ndim == 3 else picks
-
-            def step(carry: tuple[Array, Walkers]) -> tuple[Array, Walkers]:
-                number, walker = carry
-                picked = replace(oracle, picks=own[number % len(own)])
-                return number + 1, _moved(sampler, picked, words, number, walker)
-
-            def goes_on(carry: tuple[Array, Walkers]) -> Array:
-                return (carry[0] < end) & jnp.isfinite(carry[1].state.position.sum())
-
-            number, walker = jax.lax.while_loop(goes_on, step, (begin, walker))
-            position = walker.state.position
-            here = jnp.stack([number - 1, abs(position).argmax().astype(number.dtype)])
-            sound = jnp.isfinite(position.sum()) | (walker.failure[0] < NEVER)
-            return walker._replace(failure=jnp.where(sound, walker.failure, here))
-
-        return jax.lax.map(lambda each: run(*each), (jnp.arange(len(seeds)), seeds, init_val))
-
-    return _recorded(advance, oracle, walkers, first, draws_at, last)
-
-
-def _moved(
+def moved_once(
     sampler: Sampler, oracle: Oracle, words: Array, number: Array, walker: Walkers
 ) -> Walkers:
     state, info = sampler.advance(_key(words, number), walker.state, oracle)
@@ -140,30 +93,13 @@ def _moved(
     return Walkers(state, walker.failure, info | gathered)
 
 
-def _recorded(
-    advance: Callable[..., Walkers],
-    oracle: Oracle,
-    walkers: Walkers,
-    first: Array,
-    draws_at: Array,
-    last: Array,
-) -> tuple[Walkers, tuple[Array, Info]]:
-    """`advance` from each draw to the next, with theta and the info at each."""
-
-    def stretch(carry: tuple[Array, Walkers], draw_at: Array) -> tuple[tuple, tuple]:
-        begin, walkers = carry
-        end = jnp.minimum(draw_at, last)
-        walkers = advance(begin, end, init_val=walkers)
-        info = walkers.info
-        cleared = {
-            name: jnp.where(draw_at <= last, jnp.zeros_like(info[name]), info[name])
-            for name in _gathered(info)
-        }
-        thetas = jax.vmap(oracle.theta)(walkers.state.position)
-        return (end, walkers._replace(info=info | cleared)), (thetas, info)
-
-    (_, walkers), records = jax.lax.scan(stretch, (first, walkers), draws_at)
-    return walkers, records
+def cleared(walkers: Walkers, drawn: Array) -> Walkers:
+    """With what was gathered for a draw back at zero, if that draw has been taken."""
+    info = walkers.info
+    zeroed = {
+        name: jnp.where(drawn, jnp.zeros_like(info[name]), info[name]) for name in _gathered(info)
+    }
+    return walkers._replace(info=info | zeroed)
 
 
 def _key(words: Array, number: Array) -> Array:

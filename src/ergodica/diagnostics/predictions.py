@@ -23,7 +23,8 @@ from ergodica.target.table import Rows
 ROWS, DRAWS = 1024, 100  # the most that are judged; draws are counted for each chain
 MOST_DRIFT, MOST_GAP = 0.05, 0.1  # in nats a row
 MOST_MEMORY = 0.8
-MOST_HEAT = 2.0  # the factor by which the kinetic temperature may be off
+MOST_HEAT = 2.0  # the factor by which a temperature may be off
+HEAT_DRAWS = 6  # each takes a pass over the data
 
 _LONGER = "Raise warmup or thin, and leave step_size out to have it tuned."
 _CAVEAT = (
@@ -56,7 +57,8 @@ def judge_predictions(
         f"A typical row's log likelihood has R-hat {np.median(r_hat(moving)):.2f}, and "
         f"{size:.0f} effective draws in the {values[..., 0].size} that were judged."
     )
-    findings = (*known, *_unsettled(values, moving), *_apart(values), *_hot(stats, temperature))
+    heat = list(_kinetic(stats, temperature)) or _configurational(posterior, theta, temperature)
+    findings = (*known, *_unsettled(values, moving), *_apart(values), *heat)
     return Verdict(findings, {}, {}, size, tuple(notes))
 
 
@@ -138,7 +140,7 @@ def _apart(values: np.ndarray) -> Iterator[Finding]:
         )
 
 
-def _hot(stats: Mapping[str, np.ndarray], temperature: float) -> Iterator[Finding]:
+def _kinetic(stats: Mapping[str, np.ndarray], temperature: float) -> Iterator[Finding]:
     if "kinetic_temperature" not in stats:
         return
     ratios = stats["kinetic_temperature"].mean(1) / temperature
@@ -151,4 +153,23 @@ def _hot(stats: Mapping[str, np.ndarray], temperature: float) -> Iterator[Findin
             Fault.BIAS,
             f"The kinetic temperature of chain {worst} is {ratios[worst]:.2g} times the target's. "
             f"{advice}",
+        )
+
+
+def _configurational(
+    posterior: Posterior, theta: np.ndarray, temperature: float
+) -> Iterator[Finding]:
+    """θ·∇U averages to T a weight. Far more shows weights that were flung out, momentum or none.
+
+    Less is let pass: weights that the data does not hold take long to spread over their prior.
+    """
+    flat = theta.reshape(-1, theta.shape[-1])
+    points = flat[np.linspace(0, len(flat) - 1, HEAT_DRAWS).astype(int)]
+    heats = np.array([-np.mean(point * posterior.evaluate(point)[1]) for point in points])
+    ratio = Estimate.mean_of(heats / temperature)
+    if ratio.value > 0 and ratio.at_least > MOST_HEAT:
+        yield Finding(
+            Fault.BIAS,
+            f"The weights' configurational temperature is {ratio.value:.2g} times the target's, so "
+            "they are too large. Raise warmup or batch_size, or lower any step_size.",
         )

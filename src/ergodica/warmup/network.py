@@ -33,6 +33,7 @@ ORDINARY_WEIGHTS = 5000  # up to here, samplers that do not suit a network are t
 SMALLEST_BATCH, LARGEST_BATCH, EPOCH_STEPS = 100, 1000, 1000
 
 CHEAP = 4e9  # multiplications that a cycle or a pilot may take, however many epochs that is
+TOO_LONG = 1e13  # multiplications: a quarter of an hour or so on one core
 CYCLE_EPOCHS, SHORTEST_CYCLE, CHEAP_CYCLE, LONGEST_CYCLE = 2, 100, 2000, 4000
 FULL_CYCLES = 100  # more draws than this share the same number of steps
 CLIMB_CYCLES, CHEAP_PILOT_CYCLES = 4, 6
@@ -92,6 +93,7 @@ class NetworkPlanner(Planner):
 
     def first(self, start: np.ndarray) -> tuple[Stage, np.ndarray]:
         posterior, rng = self.posterior, self._rng(0)
+        self._check_length()
         starts = [
             scattered(posterior.target._space, self.layers, start, rng).astype(posterior.dtype)
             for _ in range(self.chains)
@@ -151,6 +153,17 @@ class NetworkPlanner(Planner):
         integrator, cycles = sampler.integrator or "symplectic", Cooling(motion.step_size, period)
         return replace(sampler, integrator=integrator, step_size=cycles), stretch * terrain.scales
 
+    def _check_length(self) -> None:
+        """The default number of draws suits a regression, and on a large network takes hours."""
+        steps = self.chains * self.draws * self._thin
+        chosen = self.thin or not self.tunes or self.draws <= FULL_CYCLES
+        if not chosen and steps * self._step_work > TOO_LONG:
+            raise SettingError(
+                f"{self.chains} chains of {self.draws:,} draws would take {steps:,} steps of this "
+                "network, for draws that are nearly copies. Ask for chains=2, draws=25, or give "
+                f"thin={self._thin} to run it as it is."
+            )
+
     def _is_settled(self, before: np.ndarray, after: np.ndarray) -> bool:
         values = row_log_likelihoods(self.posterior, np.stack([before, after], axis=1))
         return bool(abs(np.diff(values, axis=1).mean()) < SETTLED)
@@ -162,7 +175,7 @@ class NetworkPlanner(Planner):
             return left // 2 if stage.pilots < FEWEST_PILOTS and left > 1 else left
         if not stage.pilots:
             return self._cycle * CLIMB_CYCLES
-        cheap = min(self._cheap_steps // self._cycle, CHEAP_PILOT_CYCLES)
+        cheap = min(int(CHEAP / self._step_work) // self._cycle, CHEAP_PILOT_CYCLES)
         return self._cycle * max(cheap, 2 ** max(0, stage.pilots - FEWEST_PILOTS))
 
     @property
@@ -178,17 +191,15 @@ class NetworkPlanner(Planner):
         return Epochs(rows, self._dynamics.batch_size or min(size, rows))
 
     @property
-    def _cheap_steps(self) -> int:
-        a_row = max(self.layers.multiplications, self.layers.weights, 1)
-        return int(
-            CHEAP / max(self._batches.size * a_row, SMALLEST_BATCH * self.posterior.dimension)
-        )
+    def _step_work(self) -> int:
+        """In multiplications. Moving a weight costs about as much as using it on 100 rows."""
+        return max(self._batches.size * self.layers.multiplications, 100 * self.posterior.dimension)
 
     @property
     def _cycle(self) -> int:
         """Two epochs, or more if they are cheap."""
         epochs = CYCLE_EPOCHS * self.posterior.table.size / self._batches.size
-        least = np.clip(self._cheap_steps, SHORTEST_CYCLE, CHEAP_CYCLE)
+        least = np.clip(CHEAP / self._step_work, SHORTEST_CYCLE, CHEAP_CYCLE)
         return int(np.clip(epochs, least, LONGEST_CYCLE))
 
     @property
