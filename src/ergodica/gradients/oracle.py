@@ -49,7 +49,7 @@ class Oracle:
     anchor: Anchor | None
     offsets: ArrayLike | None = None
     picks: Array | None = None
-    order: Array | None = None
+    order: ArrayLike | None = None
     layered: bool = field(default=False, metadata={"static": True})
 
     def theta(self, position: Array) -> Array:

@@ -36,7 +36,8 @@ def quick_normal(key: Array, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     words = jax.random.key_data(key)
     if words.shape != (2,) or dtype != jnp.float32 or jax.default_backend() != "cpu":
         return standard_normal(key, shape, dtype)
-    mixed = jnp.stack(threefry(words, *jnp.zeros(2, jnp.uint32), 20))  # as keys only count up
+    zero = jnp.uint32(0)
+    mixed = jnp.stack(threefry(words, zero, zero, 20))  # since keys only count up
     return fenced(lambda: _box_muller(mixed, math.prod(shape)), words[0]).reshape(shape)
 
 
