@@ -110,6 +110,7 @@ def test_parquet_keeps_its_types_and_takes_marks(tmp_path):
 def test_a_mark_that_is_a_number_matches_by_value(read):
     table = read("x;g\n-200,0;a\n-200;(no value)\n1,5;None\n", na=["-200", "(no value)"])
     assert values(table) == {"x": [None, None, 1.5], "g": ["a", None, "None"]}
+    assert values(read("x;y\n-200;-200,0\n1;2,5\n", na=["-200,0"]))["x"] == [None, 1]
 
 
 def test_rows_are_indexed_by_their_line(read):
@@ -143,6 +144,21 @@ def test_one_column_with_decimal_commas(read):
 def test_a_last_row_of_totals_is_left_out(read):
     with pytest.warns(UserWarning, match="Line 5 is a row of totals"):
         assert values(read(CLEAN + "Total,1234.25,1503\n")) == VALUES
+
+
+@pytest.mark.parametrize("units", [",€,pieces", "name,[EUR],", ",(CHF/m2),-", ",°C,1/s"])
+def test_a_row_of_units_is_left_out(read, units):
+    for every_row in (False, True):
+        with pytest.warns(UserWarning, match="Line 2 is a row of units"):
+            table = read(CLEAN.replace("count\n", f"count\n{units}\n"), every_row=every_row)
+        assert values(table) == VALUES
+
+
+@pytest.mark.parametrize(
+    "row", ["Bern,kg,", "Bern,kg,4", "Oslo,lost,lost", "Bern,gone,gone", "Bern,$5,$6", ",inf,inf"]
+)
+def test_a_first_row_that_may_be_data_is_not_taken_for_units(read, row):
+    assert len(read(CLEAN.replace("count\n", f"count\n{row}\n"), na=["gone"])) == 4
 
 
 def test_other_columns_settle_a_doubtful_mark(read):
@@ -255,6 +271,8 @@ def test_a_number_that_looks_like_a_missing_mark_is_pointed_out(read):
         ("x\nNew York\n", {"x": ["New York"]}),
         ("x\nNone\n", {"x": ["None"]}),
         ("x\n", {"x": []}),
+        ("x\ny\nx\ny\n", {"x": ["y", "x", "y"]}),
+        ("x\n1\nx\n2\n", {"x": [1, 2]}),
         ("x,y\nOslo,\n", {"x": ["Oslo"], "y": [None]}),
         ("x,y\nTotal,1\n", {"x": ["Total"], "y": [1]}),
         ("x,y\n,1\n,2\n", {"x": [None, None], "y": [1, 2]}),

@@ -62,8 +62,7 @@ def _numbers(column: Column, filled: list[str], layout: Layout) -> dict[str, Any
 
 def _without_unit(column: Column, filled: list[str]) -> tuple[str, dict[str, str]]:
     """The column's one currency or percent sign, and its cells without that or their brackets."""
-    units = set(_UNIT.findall(" ".join(filled)))
-    unit = units.pop() if len(units) == 1 else ""
+    unit = _unit_of(column, filled)
     if unit == "%":  # Beside 5%, a bare 5 could mean two things, and so is no number.
         signed = [cell for cell in filled if cell.endswith("%")]
         if 2 * _count(column, signed) >= _count(column, filled):
@@ -78,6 +77,16 @@ def _without_unit(column: Column, filled: list[str]) -> tuple[str, dict[str, str
     if owed and (unit or any(map(is_number, bare.values()))):
         bare |= owed
     return unit, bare
+
+
+def _unit_of(column: Column, filled: list[str]) -> str:
+    """The only sign in the column, or the one that most cells have."""
+    units = sorted(set(_UNIT.findall(" ".join(filled))))
+    for unit in units:
+        signed = (cell for cell in filled if unit in _UNIT.findall(cell))
+        if len(units) == 1 or 2 * _count(column, signed) > _count(column, filled):
+            return unit
+    return ""
 
 
 def _settle(column: Column, numbers: dict[str, str], layout: Layout) -> Notation:
@@ -105,18 +114,23 @@ def _settle(column: Column, numbers: dict[str, str], layout: Layout) -> Notation
 
 
 def _are_codes(column: Column, numbers: dict[str, Any], used_as_labels: bool) -> bool:
-    """Whether numbers would lose what the cells say, as with 00501, or 1.1 beside 1.10."""
-    digits = all(map(str.isdigit, numbers))
-    if digits and max(map(len, numbers)) > 18:
+    """Whether numbers would lose what the cells say, as with 00501, or 1.1 beside 1.10.
+
+    One odd cell does not make labels of a column that may be used as numbers.
+    """
+    digits, enough = all(map(str.isdigit, numbers)), 1 if used_as_labels else 2
+    if digits and _count(column, (cell for cell in numbers if len(cell) > 18)) >= enough:
         return True
     padded = [*filter(_PADDED.fullmatch, numbers)]
     if used_as_labels:
         fractions = [value for value in numbers.values() if value % 1]
         return bool(padded) or len(set(fractions)) < len(fractions)
-    if padded and digits and len(set(map(len, numbers))) == 1:
+    if _count(column, padded) >= enough and digits and len(set(map(len, numbers))) == 1:
         advice = "If it holds amounts, remove the leading zeros"
         warnings.warn(f"{column.cite(padded[0])}, so it was read as codes. {advice}.", stacklevel=1)
         return True
+    if digits and len(longest := max(numbers, key=len)) > 18:
+        warnings.warn(f"{column.cite(longest)}, which was read as a number.", stacklevel=1)
     if twin := next((cell for cell in padded if cell.lstrip("0") in numbers), None):
         warnings.warn(f"{column.cite(twin)}, which was read as {int(twin)}.", stacklevel=1)
     return False

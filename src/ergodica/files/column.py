@@ -33,9 +33,8 @@ class Column:
 
     def cite(self, cell: str) -> str:
         """The start of a message about the first place that holds `cell`."""
-        row = self._index[int(np.argmax(self._codes == self._distinct.index(cell)))]
-        place = "on line" if self._index.name == "line" else "in row"
-        return f"`{self.name}` holds {cell!r} {place} {row}"
+        first = np.argmax(self._codes == self._distinct.index(cell))
+        return f"`{self.name}` holds {cell!r} {place_of(self._index, first)}"
 
     def read_as(self, values: Mapping[str, Any]) -> pd.Series:
         """Each row's value, in the narrowest type. A cell that has none is missing."""
@@ -50,3 +49,8 @@ class Column:
         column = pd.Series(rows, self._index, dtype=dtype, copy=False)
         whole = dtype in ("Int64", "boolean") and not column.hasnans
         return column.astype(np.int64 if kinds == {int} else bool) if whole else column
+
+
+def place_of(index: pd.Index, position: Any) -> str:
+    """`on line 7` for a text file, and otherwise `in row 7`, by the frame's own index."""
+    return f"{'on line' if index.name == 'line' else 'in row'} {index[int(position)]}"

@@ -10,7 +10,7 @@ from itertools import chain
 from ergodica.errors import DataError
 from ergodica.files.lines import Lines
 from ergodica.files.names import loosely, tidy
-from ergodica.files.notation import Notation, is_number, notation_of
+from ergodica.files.notation import MISSING, Notation, is_number, notation_of
 
 MOST_COLUMNS = 20_000
 HEAD_LINES = 200
@@ -62,8 +62,9 @@ class Layout:
         return notation_of(chain.from_iterable(self.body))
 
     def sample(self, position: int) -> list[str]:
-        """The first filled cells of a column."""
-        return [row[position] for row in self.body if position < len(row) and row[position]]
+        """The first cells of a column that are not missing."""
+        cells = (row[position] for row in self.body if position < len(row))
+        return [cell for cell in cells if cell not in MISSING]
 
     @cached_property
     def numeric(self) -> set[int]:

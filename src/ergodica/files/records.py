@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections.abc import Collection
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -10,10 +11,11 @@ import numpy as np
 from ergodica.errors import DataError
 from ergodica.files.layout import Layout, is_comment
 from ergodica.files.lines import Lines
-from ergodica.files.names import PADDING, loosely
-from ergodica.files.notation import is_number
+from ergodica.files.names import PADDING, loosely, tidy
+from ergodica.files.notation import MISSING, MISSING_NUMBER, is_number
 
 _TOTALS = "(?:grand )?total[es]?|totaal|sum|summe|somme|suma|gesamt"
+_UNIT = re.compile(r"\(?(1/|[^\W\d_]|[%‰°]|[$€£¥](?! ?[-\d.])).{0,24}|\[.*\]|\(-\)")
 
 
 class Kind(Enum):
@@ -25,6 +27,7 @@ class Kind(Enum):
     NOTE = auto()
     FIRST_CELL = auto()  # A note that a spreadsheet padded, or a row with much missing.
     TOTALS = auto()
+    UNITS = auto()
 
 
 class Record(NamedTuple):
@@ -35,19 +38,38 @@ class Record(NamedTuple):
     end: int
 
 
-def unusual_records(lines: Lines, layout: Layout) -> dict[int, Record]:
+def unusual_records(lines: Lines, layout: Layout, na: Collection[str]) -> dict[int, Record]:
     """By first line. All other lines are rows with the right number of cells."""
     records, end = {}, layout.header_line
     for start in _suspects(lines, layout):
         if start >= end:
             records[start] = _record(lines, start, layout)
             end = records[start].end
+    first = records.get(layout.header_line)
+    if first and first.kind in (Kind.ROW, Kind.FIRST_CELL) and _are_units(first.cells, layout, na):
+        records[layout.header_line] = first._replace(kind=Kind.UNITS)
     return records
+
+
+def _are_units(cells: list[str], layout: Layout, na: Collection[str]) -> bool:
+    """Words over the numbers, and nothing that a row of data has.
+
+    A single word may as well be a bad cell, unless it is in brackets.
+    """
+    texts = {i: text for i, cell in enumerate(cells) if (text := tidy(cell)) not in (*MISSING, *na)}
+    words = [t for i, t in texts.items() if i in layout.numeric and t.lower() not in MISSING_NUMBER]
+    others = {i: text for i, text in texts.items() if i not in layout.numeric}
+    if any(is_number(word) or not _UNIT.fullmatch(word) for word in words):
+        return False
+    if any(text[0].isdigit() or text in layout.sample(i)[1:] for i, text in others.items()):
+        return False
+    return len(words) > 1 or any(word[0] in "[(" for word in words)
 
 
 def _suspects(lines: Lines, layout: Layout) -> list[int]:
     """A few passes over the bytes spare nearly all lines of a tall file any work in Python."""
     suspect = lines.cell_counts(layout.separator) != layout.cells
+    suspect[layout.header_line : layout.header_line + 1] = True  # It may hold units.
     if layout.cells > len(layout.names):
         suspect |= ~lines.end_in(layout.separator)
     if layout.separator == " ":  # A run of spaces is one separator.
@@ -91,7 +113,8 @@ def _kind(cells: list[str], line: str, layout: Layout) -> Kind:
     if not first:
         return Kind.SPACER if len(cells) > 1 or '"' in line else Kind.EMPTY
     if first == layout.key[0] and [*filter(None, map(loosely, cells))] == layout.key:
-        return Kind.HEADER
+        # Alone in a column of labels it is one of them, as `smoker` is beside `non-smoker`.
+        return Kind.HEADER if len(cells) > 1 or layout.numeric else Kind.ROW
     if line.startswith("#") and len(cells) != len(layout.names) and not first[1:].isdigit():
         return Kind.COMMENT
     if layout.width > 1 and second is None and cells[0].strip(PADDING) and not is_number(first):

@@ -60,9 +60,11 @@ class Body:
         return {i: table[i] for i in positions}
 
 
-def find_body(lines: Lines, layout: Layout, positions: Collection[int], every_row: bool) -> Body:
+def find_body(
+    lines: Lines, layout: Layout, positions: Collection[int], na: Collection[str], every_row: bool
+) -> Body:
     """The rows of data among `lines`. `positions` are the columns in use."""
-    records = unusual_records(lines, layout)
+    records = unusual_records(lines, layout, na)
     kept = np.arange(len(lines)) >= layout.header_line
     for start, record in records.items():
         kept[start + 1 : record.end] = False
@@ -105,8 +107,9 @@ def _not_rows(records: dict[int, Record], end: int, layout: Layout, every_row: b
         left_out.append(start)
         if kind is Kind.HEADER:
             below = kind
-        elif kind is Kind.TOTALS:
-            warnings.warn(f"Line {start + 1} is a row of totals, and was left out.", stacklevel=1)
+        elif kind in (Kind.TOTALS, Kind.UNITS):
+            message = f"Line {start + 1} is a row of {kind.name.lower()}, and was left out."
+            warnings.warn(message, stacklevel=1)
         elif kind in (Kind.NOTE, Kind.FIRST_CELL) and below is not Kind.HEADER:
             notes.append(start)
     if notes:

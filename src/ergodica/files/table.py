@@ -19,7 +19,7 @@ from ergodica.files.labels import one_spelling
 from ergodica.files.layout import find_layout
 from ergodica.files.lines import LONGEST_LINE, Lines
 from ergodica.files.names import find_column, named_columns
-from ergodica.files.notation import MISSING, MISSING_NUMBER, notation_of
+from ergodica.files.notation import COMMA, MISSING, MISSING_NUMBER, POINT, is_number, notation_of
 from ergodica.files.parquet import read_parquet
 from ergodica.files.rows import Body, find_body
 from ergodica.files.text import read_utf8
@@ -61,7 +61,7 @@ def read_table(
         with _long_cells():
             layout = find_layout(lines, wanted)
             positions = choose(layout.names)
-            body = find_body(lines, layout, positions, every_row)
+            body = find_body(lines, layout, positions, na, every_row)
         del lines
         table = _read_columns(body, positions, na, labels)
     table = _blank(table, na) if na else table
@@ -110,7 +110,9 @@ def _with_tidy_labels(table: pd.DataFrame, labels: _Labels) -> pd.DataFrame:
 
 def _blank(table: pd.DataFrame, na: Sequence[str]) -> pd.DataFrame:
     """A mark that is a number matches by value, so that -200 also finds -200.0."""
-    numbers = pd.to_numeric(pd.Series(na), errors="coerce").dropna()
+    numbers = [
+        float((POINT if POINT.fits(mark) else COMMA).plain(mark)) for mark in filter(is_number, na)
+    ]
     marked = table.isin([*na, *numbers])
     marked[table.select_dtypes(["bool", "boolean"]).columns] = False
     return table.mask(marked)
