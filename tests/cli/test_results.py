@@ -103,10 +103,11 @@ def test_a_failed_write_loses_neither_the_old_fit_nor_the_results(
 
 
 def test_options_reach_the_model(again):
-    priors = ["g=a=normal(mu=0, sd=1)", "I(x == 1) ~ student(3, 0, 1)"]
+    centred = "Normal(3, 2), with numeric terms at their means"
+    priors = ["g=a=normal(mu=0, sd=1)", "I(x == 1) ~ student(3, 0, 1)", f"Intercept ~ {centred}"]
     options = ["--weights=y", "--df=7", "--draws=50", "--seed=3"]
     _, calls = again(*options, *(f"--prior={prior}" for prior in priors))
-    parsed = {"g=a": "normal(mu=0, sd=1)", "I(x == 1)": "student(3, 0, 1)"}
+    parsed = {"g=a": "normal(mu=0, sd=1)", "I(x == 1)": "student(3, 0, 1)", "Intercept": centred}
     assert calls == [{"priors": parsed, "weights": "y", "df": 7, "draws": 50, "seed": 3}]
     for priors in (["normal(0, 1)"], ["x=normal(0, 1)", "x=normal(0, 2)"]):
         result, calls = again(*(f"--prior={prior}" for prior in priors))
@@ -131,6 +132,13 @@ def test_predict_gives_a_row_for_each_row(first, tmp_path):
     rows = json.loads(run(*arguments, "--json", "--level=0.5").stdout)
     assert rows[1] == dict.fromkeys(["mean", "sd", "lower", "upper"])
     assert table["lower"][0] < rows[0]["lower"] < rows[0]["mean"] < rows[0]["upper"]
+
+
+def test_predict_remembers_the_fits_marks_for_a_missing_value(again, tmp_path):
+    again("--na=-200", "--out", tmp_path)
+    (new := tmp_path / "new.csv").write_text("g,=x\n007,-200.0\n007,-9\n007,1\n")
+    rows = json.loads(run("predict", tmp_path, new, "--na=-9", "--json").stdout)
+    assert [row["mean"] is None for row in rows] == [True, True, False]
 
 
 def test_predict_refuses_in_one_line(first, tmp_path):

@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -20,6 +21,7 @@ RESULTS = ("fit.nc", "summary.csv", "report.html")
 FAMILIES = (
     "gaussian, student, bernoulli, binomial, poisson, negbinomial, gamma, categorical or ordinal."
 )
+_PRIOR = r"(.+?)\s*[=~]\s*([\w-]+\s*(\([^()]*\)[\w, ]*)?)"
 
 File = Annotated[Path, Argument(help="A table: CSV, also gzipped or zipped, or Parquet.")]
 Missing = Annotated[
@@ -83,6 +85,7 @@ def fit(
 
         table = table_to_fit(file, formula, weights, na or [], encoding)
         result = regression(formula, table, family, prior_scale, **options)
+        result = replace(result, _marks=na or [])
         score = None
         try:
             if folder:
@@ -138,7 +141,7 @@ def _priors(texts: list[str]) -> dict[str, str]:
     """Both a name and a prior may hold `=`, so the split is before the last call."""
     priors = {}
     for text in texts:
-        if not (match := re.fullmatch(r"\s*(.+?)\s*[=~]\s*([\w-]+\s*(\([^()]*\))?)\s*", text)):
+        if not (match := re.fullmatch(_PRIOR, text.strip())):
             raise SettingError(f'Write a prior as in --prior "x=normal(0, 1)", not as {text!r}.')
         if match[1] in priors:
             raise SettingError(f"`{match[1]}` has two priors. Give --prior once for each name.")

@@ -23,7 +23,7 @@ def table_to_fit(
 def table_to_predict(
     file: Path, fit: RegressionFit, na: Sequence[str], encoding: str | None
 ) -> pd.DataFrame:
-    known = fit._specification.memory
+    known, na = fit._specification.memory, [*fit._marks, *na]
     labels = {
         name: known.levels[name]
         for name in fit.columns

@@ -44,6 +44,8 @@ class RegressionFit(Fit):
     event: str | None
     _stored: dict[str, Any] | None = None
     """The specification as JSON. Fits saved in format 1 have none."""
+    _marks: list[str] = field(default_factory=list)
+    """What `ergodica fit --na` read as missing, for `ergodica predict` to do the same."""
     _cases: Cases | None = field(default=None, metadata={"saved": False})
 
     @property
