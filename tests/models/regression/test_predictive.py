@@ -203,6 +203,15 @@ def test_a_new_level_of_a_plain_factor_is_refused(made_up):
         made_up("y ~ g").predict_table({"g": ["a", "d"]})
 
 
+def test_ordered_labels_compare_by_rank(made_up):
+    table = TABLE.assign(g=pd.Categorical(TABLE["g"], ["c", "a", "b"], ordered=True))
+    draws = {"Intercept": 0.0, "I(g >= 'a')": 1.0, "sigma": 1.0}
+    fit = made_up("y ~ I(g >= 'a')", draws=draws, table=table)
+    assert list(fit.predict_table({"g": ["a", "b", "c"]})["mean"]) == [1, 1, 0]
+    with pytest.raises(eg.DataError, match="'d' has no place in the order c < a < b"):
+        fit.predict_table({"g": ["d"]})
+
+
 def test_splines_beyond_their_knots(made_up):
     far = {"x": [TABLE["x"].max(), 6, 7, 8]}
     assert np.diff(made_up("y ~ ns(x, 3)").predict_table(far)["mean"][1:], 2) == pytest.approx(0)
@@ -245,15 +254,16 @@ def test_blocks_equal_the_dense_result(made_up):
 
 
 @pytest.mark.parametrize(
-    ("method", "rows"),
+    ("method", "family", "rows"),
     [
-        ("predict_table", 8000),
-        ("loo", 8000),
-        pytest.param("predict_table", 10**6, marks=pytest.mark.slow),
+        ("predict_table", "gaussian", 8000),
+        ("loo", "gaussian", 8000),
+        # The same blocks, without the simulations that take two thirds of the time.
+        pytest.param("predict_table", "bernoulli", 10**6, marks=pytest.mark.slow),
     ],
 )
-def test_memory_does_not_grow_with_rows_times_draws(made_up, method, rows):
-    fit = made_up("y ~ x + C(g)", table=(table := tall(rows)), count=2000)
+def test_memory_does_not_grow_with_rows_times_draws(made_up, method, family, rows):
+    fit = made_up("I(y > 0) ~ x + C(g)", family, table=(table := tall(rows)), count=2000)
     assert peak_bytes(lambda: getattr(fit, method)(table)) < 40e6 + 200 * rows
 
 

@@ -54,6 +54,7 @@ def log_likelihoods(problem, p):
         ("y ~ 1", ["Intercept"]),
         ("y ~ g + x", ["Intercept", "g=b", "g=c", "x"]),
         ("y ~ C(month)", ["Intercept", "month=2", "month=10", "month=12"]),
+        ("y ~ factor(h) + as.factor(n > 3)", ["Intercept", "h=v", "n > 3=1"]),
         ("y ~ 0 + g + h", ["g=a", "g=b", "g=c", "h=v"]),
         ("y~-1+x", ["x"]),
         ("log(y) ~ np.log(x) + I(z>0) + I(x^2)", ["Intercept", "log(x)", "I(z > 0)", "I(x ** 2)"]),
@@ -394,6 +395,8 @@ FAULTY = TABLE.assign(
         ("y ~ " + " * ".join(f"I(x + {i})" for i in range(40)), "gaussian", "than 5,000 terms"),
         ("y ~ " + ":".join(f"C(n > {i})" for i in range(9)), "gaussian", "more than 8 variables"),
         pytest.param("y ~ x" + " + x" * 30_000, "gaussian", "limit is 100,000", id="long formula"),
+        ("y ~ poly(month, 4)", "gaussian", "degree must be below 4"),
+        ("y ~ C(g, Treatment('b'))", "gaussian", "as in levels="),
         ("y ~ poly(x, q=2)", "gaussian", "Change the options of `poly"),
         ("y ~ 2:x", "gaussian", "multiplies a term by a number"),
         ("y ~ x + y", "gaussian", "both sides"),
@@ -417,12 +420,38 @@ def test_refusals_name_the_cause(formula, family, message):
         pose(formula, FAULTY, family)
 
 
+@pytest.mark.parametrize(
+    "table",
+    [
+        {"y": [1, 2, 3, None, None], "x": [1.5, "?!", "?!", 2.5, 3.5]},
+        {"y": [1, 2, None], "x": ["1", "2", "?!"]},
+    ],
+)
+def test_dropping_rows_does_not_make_a_factor_of_numbers(table):
+    with pytest.raises(ErgodicaError, match=r"`x` is mostly numbers, but holds '\?!'"):
+        pose("y ~ x", table)
+
+
+def test_decimals_held_as_text_get_a_warning():
+    with pytest.warns(UserWarning, match="numbers as text, such as '1,5' in row 0"):
+        assert "x=2,5" in names("y ~ x", {"y": [1, 2, 4], "x": ["1,5", "2,5", "1,5"]})
+
+
+def test_an_array_beside_a_series_is_paired_with_it_by_position():
+    some = TABLE.sort_values("y")[::2]
+    mixed = pose("y ~ x + g", {"y": some["y"], "x": some["x"].to_numpy(), "g": list(some["g"])})
+    np.testing.assert_equal(mixed.data, pose("y ~ x + g", some).data)
+
+
 def test_unusable_tables_and_options_are_refused():
     wide = {"y": np.arange(9e4), "a": np.arange(90_000) % 300, "b": np.arange(90_000) // 300}
     for arguments, message in [
         (("y ~ x", TABLE[:0]), "no rows"),
         (("y ~ x", "table.csv"), "pandas or Polars"),
         (("y ~ x", {"y": [1, 2], "x": [1]}), "one length"),
+        (("y ~ x", {"y": [1, 2], "x": [[1], [1, 2]]}), "neither numbers nor labels"),
+        (("y ~ x", {"y": pd.Series([1, 2], [0, 0]), "x": pd.Series([1, 2])}), "indexes differ"),
+        (("y ~ `an id`", TABLE.assign(**{"an id": FAULTY["id"]})), r"write \(1\|`an id`\)"),
         (("y ~ x", TABLE, "gaussian", 0), "prior scale"),
         (("y ~ x", TABLE, "gaussian", np.nan), "prior scale"),
         (("y ~ C(a) * C(b)", wide), "90,000 coefficients.*`a:b`"),

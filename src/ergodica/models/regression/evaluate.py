@@ -138,18 +138,38 @@ class Scope:
         return self.settled(text, ordered)
 
     def _compare(self, sign: ast.cmpop, left: ast.expr, right: ast.expr) -> np.ndarray:
-        """Against a quoted label, as text. Otherwise as numbers, unless both sides are factors."""
+        """As numbers, unless a side is quoted or both are factors: then as text, or by rank."""
         compare, sides = COMPARISONS[type(sign)], (left, right)
         quoted = any(isinstance(s, ast.Constant) and isinstance(s.value, str) for s in sides)
         if not (quoted or all(isinstance(self.value(side), Factor) for side in sides)):
             return compare(self.numbers(left), self.numbers(right))
         one, other = map(self.labels, sides)
-        if quoted and compare in (np.equal, np.not_equal) and not {*one.levels} & {*other.levels}:
+        if compare not in (np.equal, np.not_equal):
+            if order := self._order(left) or self._order(right):
+                return compare(*(_ranks(side, order) for side in (one, other)))
+        elif quoted and not {*one.levels} & {*other.levels}:
             raise DataError(
                 f"`{ast.unparse(left)}` never equals {ast.unparse(right)} in the rows used. Check "
                 f"the spelling: it holds {', '.join(map(repr, one.levels[:10]))}."
             )
         return compare(*(np.array(side.levels, object)[side.codes] for side in (one, other)))
+
+    def _order(self, node: ast.expr) -> list[str] | None:
+        """The order that a column's labels had in the fit, if they had one."""
+        key = f"{ast.unparse(node)} <"
+        if self.fitting and isinstance(node, ast.Name) and (order := self.rows.order(node.id)):
+            self.memory.levels[key] = order
+        return self.memory.levels.get(key)
+
+
+def _ranks(factor: Factor, order: list[str]) -> np.ndarray:
+    ranked = factor.aligned(order)
+    if ranked.new:
+        raise DataError(
+            f"{ranked.levels[-1]!r} has no place in the order {' < '.join(order)}. Check its "
+            "spelling."
+        )
+    return ranked.codes
 
 
 def _not_finite(node: ast.expr, rows: Rows, positions: np.ndarray) -> DataError:

@@ -145,7 +145,7 @@ def _parse(source: str) -> ast.expr:
         if word["text"]:
             return repr(word[0][1:-1])
         if word["use"]:
-            return word[0].removeprefix("np.")
+            return re.sub(r"^(as\.)?factor(?=\s*\()", "C", word[0].removeprefix("np."))
         if word[0] in _SPELLINGS:
             return _SPELLINGS[word[0]]
         placeholder = f"_{len(columns)}"
@@ -197,9 +197,10 @@ def _vet_call(call: ast.Call, source: str) -> None:
     try:
         options, keywords = options_of(call)
     except ValueError as error:
+        example = ', as in levels=["b", "a"] for the baseline b' * (name == "C")
         raise ModelError(
             f"In `{source}`, the options of {name}() must be plain numbers, quoted labels, or "
-            "lists of them."
+            f"lists of them{example}."
         ) from error
     if name == "C" and call.args:
         if (

@@ -4,6 +4,7 @@ import warnings
 
 from ergodica.errors import ModelError
 from ergodica.models.regression.factors import Factor
+from ergodica.models.regression.names import as_typed
 from ergodica.models.regression.terms import Group, Part, Term
 
 MAX_COLUMNS = 4_999
@@ -34,8 +35,8 @@ def _check_variable(part: Part, rows: int) -> None:
             raise ModelError(
                 f"`{name}` has {levels:,} different values in {rows:,} rows, such as "
                 f"{value.levels[0]!r}, and a factor gets a coefficient for each. If it is an ID, "
-                f"leave it out, or write (1|{name}) for effects that share one distribution. "
-                "Otherwise group its values, or give it as numbers."
+                f"leave it out, or write (1|{as_typed(name)}) for effects that share one "
+                "distribution. Otherwise group its values, or give it as numbers."
             )
     numbers = value.codes if isinstance(value, Factor) else value
     if (numbers == numbers[:1]).all():

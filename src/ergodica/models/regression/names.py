@@ -1,5 +1,6 @@
 """What the parameters are called."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
@@ -26,6 +27,11 @@ def of_level(name: str, group: str, level: str) -> str:
 
 def cutpoints(levels: Sequence[str]) -> list[str]:
     return [f"cutpoint[{below}|{above}]" for below, above in pairwise(levels)]
+
+
+def as_typed(name: str) -> str:
+    """A column's name as a formula needs it, for advice. An expression is left alone."""
+    return name if re.fullmatch(r"[^\W\d][\w.]*(\(.*\))?", name) else f"`{name}`"
 
 
 def require_distinct(names: Sequence[str]) -> None:

@@ -12,6 +12,7 @@ from ergodica.errors import DataError, ModelError
 from ergodica.models.regression.evaluate import Memory, Scope
 from ergodica.models.regression.expressions import Variable, function_of
 from ergodica.models.regression.factors import Factor, meaning_of, numbers_of
+from ergodica.models.regression.names import as_typed
 
 MAX_LEVELS = 100
 
@@ -119,7 +120,8 @@ def ordered(variable: Variable, scope: Scope) -> Response:
     response = _leveled(name, factor, scope)
     warnings.warn(
         f"`{name}` has no order of its own, so its labels are sorted: {' < '.join(factor.levels)}. "
-        f"For another order, write C({name}, levels={factor.levels}) and rearrange the list.",
+        f"For another order, write C({as_typed(name)}, levels={factor.levels}) and rearrange "
+        "the list.",
         stacklevel=1,
     )
     return response
@@ -166,7 +168,7 @@ def _leveled(name: str, factor: Factor, scope: Scope) -> Response:
 
 def _not_binary(name: str, factor: Factor, numeric: bool, scope: Scope, row: int) -> DataError:
     cell = factor.label(row) if numeric else repr(factor.label(row))
-    operand = name if name.isidentifier() or name not in scope.rows.frame else f"`{name}`"
+    operand = as_typed(name)
     other = (
         f"Successes out of n trials are written `{operand} | trials(n)`, with the family binomial."
     )

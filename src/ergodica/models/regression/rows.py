@@ -1,6 +1,7 @@
 """The rows of a table that a formula can use, with each column as numbers or as labels."""
 
 import re
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,31 +11,39 @@ import pandas as pd
 from pandas.api.types import infer_dtype, is_bool_dtype, is_numeric_dtype, is_timedelta64_dtype
 
 from ergodica.errors import DataError
+from ergodica.files.column import place_of
 from ergodica.files.names import find_column
 from ergodica.files.notation import is_number
 from ergodica.models.regression.factors import Factor, label_of
+from ergodica.models.regression.names import as_typed
 
 _WITH_UNIT = re.compile(r"(-?[$€£¥]?) ?-?[0-9][0-9.,]*( ?[^\s\d.,+]{0,6})")
 
 
 @dataclass(frozen=True)
 class Rows:
-    """The rows that have a value in every column used. `kept` marks them among all the rows."""
+    """The rows that have a value in every column used. `kept` marks them among `whole`."""
 
     frame: pd.DataFrame
     kept: pd.Series
+    whole: pd.DataFrame
 
     @classmethod
     def of(cls, table: Any, columns: Sequence[str]) -> "Rows":
         labels = column_labels(table)
         names = [str(label) for label in labels]
-        used = {name: _series(table[labels[find_column(name, names)]]) for name in columns}
+        used = {name: _column(table[labels[find_column(name, names)]]) for name in columns}
         if len({len(column) for column in used.values()}) > 1:
             lengths = ", ".join(f"`{name}` has {len(column)}" for name, column in used.items())
             raise DataError(f"The columns must have one length, but {lengths}.")
-        frame = pd.DataFrame(used, index=None if used else _index(table))
-        kept = frame.notna().all(axis=1)
-        return cls(frame[kept.to_numpy(bool)].infer_objects(), kept)
+        try:
+            whole = pd.DataFrame(used, index=None if used else _index(table))
+        except ValueError as error:
+            raise DataError(
+                "The columns' indexes differ, and repeat a label. Put the columns in one frame."
+            ) from error
+        kept = whole.notna().all(axis=1)
+        return cls(whole[kept.to_numpy(bool)].infer_objects(), kept, whole)
 
     @classmethod
     def some(cls, table: Any, columns: Sequence[str]) -> "Rows":
@@ -59,9 +68,7 @@ class Rows:
         return len(self.frame)
 
     def place(self, position: Any) -> str:
-        """`on line 7` for a file, and `in row 7`, by the frame's own index, for a frame."""
-        index = self.frame.index
-        return f"{'on line' if index.name == 'line' else 'in row'} {index[int(position)]}"
+        return place_of(self.frame.index, position)
 
     def labels(self, name: str) -> Factor:
         try:
@@ -96,25 +103,44 @@ class Rows:
             return column.to_numpy(np.float64)
         factor = self.labels(name)
         if not isinstance(column.dtype, pd.CategoricalDtype):
-            self._refuse_spoilt_numbers(name, factor)
+            _check_for_numbers(name, column, factor)
+            if self.dropped:  # The bad cell, or most of the good ones, may be in those rows.
+                cells = self.whole[name].dropna()
+                _refuse_stray_text(name, cells, Factor.of(cells.astype(str)))
         return factor
 
-    def _refuse_spoilt_numbers(self, name: str, factor: Factor) -> None:
-        column, otherwise = self.frame[name], f"If its values are labels, write C({name})."
-        numeric = np.array([is_number(level.strip()) for level in factor.levels])[factor.codes]
-        if infer_dtype(column) != "string":
-            numeric &= np.array([not isinstance(cell, str) for cell in column])
-        if 0.5 <= numeric.mean() < 1:
-            raise DataError(
-                f"`{name}` is mostly numbers, but holds {column.iloc[numeric.argmin()]!r} "
-                f"{self.place(numeric.argmin())}. Correct that cell, or mark it as missing "
-                f"(--na VALUE, for a file). {otherwise}"
-            )
-        if _share_a_unit(factor.levels):
-            raise DataError(
-                f"`{name}` holds numbers with a unit, such as {column.iloc[0]!r} {self.place(0)}. "
-                f"Remove the unit. {otherwise}"
-            )
+
+def _check_for_numbers(name: str, column: pd.Series, factor: Factor) -> None:
+    """A column that is about to be a factor may have been meant as numbers."""
+    _refuse_stray_text(name, column, factor)
+    first = f"{column.iloc[0]!r} {place_of(column.index, 0)}"
+    if _share_a_unit(factor.levels):
+        raise DataError(
+            f"`{name}` holds numbers with a unit, such as {first}. Remove the unit. {_else(name)}"
+        )
+    texts = [level.strip() for level in factor.levels]
+    if all(map(is_number, texts)) and not all(map(str.isdigit, texts)):
+        warnings.warn(
+            f"`{name}` holds numbers as text, such as {first}, so it is a factor. For a slope, "
+            f"convert it to numbers. {_else(name)}",
+            stacklevel=1,
+        )
+
+
+def _refuse_stray_text(name: str, column: pd.Series, factor: Factor) -> None:
+    numeric = np.array([is_number(level.strip()) for level in factor.levels])[factor.codes]
+    if infer_dtype(column) != "string":
+        numeric &= np.array([not isinstance(cell, str) for cell in column])
+    if 0.5 <= numeric.mean() < 1:
+        raise DataError(
+            f"`{name}` is mostly numbers, but holds {column.iloc[numeric.argmin()]!r} "
+            f"{place_of(column.index, numeric.argmin())}. Correct that cell, or mark it as missing "
+            f"(--na VALUE, for a file). {_else(name)}"
+        )
+
+
+def _else(name: str) -> str:
+    return f"If its values are labels, write C({as_typed(name)})."
 
 
 def column_labels(table: Any) -> list[Any]:
@@ -134,19 +160,20 @@ def _index(table: Any) -> pd.Index:
     if isinstance(table, pd.DataFrame):
         return table.index
     labels = column_labels(table)
-    return _series(table[labels[0]]).index if labels else pd.RangeIndex(0)
+    return pd.Series(_column(table[labels[0]])).index if labels else pd.RangeIndex(0)
 
 
-def _series(column: Any) -> pd.Series:
+def _column(column: Any) -> Any:
+    """Only a pandas Series has an index. A frame pairs the others with it by position."""
     if isinstance(column, pd.Series | pd.Categorical):
-        return pd.Series(column)
+        return column
     if type(getattr(column, "dtype", None)).__name__ == "Enum":
-        levels = list(column.dtype.categories)
-        return pd.Series(pd.Categorical(column.to_numpy(), levels, ordered=True))
+        return pd.Categorical(column.to_numpy(), list(column.dtype.categories), ordered=True)
     values = column.to_numpy() if hasattr(column, "to_numpy") else column
-    if np.ndim(values) != 1:
-        raise DataError(f"A column holds one value a row, but one has shape {np.shape(values)}.")
-    return pd.Series(values)
+    shape = np.shape(values if hasattr(values, "shape") else np.array(values, object))
+    if len(shape) != 1:
+        raise DataError(f"A column holds one value a row, but one has shape {shape}.")
+    return pd.Series(values).array
 
 
 def _is_numeric(column: pd.Series) -> bool:

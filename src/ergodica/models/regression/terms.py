@@ -12,6 +12,7 @@ from ergodica.models.regression.algebra import Sum
 from ergodica.models.regression.evaluate import Scope
 from ergodica.models.regression.factors import Factor
 from ergodica.models.regression.formula import Varying
+from ergodica.models.regression.names import as_typed
 
 
 @dataclass(frozen=True)
@@ -151,5 +152,6 @@ def require_known(name: str, factor: Factor, scope: Scope) -> None:
         raise DataError(
             f"`{name}` is {factor.label(row)!r} {scope.rows.place(row)}, a level that the fit has "
             f"not seen. It has {levels}{', …' * (factor.known > 10)}. Correct the value or remove "
-            f"the row. Only a group term, such as (1|{name}), can predict for new levels."
+            f"the row. Only a group term, such as (1|{as_typed(name)}), can predict for new "
+            "levels."
         )

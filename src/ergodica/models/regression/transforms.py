@@ -37,6 +37,9 @@ def transform(
         if name in ("cr", "ns") and 1 in [*options[:1], keywords.get("df")]:
             raise ValueError("df must be 2 or more. With 1, the spline is the column itself.")
         state = _revived(learnt or {})
+        is_orthogonal = name == "poly" and not (keywords.get("raw") or any(options[1:]))
+        if is_orthogonal and not state and max(sizes) >= (count := len(np.unique(numbers))):
+            raise ValueError(f"the degree must be below {count}, the number of different values.")
         if name == "bs" and state and "extrapolation" not in keywords:
             numbers = _held_at_the_ends(text, numbers, state["lower_bound"], state["upper_bound"])
         result = STATEFUL[name](numbers, *options, **keywords, _state=state)
