@@ -8,6 +8,8 @@ from .errors import ErgodicaError as ErgodicaError
 from .errors import FileError as FileError
 from .errors import ModelError as ModelError
 from .errors import SettingError as SettingError
+from .interop.numpyro import from_numpyro as from_numpyro
+from .interop.pymc import from_pymc as from_pymc
 from .models.lda.fit import topics as topics
 from .models.load import load as load
 from .models.regression.fit import regression as regression
