@@ -25,9 +25,11 @@ docs: .venv/.docs
 bench: .venv/.bench
 	$(BIN)/python benchmarks/speed.py --data $(DATA)
 	$(BIN)/python benchmarks/generality.py
+	$(BIN)/python benchmarks/networks.py --data $(DATA)
 
 rivals: .venv/.rivals
 	$(BIN)/python benchmarks/regression.py --data $(DATA)
+	$(BIN)/python benchmarks/topics.py --data $(DATA)
 
 calibration: .venv/.bench
 	$(BIN)/python benchmarks/calibration.py --data $(DATA)
@@ -36,6 +38,7 @@ calibration: .venv/.bench
 
 papers: .venv/.bench
 	PYTHONPATH=benchmarks $(BIN)/python -m papers.ma
+	PYTHONPATH=benchmarks $(BIN)/python -m papers.ma_topics --data $(DATA)
 	PYTHONPATH=benchmarks $(BIN)/python -m papers.lu
 	PYTHONPATH=benchmarks $(BIN)/python -m papers.mnist --redraw
 

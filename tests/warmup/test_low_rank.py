@@ -91,3 +91,13 @@ def test_draws_have_the_exact_moments(truth, sampler):
     bias = 0.0 if fit.settings.sampler == "nuts" else 0.02
     # The largest of 2,200 errors, where LIMIT is meant for a few dozen.
     assert moment_errors(np.concatenate(fit.draws, -1), truth.origin, truth.sds, bias) < LIMIT + 1
+
+
+@pytest.mark.slow
+def test_a_checkpoint_keeps_the_metric(tmp_path):
+    options = {"warmup": 64, "thin": 1, "chains": 2}
+    eg.sample(MODEL, DATA, draws=4, checkpoint=tmp_path / "run", **options)
+    resumed = eg.sample(MODEL, DATA, draws=7, checkpoint=tmp_path / "run", **options)
+    np.testing.assert_array_equal(
+        resumed.draws[1], eg.sample(MODEL, DATA, draws=7, **options).draws[1]
+    )

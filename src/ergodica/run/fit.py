@@ -33,10 +33,10 @@ class Settings:
     """What was chosen, by the user or by the warm-up.
 
     Attributes:
-        step_size: in whitened coordinates if `metric` is "dense", and None for a schedule.
+        step_size: in whitened coordinates if the warm-up made a metric, and None for a schedule.
         batch_size: None for all rows.
         batches: "all rows", "uniform" or "influence-weighted".
-        metric: "dense" if the warm-up whitened the posterior, else "given" or "identity".
+        metric: "dense", "low-rank" or "diagonal" from the warm-up, else "given" or "identity".
         warmup: the steps that each chain took before the first kept draw's.
         repairs: what was changed after an attempt fell short, and why.
     """
