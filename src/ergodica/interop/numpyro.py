@@ -1,7 +1,5 @@
 """NumPyro models, read through NumPyro's effect handlers."""
 
-# mypy: disable-error-code="import-not-found, import-untyped"
-
 import inspect
 from collections.abc import Callable, Mapping
 from functools import partial

@@ -1,7 +1,5 @@
 """PyMC models, read through PyTensor's translation to JAX."""
 
-# mypy: disable-error-code="import-not-found, import-untyped"
-
 import importlib
 import sys
 import warnings
@@ -175,7 +173,8 @@ def _translated(inputs: Values, outputs: PyTree) -> Callable[[Values], PyTree]:
     from pytensor.compile import SharedVariable, mode
     from pytensor.graph import FunctionGraph, clone_replace
     from pytensor.graph.traversal import graph_inputs
-    from pytensor.link.jax.dispatch import jax_funcify
+    from pytensor.link.jax.dispatch import jax_funcify, jax_typify
+    from pytensor.link.utils import fgraph_to_python
 
     graphs, structure = jax.tree.flatten(jax.tree.map(_tensor, outputs))
     shared = [x for x in graph_inputs(graphs) if isinstance(x, SharedVariable)]
@@ -187,19 +186,25 @@ def _translated(inputs: Values, outputs: PyTree) -> Callable[[Values], PyTree]:
     graphs = clone_replace(graphs, {x: x.type.filter_variable(x.get_value()) for x in shared})
     graph = FunctionGraph(list(inputs.values()), graphs, clone=True)
     mode.JAX.excluding("fusion").optimizer.rewrite(graph)
-    for step in graph.toposort():
-        if step.op == pt.softplus:  # whose gradient in PyTensor 2 overflows float32 from 89 up
-            (x,) = step.inputs
-            safe = pt.switch(x >= 0, x, 0) + pt.log1p(pt.exp(-abs(x)))
-            graph.replace(step.outputs[0], safe.astype(step.outputs[0].dtype))
+    # PyTensor 2 lacks erfcx, and the gradient of its softplus overflows float32 from 89 up.
+    own = {pt.erfcx: _erfcx, pt.softplus: jax.nn.softplus}
+
+    def convert(op: Any, **context: Any) -> Callable[..., Any]:
+        return own.get(op) or jax_funcify(op, **context)
 
     def function(values: Values) -> PyTree:
         with jax.ensure_compile_time_eval():  # for each call, as it fixes the constants' precision
-            translation = jax_funcify(graph)
+            translation = fgraph_to_python(graph, convert, type_conversion_fn=jax_typify)
         results = translation(*(values[name] for name in inputs))
         return jax.tree.unflatten(structure, map(jax.numpy.asarray, results))
 
     return function
+
+
+def _erfcx(x: Any) -> Any:
+    """JAX's own has a loop in 0.10, through which rows cannot be followed."""
+    x = jax.numpy.asarray(x, float)
+    return 2 * jax.numpy.exp(x**2 + jax.scipy.special.log_ndtr(-(2**0.5) * x))
 
 
 def _axes(model: Any) -> Axes:
