@@ -56,6 +56,9 @@ SAVED = {
     "Unicode text": SEMICOLONS.format("1234,5").replace(";", "\t").encode("utf-16"),
     "empty rows": CLEAN.replace("\n", "\n\n  \n,,\n"),
     "a footnote": CLEAN + "\nSource: a survey\n",
+    "a footnote with a comma": CLEAN + "\nSource: Gorman et al., 2014\n",
+    "a rule under the header": CLEAN.replace("count\n", "count\n----,-----,-----\n"),
+    "a second title with a comma": CLEAN.replace("Oslo", "The north, 2024\ncity,price,count\nOslo"),
     "padding": 'city , price, count \nZürich\u00a0, 1234.5,3\n"Paris, FR ",-0.25 ,1500\n Oslo,NA,0',
     "split accents": CLEAN.replace("ü", "u\u0308"),
     "a second title and header": CLEAN.replace("Oslo", ",,\nNorth,,\ncity,price,count\nOslo"),
@@ -146,6 +149,12 @@ def test_a_last_row_of_totals_is_left_out(read):
         assert values(read(CLEAN + "Total,1234.25,1503\n")) == VALUES
 
 
+def test_averages_are_left_out_only_below_numbers(read):
+    with pytest.warns(UserWarning, match="is a row of totals"):
+        assert values(read("i,x\n1,2\n2,4\n3,6\nSum,12\nMean,4\n", "x")) == {"x": [2, 4, 6]}
+    assert values(read("g,x\nlow,2\nhigh,6\naverage,4\n", "x")) == {"x": [2, 6, 4]}
+
+
 @pytest.mark.parametrize("units", [",€,pieces", "name,[EUR],", ",(CHF/m2),-", ",°C,1/s"])
 def test_a_row_of_units_is_left_out(read, units):
     for every_row in (False, True):
@@ -177,6 +186,7 @@ def test_other_columns_settle_a_doubtful_mark(read):
         ("x,y\n1,2\n\n3,4,5\n6,7\n", "Line 4 has more cells"),
         ("x,y\n1,2\n3,4" + ",5" * 30 + "\n6,7\n", "Line 3 has more cells"),
         ("x,y,z\n1,2,3\n4,5\n", "Line 3 has fewer cells"),
+        ("x,y,z\nOslo,2,3\nNew York,5\n", "Line 3 has fewer cells"),
         ("x,y,z\n1,2,3\n4", "Line 3 has fewer cells"),
         ('Title\nx,y\n1,a\n2,"b\n3,c\n', "Line 4 cannot be split"),
         ('x,y\n1,a\n"2,b\n3,c\n', "Line 3 cannot be split"),

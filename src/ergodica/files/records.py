@@ -15,6 +15,7 @@ from ergodica.files.names import PADDING, loosely, tidy
 from ergodica.files.notation import MISSING, MISSING_NUMBER, is_number
 
 _TOTALS = "(?:grand )?total[es]?|totaal|sum|summe|somme|suma|gesamt"
+_AVERAGES = "mean|average|avg|median"  # These may be labels, so they count only below numbers.
 _UNIT = re.compile(r"\(?(1/|[^\W\d_]|[%‰°]|[$€£¥](?! ?[-\d.])).{0,24}|\[.*\]|\(-\)")
 
 
@@ -25,7 +26,7 @@ class Kind(Enum):
     COMMENT = auto()
     HEADER = auto()
     NOTE = auto()
-    FIRST_CELL = auto()  # A note that a spreadsheet padded, or a row with much missing.
+    DOUBTFUL = auto()  # A note that is padded or holds a separator, or else a faulty row.
     TOTALS = auto()
     UNITS = auto()
 
@@ -46,7 +47,7 @@ def unusual_records(lines: Lines, layout: Layout, na: Collection[str]) -> dict[i
             records[start] = _record(lines, start, layout)
             end = records[start].end
     first = records.get(layout.header_line)
-    if first and first.kind in (Kind.ROW, Kind.FIRST_CELL) and _are_units(first.cells, layout, na):
+    if first and first.kind in (Kind.ROW, Kind.DOUBTFUL) and _are_units(first.cells, layout, na):
         records[layout.header_line] = first._replace(kind=Kind.UNITS)
     return records
 
@@ -78,7 +79,7 @@ def _suspects(lines: Lines, layout: Layout) -> list[int]:
     gap = rf'(?:\xef\xbb\xbf|)[ \t"{mark}]*+'
     alone = rf'[^{mark}\n]*+[ \t"{mark}]*+\n' if layout.width > 1 else rf"{gap}\n"
     numbered = all(cell.startswith("#") for cell in layout.sample(0))
-    opening = rf"#{'(?![0-9])' * numbered}|`|(?i:{name}|{_TOTALS})(?!\w)"
+    opening = rf"#{'(?![0-9])' * numbered}|`|(?i:{name}|{_totals(layout)})(?!\w)"
     suspect[lines.matching("\n", f"{alone}|{gap}(?:{opening})")] = True
     if layout.separator != " ":  # Two numbers in one cell.
         suspect[lines.matching(" ", rf"(?<=[0-9] )-?[0-9][0-9.,]*{mark}")] = True
@@ -115,8 +116,16 @@ def _kind(cells: list[str], line: str, layout: Layout) -> Kind:
     if first == layout.key[0] and [*filter(None, map(loosely, cells))] == layout.key:
         # Alone in a column of labels it is one of them, as `smoker` is beside `non-smoker`.
         return Kind.HEADER if len(cells) > 1 or layout.numeric else Kind.ROW
+    if all(re.fullmatch(r"\s*([-=+]{3,}\s*)?", cell) for cell in cells) and second:  # A rule.
+        return Kind.COMMENT
     if line.startswith("#") and len(cells) != len(layout.names) and not first[1:].isdigit():
         return Kind.COMMENT
     if layout.width > 1 and second is None and cells[0].strip(PADDING) and not is_number(first):
-        return Kind.NOTE if len(cells) < layout.width else Kind.FIRST_CELL
-    return Kind.TOTALS if re.fullmatch(f"({_TOTALS}) ?:?", first) else Kind.ROW
+        return Kind.NOTE if len(cells) < layout.width else Kind.DOUBTFUL
+    if len(cells) < layout.width and re.match(r"[^\W\d]\S* \S", first):
+        return Kind.DOUBTFUL
+    return Kind.TOTALS if re.fullmatch(f"({_totals(layout)}) ?:?", first) else Kind.ROW
+
+
+def _totals(layout: Layout) -> str:
+    return f"{_TOTALS}|{_AVERAGES}" if 0 in layout.numeric else _TOTALS

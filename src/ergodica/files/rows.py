@@ -91,14 +91,14 @@ def _not_rows(records: dict[int, Record], end: int, layout: Layout, every_row: b
             case Kind.SPACER:  # Spreadsheets leave runs of these below a table.
                 within = below is Kind.ROW or (below is None and kinds[kind] == 1)
                 is_row = layout.width == 1 or (every_row and within)
-            case Kind.FIRST_CELL:
+            case Kind.DOUBTFUL:
                 is_footnote = below is None and start in after_a_gap and not every_row
                 is_row = not (is_footnote or below is Kind.HEADER)
             case Kind.NOTE:  # Better refused as too short than to put later rows out of step.
                 is_row = every_row and below is Kind.ROW
             case Kind.TOTALS:
                 is_last = below is None and start > layout.header_line + 1
-                is_row = every_row or not (is_last and kinds[kind] == 1)
+                is_row = every_row or not (is_last and (kinds[kind] == 1 or 0 in layout.numeric))
             case _:
                 is_row = kind is Kind.ROW
         if is_row:
@@ -110,7 +110,7 @@ def _not_rows(records: dict[int, Record], end: int, layout: Layout, every_row: b
         elif kind in (Kind.TOTALS, Kind.UNITS):
             message = f"Line {start + 1} is a row of {kind.name.lower()}, and was left out."
             warnings.warn(message, stacklevel=1)
-        elif kind in (Kind.NOTE, Kind.FIRST_CELL) and below is not Kind.HEADER:
+        elif kind in (Kind.NOTE, Kind.DOUBTFUL) and below is not Kind.HEADER:
             notes.append(start)
     if notes:
         more = f", as were {len(notes) - 1:,} more" if len(notes) > 1 else ""
