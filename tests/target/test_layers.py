@@ -68,6 +68,11 @@ def test_only_a_hidden_layer_makes_a_network(name):
     assert layers_of((NETWORKS | OTHERS)[name]).is_network == (name in NETWORKS)
 
 
+def test_a_parameter_is_read_through_a_scatter_and_not_through_a_call_that_ignores_it():
+    layers = layers_of(jax.jit(lambda p, x, g: p["last"].at[g].add(x[0]).sum()))
+    assert layers.read == {sorted(PARAMS).index("last")}
+
+
 @pytest.mark.parametrize(
     ("function", "count"), [(recurrent, 10 * 20 * 20), (convolutional, 200 * 20 * 9 + 20)]
 )

@@ -25,6 +25,7 @@ _ARITHMETIC = {"add", "mul", *_PRODUCTS}
 _ACTIVATIONS = {"cos", "erf", "erfc", "log1p", "logistic", "max", "select_n", "sin", "tanh"}
 _UNMISTAKABLE = {"max", "tanh"}  # a weight times a logistic may be a mere share of a probability
 _DENSITIES = {"exp", "log"}  # what comes out of these is a mixture's component, not a hidden unit
+_CALLS = {"checkpoint", "custom_jvp_call", "custom_vjp_call", "jit", "remat2", "scan"}
 _RANDOM = {"random_bits", "random_gamma", "threefry2x32"}
 
 
@@ -112,7 +113,7 @@ class Layers:
                     given = _carried(equation, given, Layers()._follow(inner, given))
                 turns = repeats * equation.params.get("length", 1)
                 outcomes.append(self._follow(inner, given, turns))
-        if len(outcomes) == 1:
+        if len(outcomes) == 1 and name in _CALLS:
             return outcomes[0]
         every = [*inputs, *(source for outcome in outcomes for source in outcome)]
         return [_Source.joined(every, name)] * count
