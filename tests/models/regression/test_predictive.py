@@ -283,6 +283,14 @@ def test_a_fit_saved_in_format_1_opens_and_asks_to_be_refitted(old):
             use(TABLE)
 
 
+def test_a_fit_saved_in_format_2_predicts_as_it_did():
+    """It holds what formulaic's transforms learnt, which a later formulaic must read alike."""
+    fit = eg.load(FORMATS / "regression-2.nc")
+    assert fit.formula == "y ~ poly(x, 2) + scale(z) + ns(z, df=2):h + (1|g)"
+    found = fit.predict_table({"x": [2, 4], "z": [0, 1], "h": ["u", "v"], "g": ["a", "c"]})
+    assert list(found["mean"]) == pytest.approx([4.4364916348, 17.1254353431])
+
+
 def test_a_saved_model_is_not_trusted(made_up, tmp_path):
     fit, code = made_up("y ~ scale(x)"), f"y ~ I(open({str(tmp_path / 'written')!r}, 'w'))"
     for change in [{"text": code}, {"text": "y ~ z"}, {"memory": {"numeric": 3}}, {"extra": 1}]:

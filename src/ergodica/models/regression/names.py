@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from ergodica.errors import ModelError
+from ergodica.models.regression.expressions import FUNCTIONS
 
 
 def effect(name: str, group: str) -> str:
@@ -31,7 +32,8 @@ def cutpoints(levels: Sequence[str]) -> list[str]:
 
 def as_typed(name: str) -> str:
     """A column's name as a formula needs it, for advice. An expression is left alone."""
-    return name if re.fullmatch(r"[^\W\d][\w.]*(\(.*\))?", name) else f"`{name}`"
+    is_call = name.endswith(")") and name.partition("(")[0] in FUNCTIONS
+    return name if is_call or re.fullmatch(r"[^\W\d][\w.]*", name) else f"`{name}`"
 
 
 def require_distinct(names: Sequence[str]) -> None:

@@ -104,7 +104,7 @@ class Rows:
         factor = self.labels(name)
         if not isinstance(column.dtype, pd.CategoricalDtype):
             _check_for_numbers(name, column, factor)
-            if self.dropped:  # The bad cell, or most of the good ones, may be in those rows.
+            if self.dropped and column.dtype.kind == "O":  # Those rows may show what it is.
                 cells = self.whole[name].dropna()
                 _refuse_stray_text(name, cells, Factor.of(cells.astype(str)))
         return factor
@@ -129,7 +129,7 @@ def _check_for_numbers(name: str, column: pd.Series, factor: Factor) -> None:
 
 def _refuse_stray_text(name: str, column: pd.Series, factor: Factor) -> None:
     numeric = np.array([is_number(level.strip()) for level in factor.levels])[factor.codes]
-    if infer_dtype(column) != "string":
+    if numeric.any() and infer_dtype(column) != "string":
         numeric &= np.array([not isinstance(cell, str) for cell in column])
     if 0.5 <= numeric.mean() < 1:
         raise DataError(
