@@ -220,7 +220,7 @@ def spread():
     print("|---|---|---|---|---|---|")
     for shape, sweeps, runs in [
         ((100, 60, 4, 50), 1500, [(name, None) for name in SAMPLERS]),
-        ((2000, 100, 5, 40), 300, [("cir", None), ("cir", 4), ("sgrld", None)]),
+        ((2000, 100, 5, 40), 300, [("cir", None), ("cir", 3), ("sgrld", None)]),
     ]:
         counts, truth = planted(*shape, sparsity=0.2)
         fits = [eg.topics(counts, len(truth), sampler=name, passes=n) for name, n in runs]

@@ -104,7 +104,10 @@ The paper's comparison of four samplers on online LDA, as perplexity against doc
 |---|---|---|---|
 {{rows}}
 
-FINDINGS
+As in the paper, nearly all of the gain is the Riemannian metric's, though here it is about a quarter
+of the perplexity and there about two fifths. The paper finds that momentum adds a few percent to
+each. Here it helps a little with the metric and hurts a little without, which one run cannot tell
+from chance. For all but SGRLD the best step is at an end of those tried, so finer tuning may help.
 
 ## Settings
 
@@ -121,15 +124,15 @@ so compare the order and the ratios, not the levels. We had the paper but not it
 - These runs have none of what [`eg.topics`](../topics.md) adds: no warm-up, no control variate,
   and no scaling for SGLD and SGHMC.
 
-`cd benchmarks && python -m papers.ma_topics --data FOLDER` rewrites this page, with {{runs}} runs of each
-sampler. It took {{seconds:.0f}} s on two cores.
+`cd benchmarks && python -m papers.ma_topics --data FOLDER` rewrites this page. Runs of each
+sampler (`--runs`): {{runs}}. It took {{seconds:.0f}} s on two cores.
 """  # noqa: E501
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--runs", type=int, default=2)
+    parser.add_argument("--runs", type=int, default=1)
     parser.add_argument("--tune", nargs="*", choices=TRIED, metavar="SAMPLER")
     options = parser.parse_args()
     if options.tune is not None:

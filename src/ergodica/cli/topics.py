@@ -37,7 +37,7 @@ def topics(
     ] = None,
     passes: Annotated[
         int | None,
-        Option(metavar="N", min=1, help="Passes while drawing.  [default: 4, or more if quick]"),
+        Option(metavar="N", min=1, help="Passes while drawing.  [default: 3, or more if quick]"),
     ] = None,
     words: Annotated[int, Option(metavar="N", min=1, help="Top words to show of a topic.")] = 10,
     seed: Seed = 0,

@@ -86,7 +86,7 @@ def _entries(path: Path, header: Header) -> Iterator[np.ndarray]:
             raise _first_fault(path, chunk, first, header)
         first += chunk.count("\n")
         found += len(entries)
-        yield entries - [1, 1, 0]
+        yield entries
     if found != header.entries:
         cause = "It is cut off: fetch it again" if found < header.entries else "Remove the others"
         raise DataError(
@@ -97,7 +97,7 @@ def _entries(path: Path, header: Header) -> Iterator[np.ndarray]:
 
 
 def _parsed(lines: str, header: Header) -> np.ndarray | None:
-    """The entries on these lines, if all are sound.
+    """The entries on these lines, numbered from 0, if all are sound.
 
     `np.fromstring` takes a fifth of the time of `np.loadtxt`. It sees no lines, so a negative
     number marks their ends.
@@ -112,9 +112,9 @@ def _parsed(lines: str, header: Header) -> np.ndarray | None:
     lengths = np.diff(np.flatnonzero(ends), prepend=-1) - 1
     if ((lengths != 3) & (lengths != 0)).any():
         return None
-    entries = numbers[~ends].reshape(-1, 3)
-    limits = zip(entries.T, (1, 1, 0), (header.documents, header.words, MOST_COUNT), strict=True)
-    return entries if all(((low <= x) & (x <= high)).all() for x, low, high in limits) else None
+    entries = np.asfortranarray(numbers[~ends].reshape(-1, 3)) - [1, 1, 0]
+    limits = [header.documents, header.words, MOST_COUNT + 1]
+    return entries if ((entries >= 0) & (entries < limits)).all() else None
 
 
 def _first_fault(path: Path, lines: str, first: int, header: Header) -> DataError:

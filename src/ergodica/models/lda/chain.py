@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -16,6 +15,7 @@ from ergodica.models.lda.blocks import Batch, Blocks
 from ergodica.models.lda.dynamics import Method, Priors, positive
 from ergodica.models.lda.local import gibbs, smoothed_em
 from ergodica.samplers.base import State
+from ergodica.target.compiled import compiled
 
 CHUNK = 4
 """Steps to a call."""
@@ -82,12 +82,12 @@ class Chain:
             yield stretch
 
 
-@partial(jax.jit, static_argnums=0)
+@compiled
 def _start(method: Method, key: Array, theta: Array) -> State:
     return method.sampler.init(key, theta)
 
 
-@partial(jax.jit, static_argnums=0)
+@compiled
 def _advance(
     method: Method,
     target: Target,

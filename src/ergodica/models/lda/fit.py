@@ -5,7 +5,6 @@ import time
 from contextlib import ExitStack
 from typing import Any
 
-import jax
 import numpy as np
 
 from ergodica.errors import DataError, SettingError
@@ -59,7 +58,7 @@ def topics(
         word_prior: the Dirichlet concentration of a topic's words. By default it is 2/K, or
             more for a large corpus, from 0.01 to 0.3.
         document_prior: that of a document's topics.
-        passes: over the corpus while drawing. By default 4, or more where they are quick.
+        passes: over the corpus while drawing. By default 3, or more where they are quick.
         draws: how many to keep. By default, up to 1,000 that fit in 32 MB.
         seed: the same seed gives the same draws.
         progress: as in `eg.sample`.
@@ -77,7 +76,6 @@ def topics(
     _check_options(topics, holdout, word_prior, document_prior, passes, draws, seed)
     method, rng, document_prior = METHODS[name], np.random.default_rng(seed), float(document_prior)
     with reporting(progress) as report, ExitStack() as stack:
-        stack.enter_context(jax.default_matmul_precision("highest"))
         report("reading", None)
         most_words = plan.MOST_PARAMETERS // topics
         counts = stack.enter_context(read_corpus(corpus, vocabulary, stop_words, most_words))
