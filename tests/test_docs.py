@@ -21,6 +21,8 @@ EXAMPLES = {
 
 @pytest.mark.parametrize("page", [page for page, blocks in EXAMPLES.items() if blocks])
 def test_a_pages_code_runs(page, tmp_path, monkeypatch):
+    if page == "interop":
+        pytest.importorskip("pymc")
     monkeypatch.chdir(tmp_path)
     exec("\n".join(EXAMPLES[page]), {})
 

@@ -7,6 +7,7 @@ import pytest
 from known import LIMIT, NORMAL_MEAN, moment_errors
 
 import ergodica as eg
+from ergodica.gradients.posterior import Posterior
 
 SGLD = eg.sgld(0.1)
 
@@ -111,3 +112,12 @@ def test_keywords_keep_their_meaning_under_tuning(sampler, noise):
 def test_a_schedule_in_numpy_is_refused():
     with pytest.raises(eg.SettingError, match=r"jax\.numpy"):
         eg.sgld(lambda steps: 0.1 / np.sqrt(1 + steps))
+
+
+def test_a_captured_array_follows_a_change_of_precision_and_back():
+    centre = np.array([1e8 + 0.25, 2e8 + 0.5])
+    posterior = Posterior(eg.Density(lambda x: -0.5 * ((x - centre) ** 2).sum(), eg.real(2)))
+    narrow = posterior.evaluate(np.zeros(2))[1]
+    with posterior.in_precision(np.float64) as wide:
+        assert list(wide.evaluate(np.zeros(2))[1]) == list(centre) != list(narrow)
+    assert list(posterior.evaluate(np.zeros(2))[1]) == list(narrow)

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
 from ergodica.diagnostics.columns import Columns
@@ -38,6 +36,8 @@ def diagnose(
     """
     require_positive("temperature", temperature)
     theta = model._space.unconstrain(draws, leading=2)
+    if isinstance(draws, dict) and isinstance(model.params, dict):  # without deterministic sites
+        draws = {name: draws[name] for name in model.params}
     structure = model._space.structure
     columns = Columns.of(structure.unflatten(map(np.asarray, structure.flatten_up_to(draws))))
     if np.isfinite(columns.values).all() and not np.isfinite(theta).all():
@@ -46,8 +46,9 @@ def diagnose(
             f"In chain {chain}, draw {draw} of {model._coordinate_names()[column]} lies outside "
             "its support, or on its edge. Give draws on the constrained scale."
         )
-    with jax.enable_x64(np.float64 in (jnp.result_type(float), columns.values.dtype)):
-        posterior = Posterior(model, data)
+    posterior = Posterior(model, data)
+    dtype = np.float64 if columns.values.dtype == np.float64 else posterior.dtype
+    with posterior.in_precision(dtype) as posterior:
         if theta.size and np.isfinite(theta).all():
             check_indices(posterior, theta[0, 0])
         return judge(posterior, theta, columns, temperature=temperature)

@@ -1,6 +1,7 @@
 """Sums over the rows of a table: compiled for one block, and added up in float64."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.typing import ArrayLike
+from jax.typing import ArrayLike, DTypeLike
 
 from ergodica.errors import DataError, ModelError
 from ergodica.forks import refuse_if_forked
@@ -17,7 +18,7 @@ from ergodica.target.compiled import compiled
 from ergodica.target.density import guarded, log_density, log_density_terms, log_likelihoods
 from ergodica.target.model import Target
 from ergodica.target.table import VAST_ROWS, Rows, Table
-from ergodica.target.traced import as_it_is_now
+from ergodica.target.traced import as_it_is_now, without_traces
 
 POINTS = 40  # gradients that share one read of a block, as a matrix product
 PROBES = 8
@@ -57,12 +58,17 @@ class Posterior:
         """Whether passes over the rows take so long that few can be afforded."""
         return self.table.size > max(VAST_ROWS, 4 * LARGE_SAMPLE_A_PARAMETER * self.dimension)
 
-    def in_current_precision(self) -> "Posterior":
-        if self.dtype == jnp.result_type(float):
-            return self
-        converted = Posterior(self.target, self._data)
-        converted.passes = self.passes
-        return converted
+    @contextmanager
+    def in_precision(self, dtype: DTypeLike) -> Iterator["Posterior"]:
+        """The same posterior, with JAX set to this precision meanwhile."""
+        if self.dtype == dtype:
+            yield self
+            return
+        with without_traces(self.target, self.table), jax.enable_x64(np.dtype(dtype) == np.float64):
+            converted = Posterior(self.target, self._data)
+            converted.passes = self.passes
+            yield converted
+        self.passes = converted.passes
 
     def select(self, index: np.ndarray, weights: np.ndarray) -> Subset:
         return Subset(list(self.table.blocks_of(index, weights)), len(index) / self.table.size)

@@ -47,9 +47,8 @@ def needs_float64(posterior: Posterior, theta: np.ndarray) -> bool:
         return False
     nearby = theta + 1e-3 * wave(len(theta))
     _, narrow = posterior.evaluate(nearby)
-    with jax.enable_x64():
-        _, wide = posterior.in_current_precision().evaluate(nearby)
-    posterior.passes += 1
+    with posterior.in_precision(np.float64) as widened:
+        _, wide = widened.evaluate(nearby)
     return bool((abs(narrow - wide) > 1e-3 * (abs(wide) + np.median(abs(wide)))).any())
 
 

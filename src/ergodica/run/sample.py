@@ -10,7 +10,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 
 from ergodica.errors import FileError, SettingError
@@ -120,8 +119,7 @@ def _begin_or_resume(job: Job, store: Checkpoint | None, start: np.ndarray) -> F
 
 @contextmanager
 def _in_precision(job: Job, precision: str) -> Iterator[Job]:
-    with jax.enable_x64(precision == "float64"):
-        posterior = job.planner.posterior.in_current_precision()
+    with job.planner.posterior.in_precision(precision) as posterior:
         yield replace(job, planner=replace(job.planner, posterior=posterior))
 
 

@@ -3,11 +3,14 @@
 import copy
 import hashlib
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from weakref import WeakKeyDictionary
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.extend.core import ClosedJaxpr
 
 from ergodica.errors import ErgodicaError, ModelError
 from ergodica.target.density import log_density
@@ -23,19 +26,38 @@ def as_it_is_now(target: Target, table: Table) -> Target:
     Compiled code is kept by the object. Without this, a prior that reads a global would keep the
     global's old value.
     """
-    theta = jax.ShapeDtypeStruct((target._space.size,), jnp.result_type(float))
-    rows = table.take(np.zeros(2, int), np.ones(2))
-    try:
-        traced = jax.make_jaxpr(lambda *arguments: log_density(target, *arguments))(theta, rows)
-    except ErgodicaError:
-        raise
-    except (AttributeError, LookupError, TypeError, ValueError) as error:
-        raise ModelError(_explained(error, target, table)) from error
+    traced = _traced(target, table)
     digest = hashlib.sha256(re.sub(r" at 0x\w+", "", str(traced.jaxpr)).encode())
     for constant in traced.consts:
         is_key = jnp.issubdtype(jnp.result_type(constant), jax.dtypes.prng_key)
         digest.update(np.asarray(jax.random.key_data(constant) if is_key else constant).tobytes())
     return _versions.setdefault(target, {}).setdefault(digest.digest(), copy.copy(target))
+
+
+@contextmanager
+def without_traces(target: Target, table: Table) -> Iterator[None]:
+    """Around a change of precision, drop JAX's traces if the model closes over NumPy floats.
+
+    While any trace holds such an array, JAX gives it that trace's precision in every other.
+    """
+    dtypes = [x.dtype for x in _traced(target, table).consts if not isinstance(x, jax.Array)]
+    drop = jax.clear_caches if any(dtype.kind == "f" for dtype in dtypes) else lambda: None
+    drop()
+    try:
+        yield
+    finally:
+        drop()
+
+
+def _traced(target: Target, table: Table) -> ClosedJaxpr:
+    theta = jax.ShapeDtypeStruct((target._space.size,), jnp.result_type(float))
+    rows = table.take(np.zeros(2, int), np.ones(2))
+    try:
+        return jax.make_jaxpr(lambda *arguments: log_density(target, *arguments))(theta, rows)
+    except ErgodicaError:
+        raise
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise ModelError(_explained(error, target, table)) from error
 
 
 def _explained(error: Exception, target: Target, table: Table) -> str:

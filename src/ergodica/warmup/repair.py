@@ -4,7 +4,6 @@ import math
 from dataclasses import replace
 from typing import NamedTuple
 
-import jax
 import numpy as np
 
 from ergodica.chains.chains import Chains, Draws
@@ -106,5 +105,5 @@ def _underflows(posterior: Posterior, theta: np.ndarray) -> bool:
     beyond = flat.mean(0) + 2 * offsets[abs(offsets).max(1).argsort()[-POINTS:]]
     if (sound := np.isfinite(posterior.gradients(beyond)).all(1)).all():
         return False
-    with jax.enable_x64():
-        return bool(np.isfinite(posterior.in_current_precision().gradients(beyond[~sound])).all())
+    with posterior.in_precision(np.float64) as wide:
+        return bool(np.isfinite(wide.gradients(beyond[~sound])).all())
