@@ -2,7 +2,7 @@ import json
 import subprocess
 import sys
 import tracemalloc
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import h5py
@@ -128,3 +128,10 @@ def test_a_disk_that_fills_up_leaves_the_old_file(tmp_path):
     )
     assert (result.returncode, result.stderr, result.stdout.count("unharmed")) == (0, "", 4)
     assert (path.read_bytes(), list(tmp_path.iterdir())) == (before, [path])
+
+
+def test_a_verdicts_notes_come_back(tmp_path):
+    fit = fit_of(scalars(NAMES, (2, 5)))
+    notes = ("Only predictions were judged.",)
+    replace(fit, verdict=replace(fit.verdict, notes=notes)).save(tmp_path / "fit.nc")
+    assert eg.load(tmp_path / "fit.nc").verdict.notes == notes

@@ -3,7 +3,7 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import cache
+from functools import partial
 from typing import Any
 
 import jax
@@ -14,7 +14,7 @@ from jax import Array
 from ergodica.chains.loop import Walkers, cleared, moved_once
 from ergodica.gradients.oracle import Oracle
 from ergodica.samplers.base import Info, Sampler
-from ergodica.target.compiled import _ALWAYS, _applies, compiled
+from ergodica.target.compiled import compiled
 from ergodica.target.model import Target
 
 
@@ -40,7 +40,7 @@ def run_apart(
         own = table[:, chain] if table.ndim == 3 else table
         with jax.enable_x64(wide):  # which is a setting of the thread
             arguments = (oracle, own, seeds[chain], walker, first, draws_at[0], last)
-            return jax.device_get(_compiled_run()(target, sampler, *arguments))
+            return jax.device_get(_run(target, sampler, *arguments))
 
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     with ThreadPoolExecutor(cores) as pool:
@@ -49,14 +49,8 @@ def run_apart(
     return walkers, jax.tree.map(lambda array: array[None], record)
 
 
-@cache
-def _compiled_run() -> Any:
-    """With the widest vectors that the processor has, which make noise half as fast again."""
-    wanted = (_ALWAYS | {"xla_cpu_prefer_vector_width": 512}).items()
-    options = {name: value for name, value in wanted if _applies(name, value)}
-    return jax.jit(compiled(_run).function, static_argnums=0, compiler_options=options)
-
-
+# With the widest vectors that the processor has, which make noise half as fast again.
+@partial(compiled, xla_cpu_prefer_vector_width=512)
 def _run(
     target: Target,
     sampler: Sampler,

@@ -165,7 +165,7 @@ class Chains:
     @property
     def _gathers_in_the_loop(self) -> bool:
         """A network uses each batch once, so a pool would only be a second copy of it."""
-        return self.setup.network and self.posterior.table._fits_twice
+        return self.setup.network and self.posterior.table.fits_twice
 
     @property
     def _pool_steps(self) -> int:

@@ -91,7 +91,7 @@ def _size(block: np.ndarray) -> np.ndarray:
     means = block.mean(2, keepdims=True, dtype=float)
     length = 2 ** (2 * draws - 1).bit_length()
     spectrum = np.fft.rfft(block - means, length)
-    power = np.vecdot(spectrum, spectrum, axis=1).real / (chains * draws)
+    power = (spectrum.real**2 + spectrum.imag**2).mean(1) / draws
     covariances = np.fft.irfft(power, length)[:, :draws]
     variance = covariances[:, :1] + means.var(1, ddof=1)
     correlations = 1 - (covariances[:, :1] * draws / (draws - 1) - covariances) / variance

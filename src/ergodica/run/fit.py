@@ -35,7 +35,7 @@ class Settings:
     Attributes:
         step_size: in whitened coordinates if the warm-up made a metric, and None for a schedule.
         batch_size: None for all rows.
-        batches: "all rows", "uniform" or "influence-weighted".
+        batches: "all rows", "uniform", "reshuffled epochs" or "influence-weighted".
         metric: "dense", "low-rank" or "diagonal" from the warm-up, else "given" or "identity".
         warmup: the steps that each chain took before the first kept draw's.
         repairs: what was changed after an attempt fell short, and why.

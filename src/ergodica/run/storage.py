@@ -48,6 +48,7 @@ def write_fit(fit: Fit, path: Path) -> None:
             "temperatures": verdict.temperatures,
             "estimates": verdict._estimates,
             "least_ess": verdict._least_ess,
+            "notes": verdict.notes,
         },
     }
     tree = to_datatree(fit._draws, variables, fit.stats, fit._axes)
@@ -129,4 +130,5 @@ def _axes(dims: dict[str, list] | None, posterior: Any) -> Axes | None:
 
 def _verdict(stored: dict[str, Any]) -> Verdict:
     findings = tuple(Finding(Fault(fault), text) for fault, text in stored["findings"])
-    return Verdict(findings, stored["temperatures"], stored["estimates"], stored["least_ess"])
+    measures = stored["temperatures"], stored["estimates"], stored["least_ess"]
+    return Verdict(findings, *measures, notes=tuple(stored.get("notes", ())))

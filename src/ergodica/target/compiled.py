@@ -19,18 +19,18 @@ class compiled:
     the function is `brief`: that it will run for less time in all than it takes to compile.
     """
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], **options: Any) -> None:
         @functools.wraps(function)
         def precise(*arguments: Any) -> Any:
             with jax.default_matmul_precision("highest"):
                 return function(*arguments)
 
-        self.function = precise
+        self.function, self._options = precise, _ALWAYS | options
         self._jitted: dict[bool, Callable[..., Any]] = {}
 
     def __call__(self, *arguments: Any, brief: bool = False) -> Any:
         if brief not in self._jitted:  # not at import, which must leave the backend unstarted
-            wanted = (_ALWAYS | _BRIEF if brief else _ALWAYS).items()
+            wanted = (self._options | _BRIEF if brief else self._options).items()
             options = {name: value for name, value in wanted if _applies(name, value)}
             self._jitted[brief] = jax.jit(self.function, static_argnums=0, compiler_options=options)
         return self._jitted[brief](*arguments)

@@ -69,7 +69,7 @@ class Table:
 
     def blocks(self) -> Iterator[Rows]:
         """Every row once, in order."""
-        return iter(self._resident) if self._fits_twice else self._streamed()
+        return iter(self._resident) if self.fits_twice else self._streamed()
 
     def whole(self) -> Rows:
         """Every row, in one piece."""
@@ -103,7 +103,7 @@ class Table:
         return any(isinstance(column, np.memmap) for _, column in self._columns)
 
     @property
-    def _fits_twice(self) -> bool:
+    def fits_twice(self) -> bool:
         return not self._is_mapped and self.size * self.row_bytes <= RESIDENT_BYTES
 
 

@@ -30,9 +30,7 @@ class Noise(NamedTuple):
 
     def variance(self, factor: Matrix) -> np.ndarray:
         """For each coordinate of the frame with this factor."""
-        return sum(np.mean((error @ factor) ** 2, axis=0) for error in self.errors) / len(
-            self.errors
-        )
+        return np.mean([np.mean((error @ factor) ** 2, axis=0) for error in self.errors], axis=0)
 
 
 def measure_noise(
