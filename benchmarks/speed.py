@@ -19,11 +19,11 @@ import pandas as pd
 from processes import on_one_core
 
 TARGETS = {
-    "flights_logistic": 150,
-    "flights_hierarchical": 8,
-    "covertype_logistic": 30,
-    "diamonds_student": 4,
-    "bike_negbinomial": 2.5,
+    "flights_logistic": 500,
+    "flights_hierarchical": 40,
+    "covertype_logistic": 100,
+    "diamonds_student": 12,
+    "bike_negbinomial": 8,
 }
 
 

@@ -94,7 +94,8 @@ def on_one_core(command, **options):
     core = max(os.sched_getaffinity(0))
     threads = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
     command = ["taskset", "-c", *map(str, [core, *command])]
-    return subprocess.Popen(command, env=os.environ | threads, text=True, **options)
+    cold = {"JAX_ENABLE_COMPILATION_CACHE": "false"}
+    return subprocess.Popen(command, env=os.environ | threads | cold, text=True, **options)
 
 
 def race(options):
