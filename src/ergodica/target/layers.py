@@ -110,7 +110,7 @@ class Layers:
             if len(inner.invars) <= len(inputs) and len(inner.outvars) == count:
                 given = inputs[len(inputs) - len(inner.invars) :]
                 if name == "scan":  # a recurrent layer meets its own activations on the second turn
-                    given = _carried(equation, given, Layers()._follow(inner, given))
+                    given = _carried(equation, inner, given, Layers()._follow(inner, given))
                 turns = repeats * equation.params.get("length", 1)
                 outcomes.append(self._follow(inner, given, turns))
         if len(outcomes) == 1 and name in _CALLS:
@@ -141,8 +141,15 @@ def _inner_jaxprs(equation: JaxprEqn) -> Iterator[Jaxpr]:
             yield inner
 
 
-def _carried(scan: JaxprEqn, inputs: list[_Source], outputs: list[_Source]) -> list[_Source]:
-    first, count = scan.params.get("num_consts", 0), scan.params.get("num_carry", 0)
+def _carried(
+    scan: JaxprEqn, body: Jaxpr, inputs: list[_Source], outputs: list[_Source]
+) -> list[_Source]:
+    """Constants and carries keep their shapes in the body, where scanned arrays lose an axis."""
+    unscanned, count = (
+        sum(_shape(outer) == _shape(inner) for outer, inner in zip(*pair, strict=True))
+        for pair in ((scan.invars, body.invars), (scan.outvars, body.outvars))
+    )
+    first = unscanned - count
     carried = zip(inputs[first : first + count], outputs[:count], strict=True)
     return [*inputs[:first], *map(_Source.joined, carried), *inputs[first + count :]]
 
