@@ -88,3 +88,11 @@ def test_merged_moments_are_those_of_the_whole(seed, cut):
     first, second = (Moments.of(values[:, s], weights[:, s]) for s in (np.s_[:cut], np.s_[cut:]))
     covariance = np.cov(values.reshape(-1, 3).T, aweights=weights.ravel())
     np.testing.assert_allclose(first.merged(second).sd, np.sqrt(covariance.diagonal()), rtol=1e-8)
+
+
+def test_float64_draws_are_judged_on_data_that_32_bits_cannot_hold():
+    centre, stamps = np.array([2.0**40 + 0.5]), 2**40 + np.arange(100) % 2
+    model = eg.Model(lambda p: 0.0, lambda p, t: -0.5 * ((t - centre - p) ** 2).sum(), eg.real())
+    draws = np.random.default_rng(0).normal(0, 0.1, (4, 1000))
+    assert eg.diagnose(draws, model, stamps).ok
+    assert not eg.diagnose(draws + 0.05, model, stamps).ok

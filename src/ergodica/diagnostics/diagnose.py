@@ -1,7 +1,9 @@
 """The verdict on anyone's draws."""
 
+from contextlib import ExitStack
 from typing import Any
 
+import jax
 import numpy as np
 
 from ergodica.diagnostics.columns import Columns
@@ -12,6 +14,7 @@ from ergodica.gradients.start import check_indices
 from ergodica.recipe.arguments import require_positive
 from ergodica.target.model import Target
 from ergodica.target.space import PyTree
+from ergodica.target.traced import without_traces
 
 
 def diagnose(
@@ -46,9 +49,12 @@ def diagnose(
             f"In chain {chain}, draw {draw} of {model._coordinate_names()[column]} lies outside "
             "its support, or on its edge. Give draws on the constrained scale."
         )
-    posterior = Posterior(model, data)
-    dtype = np.float64 if columns.values.dtype == np.float64 else posterior.dtype
-    with posterior.in_precision(dtype) as posterior:
+    widens = columns.values.dtype == np.float64 and not jax.enable_x64.value
+    with ExitStack() as stack:
+        stack.enter_context(jax.enable_x64(widens or jax.enable_x64.value))
+        posterior = Posterior(model, data)
+        if widens:
+            stack.enter_context(without_traces(posterior.target, posterior.table))
         if theta.size and np.isfinite(theta).all():
             check_indices(posterior, theta[0, 0])
         return judge(posterior, theta, columns, temperature=temperature)
