@@ -19,7 +19,7 @@ def fit_with(parameters):
     return SimpleNamespace(
         summary=lambda: summary,
         _draws=scalars(list(parameters)),
-        verdict=SimpleNamespace(ok=np.False_, reasons=("`x` never moved.",)),
+        verdict=SimpleNamespace(notes=(), ok=np.False_, reasons=("`x` never moved.",)),
         cost=SimpleNamespace(full_gradients=12.0),
         rows=1200,
         dropped=3,

@@ -5,10 +5,14 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 import typer
 
 from ergodica.errors import ErgodicaError, FileError
+
+if TYPE_CHECKING:
+    from ergodica.diagnostics.verdict import Verdict
 
 REFUSED = 2
 VERDICT_FAILED = 3
@@ -42,6 +46,11 @@ def show(results: str) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
         if not isinstance(error, BrokenPipeError):
             raise FileError(f"Could not print the results: {error.strerror}.") from error
+
+
+def verdict_lines(verdict: "Verdict") -> list[str]:
+    details = [*verdict.reasons, *(f"Note: {note}" for note in verdict.notes)]
+    return [f"Verdict: {'ok' if verdict.ok else 'FAILED'}", *(f"  {line}" for line in details)]
 
 
 def tell(message: str) -> None:

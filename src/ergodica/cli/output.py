@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 from rich.cells import cell_len
 
+from ergodica.cli.messages import verdict_lines
 from ergodica.diagnostics.loo import Loo
 from ergodica.models.regression.fit import RegressionFit
 from ergodica.run.display.digits import HEADINGS, summary_cells
@@ -38,11 +39,9 @@ def rows_as_json(table: pd.DataFrame) -> str:
 
 def as_text(fit: RegressionFit, seconds: float, loo: Loo | None = None) -> str:
     """Plain lines that are never wrapped or cut, whatever the terminal's width."""
-    verdict = f"Verdict: {'ok' if fit.verdict.ok else 'FAILED'}"
-    reasons = [f"  {reason}" for reason in fit.verdict.reasons]
     time = f"Time: {seconds:.1f} s, with {fit.cost.full_gradients:,.0f} passes over the data"
     scores = [*repr(loo).splitlines(), ""] if loo else []
-    lines = [*fit._preamble(), "", *_parameters(fit), "", *scores, verdict, *reasons]
+    lines = [*fit._preamble(), "", *_parameters(fit), "", *scores, *verdict_lines(fit.verdict)]
     return "\n".join(map(printable, [*lines, time]))
 
 

@@ -32,6 +32,7 @@ Encoding = Annotated[
     Option(metavar="NAME", help="That of FILE, if it is neither Unicode nor Windows-1252."),
 ]
 Seed = Annotated[int, Option(metavar="N", min=0, max=2**32 - 1, help="The random seed.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace a fit in DIR.")]
 Json = Annotated[bool, Option("--json", help="Print the results as JSON.")]
 
 
@@ -65,7 +66,7 @@ def fit(
     out: Annotated[
         Path | None, Option(metavar="DIR", help=f"Write {', '.join(RESULTS)} in DIR.")
     ] = None,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace a fit in DIR.")] = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Fit a regression to a table, and say whether to trust it.
 

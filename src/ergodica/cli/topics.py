@@ -10,8 +10,8 @@ import typer
 from typer import Argument, Option
 
 from ergodica.cli.folder import Folder
-from ergodica.cli.messages import VERDICT_FAILED, plain_messages, show, tell
-from ergodica.cli.regression import Json, Seed
+from ergodica.cli.messages import VERDICT_FAILED, plain_messages, show, tell, verdict_lines
+from ergodica.cli.regression import Json, Overwrite, Seed
 
 if TYPE_CHECKING:
     from ergodica.models.lda.result import TopicFit
@@ -45,7 +45,7 @@ def topics(
     out: Annotated[
         Path | None, Option(metavar="DIR", help=f"Write {', '.join(RESULTS)} in DIR.")
     ] = None,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace a fit in DIR.")] = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Find the topics of a corpus, by latent Dirichlet allocation.
 
@@ -99,9 +99,7 @@ def _as_text(fit: "TopicFit", words: int, seconds: float) -> str:
     lines = [
         *fit._lines(words),
         "",
-        f"Verdict: {'ok' if fit.verdict.ok else 'FAILED'}",
-        *(f"  {reason}" for reason in fit.verdict.reasons),
-        *(f"  Note: {note}" for note in fit.verdict.notes),
+        *verdict_lines(fit.verdict),
         f"Time: {seconds:.1f} s, with {fit.cost.full_gradients:,.0f} passes over the corpus",
     ]
     return "\n".join(map(printable, lines))
