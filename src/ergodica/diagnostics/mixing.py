@@ -5,9 +5,9 @@ The results are ArviZ's. It takes columns one by one, and longer to import than 
 
 from collections.abc import Callable
 from functools import lru_cache
+from statistics import NormalDist
 
 import numpy as np
-from scipy.special import ndtri
 
 from ergodica.diagnostics.columns import column_blocks
 
@@ -77,7 +77,8 @@ def _scores(block: np.ndarray) -> np.ndarray:
 @lru_cache(1)
 def _quantiles(size: int) -> np.ndarray:
     """Blom's, for the ranks 1, 1.5, 2 and so on."""
-    return ndtri((np.arange(2, 2 * size + 1) / 2 - 3 / 8) / (size + 1 / 4))
+    levels = (np.arange(2, 2 * size + 1) / 2 - 3 / 8) / (size + 1 / 4)
+    return np.fromiter(map(NormalDist().inv_cdf, levels.tolist()), float)
 
 
 def _disagreement(block: np.ndarray) -> np.ndarray:
