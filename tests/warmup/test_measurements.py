@@ -8,7 +8,7 @@ from known import LINEAR, linear_data
 from scipy.signal import lfilter
 
 import ergodica as eg
-from ergodica.chains.chains import Setup
+from ergodica.chains.setup import Setup
 from ergodica.gradients.frame import Frame
 from ergodica.gradients.posterior import Posterior
 from ergodica.warmup.anchor import TOLERANCE, find_mode

@@ -1,9 +1,9 @@
 """Sums over the rows of a table: compiled for one block, and added up in float64."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -14,9 +14,11 @@ from jax.typing import ArrayLike, DTypeLike
 from ergodica.errors import DataError, ModelError
 from ergodica.forks import refuse_if_forked
 from ergodica.gradients.batches import Weighted
+from ergodica.gradients.passes import Subset, by_row, select, total
 from ergodica.target.compiled import compiled
 from ergodica.target.density import guarded, log_density, log_density_terms, log_likelihoods
 from ergodica.target.model import Target
+from ergodica.target.space import PyTree
 from ergodica.target.table import VAST_ROWS, Rows, Table
 from ergodica.target.traced import as_it_is_now, without_traces
 
@@ -26,13 +28,6 @@ TANGENTS = 256
 LARGE_SAMPLE, LARGE_SAMPLE_A_PARAMETER = 2**17, 2048  # rows that give curvature to 1 or 2%
 # Up to here, the warm-up's passes take less time than compiling them.
 BRIEF_ROWS, BRIEF_PARAMETERS = 2**16, 1000
-
-
-class Subset(NamedTuple):
-    """Weighted rows that stand for the table, laid out in blocks, and their share of its rows."""
-
-    blocks: list[Rows]
-    share: float
 
 
 class Posterior:
@@ -71,16 +66,16 @@ class Posterior:
         self.passes = converted.passes
 
     def select(self, index: np.ndarray, weights: np.ndarray) -> Subset:
-        return Subset(list(self.table.blocks_of(index, weights)), len(index) / self.table.size)
+        return select(self.table, index, weights)
 
     def gradients(self, thetas: np.ndarray, rows: Subset | None = None) -> np.ndarray:
         """The gradient of the log density at each theta, from all rows or a weighted selection."""
         groups = self._grouped(thetas, POINTS if self.dimension < 2**18 else 1)
-        total = np.zeros((len(groups), *groups[0].shape))
-        for block, prior_weight in self._blocks(rows, evaluations=len(thetas)):
-            for part, group in zip(total, groups, strict=True):
-                part += np.asarray(_gradients(self.target, group, block, prior_weight))
-        return total.reshape(-1, self.dimension)[: len(thetas)]
+
+        def kernel(*block: Any) -> list[Array]:
+            return [_gradients(self.target, group, *block) for group in groups]
+
+        return np.concatenate(self._total(kernel, rows, len(thetas)))[: len(thetas)]
 
     def gradients_of_draws(self, thetas: np.ndarray) -> np.ndarray:
         """`gradients`, but on a vast table exact only at the draws' mean.
@@ -103,15 +98,15 @@ class Posterior:
     ) -> tuple[float, np.ndarray]:
         """The log density and its gradient. A float32 total would be too coarse to compare."""
         point = self._narrow(theta)
-        value, gradient = 0.0, np.zeros(self.dimension)
-        for block, prior_weight in self._blocks(rows, evaluations=1):
-            slope, terms = _terms(
-                self.target, point, block, prior_weight * with_prior, brief=self.brief
-            )
+
+        def kernel(block: Rows, prior_weight: float) -> tuple[float, Array]:
+            arguments = (point, block, prior_weight * with_prior)
+            slope, terms = _terms(self.target, *arguments, brief=self.brief)
             with np.errstate(invalid="ignore"):
-                value += sum(np.asarray(part).sum(dtype=float) for part in terms)
-                gradient += np.asarray(slope)
-        return value, gradient
+                return sum(np.asarray(part).sum(dtype=float) for part in terms), slope
+
+        value, gradient = self._total(kernel, rows, 1)
+        return float(value), gradient
 
     def curvature(self, theta: np.ndarray, basis: np.ndarray, rows: Subset | None) -> np.ndarray:
         """BᵀHB, for the Hessian H of minus the log density.
@@ -127,30 +122,28 @@ class Posterior:
     ) -> np.ndarray:
         """The Hessian of minus the log density times `columns`, worked `size` at a time."""
         groups, point = self._grouped(columns.T, size), self._narrow(theta)
-        total = np.zeros((len(groups), *groups[0].shape))
-        for block, prior_weight in self._blocks(rows, evaluations=1 + columns.shape[1]):
-            for part, group in zip(total, groups, strict=True):
-                arguments = (point, group, block, prior_weight)
-                part -= np.asarray(_hessian_products(self.target, *arguments, brief=self.brief))
-        return total.reshape(-1, self.dimension)[: columns.shape[1]].T
+        products = partial(_hessian_products, self.target, point, brief=self.brief)
+        count = columns.shape[1]
+        sums = self._total(lambda *block: [products(g, *block) for g in groups], rows, 1 + count)
+        return -np.concatenate(sums)[:count].T
 
     def influence(self, anchor: np.ndarray, offsets: np.ndarray) -> np.ndarray:
         """For each row, the root mean square of δ·(∇ℓ(anchor + δ) − ∇ℓ(anchor)) over offsets δ."""
         groups, point = self._grouped(offsets, PROBES), self._narrow(anchor)
-        kernel = partial(_influence, self.target, point, brief=self.brief)
-        scores, start = np.empty(self.table.size, np.float32), 0
-        for block, _ in self._blocks(None, evaluations=3 * len(offsets) + len(groups)):
-            squares = sum(np.asarray(kernel(group, block), float) for group in groups)
-            part = scores[start : start + np.size(squares)]
-            part[:] = np.sqrt(squares / len(offsets))[: len(part)].clip(max=1e30)
-            start += len(part)
-        return scores
+        squares = partial(_influence, self.target, point, brief=self.brief)
 
-    def _blocks(self, rows: Subset | None, evaluations: int) -> Iterator[tuple[Rows, float]]:
-        """Blocks of rows, each with the prior's weight in it, so that the prior counts once."""
+        def kernel(block: Rows) -> np.ndarray:
+            summed = sum(np.asarray(squares(group, block), float) for group in groups)
+            return np.sqrt(summed / len(offsets)).clip(max=1e30)
+
+        self.passes += 3 * len(offsets) + len(groups)
+        return by_row(kernel, self.table)
+
+    def _total(
+        self, kernel: Callable[[Rows, float], PyTree], rows: Subset | None, evaluations: int
+    ) -> PyTree:
         self.passes += evaluations * (1 if rows is None else rows.share)
-        blocks = self.table.blocks() if rows is None else rows.blocks
-        return ((block, float(number == 0)) for number, block in enumerate(blocks))
+        return total(kernel, self.table, rows)
 
     def _narrow(self, array: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore"):
@@ -164,19 +157,19 @@ class Posterior:
 
 @compiled
 def _gradients(target: Target, thetas: Array, rows: Rows, prior_weight: ArrayLike) -> Array:
-    def total(theta: Array) -> Array:
+    def summed(theta: Array) -> Array:
         return guarded(log_density(target, theta, rows, prior_weight), theta)
 
-    return jax.vmap(jax.grad(total))(thetas)
+    return jax.vmap(jax.grad(summed))(thetas)
 
 
 @compiled
 def _terms(target: Target, theta: Array, rows: Rows, prior_weight: ArrayLike) -> tuple:
-    def total(theta: Array) -> tuple[Array, tuple[Array, Array]]:
+    def summed(theta: Array) -> tuple[Array, tuple[Array, Array]]:
         data, prior = log_density_terms(target, theta, rows, prior_weight)
         return data.sum() + prior, (data, prior)
 
-    return jax.grad(total, has_aux=True)(theta)
+    return jax.grad(summed, has_aux=True)(theta)
 
 
 @compiled

@@ -11,8 +11,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from ergodica.chains.chains import Chains, Draws, Setup
+from ergodica.chains.chains import Chains, Draws
 from ergodica.chains.loop import Walkers
+from ergodica.chains.setup import Setup
 from ergodica.diagnostics.modes import Modes
 from ergodica.diagnostics.moments import Moments
 from ergodica.errors import FileError

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ergodica.chains.chains import Chains, Setup
+from ergodica.chains.chains import Chains
+from ergodica.chains.setup import Setup
 from ergodica.gradients.posterior import Posterior
 
 

@@ -11,7 +11,8 @@ from scipy.optimize import minimize
 from ergodica.gradients.batches import Weighted
 from ergodica.gradients.frame import Frame
 from ergodica.gradients.lowrank import LowRank, Matrix, row_lengths
-from ergodica.gradients.posterior import PROBES, Posterior, Subset
+from ergodica.gradients.passes import Subset
+from ergodica.gradients.posterior import PROBES, Posterior
 from ergodica.warmup import krylov
 
 MOST_DENSE = 1000  # parameters; past that, the metric is a diagonal plus low rank

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ergodica.chains.chains import Chains, Draws, Setup
+from ergodica.chains.chains import Chains, Draws
+from ergodica.chains.setup import Setup
 from ergodica.errors import SettingError
 from ergodica.gradients.batches import Weighted
 from ergodica.gradients.frame import Frame

@@ -3,7 +3,7 @@
 import jax
 import numpy as np
 
-from ergodica.chains.chains import Setup
+from ergodica.chains.setup import Setup
 from ergodica.errors import SettingError
 from ergodica.gradients.batches import Uniform
 from ergodica.gradients.oracle import Anchor

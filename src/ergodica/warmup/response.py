@@ -9,10 +9,11 @@ import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from ergodica.chains.chains import Setup
+from ergodica.chains.setup import Setup
 from ergodica.gradients.frame import Frame
 from ergodica.gradients.lowrank import Matrix
-from ergodica.gradients.posterior import Posterior, Subset
+from ergodica.gradients.passes import Subset
+from ergodica.gradients.posterior import Posterior
 from ergodica.recipe.blocks import Block
 from ergodica.recipe.recipe import Recipe
 from ergodica.target.compiled import compiled

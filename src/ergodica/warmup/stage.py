@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ergodica.chains.chains import Setup
+from ergodica.chains.setup import Setup
 from ergodica.diagnostics.modes import Modes
 from ergodica.gradients.frame import Frame
 from ergodica.samplers.schedules import Cyclical

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from ergodica.chains.chains import Setup
+from ergodica.chains.setup import Setup
 from ergodica.gradients.batches import Uniform, Weighted
 from ergodica.gradients.frame import Frame
 from ergodica.gradients.lowrank import diagonal_like, row_lengths
