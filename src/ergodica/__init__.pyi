@@ -8,6 +8,7 @@ from .errors import ErgodicaError as ErgodicaError
 from .errors import FileError as FileError
 from .errors import ModelError as ModelError
 from .errors import SettingError as SettingError
+from .files.numeric import read_parquet as read_parquet
 from .interop.numpyro import from_numpyro as from_numpyro
 from .interop.pymc import from_pymc as from_pymc
 from .models.lda.fit import topics as topics

@@ -38,14 +38,16 @@ def plain_messages() -> Iterator[None]:
             raise
 
 
-def show(results: str) -> None:
-    """Print results. A reader that leaves early, as `head` does, is no error."""
+def show(results: str, end: str = "\n") -> bool:
+    """Print results, and say if they were read. A reader may leave early, as `head` does."""
     try:
-        print(results, flush=True)
+        print(results, end=end, flush=True)
     except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
         if not isinstance(error, BrokenPipeError):
             raise FileError(f"Could not print the results: {error.strerror}.") from error
+        return False
+    return True
 
 
 def verdict_lines(verdict: "Verdict") -> list[str]:

@@ -2,12 +2,14 @@
 
 import json
 import math
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import pandas as pd
 from rich.cells import cell_len
 
 from ergodica.cli.messages import verdict_lines
+from ergodica.cli.spreadsheet import as_csv
 from ergodica.diagnostics.loo import Loo
 from ergodica.models.regression.fit import RegressionFit
 from ergodica.run.display.digits import HEADINGS, summary_cells
@@ -32,9 +34,15 @@ def as_json(fit: RegressionFit, loo: Loo | None = None) -> str:
     return json.dumps(results, indent=2)
 
 
-def rows_as_json(table: pd.DataFrame) -> str:
+def rows_as_json(blocks: Iterable[pd.DataFrame]) -> Iterator[str]:
     """A list, with an object on each line."""
-    return "[\n" + ",\n".join(map(json.dumps, _records(table))) + "\n]"
+    for i, block in enumerate(blocks):
+        yield (",\n" if i else "[\n") + ",\n".join(map(json.dumps, _records(block)))
+    yield "\n]\n"
+
+
+def rows_as_csv(blocks: Iterable[pd.DataFrame]) -> Iterator[str]:
+    return (as_csv(block, index=False, header=not i) for i, block in enumerate(blocks))
 
 
 def as_text(fit: RegressionFit, seconds: float, loo: Loo | None = None) -> str:

@@ -23,7 +23,9 @@ FAMILIES = (
 )
 _PRIOR = r"(.+?)\s*[=~]\s*([\w-]+\s*(\([^()]*\)[\w, ]*)?)"
 
-File = Annotated[Path, Argument(help="A table: CSV, also gzipped or zipped, or Parquet.")]
+File = Annotated[
+    Path, Argument(help="A table: CSV, also gzipped or zipped, Parquet or .npy, or a folder.")
+]
 Missing = Annotated[
     list[str] | None, Option(metavar="VALUE", help="Read VALUE as missing. May be repeated.")
 ]
@@ -81,8 +83,8 @@ def fit(
         options |= {"seed": seed} | ({"draws": draws} if draws else {})
 
         from ergodica.cli import output
-        from ergodica.cli.tables import table_to_fit
         from ergodica.models.regression.fit import regression
+        from ergodica.models.regression.tables import table_to_fit
 
         table = table_to_fit(file, formula, weights, na or [], encoding)
         result = regression(formula, table, family, prior_scale, **options)
@@ -122,17 +124,18 @@ def predict(
         if not 0 < level < 1:
             raise SettingError(f"--level must be between 0 and 1, as 0.95 is, but is {level:g}.")
 
-        from ergodica.cli.output import rows_as_json
-        from ergodica.cli.spreadsheet import as_csv
-        from ergodica.cli.tables import table_to_predict
+        from ergodica.cli.output import rows_as_csv, rows_as_json
         from ergodica.models.load import load
         from ergodica.models.regression.fit import RegressionFit
+        from ergodica.models.regression.tables import table_to_predict
 
         if not isinstance(saved := load(folder), RegressionFit):
             raise FileError(f"{folder} holds no regression. Give what `ergodica fit --out` wrote.")
-        table = table_to_predict(file, saved, na or [], encoding)
-        predicted = saved.predict_table(table, level=level, seed=seed)
-        show(rows_as_json(predicted) if json else as_csv(predicted, index=False).removesuffix("\n"))
+        marks = [*saved._marks, *(na or [])]
+        table = table_to_predict(file, saved._specification, marks, encoding)
+        for text in (rows_as_json if json else rows_as_csv)(saved._predictions(table, level, seed)):
+            if not show(text, end=""):
+                break
     if not saved.verdict.ok:
         tell(f"Warning: do not rely on these predictions. {saved.verdict}")
         raise typer.Exit(VERDICT_FAILED)

@@ -10,12 +10,13 @@ _FORMULA = re.compile(r"\s*[=+\-@]")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
-def as_csv(table: pd.DataFrame, index: bool = True) -> str:
+def as_csv(table: pd.DataFrame, index: bool = True, header: bool = True) -> str:
     """A missing value is an empty cell."""
     table = table.rename(columns=inert)
     for name, words in table.select_dtypes(exclude="number").items():
         table[name] = words.map(inert, na_action="ignore")
-    return (table.rename(inert) if index else table).to_csv(index=index, lineterminator="\n")
+    table = table.rename(inert) if index else table
+    return table.to_csv(index=index, header=header, lineterminator="\n")
 
 
 def inert(label: object) -> str:

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ergodica.files.blocks import first, tally
+from ergodica.files.coded import categorical, codes_of
 from ergodica.files.names import PADDING
 
 
@@ -23,27 +25,30 @@ class Column:
 
     @classmethod
     def of(cls, name: str, cells: pd.Series, missing: Collection[str]) -> "Column":
-        codes, found = pd.factorize(cells.to_numpy(object))
+        is_coded = isinstance(cells.dtype, pd.CategoricalDtype)
+        codes, found = codes_of(cells) if is_coded else pd.factorize(cells.to_numpy(object))
         distinct = [unicodedata.normalize("NFC", cell.strip(PADDING)) for cell in found]
         counts: dict[str, int] = {}
-        for cell, count in zip(distinct, np.bincount(codes + 1)[1:].tolist(), strict=True):
+        for cell, count in zip(distinct, tally(codes, len(distinct)).tolist(), strict=True):
             if cell not in missing:
                 counts[cell] = counts.get(cell, 0) + count
         return cls(name, counts, distinct, codes, cells.index)
 
     def cite(self, cell: str) -> str:
         """The start of a message about the first place that holds `cell`."""
-        first = np.argmax(self._codes == self._distinct.index(cell))
-        return f"`{self.name}` holds {cell!r} {place_of(self._index, first)}"
+        code = self._distinct.index(cell)
+        row = first(lambda codes: codes == code, self._codes)
+        return f"`{self.name}` holds {cell!r} {place_of(self._index, row)}"
 
     def read_as(self, values: Mapping[str, Any]) -> pd.Series:
         """Each row's value, in the narrowest type. A cell that has none is missing."""
         kinds = set(map(type, values.values()))
-        dtype: Any = object
+        if kinds == {str}:
+            labels = categorical(self._codes, [values.get(cell) for cell in self._distinct])
+            return pd.Series(labels, self._index, copy=False)
+        dtype: Any = np.float64 if kinds <= {float} else object
         if kinds == {int} or kinds == {bool}:
             dtype = "Int64" if kinds == {int} else "boolean"
-        elif kinds <= {float} or kinds == {str}:
-            dtype = "str" if kinds == {str} else np.float64
         distinct = pd.Series([values.get(cell) for cell in self._distinct], dtype=dtype)
         rows = distinct.array.take(self._codes, allow_fill=True)
         column = pd.Series(rows, self._index, dtype=dtype, copy=False)

@@ -1,6 +1,5 @@
 """Word counts by document, kept in a temporary file so that memory does not grow with them."""
 
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -9,7 +8,7 @@ from typing import IO, Self
 import numpy as np
 from scipy import sparse
 
-from ergodica.errors import FileError
+from ergodica.files.scratch import explaining_the_disk, reserve, scratch_file
 
 MOST_DOCUMENTS = 50_000_000
 MOST_COUNT = 10_000_000
@@ -104,30 +103,18 @@ class Counts:
         return matrix
 
 
-def scratch_file() -> IO[bytes]:
-    """A file with no name, which even a killed process does not leave behind."""
-    return tempfile.TemporaryFile(prefix="ergodica-")
-
-
 def append(file: IO[bytes], array: np.ndarray) -> None:
-    try:
+    with explaining_the_disk():
         file.write(array.tobytes())
         file.flush()
-    except OSError as error:
-        raise FileError(
-            f"Could not keep the corpus's counts in {tempfile.gettempdir()}: {error.strerror}. "
-            "Free some space there, or set TMPDIR to another folder."
-        ) from error
 
 
 def _sorted(pairs: IO[bytes], owners: IO[bytes], starts: np.ndarray) -> IO[bytes]:
     """The pairs by document: a counting sort from one file to another."""
     output, free = scratch_file(), starts[:-1].copy()
-    for first in range(0, starts[-1], SLAB_ENTRIES):  # a full disk must not surprise the mapping
-        append(output, np.zeros(min(SLAB_ENTRIES, starts[-1] - first), np.int64))
     pairs.seek(0)
     owners.seek(0)
-    mapped = np.memmap(output, np.int64, "r+")
+    mapped = reserve(output, int(starts[-1]) * _ENTRY_BYTES).view(np.int64)
     while chunk := pairs.read(SLAB_ENTRIES * _ENTRY_BYTES):
         document = np.frombuffer(owners.read(len(chunk) // 2), np.int32)
         order = document.argsort(kind="stable")

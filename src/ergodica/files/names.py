@@ -33,7 +33,13 @@ def find_column(name: str, names: Sequence[str]) -> int:
     return found[0]
 
 
-def named_columns(names: Sequence[str]) -> list[int]:
+def positions_of(wanted: Sequence[str], rest: bool, names: Sequence[str]) -> list[int]:
+    """Those of the `wanted` columns, in order. With `rest`, of all that have a name."""
+    found = {find_column(name, names) for name in wanted}
+    return sorted(found.union(_named_columns(names) if rest else ()))
+
+
+def _named_columns(names: Sequence[str]) -> list[int]:
     """The positions of all columns that have a name. Two of one name are refused."""
     for name, count in Counter(filter(None, names)).items():
         if count > 1:

@@ -1,26 +1,27 @@
-"""Reading a CSV or Parquet file into a data frame."""
+"""Reading a table from text, Parquet or NumPy's files into a data frame."""
 
 import csv
-import re
-import warnings
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
+from os import PathLike
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
 from ergodica.errors import DataError
+from ergodica.files import parquet
+from ergodica.files.arrays import open_npy
 from ergodica.files.cells import read_cells
 from ergodica.files.column import Column
+from ergodica.files.frames import gathered
 from ergodica.files.labels import one_spelling
 from ergodica.files.layout import find_layout
 from ergodica.files.lines import LONGEST_LINE, Lines
-from ergodica.files.names import find_column, named_columns
-from ergodica.files.notation import COMMA, MISSING, MISSING_NUMBER, POINT, is_number, notation_of
-from ergodica.files.parquet import read_parquet
+from ergodica.files.marks import check_for_marks, without_marks
+from ergodica.files.names import find_column, positions_of
+from ergodica.files.notation import MISSING, MISSING_NUMBER, notation_of
 from ergodica.files.rows import Body, find_body
 from ergodica.files.text import read_utf8
 
@@ -29,7 +30,7 @@ _Labels = Mapping[str, Collection[str]]
 
 
 def read_table(
-    path: str | Path,
+    path: str | PathLike[str],
     wanted: Sequence[str] = (),
     *,
     rest: bool = False,
@@ -38,10 +39,13 @@ def read_table(
     labels: _Labels | None = None,
     every_row: bool = False,
 ) -> pd.DataFrame:
-    """The table in a file, indexed by line (CSV) or by row from 1 (Parquet).
+    """The table in a file, indexed by line if it is text, and otherwise by row from 1.
+
+    Labels come as Categoricals. The columns of a large table that is not text lie in scratch files.
 
     Args:
-        path: a `.parquet` file, or delimited text, which may be gzipped or zipped.
+        path: a `.parquet` or `.npy` file, a folder of either, or delimited text, which may be
+            gzipped or zipped.
         wanted: the columns to read. With none, all that have a name are read.
         rest: whether to read the other columns too.
         na: further values that mean "missing".
@@ -51,11 +55,13 @@ def read_table(
         every_row: whether a row of empty cells between others, and a row of totals, are kept.
     """
     path, na, labels = Path(path), [mark.strip() for mark in na], labels or {}
-    choose = partial(_positions, wanted, rest or not wanted)
-    if path.suffix.lower() in _SPREADSHEETS:
+    choose, suffix = partial(positions_of, wanted, rest or not wanted), path.suffix.lower()
+    if suffix in _SPREADSHEETS:
         raise DataError(f"{path} is not CSV or Parquet. Save its table as one of those.")
-    if path.suffix.lower() in (".parquet", ".pq"):
-        table = _with_tidy_labels(read_parquet(path, choose), labels)
+    if path.is_dir() or suffix in (*parquet.SUFFIXES, ".npy"):
+        with (open_npy if _is_npy(path) else parquet.open_parquet)(path, choose) as (rows, pieces):
+            table = gathered((without_marks(x, na) for x in pieces), pd.RangeIndex(1, rows + 1))
+        table = _with_tidy_labels(table, labels, na)
     else:
         lines = Lines(read_utf8(path, encoding))
         with _long_cells():
@@ -63,16 +69,17 @@ def read_table(
             positions = choose(layout.names)
             body = find_body(lines, layout, positions, na, every_row)
         del lines
-        table = _read_columns(body, positions, na, labels)
-    table = _blank(table, na) if na else table
-    for name, column in table.select_dtypes(["integer", "float"]).items():
-        _check_for_marks(str(name), column)
+        table = without_marks(_read_columns(body, positions, na, labels), na)
+    for _, column in table.items():
+        if column.dtype.kind in "iuf":
+            check_for_marks(column)
     return table
 
 
-def _positions(wanted: Sequence[str], rest: bool, names: Sequence[str]) -> list[int]:
-    found = {find_column(name, names) for name in wanted}
-    return sorted(found.union(named_columns(names) if rest else ()))
+def _is_npy(path: Path) -> bool:
+    if path.is_dir():
+        return any(path.glob("*.npy")) and not parquet.parts_of(path)
+    return path.suffix.lower() == ".npy"
 
 
 @contextmanager
@@ -99,35 +106,11 @@ def _read_columns(
     return pd.DataFrame({layout.names[i]: columns[i] for i in positions}, index=body.lines)
 
 
-def _with_tidy_labels(table: pd.DataFrame, labels: _Labels) -> pd.DataFrame:
+def _with_tidy_labels(table: pd.DataFrame, labels: _Labels, na: Sequence[str]) -> pd.DataFrame:
     known = {find_column(name, list(table.columns)): set(levels) for name, levels in labels.items()}
-    for i, name in enumerate(list(table.columns)):
-        if infer_dtype(table[name]) == "string":
-            column = Column.of(name, table[name], missing=[""])
-            table[name] = column.read_as(one_spelling(column, known.get(i, ())))
-    return table
-
-
-def _blank(table: pd.DataFrame, na: Sequence[str]) -> pd.DataFrame:
-    """A mark that is a number matches by value, so that -200 also finds -200.0."""
-    numbers = [
-        float((POINT if POINT.fits(mark) else COMMA).plain(mark)) for mark in filter(is_number, na)
-    ]
-    marked = table.isin([*na, *numbers])
-    marked[table.select_dtypes(["bool", "boolean"]).columns] = False
-    return table.mask(marked)
-
-
-def _check_for_marks(name: str, column: pd.Series) -> None:
-    """Instruments and surveys write a missing value as a number far from all the others."""
-    values = column.dropna().to_numpy(np.float64)
-    for end in (values.min(), values.max()) if len(values) > 10 else ():
-        if re.fullmatch(r"-99+|-[1-9]00+|999+", mark := f"{end:.12g}"):
-            others = values[values != end]
-            count = len(values) - len(others)
-            if count > 1 and len(np.unique(others)) > 2 and (others / end).max() < 0.5:
-                warnings.warn(
-                    f"`{name}` is {mark} in {count:,} rows, far from its other values. If that "
-                    f"marks a missing value, add --na {mark}.",
-                    stacklevel=1,
-                )
+    columns = dict(table.items())
+    for i, (name, cells) in enumerate(table.items()):
+        if cells.dtype == "category" and infer_dtype(cells.cat.categories) == "string":
+            column = Column.of(str(name), cells, missing=["", *na])
+            columns[name] = column.read_as(one_spelling(column, known.get(i, ())))
+    return pd.DataFrame(columns, copy=False)

@@ -447,7 +447,7 @@ def test_unusable_tables_and_options_are_refused():
     wide = {"y": np.arange(9e4), "a": np.arange(90_000) % 300, "b": np.arange(90_000) // 300}
     for arguments, message in [
         (("y ~ x", TABLE[:0]), "no rows"),
-        (("y ~ x", "table.csv"), "pandas or Polars"),
+        (("y ~ x", [1, 2]), "pandas or Polars"),
         (("y ~ x", {"y": [1, 2], "x": [1]}), "one length"),
         (("y ~ x", {"y": [1, 2], "x": [[1], [1, 2]]}), "neither numbers nor labels"),
         (("y ~ x", {"y": pd.Series([1, 2], [0, 0]), "x": pd.Series([1, 2])}), "indexes differ"),

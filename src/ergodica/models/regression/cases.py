@@ -1,11 +1,12 @@
 """A table as a formula reads it."""
 
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from ergodica.errors import DataError, ModelError
+from ergodica.files.blocks import first, mapped
 from ergodica.models.regression import responses
 from ergodica.models.regression.evaluate import Scope
 from ergodica.models.regression.expressions import Variable
@@ -19,7 +20,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Predictors:
-    """The right side in each row. Without offsets, or trials, those are 0, or 1."""
+    """The right side in each row. Without offsets, or trials, those are 0, or 1.
+
+    The arrays may be on disk: work on a block, `predictors[rows]`, at a time.
+    """
 
     terms: list[Term]
     groups: list[Group]
@@ -31,11 +35,27 @@ class Predictors:
         cls, formula: Formula, family: "Family", scope: Scope, trials: Variable | None
     ) -> "Predictors":
         fixed = formula.fixed.with_intercept() if family.is_ordinal else formula.fixed
-        offset = np.zeros(len(scope.rows))
+        offset = np.broadcast_to(0.0, len(scope.rows))
         for variable in formula.offsets:
-            offset += scope.numbers(variable.tree)
+            offset = mapped(np.add, offset, scope.numbers(variable.tree))
         groups = [group_of(varying, scope) for varying in formula.groups]
         return cls(terms_of(fixed, scope), groups, offset, _trials(trials, scope))
+
+    def __len__(self) -> int:
+        return len(self.offset)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> Self:
+        def part(whole: Any) -> Any:
+            if isinstance(whole, np.ndarray):
+                return np.asarray(whole[rows])
+            return [x[rows] for x in whole] if isinstance(whole, list) else whole[rows]
+
+        return type(self)(**{name: part(whole) for name, whole in vars(self).items()})
+
+    @property
+    def width(self) -> int:
+        """About how many numbers a row has."""
+        return sum(term.width for term in self.terms) + sum(len(g.effects) for g in self.groups)
 
 
 @dataclass(frozen=True)
@@ -55,11 +75,9 @@ class Cases(Predictors):
             need = (
                 f"it cannot be more than the trials, `{formula.trials.text}`. Correct one of them."
             )
-            refuse(response.values > right.trials, subject, response.values, scope, need)
+            excess = first(np.greater, response.values, right.trials)
+            refuse(excess, subject, response.values, scope, need)
         return cls(**vars(right), response=response, weights=_weights(formula.weights, scope))
-
-    def with_response(self, values: np.ndarray) -> "Cases":
-        return replace(self, response=replace(self.response, values=values))
 
 
 def _check_roles(formula: Formula, family: "Family") -> None:
@@ -77,7 +95,8 @@ def _trials(variable: Variable | None, scope: Scope) -> np.ndarray:
     if variable is None:
         return np.broadcast_to(1.0, len(scope.rows))
     trials, subject = scope.numbers(variable.tree), f"The number of trials `{variable.text}`"
-    refuse(is_not_count(trials), subject, trials, scope, "it must be a count. Correct the value.")
+    need = "it must be a count. Correct the value."
+    refuse(first(is_not_count, trials), subject, trials, scope, need)
     return trials
 
 
@@ -85,7 +104,8 @@ def _weights(variable: Variable | None, scope: Scope) -> np.ndarray:
     if variable is None:
         return np.broadcast_to(1.0, len(scope.rows))
     weights, subject = scope.numbers(variable.tree), f"The weight `{variable.text}`"
-    refuse(weights < 0, subject, weights, scope, "it cannot be negative. Correct the value.")
+    need = "it cannot be negative. Correct the value."
+    refuse(first(lambda part: part < 0, weights), subject, weights, scope, need)
     if not weights.any():
         raise DataError(f"{subject} is 0 in every row used, which leaves nothing to fit.")
     return weights

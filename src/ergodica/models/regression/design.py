@@ -1,13 +1,17 @@
 """The fixed terms as the sampler reads them, and the map from its coefficients to those written."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ergodica.models.regression.terms import Term
+from ergodica.files.blocks import each, slices, summed
+from ergodica.models.regression.terms import Group, Term
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,26 @@ class Design:
             total += (jnp.pad(b, (1, 0))[row["slope_codes"]] * row["slope_values"]).sum()
         return total
 
+    def data(self, terms: list[Term]) -> dict[str, np.ndarray]:
+        """A block of rows as `predict` reads them, in 32 bits.
+
+        Columns are standardised in float64, so that an offset such as a year costs no precision.
+        """
+        columns = defaultdict[str, list[np.ndarray]](list)
+        for term, start in zip(terms, _starts(terms), strict=False):
+            if term.is_coded:
+                for own, values in term.entries():
+                    codes = np.where(own, start + own, 0).astype(np.int32)
+                    columns["slope_codes" if term.is_numeric else "codes"].append(codes)
+                    if term.is_numeric:
+                        scaled = np.where(codes, values / self.scales[codes - 1], 0)
+                        columns["slope_values"].append(scaled.astype(np.float32))
+            elif term.parts:
+                for i, column in enumerate(term.columns(), start):
+                    scaled = (column - self.means[i]) / self.scales[i]
+                    columns["x"].append(scaled.astype(np.float32))
+        return {name: np.array(parts).T for name, parts in columns.items()}
+
     def as_written(self, b: np.ndarray, location: np.ndarray, unit: float) -> np.ndarray:
         """The coefficients, along the last axis, whose predictor is `location + unit * predict`."""
         raw = b * (unit / self.scales)
@@ -63,65 +87,74 @@ class Design:
         return None
 
 
-def build_design(terms: list[Term], weights: np.ndarray) -> tuple[Design, dict[str, np.ndarray]]:
-    """The design, and its arrays in 32 bits.
-
-    Columns are standardised in float64, so that an offset such as a year costs no precision.
-    """
-    sizes = [term.size for term in terms]
-    starts = np.cumsum([0, *sizes])
-    constant = np.repeat([float(term.is_constant) for term in terms], sizes)
-    means, centres, scales = np.zeros(starts[-1]), np.zeros(starts[-1]), np.ones(starts[-1])
-    centred, columns = bool(constant.any()), defaultdict[str, list[np.ndarray]](list)
-    slopes, intercept = [], None
-    for term, start in zip(terms, starts, strict=False):
+def build_design(terms: list[Term], weights: np.ndarray) -> Design:
+    constant = np.repeat([float(term.is_constant) for term in terms], [t.size for t in terms])
+    means, centres, scales = (
+        np.zeros_like(constant),
+        np.zeros_like(constant),
+        np.ones_like(constant),
+    )
+    centred, slopes, intercept = bool(constant.any()), list[int](), None
+    for term, start in zip(terms, _starts(terms), strict=False):
+        own = slice(start, start + term.size)
         if not term.parts:
-            intercept = int(start)
+            intercept = start
         elif not term.is_coded:
-            for i, column in enumerate(term.columns(), start):
-                means[i], scales[i] = standardise(column, weights, centred)
-                columns["x"].append(((column - means[i]) / scales[i]).astype(np.float32))
-                slopes.append(i)
-        else:
-            for own, values in term.entries():
-                codes = np.where(own, start + own, 0).astype(np.int32)
-                columns["slope_codes" if term.is_numeric else "codes"].append(codes)
-                if term.is_numeric:
-                    used, *moments = _standardise_by_code(own, values, weights, centred)
-                    means[start + used - 1], scales[start + used - 1] = moments
-                    scaled = np.where(codes, values / scales[codes - 1], 0)
-                    columns["slope_values"].append(scaled.astype(np.float32))
+            means[own], scales[own] = standardise(term, weights, centred)
+            slopes += range(own.start, own.stop)
+        elif term.is_numeric:
+            means[own], scales[own] = _standardise_by_code(term, weights, centred)
     centres[slopes] = means[slopes]
     names = [name for term in terms for name in term.names]
-    design = Design(names, np.array(slopes, int), intercept, constant, means, centres, scales)
-    return design, {name: np.column_stack(parts) for name, parts in columns.items()}
+    return Design(names, np.array(slopes, int), intercept, constant, means, centres, scales)
 
 
-def standardise(column: np.ndarray, weights: np.ndarray, centred: bool) -> tuple[float, float]:
-    """A column's centre and scale. One of 0 and 1 keeps its scale, like a factor's level."""
-    varies = np.ptp(column[weights > 0]) > 0
-    mean = np.average(column, weights=weights) if varies else column[weights.argmax()]
-    spread = np.sqrt(np.average((column - mean * (centred and varies)) ** 2, weights=weights))
-    is_indicator = ((column == 0) | (column == 1)).all()
-    return float(mean * centred), float(spread if spread and not is_indicator else 1)
+def _starts(terms: list[Term]) -> list[int]:
+    return [0, *accumulate(term.size for term in terms)]
 
 
-def _standardise_by_code(
-    codes: np.ndarray, values: np.ndarray, weights: np.ndarray, centred: bool
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The codes above 0 that occur, and `standardise` of each one's column, which is never built.
+def standardise(term: Term | Group, weights: np.ndarray, centred: bool) -> np.ndarray:
+    """Its columns' centres and scales. One of 0 and 1 keeps its scale, like a factor's level."""
 
-    That column is `values` in the code's rows, and 0 elsewhere.
-    """
-    totals = np.bincount(codes, weights)
-    used, shares = np.flatnonzero(totals[1:]) + 1, totals / totals.sum()
+    def survey(some: Term | Group, weights: np.ndarray) -> list[tuple[float, ...]]:
+        counted = slice(None) if weights.min() > 0 else weights > 0
+        return [(*_ends(x[counted]), np.sum(x * weights), _odd(x)) for x in some.columns()]
 
-    def mean_within(quantity: np.ndarray) -> np.ndarray:
-        return np.bincount(codes, weights * quantity) / np.where(totals, totals, 1)
+    def squares(some: Term | Group, weights: np.ndarray) -> np.ndarray:
+        pairs = zip(some.columns(), means * (centred & varies), strict=True)
+        return np.array([np.sum((x - origin) ** 2 * weights) for x, origin in pairs])
 
-    within = mean_within(values)
-    spread = mean_within((values - within[codes]) ** 2)
+    total, (lows, highs, sums, odd) = weights.sum(), np.array([*each(survey, term, weights)]).T
+    varies = lows.min(1) < highs.max(1)
+    means = np.where(varies, sums.sum(1) / total, lows.min(1))
+    spreads = np.sqrt(summed(squares, term, weights) / total)
+    return np.array([means * centred, np.where((spreads > 0) & odd.any(1), spreads, 1)])
+
+
+def _ends(column: np.ndarray) -> tuple[float, float]:
+    return column.min(initial=np.inf), column.max(initial=-np.inf)
+
+
+def _odd(column: np.ndarray) -> bool:
+    """Whether it holds anything but 0 and 1."""
+    return column[0] not in (0, 1) or bool(((column != 0) & (column != 1)).any())
+
+
+def _standardise_by_code(term: Term, weights: np.ndarray, centred: bool) -> np.ndarray:
+    """`standardise`, for columns that are never built, since most of their rows are 0."""
+
+    def totals(quantity: Callable[[np.ndarray, np.ndarray], Any]) -> np.ndarray:
+        sums = np.zeros(term.size + 1)
+        for rows in slices(len(term)):
+            for codes, values in term[rows].entries():
+                np.add.at(sums, codes, weights[rows] * quantity(codes, values))
+        return sums
+
+    sizes = totals(lambda codes, values: 1.0)
+    shares, sizes = sizes / weights.sum(), np.where(sizes, sizes, 1)
+    within = totals(lambda codes, values: values) / sizes
+    spread = totals(lambda codes, values: (values - within[codes]) ** 2) / sizes
     squares = shares * (spread + within**2 * (1 - shares * centred))
-    is_indicator = mean_within((values != 0) & (values != 1)) == 0
-    scales = np.where(is_indicator | (squares == 0), 1, np.sqrt(squares))
-    return used, (shares * within * centred)[used], scales[used]
+    is_indicator = totals(lambda codes, values: (values != 0) & (values != 1)) == 0
+    scales = np.where(is_indicator | (squares <= 0), 1, np.sqrt(squares.clip(0)))
+    return np.array([shares * within * centred, scales])[:, 1:]

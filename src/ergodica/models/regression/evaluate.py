@@ -1,8 +1,9 @@
 """The value of a formula's variable in each row."""
 
 import ast
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import partial, reduce
 from itertools import pairwise
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ergodica.errors import DataError, ModelError
+from ergodica.files.blocks import first, mapped, summed
 from ergodica.models.regression.expressions import (
     ARITHMETIC,
     COMPARISONS,
@@ -43,15 +45,14 @@ class Scope:
     fitting: bool
 
     def value(self, node: ast.expr) -> np.ndarray | Factor:
-        """A factor, or finite float64 numbers: a vector, or a matrix for a basis such as `poly`."""
+        """A factor, or finite numbers of any type: a vector, or for a basis a matrix."""
         with np.errstate(all="ignore"):
             value = self._compute(node)
         if isinstance(value, Factor):
             return value
-        value = np.asarray(value, np.float64)
-        finite = np.isfinite(value).reshape(len(self.rows), -1).all(axis=1)
-        if not finite.all():
-            raise _not_finite(node, self.rows, np.flatnonzero(~finite))
+        if (row := first(_is_not_finite, value)) is not None:
+            count = summed(lambda part: _is_not_finite(part).sum(), value)
+            raise _not_finite(node, self.rows, row, count)
         return value
 
     def labels(self, node: ast.expr) -> Factor:
@@ -59,23 +60,31 @@ class Scope:
             return self.settled(node.id, self.rows.labels(node.id))
         if isinstance(value := self.value(node), Factor):
             return value
-        return self.settled(ast.unparse(node), Factor.of(pd.Series(self.numbers(node))))
+        text, numbers = ast.unparse(node), self._as_numbers(node, value)
+        numbers = numbers.view(np.uint8) if numbers.dtype == bool else numbers
+        return self.settled(text, Factor.of(pd.Series(numbers, name=text, copy=False)))
 
     def numbers(self, node: ast.expr) -> np.ndarray:
-        """One number a row. True and false count as 1 and 0."""
-        value = self.value(node)
+        """One number a row, in float64. True and false count as 1 and 0."""
+        return in_float64(self._as_numbers(node, self.value(node)))
+
+    def _as_numbers(self, node: ast.expr, value: np.ndarray | Factor) -> np.ndarray:
         if not isinstance(value, Factor):
             if value.ndim > 1:
                 raise ModelError(f"`{ast.unparse(node)}` gives several columns. Use it as a term.")
             return value
         numbers = np.array([_TRUTH.get(level.lower(), np.nan) for level in value.levels])
-        if (wrong := np.isnan(numbers[value.codes])).any():
+        if (row := value.first_of(np.isnan(numbers))) is not None:
             raise DataError(
-                f"`{ast.unparse(node)}` is used as a number, but holds "
-                f"{value.label(wrong.argmax())!r} {self.rows.place(wrong.argmax())}. Use it as a "
-                "term of its own, or compare it with a quoted label."
+                f"`{ast.unparse(node)}` is used as a number, but holds {value.label(row)!r} "
+                f"{self.rows.place(row)}. Use it as a term of its own, or compare it with a quoted "
+                "label."
             )
-        return numbers[value.codes]
+        return value.by_row(numbers)
+
+    def _apply(self, function: Callable[..., np.ndarray], *operands: ast.expr) -> np.ndarray:
+        columns = [self._as_numbers(node, self.value(node)) for node in operands]
+        return mapped(lambda *parts: function(*(x.astype(np.float64) for x in parts)), *columns)
 
     def settled(self, text: str, factor: Factor) -> Factor:
         """`factor` with the levels that `text` had in the fit, followed by any new ones."""
@@ -89,18 +98,19 @@ class Scope:
             case ast.Name(name):
                 return self._column(name)
             case ast.Constant(str(label)):
-                return Factor([label], np.zeros(len(self.rows), int))
+                return Factor([label], np.broadcast_to(np.int32(0), len(self.rows)))
             case ast.Constant(number):
-                return np.full(len(self.rows), number, np.float64)
+                return np.broadcast_to(np.float64(number), len(self.rows))
             case ast.UnaryOp(operator, operand):
-                return ARITHMETIC[type(operator)](self.numbers(operand))
+                return self._apply(ARITHMETIC[type(operator)], operand)
             case ast.BinOp(left, operator, right):
-                return ARITHMETIC[type(operator)](self.numbers(left), self.numbers(right))
+                return self._apply(ARITHMETIC[type(operator)], left, right)
             case ast.BoolOp(operator, operands):
-                return reduce(ARITHMETIC[type(operator)], map(self.numbers, operands))
-            case ast.Compare(first, operators, others):
-                pairs = zip(operators, pairwise([first, *others]), strict=True)
-                return reduce(np.logical_and, [self._compare(sign, *pair) for sign, pair in pairs])
+                return self._apply(lambda *x: reduce(ARITHMETIC[type(operator)], x), *operands)
+            case ast.Compare(opening, operators, others):
+                pairs = zip(operators, pairwise([opening, *others]), strict=True)
+                tests = [self._compare(sign, *pair) for sign, pair in pairs]
+                return reduce(partial(mapped, np.logical_and), tests)
         assert isinstance(node, ast.Call)
         return self._call(node)
 
@@ -121,7 +131,7 @@ class Scope:
             factor = self.labels(operand)
             return self._ordered(text, factor, keywords["levels"]) if keywords else factor
         if name in ELEMENTWISE:
-            return ELEMENTWISE[name](self.numbers(operand))
+            return self._apply(ELEMENTWISE[name], operand)
         learnt = None if self.fitting else self.memory.transforms[text]
         value, learnt = transform(text, self.numbers(operand), options, keywords, learnt)
         self.memory.transforms.setdefault(text, learnt)
@@ -129,8 +139,7 @@ class Scope:
 
     def _ordered(self, text: str, factor: Factor, levels: list[Any]) -> Factor:
         ordered = factor.in_order([label_of(level) for level in levels])
-        if ordered.new and self.fitting:
-            row = (ordered.codes >= ordered.known).argmax()
+        if self.fitting and (row := ordered.first_new()) is not None:
             raise DataError(
                 f"`{text}` does not list {ordered.label(row)!r}, which is {self.rows.place(row)}. "
                 "Add it to the levels."
@@ -142,17 +151,18 @@ class Scope:
         compare, sides = COMPARISONS[type(sign)], (left, right)
         quoted = any(isinstance(s, ast.Constant) and isinstance(s.value, str) for s in sides)
         if not (quoted or all(isinstance(self.value(side), Factor) for side in sides)):
-            return compare(self.numbers(left), self.numbers(right))
+            return self._apply(compare, left, right)
         one, other = map(self.labels, sides)
         if compare not in (np.equal, np.not_equal):
             if order := self._order(left) or self._order(right):
-                return compare(*(_ranks(side, order) for side in (one, other)))
+                return mapped(compare, *(_ranks(side, order) for side in (one, other)))
         elif quoted and not {*one.levels} & {*other.levels}:
             raise DataError(
                 f"`{ast.unparse(left)}` never equals {ast.unparse(right)} in the rows used. Check "
                 f"the spelling: it holds {', '.join(map(repr, one.levels[:10]))}."
             )
-        return compare(*(np.array(side.levels, object)[side.codes] for side in (one, other)))
+        by_text = sorted({*one.levels, *other.levels})
+        return mapped(compare, *(_ranks(side, by_text) for side in (one, other)))
 
     def _order(self, node: ast.expr) -> list[str] | None:
         """The order that a column's labels had in the fit, if they had one."""
@@ -160,6 +170,15 @@ class Scope:
         if self.fitting and isinstance(node, ast.Name) and (order := self.rows.order(node.id)):
             self.memory.levels[key] = order
         return self.memory.levels.get(key)
+
+
+def in_float64(numbers: np.ndarray) -> np.ndarray:
+    return numbers if numbers.dtype == np.float64 else mapped(lambda x: x.astype(float), numbers)
+
+
+def _is_not_finite(values: np.ndarray) -> np.ndarray:
+    finite = np.isfinite(values)
+    return ~(finite if finite.ndim == 1 else finite.all(axis=1))
 
 
 def _ranks(factor: Factor, order: list[str]) -> np.ndarray:
@@ -172,13 +191,12 @@ def _ranks(factor: Factor, order: list[str]) -> np.ndarray:
     return ranked.codes
 
 
-def _not_finite(node: ast.expr, rows: Rows, positions: np.ndarray) -> DataError:
-    first = positions[0]
+def _not_finite(node: ast.expr, rows: Rows, row: int, count: int) -> DataError:
     columns = dict.fromkeys(Variable(node).columns)
-    cells = " and ".join(f"`{name}` is {rows.frame[name].iloc[first]}" for name in columns)
+    cells = " and ".join(f"`{name}` is {rows.cell(name, row)}" for name in columns)
     where = f", where {cells}" if cells else ""
-    others = f", nor in {len(positions) - 1:,} more" if len(positions) > 1 else ""
+    others = f", nor in {count - 1:,} more" if count > 1 else ""
     return DataError(
-        f"`{ast.unparse(node)}` is not finite {rows.place(first)}{where}{others}. "
+        f"`{ast.unparse(node)}` is not finite {rows.place(row)}{where}{others}. "
         "Change the term, or remove such rows."
     )

@@ -4,10 +4,14 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
+from functools import reduce
 from typing import Any
 
 import numpy as np
 import pandas as pd
+
+from ergodica.files.blocks import first, mapped, slices, tally
+from ergodica.files.coded import codes_of
 
 _TRUTH = {"false": "0", "true": "1"}
 
@@ -23,21 +27,31 @@ class Factor:
     @classmethod
     def of(cls, values: pd.Series) -> "Factor":
         """Numbers sort by value, and ahead of any text."""
-        codes, distinct = pd.factorize(values)
-        ranked = sorted(distinct, key=lambda level: (isinstance(level, str), level))
-        levels = pd.Index(list(dict.fromkeys(map(label_of, ranked))))
-        return cls(list(levels), levels.get_indexer(pd.Index(map(label_of, distinct)))[codes])
+        codes, distinct = codes_of(values)
+        used = np.flatnonzero(tally(codes, len(distinct))).tolist()
+        levels, positions = dict[str, int](), np.zeros(len(distinct), np.int32)
+        for i in sorted(used, key=lambda i: (isinstance(distinct[i], str), distinct[i])):
+            positions[i] = levels.setdefault(label_of(distinct[i]), len(levels))
+        return cls(list(levels), mapped(positions.take, codes))
 
     @classmethod
-    def crossing(cls, factors: Sequence["Factor"]) -> "Factor":
+    def crossing(cls, factors: Sequence["Factor"], name: str) -> "Factor":
         """A level such as `a:b` for each combination that occurs."""
-        result = factors[0]
-        for other in factors[1:]:
+
+        def crossed(one: Factor, other: Factor) -> Factor:
             count = len(other.levels)
-            cells, codes = np.unique(result.codes * count + other.codes, return_inverse=True)
-            levels = [f"{result.levels[c // count]}:{other.levels[c % count]}" for c in cells]
-            result = cls(levels, codes)
-        return result
+            pairs = mapped(lambda a, b: a.astype(np.int64) * count + b, one.codes, other.codes)
+            cells = cls.of(pd.Series(pairs, name=name, copy=False))
+            places = (divmod(int(cell), count) for cell in cells.levels)
+            return cls([f"{one.levels[i]}:{other.levels[j]}" for i, j in places], cells.codes)
+
+        return reduce(crossed, factors)
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> "Factor":
+        return Factor(self.levels, np.asarray(self.codes[rows]), self.new)
 
     @property
     def known(self) -> int:
@@ -46,11 +60,24 @@ class Factor:
     def label(self, row: Any) -> str:
         return self.levels[self.codes[row]]
 
+    def by_row(self, values: Sequence[Any] | np.ndarray) -> np.ndarray:
+        """From a value for each level, one for each row."""
+        return mapped(np.asarray(values).take, self.codes)
+
+    def first_of(self, levels: np.ndarray) -> int | None:
+        """The first row with one of the levels that are marked true."""
+        return first(levels.take, self.codes) if levels.any() else None
+
+    def first_new(self) -> int | None:
+        return self.first_of(np.arange(len(self.levels)) >= self.known)
+
     def within(self, other: "Factor") -> np.ndarray | None:
         """The level of `other` that each level lies in, if none straddles two."""
         parents = np.zeros(len(self.levels), int)
-        parents[self.codes] = other.codes
-        return parents if np.array_equal(parents[self.codes], other.codes) else None
+        for rows in slices(len(self)):
+            parents[self.codes[rows]] = other.codes[rows]
+        straddler = first(lambda own, above: parents[own] != above, self.codes, other.codes)
+        return parents if straddler is None else None
 
     def aligned(self, known: Sequence[str]) -> "Factor":
         """The same rows with `known` for the first levels, however each was typed here."""
@@ -62,15 +89,16 @@ class Factor:
             loose = {meaning: i for i, meaning in enumerate(meanings) if counts[meaning] == 1}
             pairs = zip(found, self.levels, strict=True)
             found = [i if i >= 0 else loose.get(meaning_of(level), -1) for i, level in pairs]
-        positions = np.array(found)
+        positions = np.array(found, np.int32)
         new = np.flatnonzero(positions < 0)
         positions[new] = len(known) + np.arange(len(new))
-        return Factor([*known, *(self.levels[i] for i in new)], positions[self.codes], len(new))
+        return Factor([*known, *(self.levels[i] for i in new)], self.by_row(positions), len(new))
 
     def in_order(self, order: Sequence[str]) -> "Factor":
         """The levels that occur, as in `order`. Those that it lacks come last, and count as new."""
         full = self.aligned(list(dict.fromkeys(order)))
-        used, codes = np.unique(full.codes, return_inverse=True)
+        occurs = tally(full.codes, len(full.levels)) > 0
+        used, codes = np.flatnonzero(occurs), full.by_row(occurs.cumsum(dtype=np.int32) - 1)
         return Factor([full.levels[i] for i in used], codes, int((used >= full.known).sum()))
 
 

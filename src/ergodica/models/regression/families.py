@@ -15,7 +15,8 @@ from ergodica.models.regression import likelihoods, outcomes, responses, scales
 from ergodica.models.regression.cases import Cases
 from ergodica.models.regression.evaluate import Scope
 from ergodica.models.regression.expressions import Variable
-from ergodica.models.regression.information import Curvatures
+from ergodica.models.regression.factors import Factor
+from ergodica.models.regression.information import Curvature, Curvatures
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Family:
     log_likelihood: Callable[..., Array]
     read: Callable[[Variable, Scope], responses.Response]
     scale: Callable[[Cases], scales.Scale]
-    curvature: Callable[[Curvatures, np.ndarray], np.ndarray]
+    curvature: Callable[[Curvatures, Factor], Curvature]
     expect: Callable[..., np.ndarray]
     simulate: Callable[[np.ndarray, np.ndarray, outcomes.Noise], np.ndarray] | None = None
     spread: Callable[[np.ndarray, np.ndarray], np.ndarray] = outcomes.no_spread

@@ -12,16 +12,19 @@ import numpy as np
 import pandas as pd
 
 from ergodica.diagnostics.loo import Loo, psis_loo
-from ergodica.errors import FileError, SettingError
+from ergodica.errors import DataError, FileError, SettingError
+from ergodica.files.blocks import joined, slices, some_nonzero
 from ergodica.models.regression.cases import Cases, Predictors
 from ergodica.models.regression.linear import Draws
 from ergodica.models.regression.predictive import Predictive
 from ergodica.models.regression.problem import pose
 from ergodica.models.regression.rows import Rows
 from ergodica.models.regression.specification import Specification
+from ergodica.models.regression.tables import is_path, table_to_check, table_to_predict
 from ergodica.recipe.arguments import require_count
 from ergodica.run.fit import Fit
 from ergodica.run.sample import sample
+from ergodica.target.table import RESIDENT_BYTES
 
 SHOWN_PRIORS = 60
 WIDEST_LEVEL = 0.9999
@@ -72,8 +75,8 @@ class RegressionFit(Fit):
         """A prediction for each row of `table`, under its index. Worked in blocks.
 
         Args:
-            table: it needs `columns`. A row with one of them missing gets NaN. A new level of a
-                group term gets an effect drawn from the population.
+            table: as for `eg.regression`, with `columns`. A row with one of them missing gets NaN.
+                A new level of a group term gets an effect drawn from the population.
             level: the probability of the predictive interval.
             seed: for new groups' effects, and the simulations behind the interval.
 
@@ -84,18 +87,30 @@ class RegressionFit(Fit):
             their numbers, or else their ranks from 1, and for categorical the first four columns
             describe the probability of the likeliest level.
         """
+        if is_path(table):
+            table = table_to_predict(table, self._specification, self._marks)
+        return pd.concat(self._predictions(table, level, seed))
+
+    def _predictions(self, table: Any, level: float, seed: int) -> Iterator[pd.DataFrame]:
+        """`predict_table` in blocks. Any refusal comes before the first."""
         if not (isinstance(level, Real) and 0 < level <= WIDEST_LEVEL):
             raise SettingError(
                 f"level is a probability up to {WIDEST_LEVEL}, such as 0.9, but is {level!r}."
             )
         rows = Rows.of(table, self.columns)
-        if len(rows):
-            with _distrusting():
-                predictive = self._predictive(self._specification.predictors(rows), seed)
-            found = pd.DataFrame(predictive.summarise(float(level)), np.flatnonzero(rows.kept))
-        else:
-            found = pd.DataFrame(columns=Predictive.columns(self._specification), dtype=float)
-        return found.reindex(range(len(rows.kept))).set_axis(rows.kept.index)
+        with _distrusting():
+            predictors = self._specification.predictors(rows) if len(rows) else None
+        done = 0
+        for block in slices(len(rows.kept), predictors.width if predictors else 1):
+            kept = np.flatnonzero(rows.kept[block])
+            if predictors and len(kept):
+                with _distrusting():
+                    predictive = self._predictive(predictors[done : done + len(kept)], seed)
+                found = pd.DataFrame(predictive.summarise(float(level)), kept)
+            else:
+                found = pd.DataFrame(Predictive.no_summary(self._specification))
+            done, index = done + len(kept), rows.whole.index[block]
+            yield found.reindex(range(len(index))).set_axis(index)
 
     def replicate(
         self, table: Any = None, draws: int = 50, rows: int = 5000, seed: int = 0
@@ -114,13 +129,14 @@ class RegressionFit(Fit):
         require_count("draws", draws)
         require_count("rows", rows)
         cases, family = self._cases_of(table), self._specification.family
-        predictive, used = self._predictive(cases, seed, draws), np.flatnonzero(cases.weights)
-        chosen = np.sort(np.random.default_rng(seed).permutation(used)[:rows])
-        observed: Any = cases.response.values[chosen]
+        require_count("seed", seed, minimum=0)
+        chosen = some_nonzero(cases.weights, rows, np.random.default_rng(seed))
+        simulated = self._predictive(cases := cases[chosen], seed, draws).simulate()
+        observed: Any = cases.response.values
         if not family.simulate:
             levels = pd.CategoricalDtype(self._specification.levels, ordered=family.is_ordinal)
             observed = pd.Categorical.from_codes(observed.astype(int), dtype=levels)
-        return pd.Series(observed, chosen, name=cases.response.name), predictive.simulate(chosen).T
+        return pd.Series(observed, chosen, name=cases.response.name), simulated.T
 
     def loo(self, table: Any = None) -> Loo:
         """Leave-one-out cross-validation by Pareto-smoothed importance sampling, in blocks.
@@ -130,13 +146,29 @@ class RegressionFit(Fit):
         """
         cases = self._cases_of(table)
         self._specification.require_fitted(cases)
-        return psis_loo(self._log_likelihoods(cases), cases.response.checksum)
+        effective, limits = [], []
+
+        def scores(rows: slice) -> dict[str, np.ndarray]:
+            try:
+                part = psis_loo(self._log_likelihoods(cases[rows]))
+            except DataError as error:
+                if not rows.start:
+                    raise
+                raise DataError(f"Counting from position {rows.start}: {error}") from error
+            effective.append(part.p_loo)
+            limits.append(part.k_limit)
+            return {"pointwise": part.pointwise, "pareto_k": part.pareto_k}
+
+        by_row = joined(map(scores, slices(len(cases), cases.width)), len(cases))
+        checksum = cases.response.checksum
+        return Loo(by_row["pointwise"], by_row["pareto_k"], sum(effective), limits[0], checksum)
 
     def _log_likelihoods(self, cases: Cases) -> Iterator[np.ndarray]:
         """Blocks with axes (chain, draw, row)."""
         shape = self.stats["step_size"].shape
-        for block in self._predictive(cases, seed=0).log_likelihoods(cases):
-            yield np.moveaxis(block.reshape(-1, *shape), 0, -1)
+        for some in (cases[rows] for rows in slices(len(cases), cases.width)):
+            for block in self._predictive(some, seed=0).log_likelihoods(some):
+                yield np.moveaxis(block.reshape(-1, *shape), 0, -1)
 
     @cached_property
     def _specification(self) -> Specification:
@@ -150,6 +182,8 @@ class RegressionFit(Fit):
 
     def _cases_of(self, table: Any) -> Cases:
         specification = self._specification
+        if is_path(table):
+            table = table_to_check(table, specification, self._marks)
         if table is not None:
             with _distrusting():
                 return specification.cases(table)
@@ -216,7 +250,9 @@ def regression(
 
     Args:
         formula: as in `"I(delay > 15) ~ hour + log(distance) + C(month) + (1|carrier)"`.
-        table: a pandas or Polars frame, or a dict of columns.
+        table: a pandas or Polars frame, a dict of columns, a structured array, or the path of a
+            file or folder that `ergodica fit` reads. Parquet and memory maps may be larger than
+            memory.
         family: "gaussian", "student", "bernoulli", "binomial", "poisson", "negbinomial", "gamma",
             "categorical" or "ordinal".
         prior_scale: S puts N(0, S) on every coefficient as written, the intercept too. By
@@ -236,7 +272,12 @@ def regression(
         ['mean', 'sd', 'lower', 'upper']
     """
     problem = pose(formula, table, family, prior_scale, priors=priors, weights=weights, df=df)
-    fit = sample(problem.model, problem.data, **options)
+    data = problem.data
+    # `sample` never loads a memory map, though small data is quicker loaded, and an exact sampler
+    # needs it so.
+    if options.get("sampler") or sum(x.nbytes for x in data.values()) <= RESIDENT_BYTES:
+        data = {name: np.asarray(x) for name, x in data.items()}
+    fit = sample(problem.model, data, **options)
     return RegressionFit(
         **{own.name: getattr(fit, own.name) for own in fields(fit)},
         rows=problem.rows,

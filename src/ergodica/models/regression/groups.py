@@ -1,6 +1,7 @@
 """A group term's share of the model: its parameters, priors, part of the predictor and report."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
@@ -8,9 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from ergodica.files.blocks import slices
 from ergodica.models.regression import hierarchy, names
+from ergodica.models.regression.cases import Cases
 from ergodica.models.regression.design import Design, standardise
 from ergodica.models.regression.distributions import Prior, Product
+from ergodica.models.regression.information import Curvature
 from ergodica.models.regression.priors import Slot
 from ergodica.models.regression.terms import Group
 from ergodica.target.supports import real
@@ -23,7 +27,8 @@ class GroupTerm:
 
     Args:
         key: what its leaves of `params` and its columns of the data begin with.
-        curvatures: of each row's log likelihood, with a leading axis if there are `outputs`.
+        curvature: of the log likelihood of each of the `cases`, with a leading axis if there are
+            several outputs.
         suffixes: what each output adds to a parameter's name.
     """
 
@@ -32,13 +37,16 @@ class GroupTerm:
         key: str,
         group: Group,
         design: Design,
-        curvatures: np.ndarray,
-        weights: np.ndarray,
+        curvature: Curvature,
+        cases: Cases,
         unit: float,
         suffixes: Sequence[str],
     ) -> None:
         self.key, self.name, self.levels = key, group.name, group.factor.levels
-        self.suffixes, self.outputs = suffixes, curvatures.shape[:-1]
+        self.suffixes, self.outputs = (
+            suffixes,
+            np.shape(curvature(cases[:1], group.factor.codes[:1]))[:-1],
+        )
         terms = [term for term in group.terms for _ in range(term.size)]
         pairs = zip(terms, group.effects, strict=True)
         directions = [design.counterpart(*pair) for pair in pairs]
@@ -53,8 +61,7 @@ class GroupTerm:
         self.shifted = np.array([directions[i] is not None for i in self.order])
 
         is_intercept = np.array([not terms[i].parts for i in self.order])
-        moments = [standardise(c, weights, bool(is_intercept.any())) for c in group.columns()]
-        centres, self.scales = np.array(moments)[self.order].T
+        centres, self.scales = standardise(group, cases.weights, is_intercept.any())[:, self.order]
         self.centres = centres * ~is_intercept
         self.centring = np.eye(len(terms)) + np.outer(is_intercept, self.centres / self.scales)
         self.units = unit / self.scales
@@ -62,9 +69,10 @@ class GroupTerm:
         self.directions = np.zeros((len(terms), len(design.names)) if self.shifted.any() else 0)
         for position in np.flatnonzero(self.shifted):
             self.directions[position] = directions[self.order[position]] / self.scales[position]
-        self.information = self._information(group, curvatures * weights)
+        self.information = self._information(group, curvature, cases)
 
     def data(self, group: Group) -> dict[str, np.ndarray]:
+        """For a block of rows."""
         codes = {f"{self.key}.code": group.factor.codes.astype(np.int32)}
         if self.only_intercept:
             return codes
@@ -196,11 +204,14 @@ class GroupTerm:
         moments = zip(self.order, self.centres, self.scales, strict=True)
         return [(columns[i] - centre) / scale for i, centre, scale in moments]
 
-    def _information(self, group: Group, curvatures: np.ndarray) -> np.ndarray:
-        columns, codes = self._columns(group), group.factor.codes
-        sums = [
-            [[np.bincount(codes, one * a * b) for b in columns] for a in columns]
-            for one in np.atleast_2d(curvatures)
-        ]
-        floor = 1e-9 * np.eye(len(columns))[..., None]
-        return np.reshape(sums, (*self.outputs, len(columns), len(columns), -1)) + floor
+    def _information(self, group: Group, curvature: Curvature, cases: Cases) -> np.ndarray:
+        count, cases = len(self.effects), replace(cases, terms=[], groups=[])
+        sums = np.zeros((len(self.suffixes), count, count, len(self.levels)))
+        for rows in slices(len(group)):
+            own, some = group[rows], cases[rows]
+            columns, codes = self._columns(own), own.factor.codes
+            curvatures = np.atleast_2d(curvature(some, codes) * some.weights)
+            for output, i, j in np.ndindex(sums.shape[:-1]):
+                np.add.at(sums[output, i, j], codes, curvatures[output] * columns[i] * columns[j])
+        floor = 1e-9 * np.eye(count)[..., None]
+        return sums.reshape(*self.outputs, count, count, -1) + floor

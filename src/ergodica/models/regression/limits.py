@@ -3,6 +3,7 @@
 import warnings
 
 from ergodica.errors import ModelError
+from ergodica.files.blocks import first
 from ergodica.models.regression.factors import Factor
 from ergodica.models.regression.names import as_typed
 from ergodica.models.regression.terms import Group, Part, Term
@@ -11,7 +12,6 @@ MAX_COLUMNS = 4_999
 MAX_COEFFICIENTS = 50_000
 MAX_GROUP_EFFECTS = 200_000
 MAX_EFFECTS_A_LEVEL = 20
-MAX_MATRIX_BYTES = 8 * 2**30
 
 
 def check_size(terms: list[Term], groups: list[Group], outputs: int) -> None:
@@ -39,7 +39,7 @@ def _check_variable(part: Part, rows: int) -> None:
                 "distribution. Otherwise group its values, or give it as numbers."
             )
     numbers = value.codes if isinstance(value, Factor) else value
-    if (numbers == numbers[:1]).all():
+    if first(lambda x: (x != numbers[:1]).reshape(len(x), -1).any(axis=1), numbers) is None:
         message = f"`{name}` is the same in every row used, so the data say nothing of its effect."
         warnings.warn(message, stacklevel=1)
 
@@ -51,16 +51,11 @@ def _check_fixed(terms: list[Term], outputs: int) -> None:
         raise ModelError(
             f"The formula has {size:,} coefficients; the limit is {MAX_COEFFICIENTS:,}. {advice}"
         )
-    width, rows = sum(term.width for term in terms if term.is_numeric), largest.rows
+    width = sum(term.width for term in terms if term.is_numeric)
     if outputs * width > MAX_COLUMNS:
         raise ModelError(
             f"The formula has {outputs * width:,} slopes on numeric columns; the limit is "
             f"{MAX_COLUMNS:,}. Drop some."
-        )
-    if 4 * rows * width > MAX_MATRIX_BYTES:
-        raise ModelError(
-            f"{width:,} numeric columns of {rows:,} rows would take more than "
-            f"{MAX_MATRIX_BYTES >> 30} GiB. {advice}"
         )
 
 

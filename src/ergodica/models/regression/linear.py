@@ -32,7 +32,7 @@ class Draws:
 
 
 class LinearPredictor:
-    """Called with some rows' positions, it gives their predictors with axes (row, draw).
+    """Called with positions in a block of `predictors`, it gives theirs with axes (row, draw).
 
     Args:
         suffix: what this predictor adds to its parameters' names.
@@ -107,11 +107,13 @@ class LinearPredictor:
         factor, root = group.factor, self._covariance_root(group)
         pool = rng.standard_normal((len(root), POOL + self._draws.count))
         windows = sliding_window_view(pool, self._draws.count, axis=1)
-        starts = pd.util.hash_array(np.array(factor.levels, object)) % POOL
+        used, positions = np.unique(factor.codes, return_inverse=True)
+        labels = np.array([factor.levels[code] for code in used], object)
+        starts = (pd.util.hash_array(labels) % POOL)[positions]
         columns = np.column_stack(group.columns()) * (factor.codes >= factor.known)[:, None]
 
         def lookup(rows: Any) -> np.ndarray:
-            normals = windows[:, starts[factor.codes[rows]]]
+            normals = windows[:, starts[rows]]
             return ((columns[rows] @ root) * normals).sum(0)
 
         return lookup

@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import numpy as np
+import pandas as pd
 from jax import Array
 from scipy import special
 
@@ -43,11 +44,13 @@ class Predictive:
         ]
 
     @staticmethod
-    def columns(specification: Specification) -> list[str]:
+    def no_summary(specification: Specification) -> dict[str, np.ndarray]:
+        """What `summarise` would give for no rows."""
         family, columns = specification.family, ["mean", "sd", "lower", "upper"]
-        if family.is_categorical or family.is_ordinal:
-            return [*columns, *(f"p[{level}]" for level in specification.levels), "likeliest"]
-        return columns + ["probability"] * family.has_trials
+        if not (family.is_categorical or family.is_ordinal):
+            return dict.fromkeys(columns + ["probability"] * family.has_trials, np.zeros(0))
+        columns += [f"p[{level}]" for level in specification.levels]
+        return dict.fromkeys(columns, np.zeros(0)) | {"likeliest": pd.array([], "str")}  # type: ignore[dict-item]
 
     def summarise(self, level: float) -> dict[str, np.ndarray]:
         """The columns of `predict_table`."""
@@ -68,10 +71,10 @@ class Predictive:
                 columns[name][rows] = part
         return columns
 
-    def simulate(self, rows: np.ndarray) -> np.ndarray:
+    def simulate(self) -> np.ndarray:
         """A response for each row and draw, or its position among the levels."""
-        rng = np.random.default_rng([self._seed, 0])
-        first, second = rng.uniform(1e-12, 1, (2, len(rows), self._count))
+        rng, rows = np.random.default_rng([self._seed, 0]), slice(None)
+        first, second = rng.uniform(1e-12, 1, (2, len(self._trials), self._count))
         if self._family.simulate:
             noise = Noise(first, special.ndtri(first), self._family.spread(second, self._extra))
             return self._family.simulate(self._expected(rows), self._trials[rows, None], noise)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ergodica.files.blocks import each, first, joined, mapped
 from ergodica.models.regression import names
 from ergodica.models.regression.cases import Cases
 from ergodica.models.regression.design import build_design
@@ -22,6 +23,7 @@ from ergodica.models.regression.priors import parse_priors
 from ergodica.models.regression.rows import Rows, column_labels
 from ergodica.models.regression.scales import Scale
 from ergodica.models.regression.specification import Specification
+from ergodica.models.regression.tables import is_path, table_to_fit
 from ergodica.models.regression.varying import GroupTerms
 
 
@@ -60,6 +62,7 @@ def pose(
 ) -> Problem:
     """Everything that can be refused about a regression is refused here, before any sampling."""
     chosen, given = find_family(family, df), parse_priors(priors, prior_scale)
+    table = table_to_fit(table, formula, weights) if is_path(table) else table
     columns = [str(label) for label in column_labels(table)]
     parsed = Formula.parse(formula, columns, weights)
     scope = Scope(Rows.some(table, parsed.columns), Memory(), fitting=True)
@@ -73,23 +76,29 @@ def pose(
 def _build(
     family: Family, cases: Cases, suffixes: list[str], given: dict[str, Prior]
 ) -> tuple[LinearModel, dict[str, np.ndarray]]:
-    terms = [term for term in cases.terms if term.size]
-    design, data = build_design(terms, cases.weights)
+    cases = replace(cases, terms=[term for term in cases.terms if term.size])
+    design = build_design(cases.terms, cases.weights)
     typical = family.scale(cases)
     scale = typical if design.constant.any() else _about_zero(typical, family)
     cutpoints = names.cutpoints(cases.response.levels or []) if family.is_ordinal else []
     if family.is_standardised:
-        values = (cases.response.values - cases.offset - scale.location) / scale.unit
-        cases = replace(cases.with_response(values), offset=np.zeros(len(values)))
+        cases = _standardised(cases, scale)
     curvatures, groups = Curvatures(cases, typical.location), []
     for i, group in enumerate(cases.groups):
-        curvature = family.curvature(curvatures, group.factor.codes)
-        term = GroupTerm(f"group{i}", group, design, curvature, cases.weights, scale.unit, suffixes)
-        groups.append(term)
-        data |= term.data(group)
-    fixed = FixedTerms(terms, design, scale, suffixes, cutpoints)
+        curvature = family.curvature(curvatures, group.factor)
+        groups.append(GroupTerm(f"group{i}", group, design, curvature, cases, scale.unit, suffixes))
+    fixed = FixedTerms(cases.terms, design, scale, suffixes, cutpoints)
     varying = GroupTerms(groups, [group.factor for group in cases.groups])
-    return LinearModel(family, fixed, varying, given), data | _left_side(family, cases)
+    model = LinearModel(family, fixed, varying, given)
+    return model, _data(model, cases)
+
+
+def _standardised(cases: Cases, scale: Scale) -> Cases:
+    def in_units(y: np.ndarray, offset: np.ndarray) -> np.ndarray:
+        return (y - offset - scale.location) / scale.unit
+
+    response = replace(cases.response, values=mapped(in_units, cases.response.values, cases.offset))
+    return replace(cases, response=response, offset=np.broadcast_to(0.0, len(cases)))
 
 
 def _about_zero(scale: Scale, family: Family) -> Scale:
@@ -98,12 +107,21 @@ def _about_zero(scale: Scale, family: Family) -> Scale:
     return Scale(np.zeros_like(scale.location), unit)
 
 
-def _left_side(family: Family, cases: Cases) -> dict[str, np.ndarray]:
-    columns = {"y": cases.response.values}
-    if cases.offset.any():
-        columns["offset"] = cases.offset
-    if family.has_trials:
-        columns["trials"] = cases.trials
-    if (cases.weights != 1).any():
-        columns["weight"] = cases.weights
-    return {name: column.astype(np.float32) for name, column in columns.items()}
+def _data(model: LinearModel, cases: Cases) -> dict[str, np.ndarray]:
+    """The rows as the model reads them."""
+    is_used = {
+        "y": True,
+        "offset": cases.offset.any(),
+        "trials": model.family.has_trials,
+        "weight": first(lambda weights: weights != 1, cases.weights) is not None,
+    }
+
+    def block(some: Cases) -> dict[str, np.ndarray]:
+        data = model.fixed.design.data(some.terms)
+        for term, group in zip(model.groups.terms, some.groups, strict=True):
+            data |= term.data(group)
+        left = {"y": some.response.values, "offset": some.offset}
+        left |= {"trials": some.trials, "weight": some.weights}
+        return data | {name: x.astype(np.float32) for name, x in left.items() if is_used[name]}
+
+    return joined(each(block, cases, width=cases.width), len(cases))

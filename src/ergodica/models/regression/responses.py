@@ -3,13 +3,15 @@
 import ast
 import warnings
 import zlib
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 
 from ergodica.errors import DataError, ModelError
-from ergodica.models.regression.evaluate import Memory, Scope
+from ergodica.files.blocks import each, first
+from ergodica.files.coded import Coder
+from ergodica.models.regression.evaluate import Memory, Scope, in_float64
 from ergodica.models.regression.expressions import Variable, function_of
 from ergodica.models.regression.factors import Factor, meaning_of, numbers_of
 from ergodica.models.regression.names import as_typed
@@ -29,17 +31,27 @@ class Response:
     values: np.ndarray
     levels: list[str] | None = None
 
+    def __getitem__(self, rows: slice | np.ndarray) -> "Response":
+        return replace(self, values=np.asarray(self.values[rows]))
+
     @property
     def checksum(self) -> int:
         """Of the observations in their order, however a family codes them."""
-        values = self.values
-        if self.levels and (numbers := numbers_of(self.levels)) is not None:
-            values = numbers[values.astype(int)]
-        elif self.levels:
-            values = pd.factorize(values)[0]
-        if np.isin(values, (0, 1)).all() or len(self.levels or ()) == 2:
-            values = values == values[0]
-        return zlib.crc32(values.astype(np.float32).tobytes())
+        decode, checksum = self._decoder(), 0
+        is_binary = len(self.levels or ()) == 2 or (
+            first(lambda part: ~np.isin(decode(part), (0, 1)), self.values) is None
+        )
+        for values in each(decode, self.values):
+            values = values == decode(self.values[:1]) if is_binary else values
+            checksum = zlib.crc32(values.astype(np.float32).tobytes(), checksum)
+        return checksum
+
+    def _decoder(self) -> Callable[[np.ndarray], np.ndarray]:
+        """Levels count as their numbers, or else by the order in which they first occur."""
+        if not self.levels:
+            return np.asarray
+        numbers = numbers_of(self.levels)
+        return Coder(self.name) if numbers is None else lambda part: numbers[part.astype(int)]
 
 
 def fitted_levels(memory: Memory) -> list[str] | None:
@@ -54,13 +66,13 @@ def continuous(variable: Variable, scope: Scope) -> Response:
             f"{scope.rows.place(0)}, but this family needs numbers. For labels, use the family "
             "bernoulli, categorical or ordinal."
         )
-    return Response(variable.text, value)
+    return Response(variable.text, in_float64(value))
 
 
 def positive(variable: Variable, scope: Scope) -> Response:
     response = continuous(variable, scope)
     advice = "Correct the value, or use the family gaussian or student."
-    wrong, subject = response.values <= 0, f"The response `{response.name}`"
+    wrong, subject = first(lambda y: y <= 0, response.values), f"The response `{response.name}`"
     refuse(wrong, subject, response.values, scope, f"this family needs numbers above 0. {advice}")
     return response
 
@@ -68,7 +80,7 @@ def positive(variable: Variable, scope: Scope) -> Response:
 def counts(variable: Variable, scope: Scope) -> Response:
     response = continuous(variable, scope)
     refuse(
-        is_not_count(response.values),
+        first(is_not_count, response.values),
         f"The response `{response.name}`",
         response.values,
         scope,
@@ -89,10 +101,10 @@ def binary(variable: Variable, scope: Scope) -> Response:
     elif not (known := events | others).all():
         whole = not numeric or all(word.lstrip("-").isdigit() for word in words)
         if len(words) != 2 or words[0] == words[1] or not whole:
-            raise _not_binary(name, factor, numeric, scope, int((~known[factor.codes]).argmax()))
-        first = not numeric and (events[0] or others[1])
-        events = np.array([first, not first])
-    values, labels = events[factor.codes].astype(np.float64), np.array(factor.levels)
+            raise _not_binary(name, factor, numeric, scope, factor.first_of(~known) or 0)
+        is_first = not numeric and (events[0] or others[1])
+        events = np.array([is_first, not is_first])
+    values, labels = factor.by_row(events.astype(np.float64)), np.array(factor.levels)
     if scope.fitting:
         levels = [str([*labels[~events], "0"][0]), str([*labels[events], "1"][0])]
         scope.memory.levels[_LEVELS] = levels
@@ -131,10 +143,9 @@ def is_not_count(values: np.ndarray) -> np.ndarray:
     return (values < 0) | (values != np.round(values))
 
 
-def refuse(wrong: np.ndarray, subject: str, values: np.ndarray, scope: Scope, need: str) -> None:
-    """Name the first row that is `wrong`, if any is."""
-    if wrong.any():
-        row = wrong.argmax()
+def refuse(row: int | None, subject: str, values: np.ndarray, scope: Scope, need: str) -> None:
+    """Name the row that is wrong, if one is."""
+    if row is not None:
         raise DataError(f"{subject} is {values[row]:.15g} {scope.rows.place(row)}, but {need}")
 
 
@@ -152,8 +163,7 @@ def _has_order(variable: Variable) -> bool:
 
 def _leveled(name: str, factor: Factor, scope: Scope) -> Response:
     factor = scope.settled(_LEVELS, factor)
-    if factor.new:
-        row = (factor.codes >= factor.known).argmax()
+    if (row := factor.first_new()) is not None:
         raise DataError(
             f"The response `{name}` is {factor.label(row)!r} {scope.rows.place(row)}, a level "
             "that the fit has not seen. Correct the value, or remove the row."
@@ -163,7 +173,7 @@ def _leveled(name: str, factor: Factor, scope: Scope) -> Response:
             f"This family needs 2 to {MAX_LEVELS} levels, but the response `{name}` has {count:,}, "
             f"such as {factor.levels[0]!r}. Merge levels, or use a family for numbers."
         )
-    return Response(name, factor.codes.astype(np.float64), factor.levels)
+    return Response(name, in_float64(factor.codes), factor.levels)
 
 
 def _not_binary(name: str, factor: Factor, numeric: bool, scope: Scope, row: int) -> DataError:

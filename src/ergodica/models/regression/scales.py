@@ -1,11 +1,14 @@
 """Where a family's linear predictor lies, for the default priors and the sampler's start."""
 
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logit, logsumexp
 
 from ergodica.errors import DataError
+from ergodica.files.blocks import each, first, in_order, mapped, summed
 from ergodica.models.regression.cases import Cases
 
 
@@ -21,34 +24,46 @@ class Scale(NamedTuple):
 
 def of_numbers(cases: Cases) -> Scale:
     """Centred on the median, which stays among the rows whatever the outliers."""
-    values, weights = cases.response.values - cases.offset, cases.weights
-    if np.ptp(used := values[weights > 0]) == 0:
+    values, weights = mapped(np.subtract, cases.response.values, cases.offset), cases.weights
+    example = values[first(lambda w: w > 0, weights)]
+    if first(lambda y, w: (y != example) & (w > 0), values, weights) is None:
         raise DataError(
-            f"The response `{cases.response.name}` is {used[0]:g} in every row used, so it has no "
+            f"The response `{cases.response.name}` is {example:g} in every row used, so it has no "
             "spread to estimate. Choose a response that varies."
         )
+    total = weights.sum()
+    mean = summed(np.dot, values, weights) / total
+    variance = summed(lambda y, w: (y - mean) ** 2 @ w, values, weights) / total
+    return Scale(_median(values, weights), float(np.sqrt(variance)))
+
+
+def _median(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Where half the weight ends at one value and starts at the next, the middle of the two."""
+    ordered = in_order(values)
     if np.ptp(weights) == 0:
-        return Scale(np.median(values), float(values.std()))
-    low, high = (
-        np.quantile(v, 0.5, weights=weights, method="inverted_cdf") for v in (values, -values)
-    )
-    deviations = values - np.average(values, weights=weights)
-    return Scale((low - high) / 2, float(np.sqrt(np.average(deviations**2, weights=weights))))
+        return np.asarray(ordered[[(len(values) - 1) // 2, len(values) // 2]].mean())
+
+    def lead(value: float) -> float:
+        return summed(lambda y, w: np.where(y <= value, w, -w).sum(), values, weights)
+
+    low = bisect_left(ordered, 0, key=lead)  # type: ignore[call-overload]
+    high = bisect_right(ordered, 0, low, key=lead) if lead(ordered[low]) == 0 else low  # type: ignore[call-overload]
+    return np.asarray(ordered[[low, high]].mean())
 
 
 def of_counts(cases: Cases) -> Scale:
-    total = cases.response.values @ cases.weights + 0.5
-    return Scale(np.log(total) - logsumexp(cases.offset, b=cases.weights))
+    total = summed(np.dot, cases.response.values, cases.weights) + 0.5
+    return Scale(np.log(total) - _log_total(lambda y, offset: offset, cases))
 
 
 def of_amounts(cases: Cases) -> Scale:
-    logs = np.log(cases.response.values) - cases.offset
-    return Scale(logsumexp(logs, b=cases.weights / cases.weights.sum()))
+    total = _log_total(lambda y, offset: np.log(y) - offset, cases)
+    return Scale(total - np.log(cases.weights.sum()))
 
 
 def of_events(cases: Cases) -> Scale:
-    share = (cases.response.values @ cases.weights + 0.5) / (cases.trials @ cases.weights + 1)
-    return Scale(logit(share) - np.average(cases.offset, weights=cases.weights))
+    won, tried = (summed(np.dot, x, cases.weights) for x in (cases.response.values, cases.trials))
+    return Scale(logit((won + 0.5) / (tried + 1)) - _mean_offset(cases))
 
 
 def of_categories(cases: Cases) -> Scale:
@@ -59,9 +74,20 @@ def of_categories(cases: Cases) -> Scale:
 def of_ranks(cases: Cases) -> Scale:
     """The log odds of lying above each cutpoint."""
     below = np.cumsum(level_shares(cases))[:-1]
-    return Scale(-logit(below) - np.average(cases.offset, weights=cases.weights))
+    return Scale(-logit(below) - _mean_offset(cases))
 
 
 def level_shares(cases: Cases) -> np.ndarray:
-    counts = np.bincount(cases.response.values.astype(int), cases.weights) + 0.5
+    y, size = cases.response.values, len(cases.response.levels or ())
+    counts = summed(lambda y, w: np.bincount(y.astype(int), w, size), y, cases.weights) + 0.5
     return counts / counts.sum()
+
+
+def _mean_offset(cases: Cases) -> float:
+    return summed(np.dot, cases.offset, cases.weights) / cases.weights.sum()
+
+
+def _log_total(log: Callable[[np.ndarray, np.ndarray], np.ndarray], cases: Cases) -> np.ndarray:
+    """The log of the weighted sum of a quantity, given its log from the response and the offset."""
+    columns = (cases.response.values, cases.offset, cases.weights)
+    return logsumexp([*each(lambda y, offset, w: logsumexp(log(y, offset), b=w), *columns)])

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ergodica.errors import DataError
+from ergodica.files.blocks import summed
 from ergodica.models.regression.cases import Cases, Predictors
 from ergodica.models.regression.evaluate import Memory, Scope
 from ergodica.models.regression.families import Family, find_family
@@ -91,4 +92,6 @@ class Specification:
 
 def _fingerprint(cases: Cases) -> list[float]:
     values = cases.response.values
-    return [len(values), float(abs(values).mean()), float(values.std())]
+    count, mean = len(values), values.mean()
+    size, square = summed(lambda y: np.array([abs(y).sum(), ((y - mean) ** 2).sum()]), values)
+    return [count, float(size / count), float(np.sqrt(square / count))]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
 from itertools import product
 
 import numpy as np
@@ -22,6 +23,11 @@ class Part:
     name: str
     value: np.ndarray | Factor
     reduced: bool
+
+    def __getitem__(self, rows: slice | np.ndarray) -> "Part":
+        value = self.value[rows]
+        value = value if isinstance(value, Factor) else np.asarray(value, np.float64)
+        return Part(self.name, value, self.reduced)
 
     @property
     def size(self) -> int:
@@ -46,10 +52,20 @@ class Part:
 
 @dataclass(frozen=True)
 class Term:
-    """A product of variables, with a coefficient for each combination. The intercept has none."""
+    """A product of variables, with a coefficient for each combination. The intercept has none.
+
+    Its numbers are as the table had them, perhaps on disk. `term[rows]` has some in float64.
+    """
 
     parts: tuple[Part, ...]
     rows: int
+
+    def __len__(self) -> int:
+        return self.rows
+
+    def __getitem__(self, rows: slice | np.ndarray) -> "Term":
+        count = len(range(self.rows)[rows] if isinstance(rows, slice) else rows)
+        return Term(tuple(part[rows] for part in self.parts), count)
 
     @property
     def name(self) -> str:
@@ -95,7 +111,8 @@ class Term:
     def columns(self) -> Iterator[np.ndarray]:
         """A dense column for each coefficient, one at a time."""
         if not self.is_coded:
-            return (value for _, value in self.entries())
+            choices = product(*([value for _, value in part.entries()] for part in self.parts))
+            return (reduce(np.multiply, x) if x else np.ones(self.rows) for x in choices)
         entries = list(self.entries())
         return (
             np.sum([value * (code == i + 1) for code, value in entries], axis=0)
@@ -111,6 +128,13 @@ class Group:
     factor: Factor
     terms: list[Term]
     correlated: bool
+
+    def __len__(self) -> int:
+        return len(self.factor)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> "Group":
+        terms = [term[rows] for term in self.terms]
+        return Group(self.name, self.factor[rows], terms, self.correlated)
 
     @property
     def effects(self) -> list[str]:
@@ -139,15 +163,14 @@ def terms_of(summed: Sum, scope: Scope) -> list[Term]:
 
 def group_of(varying: Varying, scope: Scope) -> Group:
     name = ":".join(variable.name for variable in varying.by)
-    factor = Factor.crossing([scope.labels(variable.tree) for variable in varying.by])
+    factor = Factor.crossing([scope.labels(variable.tree) for variable in varying.by], name)
     if len(varying.by) > 1:
         factor = scope.settled(f"|{name}", factor)
     return Group(name, factor, terms_of(varying.effects, scope), varying.correlated)
 
 
 def require_known(name: str, factor: Factor, scope: Scope) -> None:
-    if factor.new:
-        row = (factor.codes >= factor.known).argmax()
+    if (row := factor.first_new()) is not None:
         levels = ", ".join(map(repr, factor.levels[: min(factor.known, 10)]))
         raise DataError(
             f"`{name}` is {factor.label(row)!r} {scope.rows.place(row)}, a level that the fit has "

@@ -10,6 +10,8 @@ import numpy as np
 from formulaic import transforms
 
 from ergodica.errors import ModelError
+from ergodica.files.blocks import mapped, summed
+from ergodica.models.regression.learning import LEARNERS
 
 MAX_BASIS = 500
 
@@ -36,14 +38,17 @@ def transform(
             raise ValueError(f"a basis has at most {MAX_BASIS} columns.")
         if name in ("cr", "ns") and 1 in [*options[:1], keywords.get("df")]:
             raise ValueError("df must be 2 or more. With 1, the spline is the column itself.")
-        state = _revived(learnt or {})
-        is_orthogonal = name == "poly" and not (keywords.get("raw") or any(options[1:]))
-        if is_orthogonal and not state and max(sizes) >= (count := len(np.unique(numbers))):
-            raise ValueError(f"the degree must be below {count}, the number of different values.")
-        if name == "bs" and state and "extrapolation" not in keywords:
+        state = LEARNERS[name](numbers, *options, **keywords) if learnt is None else learnt
+        state = _revived(state)
+        is_held = name == "bs" and learnt is not None and "extrapolation" not in keywords
+        if is_held:
             numbers = _held_at_the_ends(text, numbers, state["lower_bound"], state["upper_bound"])
-        result = STATEFUL[name](numbers, *options, **keywords, _state=state)
-        value = np.column_stack(list(result.values())) if isinstance(result, dict) else result
+
+        def basis(part: np.ndarray) -> np.ndarray:
+            result = STATEFUL[name](part, *options, **keywords, _state=state)
+            return np.column_stack(list(result.values())) if isinstance(result, dict) else result
+
+        value = mapped(basis, numbers, width=8 * basis(np.array(numbers[:1])).size)
     except (TypeError, ValueError, LookupError, MemoryError) as error:
         raise ModelError(f"Change the options of `{text}`: {error}") from error
     return value, json.loads(json.dumps(state, default=lambda array: array.tolist()))
@@ -61,10 +66,10 @@ def _revived(learnt: dict[str, Any]) -> dict[str, Any]:
 
 
 def _held_at_the_ends(text: str, numbers: np.ndarray, low: float, high: float) -> np.ndarray:
-    if outside := np.count_nonzero((numbers < low) | (numbers > high)):
+    if outside := summed(lambda x: np.count_nonzero((x < low) | (x > high)), numbers):
         warnings.warn(
             f"`{text}` was fitted from {low:g} to {high:g}. Outside that range, in {outside:,} of "
             "the rows, it keeps its value at the nearer end. ns() would go on in a straight line.",
             stacklevel=1,
         )
-    return np.clip(numbers, low, high)
+    return mapped(lambda x: x.clip(low, high), numbers)

@@ -1,0 +1,57 @@
+"""Columns of labels, held as a small number for each row and each distinct value once."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ergodica.errors import DataError
+from ergodica.files.blocks import mapped
+
+MOST_LABELS = 5_000_000
+_FOUND = "found"
+
+
+class Coder:
+    """Numbers the distinct values in the blocks of a column, as they come. Missing is −1."""
+
+    def __init__(self, name: object) -> None:
+        self._name, self.values = name, dict[Any, int]()
+
+    def __call__(self, block: Any) -> np.ndarray:
+        try:
+            codes, found = pd.factorize(block)
+        except TypeError as error:  # lists and records
+            message = f"`{self._name}` holds neither numbers nor labels. Leave it out."
+            raise DataError(message) from error
+        seen = self.values
+        positions = [seen.setdefault(value, len(seen)) for value in found.tolist()]
+        if len(seen) > MOST_LABELS:
+            raise DataError(
+                f"`{self._name}` is used as labels, but has more than {MOST_LABELS:,} different "
+                "values. If it is an ID, leave it out. Otherwise group its values."
+            )
+        return np.array([*positions, -1], np.int32)[codes]
+
+
+def codes_of(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
+    """Each row's position among some values, of which a Categorical may leave some unused."""
+    if isinstance(cells := column.array, pd.Categorical):
+        return cells.codes, cells.categories.tolist()
+    coder = Coder(column.name)
+    return mapped(coder, cells), list(coder.values)
+
+
+def categorical(codes: np.ndarray, values: Sequence[Any]) -> pd.Categorical:
+    """`values[code]` in each row. Values may repeat, and None is missing, as is a code of −1."""
+    positions, distinct = pd.factorize(pd.Index([*values, None], object))
+    kind = pd.CategoricalDtype(distinct.infer_objects().rename(_FOUND))
+    # In any other type, pandas would copy the codes into memory.
+    positions = positions.astype(pd.Categorical([], dtype=kind).codes.dtype)
+    return pd.Categorical.from_codes(mapped(positions.take, codes), dtype=kind, validate=False)  # type: ignore[arg-type]
+
+
+def is_declared(column: pd.Series) -> bool:
+    """Whether its owner made it a Categorical, which says that its values are labels."""
+    return isinstance(column.dtype, pd.CategoricalDtype) and column.dtype.categories.name != _FOUND

@@ -1,0 +1,74 @@
+"""Arrays with an entry for each row of a table: in memory if they are small, or else on disk."""
+
+import errno
+import math
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from itertools import accumulate
+from typing import IO, TypeVar
+
+import numpy as np
+
+from ergodica.errors import FileError
+
+HELD_ROWS, HELD_BYTES = 2**20, 2**28  # past either, arrays are memory maps
+_ALIGNMENT = 64
+
+Key = TypeVar("Key")
+
+
+def empty_columns(rows: int, examples: Mapping[Key, np.ndarray]) -> dict[Key, np.ndarray]:
+    """For each example, an array of its type that has this many `rows` of its rows' shape.
+
+    Large ones share a file, whose space is given back when the last view of them goes.
+    """
+    shapes = {key: (rows, *example.shape[1:]) for key, example in examples.items()}
+    sizes = [math.prod(shapes[key]) * example.itemsize for key, example in examples.items()]
+    if not sum(sizes) or (rows <= HELD_ROWS and sum(sizes) <= HELD_BYTES):
+        return {key: np.empty(shapes[key], example.dtype) for key, example in examples.items()}
+    starts = [0, *accumulate(size + -size % _ALIGNMENT for size in sizes)]
+    with scratch_file() as file:
+        space = reserve(file, starts[-1])
+    return {
+        key: space[start : start + size].view(example.dtype).reshape(shapes[key])
+        for (key, example), start, size in zip(examples.items(), starts, sizes, strict=False)
+    }
+
+
+def scratch_file() -> IO[bytes]:
+    """A file with no name, which even a killed process does not leave behind."""
+    with explaining_the_disk():
+        return tempfile.TemporaryFile(prefix="ergodica-", dir=_folder())
+
+
+def reserve(file: IO[bytes], size: int) -> np.memmap:
+    """`size` bytes of it. They are claimed now, since a full disk kills a process that maps it."""
+    with explaining_the_disk():
+        if size > (free := shutil.disk_usage(_folder()).free):
+            need = f"{size / 1e6:,.0f} MB more is needed, and {free / 1e6:,.0f} MB is free"
+            raise OSError(errno.ENOSPC, need)
+        if hasattr(os, "posix_fallocate"):
+            os.posix_fallocate(file.fileno(), 0, size)
+        return np.memmap(file, np.uint8, "w+", shape=size)
+
+
+@contextmanager
+def explaining_the_disk() -> Iterator[None]:
+    try:
+        yield
+    except FileError:
+        raise
+    except OSError as error:
+        raise FileError(
+            f"Could not keep scratch files in {_folder()}: {error.strerror}. Free some space "
+            "there, or set TMPDIR to a folder on a disk with more."
+        ) from error
+
+
+def _folder() -> str:
+    """Many systems keep /tmp in memory, and /var/tmp on a disk."""
+    default = "/var/tmp" if os.access("/var/tmp", os.W_OK) else tempfile.gettempdir()
+    return os.environ.get("TMPDIR") or default
