@@ -29,7 +29,7 @@ def write_table(file, rows):
     columns = [f"(random() * 4 - 2)::FLOAT AS {name}" for name in "abcd"]
     columns += ["(1 + random() * 9)::FLOAT AS size", "floor(random() * 10)::INT AS shop"]
     terms = " + ".join(f"{slope} * {name.replace('log', 'ln')}" for name, slope in SLOPES.items())
-    duckdb.execute("SET threads = 1; SELECT setseed(0)")
+    duckdb.execute("SET threads = 1; SELECT setseed(0)").fetchall()
     duckdb.sql(
         f"""
         SELECT a, b, c, if(random() < 0.01, NULL, d) AS d, size, 's' || shop AS shop,

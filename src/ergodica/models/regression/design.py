@@ -116,9 +116,9 @@ def _starts(terms: list[Term]) -> list[int]:
 def standardise(term: Term | Group, weights: np.ndarray, centred: bool) -> np.ndarray:
     """Its columns' centres and scales. One of 0 and 1 keeps its scale, like a factor's level."""
 
-    def survey(some: Term | Group, weights: np.ndarray) -> list[tuple[float, ...]]:
+    def survey(some: Term | Group, weights: np.ndarray) -> np.ndarray:
         counted = slice(None) if weights.min() > 0 else weights > 0
-        return [(*_ends(x[counted]), np.sum(x * weights), _odd(x)) for x in some.columns()]
+        return np.array([(*_ends(x[counted]), np.sum(x * weights), _odd(x)) for x in some.columns()])
 
     def squares(some: Term | Group, weights: np.ndarray) -> np.ndarray:
         pairs = zip(some.columns(), means * (centred & varies), strict=True)

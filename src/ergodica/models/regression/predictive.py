@@ -62,9 +62,8 @@ class Predictive:
         else:
             summary = self._ordered_summary
         columns: dict[str, np.ndarray] = {}
-        for rows in self._blocks(
-            max(1, BLOCK_NUMBERS // (self._count * max(1, len(self._levels) - 1)))
-        ):
+        numbers = max(self._count, FEWEST_SIMULATIONS if family.simulate else 0)
+        for rows in self._blocks(max(1, BLOCK_NUMBERS // (numbers * max(1, len(self._levels) - 1)))):
             for name, part in summary(rows, tail).items():
                 if name not in columns:
                     columns[name] = np.empty(len(self._trials), part.dtype)
