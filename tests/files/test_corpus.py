@@ -42,8 +42,7 @@ def uci(folder, text, name="docword.x.txt", vocabulary="vocab.x.txt"):
 @pytest.fixture(params=["whole", "streamed"])
 def piecewise(request, monkeypatch):
     if request.param == "streamed":
-        monkeypatch.setattr(pieces, "STREAMED_FROM", 0)
-        monkeypatch.setattr(pieces, "PIECE_CHARACTERS", 14)
+        monkeypatch.setattr(pieces, "PIECE_BYTES", 14)
         monkeypatch.setattr(store, "SLAB_ENTRIES", 3)
 
 

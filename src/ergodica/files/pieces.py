@@ -1,46 +1,23 @@
 """A text file in pieces of whole lines, so that a large one is never in memory at once."""
 
-import gzip
-import zlib
+import codecs
 from collections.abc import Iterator
-from itertools import islice
 from pathlib import Path
-from typing import IO
 
-from ergodica.errors import DataError
-from ergodica.files.text import open_text
+from ergodica.files.text import text_of, unpacked
 
-PIECE_CHARACTERS = 2**18
-STREAMED_FROM = 2**18  # bytes
+PIECE_BYTES = 2**18
+_WIDE = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 
 
 def pieces_of(path: Path) -> Iterator[str]:
-    """Each ends in a line break. Large files stream if they are in UTF-8, plain or gzipped."""
-    lines = 0
-    try:
-        if path.stat().st_size >= STREAMED_FROM and path.suffix.lower() != ".zip":
-            with path.open("rb") as file:
-                opener = gzip.open if file.read(2) == b"\x1f\x8b" else open
-            with opener(path, "rt", encoding="utf-8-sig") as text:
-                for piece in _cut(text):
-                    yield piece
-                    lines += piece.count("\n")
-            return
-    except UnicodeDecodeError:
-        pass
-    except (OSError, EOFError, zlib.error) as error:
-        reason = getattr(error, "strerror", None) or str(error)
-        raise DataError(f"Cannot read {path}: {reason.rstrip('.')}.") from error
-    with open_text(path) as text:
-        next(islice(text, lines, lines), None)
-        yield from _cut(text)
+    """Each ends in a line break. UTF-16 and UTF-32 cannot be cut at a byte, and are one piece."""
+    with unpacked(path) as file:
+        size = -1 if file.peek(4).startswith(_WIDE) else PIECE_BYTES
+        while piece := text_of(file.read(size) + file.readline(), path):
+            yield piece if piece.endswith("\n") else f"{piece}\n"
 
 
 def lines_of(path: Path) -> Iterator[str]:
     for piece in pieces_of(path):
         yield from piece[:-1].split("\n")
-
-
-def _cut(text: IO[str]) -> Iterator[str]:
-    while piece := text.read(PIECE_CHARACTERS) + text.readline():
-        yield piece if piece.endswith("\n") else f"{piece}\n"

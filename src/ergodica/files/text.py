@@ -6,8 +6,10 @@ import io
 import warnings
 import zipfile
 import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path, PurePosixPath
-from typing import TextIO
+from typing import Any, TextIO
 
 from bs4 import UnicodeDammit
 
@@ -33,10 +35,16 @@ def open_text(path: str | Path, encoding: str | None = None) -> TextIO:
 
 def read_utf8(path: str | Path, encoding: str | None = None) -> bytes:
     """All that `open_text` would give, in UTF-8."""
-    text = _decode(_unpack(Path(path)), encoding, path).encode().removeprefix(codecs.BOM_UTF8)
-    if text.count(0, 0, 200) > 4:
+    with unpacked(Path(path)) as file:
+        return text_of(file.read(), path, encoding).encode()
+
+
+def text_of(data: bytes, path: str | Path, encoding: str | None = None) -> str:
+    """Whole lines of the file `path`, with `\\n` between them and no byte-order mark."""
+    text = _decode(data, encoding, path).removeprefix("\N{BYTE ORDER MARK}")
+    if text.count("\0", 0, 200) > 4:
         raise DataError(f"{path} is not text, or is UTF-16 with no byte-order mark: {_ADVICE}.")
-    return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def _decode(data: bytes, encoding: str | None, path: str | Path) -> str:
@@ -63,22 +71,27 @@ def _decode_as(data: bytes, encoding: str, path: str | Path) -> str:
         ) from error
 
 
-def _unpack(path: Path) -> bytes:
+@contextmanager
+def unpacked(path: Path) -> Iterator[Any]:
+    """The bytes of a file, which may be gzipped, or alone in a zip archive, as a stream."""
     try:
-        if path.suffix.lower() == ".zip":
-            return _only_member(path)
-        data = path.read_bytes()
-        return gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
+        with ExitStack() as files:
+            file: Any = files.enter_context(path.open("rb"))
+            if path.suffix.lower() == ".zip":
+                archive = files.enter_context(zipfile.ZipFile(file))
+                file = files.enter_context(archive.open(_only_member(archive, path)))
+            elif file.peek(2).startswith(b"\x1f\x8b"):
+                file = files.enter_context(gzip.open(file))
+            yield file
     except (OSError, EOFError, RuntimeError, zlib.error, zipfile.BadZipFile) as error:
         reason = getattr(error, "strerror", None) or str(error)
         raise DataError(f"Cannot read {path}: {reason.rstrip('.')}.") from error
 
 
-def _only_member(path: Path) -> bytes:
+def _only_member(archive: zipfile.ZipFile, path: Path) -> str:
     """macOS adds hidden files to the archives that it makes."""
-    with zipfile.ZipFile(path) as archive:
-        files = [name for name in archive.namelist() if not name.endswith("/")]
-        files = [name for name in files if not PurePosixPath(name).name.startswith(".")]
-        if len(files) != 1:
-            raise DataError(f"{path} holds {len(files)} files. Unpack the one to read.")
-        return archive.read(files[0])
+    files = [name for name in archive.namelist() if not name.endswith("/")]
+    files = [name for name in files if not PurePosixPath(name).name.startswith(".")]
+    if len(files) != 1:
+        raise DataError(f"{path} holds {len(files)} files. Unpack the one to read.")
+    return files[0]
