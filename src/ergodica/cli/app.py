@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from ergodica.cli.cache import keep_compiled_code
+from ergodica.cli import process
 from ergodica.cli.messages import INTERRUPTED
 from ergodica.cli.regression import fit, predict
 from ergodica.cli.topics import topics
@@ -24,7 +24,7 @@ def main() -> None:
     """Run the command line."""
     # A label that the terminal cannot show must not cost the user a finished fit.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    keep_compiled_code()
+    process.set_up()
     try:
         app(prog_name="ergodica")
     except KeyboardInterrupt:  # before Typer is listening

@@ -1,8 +1,6 @@
 """The commands `fit` and `predict`. What is slow to import waits until a command runs."""
 
 import re
-import time
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -10,11 +8,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from ergodica.cli.folder import Folder
+from ergodica.cli.delivery import Delivery, Writers
 from ergodica.cli.messages import VERDICT_FAILED, plain_messages, show, tell
+from ergodica.cli.process import importing, while_importing_jax
 from ergodica.errors import FileError, SettingError
 
 if TYPE_CHECKING:
+    from ergodica.diagnostics.loo import Loo
     from ergodica.models.regression.fit import RegressionFit
 
 RESULTS = ("fit.nc", "summary.csv", "report.html")
@@ -74,33 +74,29 @@ def fit(
 
     Exit status: 0 done, 2 refused input, 3 done but the verdict failed.
     """
-    started = time.perf_counter()
     with plain_messages():
-        folder = out and Folder(out, overwrite)
-        if folder:
-            folder.check(RESULTS)
+        delivery = Delivery(out, overwrite, RESULTS)
         options: dict[str, Any] = {"priors": _priors(prior or []), "weights": weights, "df": df}
         options |= {"seed": seed} | ({"draws": draws} if draws else {})
 
-        from ergodica.cli import output
-        from ergodica.models.regression.fit import regression
-        from ergodica.models.regression.tables import table_to_fit
+        with importing():
+            from ergodica.models.regression.tables import table_to_fit
+        with while_importing_jax():
+            table = table_to_fit(file, formula, weights, na or [], encoding)
+        with importing():
+            from ergodica.cli import output
+            from ergodica.models.regression.fit import regression
 
-        table = table_to_fit(file, formula, weights, na or [], encoding)
         result = regression(formula, table, family, prior_scale, **options)
-        result = replace(result, _marks=na or [])
-        score = None
-        try:
-            if folder:
-                folder.write(_writers(result))
-            score = result.loo() if loo else None
-        finally:  # whatever failed there, the fit is shown
-            seconds = time.perf_counter() - started
-            show(output.as_json(result, score) if json else output.as_text(result, seconds, score))
-        if folder:
-            tell(f"Wrote {', '.join(RESULTS)} in {out}.")
-    if not result.verdict.ok:
-        raise typer.Exit(VERDICT_FAILED)
+        result, scores = replace(result, _marks=na or []), list["Loo"]()
+
+        def describe(seconds: float) -> str:
+            if json:
+                return output.as_json(result, *scores)
+            return output.as_text(result, seconds, *scores)
+
+        further = (lambda: scores.append(result.loo())) if loo else None
+        delivery.finish(result.verdict.ok, _writers(result), describe, further)
 
 
 def predict(
@@ -124,10 +120,11 @@ def predict(
         if not 0 < level < 1:
             raise SettingError(f"--level must be between 0 and 1, as 0.95 is, but is {level:g}.")
 
-        from ergodica.cli.output import rows_as_csv, rows_as_json
-        from ergodica.models.load import load
-        from ergodica.models.regression.fit import RegressionFit
-        from ergodica.models.regression.tables import table_to_predict
+        with importing():
+            from ergodica.cli.output import rows_as_csv, rows_as_json
+            from ergodica.models.load import load
+            from ergodica.models.regression.fit import RegressionFit
+            from ergodica.models.regression.tables import table_to_predict
 
         if not isinstance(saved := load(folder), RegressionFit):
             raise FileError(f"{folder} holds no regression. Give what `ergodica fit --out` wrote.")
@@ -153,10 +150,10 @@ def _priors(texts: list[str]) -> dict[str, str]:
     return priors
 
 
-def _writers(fit: "RegressionFit") -> dict[str, Callable[[Path], object]]:
+def _writers(fit: "RegressionFit") -> Writers:
     from ergodica.cli.spreadsheet import as_csv
 
     def write_summary(path: Path) -> None:
         path.write_text(as_csv(fit.summary()), encoding="utf-8")
 
-    return dict(zip(RESULTS, (fit.save, write_summary, fit.report), strict=True))
+    return fit.save, write_summary, fit.report

@@ -1,16 +1,15 @@
 """The command `topics`. What is slow to import waits until it runs."""
 
-import time
 from collections.abc import Callable
 from json import dumps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
 from typer import Argument, Option
 
-from ergodica.cli.folder import Folder
-from ergodica.cli.messages import VERDICT_FAILED, plain_messages, show, tell, verdict_lines
+from ergodica.cli.delivery import Delivery, Writers
+from ergodica.cli.messages import plain_messages, verdict_lines
+from ergodica.cli.process import importing
 from ergodica.cli.regression import Json, Overwrite, Seed
 
 if TYPE_CHECKING:
@@ -51,13 +50,10 @@ def topics(
 
     Exit status: 0 done, 2 refused input, 3 done but the verdict failed.
     """
-    started = time.perf_counter()
     with plain_messages():
-        folder = out and Folder(out, overwrite)
-        if folder:
-            folder.check(RESULTS)
-
-        from ergodica.models.lda import fit
+        delivery = Delivery(out, overwrite, RESULTS)
+        with importing():
+            from ergodica.models.lda import fit
 
         result = fit.topics(
             corpus,
@@ -69,16 +65,11 @@ def topics(
             passes=passes,
             seed=seed,
         )
-        try:
-            if folder:
-                folder.write(_writers(result, words))
-        finally:  # whatever failed there, the topics are shown
-            seconds = time.perf_counter() - started
-            show(_as_json(result, words) if json else _as_text(result, words, seconds))
-        if folder:
-            tell(f"Wrote {', '.join(RESULTS)} in {out}.")
-    if not result.verdict.ok:
-        raise typer.Exit(VERDICT_FAILED)
+
+        def describe(seconds: float) -> str:
+            return _as_json(result, words) if json else _as_text(result, words, seconds)
+
+        delivery.finish(result.verdict.ok, _writers(result, words), describe)
 
 
 def _as_json(fit: "TopicFit", words: int) -> str:
@@ -105,18 +96,17 @@ def _as_text(fit: "TopicFit", words: int, seconds: float) -> str:
     return "\n".join(map(printable, lines))
 
 
-def _writers(fit: "TopicFit", words: int) -> dict[str, Callable[[Path], object]]:
+def _writers(fit: "TopicFit", words: int) -> Writers:
     import numpy as np
 
     from ergodica.cli.spreadsheet import as_csv
 
-    def text(content: str) -> Callable[[Path], object]:
-        return lambda path: path.write_text(content, encoding="utf-8")
+    def text(content: Callable[[], str]) -> Callable[[Path], object]:
+        return lambda path: path.write_text(content(), encoding="utf-8")
 
-    writers = (
+    return (
         lambda path: np.save(path, fit.topics),
-        text("".join(f"{word}\n" for word in fit.vocabulary)),
-        text(as_csv(fit.top_words(words), index=False)),
+        text(lambda: "".join(f"{word}\n" for word in fit.vocabulary)),
+        text(lambda: as_csv(fit.top_words(words), index=False)),
         fit.save,
     )
-    return dict(zip(RESULTS, writers, strict=True))

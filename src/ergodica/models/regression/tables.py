@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from ergodica.files.table import read_table
 from ergodica.models.regression.formula import Formula
-from ergodica.models.regression.specification import Specification
+
+if TYPE_CHECKING:  # A file can be read before JAX has been imported.
+    from ergodica.models.regression.specification import Specification
 
 
 def is_path(table: Any) -> bool:
@@ -30,7 +32,7 @@ def table_to_fit(
 
 
 def table_to_predict(
-    file: Any, fitted: Specification, na: Sequence[str], encoding: str | None = None
+    file: Any, fitted: "Specification", na: Sequence[str], encoding: str | None = None
 ) -> pd.DataFrame:
     """The predictors, with a row for each of the file's."""
     columns = fitted.formula.predictor_columns
@@ -38,13 +40,13 @@ def table_to_predict(
     return read_table(file, columns, na=na, encoding=encoding, labels=labels, every_row=True)
 
 
-def table_to_check(file: Any, fitted: Specification, na: Sequence[str]) -> pd.DataFrame:
+def table_to_check(file: Any, fitted: "Specification", na: Sequence[str]) -> pd.DataFrame:
     """Both sides of a fit's formula, from the rows that a fit would use."""
     columns = fitted.formula.columns
     return read_table(file, columns, na=na, labels=_known_labels(fitted, columns))
 
 
-def _known_labels(fitted: Specification, columns: list[str]) -> dict[str, list[str]]:
+def _known_labels(fitted: "Specification", columns: list[str]) -> dict[str, list[str]]:
     known = fitted.memory
     return {n: known.levels[n] for n in columns if n in known.levels and not known.numeric.get(n)}
 

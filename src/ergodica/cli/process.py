@@ -1,0 +1,51 @@
+"""The command owns its process, and sets it up to start and end quickly."""
+
+import gc
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from importlib import import_module
+from threading import Thread
+
+from platformdirs import user_cache_path
+
+CACHE_BYTES = 2**28
+
+
+def set_up() -> None:
+    """Libraries read these when they are imported. The user's own settings come first."""
+    settings = {
+        "JAX_COMPILATION_CACHE_DIR": user_cache_path("ergodica") / "compiled",
+        "JAX_COMPILATION_CACHE_MAX_SIZE": CACHE_BYTES,
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": 0,
+        # Otherwise BLAS's threads spin for 2²⁸ cycles after each call, on cores that XLA needs.
+        "OPENBLAS_THREAD_TIMEOUT": 4,
+    }
+    for name, value in settings.items():
+        os.environ.setdefault(name, str(value))
+
+
+@contextmanager
+def importing() -> Iterator[None]:
+    """Modules make no garbage, so the collector is kept off them, now and afterwards."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+@contextmanager
+def while_importing_jax() -> Iterator[None]:
+    """Unpacking and splitting a file mostly release Python's lock, and so can go on beside it."""
+
+    def load() -> None:
+        with suppress(Exception):  # The next import of it will raise the same.
+            import_module("jax")
+
+    (thread := Thread(target=load)).start()
+    try:
+        yield
+    finally:
+        thread.join()
