@@ -84,5 +84,5 @@ def test_a_row_with_no_prediction_is_empty_or_null():
     table = pd.DataFrame({"mean": [0.5, None], "likeliest": ["a", None]})
     assert as_csv(table, index=False) == "mean,likeliest\n0.5,a\n,\n"
     expected = [{"mean": 0.5, "likeliest": "a"}, {"mean": None, "likeliest": None}]
-    assert json.loads(rows_as_json(table), parse_constant=pytest.fail) == expected
-    assert json.loads(rows_as_json(table[:0])) == []
+    assert json.loads("".join(rows_as_json([table[:1], table[1:]]))) == expected
+    assert json.loads("".join(rows_as_json([table[:0]]))) == []

@@ -62,7 +62,7 @@ def nonzero_at(column: np.ndarray, ranks: np.ndarray) -> np.ndarray:
     """`np.flatnonzero(column)[ranks]`, for ranks in order."""
     found, passed = [], 0
     for rows in slices(len(column)):
-        count = np.count_nonzero(column[rows])
+        count = int(np.count_nonzero(column[rows]))
         low, high = ranks.searchsorted([passed, passed + count])
         if low < high:
             found.append(rows.start + np.flatnonzero(column[rows])[ranks[low:high] - passed])

@@ -45,11 +45,11 @@ def codes_of(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
 
 def categorical(codes: np.ndarray, values: Sequence[Any]) -> pd.Categorical:
     """`values[code]` in each row. Values may repeat, and None is missing, as is a code of −1."""
-    positions, distinct = pd.factorize(pd.Index([*values, None], object))
+    positions, distinct = pd.factorize(pd.Index([*values, None], dtype=object))
     kind = pd.CategoricalDtype(distinct.infer_objects().rename(_FOUND))
     # In any other type, pandas would copy the codes into memory.
     positions = positions.astype(pd.Categorical([], dtype=kind).codes.dtype)
-    return pd.Categorical.from_codes(mapped(positions.take, codes), dtype=kind, validate=False)  # type: ignore[arg-type]
+    return pd.Categorical.from_codes(mapped(positions.take, codes), dtype=kind, validate=False)
 
 
 def is_declared(column: pd.Series) -> bool:

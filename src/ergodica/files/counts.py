@@ -114,13 +114,13 @@ def _sorted(pairs: IO[bytes], owners: IO[bytes], starts: np.ndarray) -> IO[bytes
     output, free = scratch_file(), starts[:-1].copy()
     pairs.seek(0)
     owners.seek(0)
-    mapped = reserve(output, int(starts[-1]) * _ENTRY_BYTES).view(np.int64)
+    mapped = reserve(output, int(starts[-1]) * _ENTRY_BYTES)
     while chunk := pairs.read(SLAB_ENTRIES * _ENTRY_BYTES):
         document = np.frombuffer(owners.read(len(chunk) // 2), np.int32)
         order = document.argsort(kind="stable")
         document = document[order]
         rank = np.arange(len(document)) - document.searchsorted(document)
-        mapped[free[document] + rank] = np.frombuffer(chunk, np.int64)[order]
+        mapped.view(np.int64)[free[document] + rank] = np.frombuffer(chunk, np.int64)[order]
         np.add.at(free, document, 1)
     mapped.flush()
     return output

@@ -24,7 +24,7 @@ def gathered(pieces: Iterator[pd.DataFrame], index: pd.Index) -> pd.DataFrame:
             if name in coders:
                 arrays[name, "codes"] = coders[name](column.array)
             elif column.dtype.kind in "biu":  # These have no NaN.
-                kind = getattr(column.dtype, "numpy_dtype", column.dtype)
+                kind: Any = getattr(column.dtype, "numpy_dtype", column.dtype)
                 arrays[name, "values"] = column.to_numpy(kind, na_value=0)
                 arrays[name, "missing"] = column.isna().to_numpy()
             else:

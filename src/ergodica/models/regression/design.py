@@ -118,7 +118,9 @@ def standardise(term: Term | Group, weights: np.ndarray, centred: bool) -> np.nd
 
     def survey(some: Term | Group, weights: np.ndarray) -> np.ndarray:
         counted = slice(None) if weights.min() > 0 else weights > 0
-        return np.array([(*_ends(x[counted]), np.sum(x * weights), _odd(x)) for x in some.columns()])
+        return np.array(
+            [(*_ends(x[counted]), np.sum(x * weights), _odd(x)) for x in some.columns()]
+        )
 
     def squares(some: Term | Group, weights: np.ndarray) -> np.ndarray:
         pairs = zip(some.columns(), means * (centred & varies), strict=True)

@@ -99,7 +99,7 @@ class Scope:
                 return self._column(name)
             case ast.Constant(str(label)):
                 return Factor([label], np.broadcast_to(np.int32(0), len(self.rows)))
-            case ast.Constant(number):
+            case ast.Constant(int(number) | float(number)):
                 return np.broadcast_to(np.float64(number), len(self.rows))
             case ast.UnaryOp(operator, operand):
                 return self._apply(ARITHMETIC[type(operator)], operand)

@@ -43,10 +43,8 @@ class GroupTerm:
         suffixes: Sequence[str],
     ) -> None:
         self.key, self.name, self.levels = key, group.name, group.factor.levels
-        self.suffixes, self.outputs = (
-            suffixes,
-            np.shape(curvature(cases[:1], group.factor.codes[:1]))[:-1],
-        )
+        self.suffixes = suffixes
+        self.outputs = np.shape(curvature(cases[:1], group.factor.codes[:1]))[:-1]
         terms = [term for term in group.terms for _ in range(term.size)]
         pairs = zip(terms, group.effects, strict=True)
         directions = [design.counterpart(*pair) for pair in pairs]
@@ -61,7 +59,8 @@ class GroupTerm:
         self.shifted = np.array([directions[i] is not None for i in self.order])
 
         is_intercept = np.array([not terms[i].parts for i in self.order])
-        centres, self.scales = standardise(group, cases.weights, is_intercept.any())[:, self.order]
+        centred = bool(is_intercept.any())
+        centres, self.scales = standardise(group, cases.weights, centred)[:, self.order]
         self.centres = centres * ~is_intercept
         self.centring = np.eye(len(terms)) + np.outer(is_intercept, self.centres / self.scales)
         self.units = unit / self.scales

@@ -44,13 +44,13 @@ class Predictive:
         ]
 
     @staticmethod
-    def no_summary(specification: Specification) -> dict[str, np.ndarray]:
+    def no_summary(specification: Specification) -> dict[str, Any]:
         """What `summarise` would give for no rows."""
         family, columns = specification.family, ["mean", "sd", "lower", "upper"]
         if not (family.is_categorical or family.is_ordinal):
             return dict.fromkeys(columns + ["probability"] * family.has_trials, np.zeros(0))
         columns += [f"p[{level}]" for level in specification.levels]
-        return dict.fromkeys(columns, np.zeros(0)) | {"likeliest": pd.array([], "str")}  # type: ignore[dict-item]
+        return dict.fromkeys(columns, np.zeros(0)) | {"likeliest": pd.array([], "str")}
 
     def summarise(self, level: float) -> dict[str, np.ndarray]:
         """The columns of `predict_table`."""
@@ -63,7 +63,8 @@ class Predictive:
             summary = self._ordered_summary
         columns: dict[str, np.ndarray] = {}
         numbers = max(self._count, FEWEST_SIMULATIONS if family.simulate else 0)
-        for rows in self._blocks(max(1, BLOCK_NUMBERS // (numbers * max(1, len(self._levels) - 1)))):
+        numbers *= max(1, len(self._levels) - 1)
+        for rows in self._blocks(max(1, BLOCK_NUMBERS // numbers)):
             for name, part in summary(rows, tail).items():
                 if name not in columns:
                     columns[name] = np.empty(len(self._trials), part.dtype)

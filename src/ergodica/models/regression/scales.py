@@ -46,8 +46,8 @@ def _median(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     def lead(value: float) -> float:
         return summed(lambda y, w: np.where(y <= value, w, -w).sum(), values, weights)
 
-    low = bisect_left(ordered, 0, key=lead)  # type: ignore[call-overload]
-    high = bisect_right(ordered, 0, low, key=lead) if lead(ordered[low]) == 0 else low  # type: ignore[call-overload]
+    low = bisect_left(ordered, 0.0, key=lead)
+    high = bisect_right(ordered, 0.0, low, key=lead) if lead(ordered[low]) == 0 else low
     return np.asarray(ordered[[low, high]].mean())
 
 

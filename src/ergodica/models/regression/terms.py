@@ -112,7 +112,7 @@ class Term:
         """A dense column for each coefficient, one at a time."""
         if not self.is_coded:
             choices = product(*([value for _, value in part.entries()] for part in self.parts))
-            return (reduce(np.multiply, x) if x else np.ones(self.rows) for x in choices)
+            return (np.asarray(reduce(np.multiply, x or [np.ones(self.rows)])) for x in choices)
         entries = list(self.entries())
         return (
             np.sum([value * (code == i + 1) for code, value in entries], axis=0)
