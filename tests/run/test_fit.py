@@ -50,7 +50,8 @@ def test_predict_maps_every_draw(fit):
     np.testing.assert_allclose(predicted["y"], expected, atol=1e-4)
 
 
-def test_predict_takes_a_few_draws_at_a_time_and_compiles_once(monkeypatch, compilations):
+@pytest.mark.parametrize("wrap", [lambda function: function, jax.jit], ids=["plain", "jitted"])
+def test_predict_takes_a_few_draws_at_a_time_and_compiles_once(wrap, monkeypatch, compilations):
     weights, x = np.random.default_rng(0).normal(size=(3, 7, 100)), np.ones((50, 100))
     monkeypatch.setattr(prediction, "BLOCK_BYTES", 50_000)  # x * w takes 20,000 bytes a draw
     blocks, jit = [], jax.jit
@@ -62,7 +63,7 @@ def test_predict_takes_a_few_draws_at_a_time_and_compiles_once(monkeypatch, comp
         return jnp.sum(x * p["w"][None], axis=1)
 
     monkeypatch.setattr(prediction.jax, "jit", watched)
-    predicted = fit_of({"w": weights}).predict(layer, x)
+    predicted = fit_of({"w": weights}).predict(wrap(layer), x)
     np.testing.assert_allclose(predicted, weights @ x.T, atol=1e-4)
     assert (blocks, compilations) == ([2] * 11, ["layer"])
 

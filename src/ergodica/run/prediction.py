@@ -1,11 +1,12 @@
 """A user's function at every draw, with only a block of the draws on the device at a time."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
 import numpy as np
+from jax.extend.core import Jaxpr, subjaxprs
 
 from ergodica.target.space import PyTree
 
@@ -16,12 +17,12 @@ MOST_DRAWS = 256
 def map_draws(function: Callable[[PyTree, Any], PyTree], draws: PyTree, x: PyTree) -> PyTree:
     """`function(p, x)` as NumPy arrays, with the leading axes (chain, draw) of `draws`."""
     shape = jax.tree.leaves(draws)[0].shape[:2]
-    one = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape[2:], leaf.dtype), draws)
+    one = jax.tree.map(_one_draw, draws)
     x = jax.device_put(x)
     program, outline = jax.make_jaxpr(function, return_shape=True)(one, x)
     results = jax.tree.map(lambda y: np.empty((*shape, *y.shape), y.dtype), outline)
     # A network's activations can outweigh both its weights and its rows.
-    values = [*jax.tree.leaves(one), *(out.aval for step in program.eqns for out in step.outvars)]
+    values = [*jax.tree.leaves(one), *_intermediates(program.jaxpr)]
     draw_bytes = sum(value.size * value.dtype.itemsize for value in values)
     count = math.prod(shape)
     size = max(min(BLOCK_BYTES // max(draw_bytes, 1), MOST_DRAWS, count), 1)
@@ -33,3 +34,14 @@ def map_draws(function: Callable[[PyTree, Any], PyTree], draws: PyTree, x: PyTre
         for result, y in zip(jax.tree.leaves(results), jax.tree.leaves(part), strict=True):
             result[block] = y
     return results
+
+
+def _one_draw(leaf: np.ndarray) -> jax.ShapeDtypeStruct:
+    return jax.ShapeDtypeStruct(leaf.shape[2:], jax.dtypes.canonicalize_dtype(leaf.dtype))
+
+
+def _intermediates(program: Jaxpr) -> Iterator[Any]:
+    """The outline of each array that it computes, in the functions that it calls too."""
+    yield from (out.aval for step in program.eqns for out in step.outvars)
+    for inner in subjaxprs(program):
+        yield from _intermediates(inner)
