@@ -22,7 +22,8 @@ def summarise(
 
     values = columns.values
     moments = moments or Moments.of(values, weights)
-    quantiles = np.hstack([_quantiles(block, weights) for block in column_blocks(values)])
+    with np.errstate(invalid="ignore"):  # between infinite draws, which the verdict reports
+        quantiles = np.hstack([_quantiles(block, weights) for block in column_blocks(values)])
     table = {
         "mean": moments.mean,
         "sd": moments.sd,
