@@ -1,9 +1,9 @@
 import base64
 import re
 import sys
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from html.parser import HTMLParser
-from io import BytesIO
+from io import BytesIO, StringIO
 from xml.etree import ElementTree
 
 import matplotlib
@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from made import fit_of, scalars
+from rich.console import Console
 
 import ergodica as eg
 
@@ -153,3 +154,24 @@ def test_a_notebook_sees_the_verdict_and_a_few_rows():
     page = Page(markup)
     assert {"<b>", "<script>", "a[0]"} <= set(page.text) and not page.tags & {"script", "b"}
     assert len(re.findall("<tr", markup)) == 21 and "9,999,986 more" in markup
+
+
+def test_print_shows_the_first_rows_and_then_the_verdict():
+    draws = scalars(["sd(g)", *(f"g[{level}]" for level in ["red", *range(30)]), "\x1b[2J"])
+    fit = fit_of(draws, reasons=["\x1b[2J never moved."])
+    heading, table, verdict = str(fit).split("\n\n")
+    rows = [line.split() for line in table.splitlines()]
+    assert heading.startswith("Fit: nuts, 2 chains, 20 draws each")
+    assert [row[0] for row in rows[:4]] == ["mean", "sd(g)", r"\x1b[2J", "g[red]"]
+    assert float(rows[3][1]) == pytest.approx(draws["g[red]"].mean(), abs=0.01)
+    assert len(rows) == 22 and table.endswith("13 more are in summary().")
+    assert verdict == "Verdict: not ok\n- \\x1b[2J never moved."
+    (console := Console(width=120, file=StringIO())).print(fit)
+    assert console.file.getvalue() == f"{fit}\n"
+
+
+def test_what_a_passed_verdict_cannot_promise_is_shown_everywhere(tmp_path):
+    fit = replace(fit_of(scalars(["x"])), verdict=eg.Verdict((), notes=("One mode only.",)))
+    fit.report(path := tmp_path / "report.html")
+    for view in (str(fit), repr(fit), fit._repr_html_(), path.read_text(encoding="utf-8")):
+        assert view.count("One mode only.") == 1

@@ -11,7 +11,9 @@ import numpy as np
 from ergodica.errors import SettingError
 from ergodica.run.axes import Axes
 from ergodica.run.packing import Place, Variable, arrange, axis_names, netcdf_name
+from ergodica.target.model import Model
 from ergodica.target.space import PyTree, leaf_name
+from ergodica.target.table import Table
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -61,32 +63,60 @@ def _with_axes(plain: "xr.Dataset", axes: Axes) -> "xr.Dataset":
     return named
 
 
-def pointwise_groups(fit: Any, table: Any) -> dict[str, "xr.DataTree"]:
-    """The groups `log_likelihood` and `observed_data`, of a fit that knows its rows."""
+def for_arviz(tree: "xr.DataTree") -> Any:
+    """The tree itself, unless an ArviZ from before version 1 is installed."""
+    from importlib import metadata, util
+
+    if util.find_spec("arviz") and metadata.version("arviz").startswith("0."):
+        import arviz
+
+        return arviz.from_datatree(tree)
+    return tree
+
+
+def pointwise_groups(fit: Any, table: Any, model: Model | None) -> dict[str, "xr.DataTree"]:
+    """The group `log_likelihood`, and `observed_data` if the fit knows its response."""
     import xarray as xr
 
-    if not hasattr(fit, "_log_likelihoods"):
-        raise SettingError(
-            "Only a fit from eg.regression knows its rows' log likelihoods. For a model of your "
-            "own, fit.predict(jax.vmap(log_likelihood, (None, 0)), data) gives them."
-        )
+    if hasattr(fit, "_log_likelihoods"):
+        name, values, observed = _of_regression(fit, table)
+        groups = {"observed_data": dataset({name: observed}, leading=())}
+    else:
+        name, values, groups = "rows", _of_model(fit, table, model), {}
+    groups["log_likelihood"] = dataset({name: values})
+    return {group: xr.DataTree(arrays) for group, arrays in groups.items()}
+
+
+def _of_regression(fit: Any, table: Any) -> tuple[str, np.ndarray, np.ndarray]:
     cases = fit._cases_of(table)
     name, observed = netcdf_name(cases.response.name), cases.response.values
-    shape = (*fit.stats["step_size"].shape, len(observed))
-    if math.prod(shape) > MOST_LOG_LIKELIHOODS:
-        raise SettingError(
-            f"{math.prod(shape):,} log likelihoods are too many to hold. Use fit.loo() and "
-            "eg.compare, which work in blocks, or give some of the rows as table=."
-        )
-    values, start = np.empty(shape, np.float32), 0
+    advice = "Use fit.loo() and eg.compare, which work in blocks, or give"
+    values, start = np.empty(_pointwise_shape(fit, len(observed), advice), np.float32), 0
     for block in fit._log_likelihoods(cases):
         values[..., start : start + block.shape[-1]] = block
         start += block.shape[-1]
-    name += "_" * (name in DRAW_AXES)
-    return {
-        "log_likelihood": xr.DataTree(dataset({name: values})),
-        "observed_data": xr.DataTree(dataset({name: observed}, leading=())),
-    }
+    return name + "_" * (name in DRAW_AXES), values, observed
+
+
+def _of_model(fit: Any, table: Any, model: Model | None) -> np.ndarray:
+    if table is None or model is None or not (of_row := getattr(model, "log_likelihood", None)):
+        raise SettingError(
+            "This fit holds neither its model nor its data. Give the eg.Model and the data that "
+            "eg.sample had: fit.to_arviz(log_likelihood=True, model=model, table=data). For any "
+            "other function of the draws, use fit.predict."
+        )
+    shape = _pointwise_shape(fit, Table(table).size, "Give")
+    return fit.predict(jax.vmap(of_row, (None, 0)), table).reshape(shape)
+
+
+def _pointwise_shape(fit: Any, rows: int, advice: str) -> tuple[int, ...]:
+    shape = (*fit.stats["step_size"].shape, rows)
+    if math.prod(shape) > MOST_LOG_LIKELIHOODS:
+        raise SettingError(
+            f"{math.prod(shape):,} log likelihoods are too many to hold. {advice} some of the "
+            "rows as table=."
+        )
+    return shape
 
 
 def dataset(arrays: Mapping[str, np.ndarray], leading: Sequence[str] = DRAW_AXES) -> "xr.Dataset":

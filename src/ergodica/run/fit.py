@@ -1,7 +1,5 @@
 """What `eg.sample` returns."""
 
-import importlib.metadata
-import importlib.util
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,14 +16,16 @@ from ergodica.diagnostics.summary import summarise
 from ergodica.diagnostics.verdict import Verdict
 from ergodica.errors import SettingError
 from ergodica.run.axes import Axes, Labelled
-from ergodica.run.export import pointwise_groups, to_datatree, variables_of
+from ergodica.run.export import for_arviz, pointwise_groups, to_datatree, variables_of
 from ergodica.run.prediction import map_draws
+from ergodica.target.model import Model
 from ergodica.target.space import PyTree
 from ergodica.target.table import columns_of
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
+    from rich.text import Text
 
 
 @dataclass(frozen=True)
@@ -111,22 +111,21 @@ class Fit:
         with jax.default_matmul_precision("highest"), jax.enable_x64(wide):
             return map_draws(function, self.draws, columns_of(x))
 
-    def to_arviz(self, *, log_likelihood: bool = False, table: Any = None) -> Any:
+    def to_arviz(
+        self, *, log_likelihood: bool = False, table: Any = None, model: Model | None = None
+    ) -> Any:
         """The draws and stats for ArviZ: an `xarray.DataTree`, or `InferenceData` below ArviZ 1.
 
         Args:
-            log_likelihood: for a regression, whether to add each row's at each draw, and the
-                observed responses.
-            table: the rows for that, if not the fitted ones, which a loaded fit lacks.
+            log_likelihood: whether to add each row's at each draw, and for a regression the
+                observed responses too.
+            table: the rows for that. A regression has its own, unless it was loaded.
+            model: for a fit from `eg.sample`, the model that it was given.
         """
         tree = to_datatree(self.draws, variables_of(self.draws), self.stats, self._axes)
         if log_likelihood:
-            tree.update(pointwise_groups(self, table))
-        if importlib.util.find_spec("arviz") and importlib.metadata.version("arviz") < "1":
-            import arviz
-
-            return arviz.from_datatree(tree)
-        return tree
+            tree.update(pointwise_groups(self, table, model))
+        return for_arviz(tree)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a netCDF file, which `eg.load`, ArviZ and xarray open."""
@@ -170,11 +169,26 @@ class Fit:
 
         return notebook_view(self)
 
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self))
+
+    def __rich__(self) -> "Text":
+        from rich.text import Text
+
+        return Text(str(self))  # not a string, in which `g[red]` would be taken for a colour
+
+    def __str__(self) -> str:
+        """The repr, and the first parameters' summary."""
+        from ergodica.run.display.text import terminal_view
+
+        return terminal_view(self)
+
     def __repr__(self) -> str:
         chains, draws = self.stats["step_size"].shape
         size = "summaries only" if self._moments is not None else f"{draws:,} draws each"
+        count = "1 chain" if chains == 1 else f"{chains} chains"
         return (
-            f"Fit: {self.settings.sampler}, {chains} chains, {size}, {self.cost.seconds:.1f} s, "
+            f"Fit: {self.settings.sampler}, {count}, {size}, {self.cost.seconds:.1f} s, "
             f"{self.cost.full_gradients:,.0f} full gradients\n{self.verdict}"
         )
 

@@ -1,21 +1,19 @@
 """What the report and a notebook's view share: templates that escape all text, and table rows."""
 
-from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ergodica.diagnostics.verdict import LEAST_ESS, MOST_R_HAT
 from ergodica.run.display.digits import HEADINGS, summary_cells
-from ergodica.run.display.terms import columns_in, summary_of, terms_of
+from ergodica.run.display.terms import first_rows
+from ergodica.run.display.text import heading_of
 from ergodica.run.packing import printable
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from ergodica.run.fit import Fit
-
-NOTEBOOK_ROWS = 20
 
 
 class Row(NamedTuple):
@@ -42,13 +40,6 @@ def render(template: str, **values: Any) -> str:
 
 
 def notebook_view(fit: "Fit") -> str:
-    """The verdict and the first parameters, main terms ahead. No other's summary is worked out."""
-    terms = sorted(terms_of(fit._draws), key=lambda term: not term.is_main)
-    shown = dict(islice(columns_in(terms).items(), NOTEBOOK_ROWS))
-    return render(
-        "notebook.html",
-        fit=fit,
-        lines=repr(fit).replace(repr(fit.verdict), "").strip().splitlines(),
-        rows=rows_of(summary_of(fit, shown)),
-        hidden=sum(term.size for term in terms) - len(shown),
-    )
+    summary, hidden = first_rows(fit)
+    lines = heading_of(fit).splitlines()
+    return render("notebook.html", fit=fit, lines=lines, rows=rows_of(summary), hidden=hidden)

@@ -4,6 +4,7 @@ import difflib
 import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from ergodica.run.fit import Fit
 
 LONG = 30  # past this many parameters, a term's are not listed one by one
+FIRST_ROWS = 20  # of the summary, with which a fit shows itself
 MOST_ENTRIES = 5000  # of one array; a network's layer is shown by evenly spaced weights
 
 
@@ -65,6 +67,13 @@ def summary_of(fit: "Fit", columns: dict[str, np.ndarray]) -> "pd.DataFrame":
     if fit._moments is not None or len(columns) == count:
         return fit.summary().loc[list(columns)]
     return summarise(Columns(list(columns), np.stack(list(columns.values()), -1)), fit.weights)
+
+
+def first_rows(fit: "Fit") -> tuple["pd.DataFrame", int]:
+    """The summary of a few parameters, main terms ahead, and how many more there are."""
+    terms = sorted(terms_of(fit._draws), key=lambda term: not term.is_main)
+    shown = dict(islice(columns_in(terms).items(), FIRST_ROWS))
+    return summary_of(fit, shown), sum(term.size for term in terms) - len(shown)
 
 
 def columns_in(terms: Iterable[Term]) -> dict[str, np.ndarray]:
