@@ -5,9 +5,10 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
+from jax.experimental import sparse
 from numpyro import deterministic, factor, handlers, plate, sample
 from numpyro.contrib.control_flow import scan
-from numpyro.infer.reparam import LocScaleReparam
+from numpyro.infer.reparam import LocScaleReparam, TransformReparam
 
 
 def table(rows, seed=0):
@@ -169,6 +170,29 @@ def nested_plates(rows):
     return model, (y, np.round(x**2).astype(int))
 
 
+def censored(rows):
+    def model(x, y, is_censored):
+        latent = dist.Normal(x @ sample("b", dist.Normal().expand([3])))
+        sample("y", dist.RightCensoredDistribution(latent, censored=is_censored), obs=y)
+
+    x, y, _ = table(rows)
+    return model, (x, np.minimum(y, 2), y > 2)
+
+
+def dirichlet_cutpoints(rows):
+    def model(x, y):
+        eta = x @ sample("b", dist.Normal().expand([3]))
+        ordered = dist.transforms.SimplexToOrderedTransform()
+        with handlers.reparam(config={"cuts": TransformReparam()}):
+            prior = dist.TransformedDistribution(dist.Dirichlet(jnp.ones(5)), ordered)
+            cuts = sample("cuts", prior)
+        with plate("rows", len(y)):
+            sample("y", dist.OrderedLogistic(eta, cuts), obs=y)
+
+    x, _, group = table(rows)
+    return model, (x, group)
+
+
 SPLIT = [
     subsampled,
     indexed_by_the_plate,
@@ -184,6 +208,8 @@ SPLIT = [
     lagged_errors,
     network,
     nested_plates,
+    censored,
+    dirichlet_cutpoints,
 ]
 
 
@@ -229,9 +255,37 @@ def state_space(rows):
     return model, (table(rows)[1],)
 
 
+def imputed(rows):
+    def model(x, y):
+        missing = np.flatnonzero(np.isnan(x))
+        x = jnp.asarray(x).at[missing].set(sample("x", dist.Normal().expand([len(missing)])))
+        sample("y", dist.Normal(sample("b", dist.Normal()) * x), obs=y)
+
+    x, y, group = table(rows)
+    return model, (np.where(group == 0, np.nan, x[:, 0]), y)
+
+
+def sparse_design(rows):
+    def model(x, y):
+        sample("y", dist.Normal(x @ sample("b", dist.Normal().expand([3]))), obs=y)
+
+    x, y, _ = table(rows)
+    return model, (sparse.BCOO.fromdense(np.maximum(x, 0)), y)
+
+
+def wider_than_long(rows):
+    def model(x, y):
+        sample("y", dist.Normal(x @ sample("b", dist.Normal(jnp.zeros(2 * rows)))), obs=y)
+
+    return model, (np.random.default_rng(0).normal(size=(rows, 2 * rows)), table(rows)[1])
+
+
 WHOLE = [
     (latent_for_each_row, "`z` has an entry for each row"),
     (centred_predictor, "at `y`, its rows depend on one another"),
     (smoothed, "at `y`, its rows pass through `scan`"),
     (state_space, "at `y`"),
+    (imputed, "Drop or fill rows with missing values"),
+    (sparse_design, "Make the matrix dense"),
+    (wider_than_long, "`b`"),
 ]

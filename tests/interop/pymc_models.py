@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
+import pytest
 
 COUNTIES = ["Aitkin", "Anoka", "Becker", "Benton", "Carver"]
 
@@ -129,6 +130,33 @@ def censored(rows):
     return model
 
 
+def varying_slopes(rows):
+    x, y, group = table(rows)
+    with pm.Model() as model:
+        scales = pm.Exponential.dist(0.5, shape=2)
+        root, _, _ = pm.LKJCholeskyCov("root", n=2, eta=2, sd_dist=scales)
+        effects = pm.Deterministic("effects", (root @ pm.Normal("z", shape=(2, 5))).T)
+        pm.Normal("y", effects[group, 0] + effects[group, 1] * x[:, 0], observed=y)
+    return model
+
+
+def observed_afterwards(rows):
+    x, y, _ = table(rows)
+    with pm.Model() as generative:
+        mean = pm.Data("x", x) @ pm.Normal("b", shape=3)
+        pm.Normal("y", mean, pm.HalfNormal("sigma"), shape=rows)
+    return pm.do(pm.observe(generative, {"y": y}), {"sigma": 2.0})
+
+
+def built_by_bambi(rows):
+    bambi = pytest.importorskip("bambi", reason="Bambi is not installed")
+    x, y, group = table(rows)
+    frame = pd.DataFrame({"u": x[:, 0], "v": x[:, 1], "g": group.astype(str), "y": y})
+    model = bambi.Model("y ~ u + (v|g)", frame)
+    model.build()
+    return model.backend.model
+
+
 SPLIT = [
     bare_arrays,
     hierarchical,
@@ -141,6 +169,9 @@ SPLIT = [
     several_sites,
     softmax,
     censored,
+    varying_slopes,
+    observed_afterwards,
+    built_by_bambi,
 ]
 
 

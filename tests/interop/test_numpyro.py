@@ -200,6 +200,7 @@ def _observe(y):
         ((_observe,), "missing 1 required"),
         ((_observe, np.array([0, 1, np.nan])), r"`y` has a NaN at \[2\]"),
         ((np.ones(3),), "a function"),
+        ((lambda: _positive() > 1 and None,), r"jnp\.where in place of `if`"),
     ],
 )
 @pytest.mark.filterwarnings("ignore:Out-of-support")
@@ -220,9 +221,18 @@ def test_likely_mistakes_are_named(model, words):
         from_numpyro(model, np.array([1.0, 2, -3]))
 
 
+def test_codes_from_one_are_refused_before_sampling():
+    def model(group, y):
+        effects = numpyro.sample("effects", dist.Normal().expand([3]))
+        numpyro.sample("y", dist.Normal(effects[group]), obs=y)
+
+    with pytest.raises(eg.ErgodicaError, match="index 3"):
+        eg.sample(*from_numpyro(model, np.array([1, 2, 3, 1]), np.arange(4.0)))
+
+
 def test_a_missing_library_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "numpyro", None)
-    with pytest.raises(eg.ErgodicaError, match=r"ergodica\[numpyro\]"):
+    with pytest.raises(eg.ErgodicaError, match="pip install numpyro"):
         from_numpyro(_observe, np.ones(3))
 
 

@@ -92,6 +92,7 @@ def test_dims_and_coords_are_reported():
     np.testing.assert_allclose(draws["effect"], np.full((1, 2, 5), 1 + np.e), rtol=1e-6)
 
 
+@pytest.mark.filterwarnings("ignore:invalid value encountered in cast")
 def test_refusals():
     with pm.Model() as discrete, pytest.warns(UserWarning, match="missing values"):
         pm.Poisson("y", pm.Exponential("rate", 1), observed=np.array([1, np.nan, 2]))

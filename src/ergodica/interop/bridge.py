@@ -45,7 +45,7 @@ def bridge(source: Source) -> Bridged:
         except Unsplittable as reason:
             warnings.warn(
                 f"This {source.library} model cannot be split into rows: {reason}. It is sampled "
-                "as an eg.Density, which reads all the data at each step.",
+                "as an eg.Density: the posterior is the same, but each step reads all the data.",
                 stacklevel=3,
             )
             target, data = _whole(source, space)

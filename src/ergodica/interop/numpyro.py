@@ -36,7 +36,10 @@ def from_numpyro(model_fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> 
     """
     require("numpyro")
     if not callable(model_fn):
-        raise ModelError(f"Expected a NumPyro model, which is a function, but got {model_fn!r}.")
+        raise ModelError(
+            f"Expected a NumPyro model, which is a function, but got {type(model_fn).__name__}. "
+            "Pass the function and then its arguments: eg.from_numpyro(model, x, y=y)."
+        )
     run = partial(_run, partial(_call, model_fn, args, kwargs))
     with explained("NumPyro"):
         origin, axes = _survey(run)

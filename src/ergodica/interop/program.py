@@ -65,8 +65,9 @@ class Program(NamedTuple):
                 return rows.at(node, None)
             except Unsplittable:
                 raise Unsplittable(
-                    f"the prior of `{name}` reads every row, as that of a prediction or of a "
-                    "missing value does. Drop or fill such rows, and predict from the draws"
+                    f"the prior of `{name}` reads an array at least as long as the table. If it is "
+                    "a missing value, drop or fill such rows; if a prediction, compute it from "
+                    "the draws"
                 ) from None
 
         priors = [shared(name, _total(term)) for name, term in self.sites.priors.items()]

@@ -36,7 +36,11 @@ def from_pymc(model: Any = None) -> Bridged:
 
     model = pm.Model.get_context(error_if_none=False) if model is None else model
     if not hasattr(model, "free_RVs"):
-        raise ModelError(f"Expected a pm.Model, but got {model!r}.")
+        raise ModelError(
+            f"Expected a pm.Model, but got {type(model).__module__}.{type(model).__name__}. Pass "
+            "one, or call this in its `with` block. Bambi's is model.backend.model, after "
+            "model.build()."
+        )
     refuse_discrete(
         [rv.name for rv in model.free_RVs if not rv.dtype.startswith("float")], "pm.Mixture"
     )

@@ -80,14 +80,24 @@ class Rows:
     def _by_rule(self, node: Node, along: Along) -> Node:
         rule = _custom_derivative if node.kind == "custom_jvp_call" else RULES.get(node.kind)
         if rule is None or (step := rule(node, along, self.size)) is None:
-            raise Unsplittable(
-                f"its rows pass through `{node.kind}`, which may tie them together, as in a time "
-                "series. If they are independent, give each its own place on one axis, and use "
-                "array operations that keep that axis"
-            )
+            raise Unsplittable(f"its rows pass through `{node.kind}`, {_advice(node.kind)}")
         function, needs = step
         inputs = tuple(self.at(*need) for need in needs)
         return Node(with_one(node.shape, along.axis), node.dtype, function, inputs)
+
+
+def _advice(kind: str) -> str:
+    if kind.startswith("scatter"):
+        return (
+            "which sets some of them apart, as imputing does. Drop or fill rows with missing "
+            "values, and otherwise choose between values with `where`"
+        )
+    if kind.startswith(("bcoo", "bcsr")):
+        return "a sparse operation. Make the matrix dense, or index by codes: `effects[group]`"
+    return (
+        "which may tie them together, as in a time series. If they are independent, give each its "
+        "own place on one axis, and use array operations that keep that axis"
+    )
 
 
 class _Body(Rows):

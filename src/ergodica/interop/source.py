@@ -12,6 +12,13 @@ from ergodica.run.axes import Axes
 
 Values = dict[str, Any]
 
+_DEMANDS = {
+    "NumPyro": "Give it the arguments of MCMC.run, less the key, with all the rows. It is traced, "
+    "as for NUTS: on sampled values use jax.numpy, and jnp.where in place of `if`.",
+    "PyMC": 'It has to run on JAX, as for nuts_sampler="numpyro", and on all its rows. Write '
+    "pm.Interpolated and any Op in Python with pm.math, and give no variable a minibatch's shape.",
+}
+
 
 class Sites(NamedTuple):
     """What a model computes from the constrained values of its latent sites, by site."""
@@ -45,7 +52,7 @@ def require(library: str) -> None:
     except ImportError as error:
         raise SettingError(
             f"eg.from_{library} needs {library}, which cannot be imported ({error}). "
-            f'Install it with pip install "ergodica[{library}]".'
+            f"Install it with pip install {library}."
         ) from error
 
 
@@ -68,6 +75,5 @@ def explained(library: str) -> Iterator[None]:
     except Exception as error:
         cause = str(error).strip().partition("\n")[0]
         raise ModelError(
-            f"The model raised {type(error).__name__}: {cause}\nIt has to run on all its rows "
-            f"under jax.jit, as it would for {library}'s NUTS on JAX."
+            f"The model raised {type(error).__name__}: {cause}\n{_DEMANDS[library]}"
         ) from error
