@@ -1,17 +1,28 @@
 PYTHON ?= python3
 DATA ?= ../shared/data
+TESTS ?= tests
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint docs bench rivals calibration papers mnist
+.PHONY: demo test test-slow test-install test-oldest lint docs bench rivals calibration papers mnist
 
 demo: .venv/.demo
 	$(BIN)/python examples/demo.py
 
 test: .venv/.test
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 $(TESTS)
 
 test-slow: .venv/.test
-	$(BIN)/pytest -q -n 2 -m slow
+	$(BIN)/pytest -q -n 2 -m slow $(TESTS)
+
+test-install:
+	PYTHON=$(PYTHON) .ci/install
+
+# Every dependency and extra at its lower bound, in an environment of its own.
+test-oldest: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/oldest
+	$(BIN)/uv pip install --quiet --python .venv/oldest --resolution lowest-direct --editable ".[test]"
+	.venv/oldest/bin/pytest -q -n 2 $(TESTS)
 
 lint: .venv/.lint
 	$(BIN)/ruff check .
@@ -20,7 +31,7 @@ lint: .venv/.lint
 	$(BIN)/lint-imports
 
 docs: .venv/.docs
-	$(BIN)/mkdocs build --quiet
+	$(BIN)/mkdocs build --strict
 
 bench: .venv/.bench
 	$(BIN)/python benchmarks/speed.py --data $(DATA)
@@ -48,11 +59,7 @@ mnist: .venv/.bench
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-.venv/.core: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable .
-	touch $@
-
 # One stamp for each extra in pyproject.toml.
-.venv/.%: .venv/.core
+.venv/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
 	touch $@
