@@ -4,6 +4,9 @@ theme:
   name: readthedocs
   highlightjs: false
 markdown_extensions: [tables]
+validation:
+  omitted_files: warn
+  anchors: warn
 plugins:
   - search
   - mkdocstrings:
@@ -41,5 +44,8 @@ nav:
       - papers/ma-topics.md
       - papers/lu.md
       - papers/mnist.md
-  - api.md
-  - method.md
+  - Reference:
+      - limits.md
+      - api.md
+      - method.md
+      - architecture.md
