@@ -61,4 +61,5 @@ def test_the_dependencies_are_what_the_code_imports():
     modules -= {*sys.stdlib_module_names, "ergodica", "arviz", "numpyro", "pymc", "pytensor"}
     providers = packages_distributions()
     imported = {canonicalize_name(providers[module][0]) for module in modules}
-    assert imported | {"filelock", "h5netcdf", "h5py"} == declared  # JAX and xarray import those
+    indirect = {"filelock", "h5netcdf", "h5py", "ml-dtypes"}  # JAX and xarray import those
+    assert imported | indirect == declared
