@@ -7,6 +7,7 @@ from known import NORMAL_MEAN, STANDARD_NORMAL
 
 import ergodica as eg
 from ergodica.gradients.posterior import Posterior
+from ergodica.gradients.start import check_start
 from ergodica.target import table
 
 Y = np.linspace(0, 1, 100)
@@ -55,6 +56,44 @@ def test_an_index_that_jax_would_clamp_is_refused():
     model = eg.Model(lambda a: -a @ a, lambda a, row: -(a[row["g"]] ** 2), eg.real(3))
     with pytest.raises(eg.ModelError, match=r"row 4321, \{'g': 3\}.*index 3 is out of bounds"):
         eg.sample(model, {"g": with_entry(4321, 3)})
+
+
+def checked(log_likelihood, size, codes, log_prior=lambda a: -a @ a):
+    posterior = Posterior(eg.Model(log_prior, log_likelihood, eg.real(size)), {"g": codes})
+    check_start(posterior, np.zeros(size))
+
+
+def test_indices_that_jax_drops_from_constants_are_no_fault_and_hide_none():
+    def triangle(a):
+        return jnp.zeros((2, 2)).at[jnp.tril_indices(2)].set(a)
+
+    def log_likelihood(a, row):
+        return -triangle(a)[row["g"]].sum()
+
+    checked(log_likelihood, 3, with_entry(4321, 0), lambda a: -triangle(a).sum())
+    with pytest.raises(eg.ModelError, match=r"row 4321.*index 2 is out of bounds"):
+        checked(log_likelihood, 3, with_entry(4321, 2))
+
+
+def test_a_missing_label_that_takes_the_last_levels_effect_is_warned_of():
+    codes, _ = pd.factorize(pd.Series(["a", "b", None, "c", None]))
+    with pytest.warns(UserWarning, match="`g` is -1 at row 2.*as if it were 2"):
+        checked(lambda a, row: a[row["g"]], 3, codes)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("log_likelihood", "size"),
+    [
+        (lambda a, row: a[row["g"]], 3),
+        (lambda a, row: jnp.where(row["g"] < 0, 0, a[row["g"]]), 2),
+        (lambda a, row: a[row["g"] % 2], 2),
+        (lambda a, row: a[jnp.sign(row["g"]) ** 2], 2),
+    ],
+    ids=["an entry to spare", "masked", "wrapped by hand", "a sign"],
+)
+def test_negative_numbers_that_the_model_provides_for_are_not(log_likelihood, size):
+    checked(log_likelihood, size, np.array([0, 1, -1]))
 
 
 def test_a_gradient_that_is_not_finite_at_the_start_names_the_parameter():

@@ -11,6 +11,7 @@ from jax.experimental import checkify
 
 from ergodica.errors import ModelError
 from ergodica.gradients.posterior import Posterior
+from ergodica.gradients.wrapping import warn_of_wrapping
 from ergodica.target.compiled import compiled
 from ergodica.target.density import log_likelihood, log_prior
 from ergodica.target.model import Target
@@ -39,6 +40,8 @@ def check_indices(posterior: Posterior, theta: np.ndarray) -> None:
     prior, rows, _ = jax.eval_shape(partial(_evaluate.function, posterior.target), *arguments)
     if jax.tree.leaves((prior[0], rows[0])):
         _check_row_by_row(posterior, theta)
+        nearby = (theta + wave(len(theta)) / 10).astype(posterior.dtype)  # where effects differ
+        warn_of_wrapping(posterior.table, partial(_values_and_faults, posterior.target, nearby))
 
 
 def needs_float64(posterior: Posterior, theta: np.ndarray) -> bool:
@@ -59,10 +62,12 @@ def wave(size: int) -> np.ndarray:
 
 def _check_row_by_row(posterior: Posterior, theta: np.ndarray) -> None:
     posterior.passes += 1
-    point = theta.astype(posterior.dtype)
+    point, evaluate = theta.astype(posterior.dtype), _evaluate
     for number, block in enumerate(posterior.table.blocks()):
-        results = _evaluate(posterior.target, point, block, brief=True)
-        prior, rows, bad = jax.device_get(results)
+        prior, rows, bad = jax.device_get(evaluate(posterior.target, point, block, brief=True))
+        if prior[0].get() or bad.any():
+            evaluate = _evaluate_folded
+            prior, rows, bad = jax.device_get(evaluate(posterior.target, point, block, brief=True))
         _check_prior(posterior.target, *prior)
         if bad.any():
             row = int(bad.argmax())
@@ -80,6 +85,21 @@ def _evaluate(target: Target, theta: Array, rows: Rows) -> tuple:
     errors, values = jax.vmap(one_row)(rows)
     flags = [leaf for leaf in jax.tree.leaves(errors) if leaf.dtype == bool]
     return prior(), (errors, values), jnp.stack([~jnp.isfinite(values), *flags]).any(0)
+
+
+@compiled
+def _evaluate_folded(target: Target, theta: Array, rows: Rows) -> tuple:
+    """The same but for constants, where JAX drops indices on purpose, as in `jnp.tril_indices`.
+
+    Each operation on them is compiled apart, so this is kept for a second opinion.
+    """
+    with jax.ensure_compile_time_eval():
+        return _evaluate.function(target, theta, rows)
+
+
+def _values_and_faults(target: Target, theta: np.ndarray, rows: Rows) -> tuple[np.ndarray, ...]:
+    _, (_, values), bad = jax.device_get(_evaluate(target, theta, rows, brief=True))
+    return values, bad
 
 
 def _check_prior(target: Target, error: checkify.Error, value: float) -> None:

@@ -55,6 +55,15 @@ class Table:
         """Whether arithmetic on some column might go wrong in the working precision."""
         return any(_is_fragile(part) for _, column in self._columns for _, part in _parts(column))
 
+    def negative_integers(self) -> Iterator[tuple[int, str, int, int]]:
+        """For each column with any: its position, its name, the first such row, and its maximum."""
+        for position, (name, column) in enumerate(self._columns):
+            for start, part in _parts(column) if column.dtype.kind == "i" else ():
+                if part.min(initial=0) < 0:
+                    largest = max(part.max() for _, part in _parts(column))
+                    yield position, name, start + np.argwhere(part < 0)[0, 0], int(largest)
+                    break
+
     def take(self, index: np.ndarray | slice, weights: np.ndarray) -> Rows:
         """The rows at `index`, which may have any shape, in the working precision."""
         columns = [_narrow(column[index]) for _, column in self._columns]

@@ -1,0 +1,37 @@
+"""Noticing a negative code, such as a missing label's -1, that picks another level's parameter."""
+
+import warnings
+from collections.abc import Callable
+
+import jax
+import numpy as np
+
+from ergodica.target.table import Rows, Table
+
+
+def warn_of_wrapping(table: Table, evaluate: Callable[[Rows], tuple[np.ndarray, ...]]) -> None:
+    """Try one row of each column that has negative integers, with other codes in their place.
+
+    A model that masks such rows, or has an entry to spare for them, tells them from every level.
+
+    Args:
+        table: the data.
+        evaluate: each row's log likelihood, and whether it has an index out of range.
+    """
+    size = max(4, table.block_size)  # as it is already compiled for
+    for position, name, row, largest in table.negative_integers():
+        leaves, structure = jax.tree.flatten(table.take(np.full(size, row), np.ones(size)))
+        codes = leaves[position]
+        given, is_negative = codes[0], codes[0] < 0
+        codes[1] = np.where(is_negative, given.astype(int) + largest + 1, given)  # if it wraps
+        codes[2] = np.where(is_negative, codes[1] == 0, given)  # some other level
+        codes[3] = np.where(is_negative, np.iinfo(codes.dtype).min, given)  # if it is an index
+        values, is_outside = evaluate(jax.tree.unflatten(structure, leaves))
+        if is_outside[3] and values[0] == values[1] != values[2]:
+            warnings.warn(
+                f"`{name}` is {given.min()} at row {row}. As an index that counts from the end, so "
+                f"the row is treated as if it were {int(given.min()) + largest + 1}. If it marks a "
+                "missing label, as in pandas, drop such rows or give them a level of their own. "
+                "If it is meant, write the index with % to silence this.",
+                stacklevel=5,
+            )
