@@ -1,0 +1,94 @@
+"""Error against wall time, for Ergodica and its rivals.
+
+    PYTHONPATH=benchmarks python -m race --data FOLDER [--only ENTRANT ...] [POSTERIOR ...]
+    PYTHONPATH=benchmarks python -m race --redraw
+
+Each run is a new process on one core. It replaces its own record in results.json, from which
+the pictures and tables of docs/rivals.md are then drawn.
+"""
+
+import argparse
+import json
+import platform
+import sys
+from importlib.metadata import version
+from pathlib import Path
+
+import pandas as pd
+import tall
+from processes import on_one_core
+
+from race.entrants import ENTRANTS
+from race.track import Entry, Grader, follow, time_to_grade
+
+POSTERIORS = ["flights_logistic", "covertype_logistic", "bike_negbinomial"]
+REPEATING_ROWS = ["flights_logistic"]  # where merging equal rows gains anything
+RESULTS = Path(__file__).with_name("results.json")
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def prepare(folder, name, seed):
+    posterior = tall.POSTERIORS[name](folder)
+    order = [f"b[{label}]" for label in posterior.labels["b"]] + list(posterior.model.params)[1:]
+    truth = pd.DataFrame(tall.reference(folder, name)["parameters"])[order].T
+    return Entry(name, posterior, seed), Grader(truth["mean"].to_numpy(), truth["sd"].to_numpy())
+
+
+def run_here(folder, name, key, cap, seed, trial):
+    entrant, (entry, grader) = ENTRANTS[key], prepare(folder, name, seed)
+    entry.trial = trial
+    run = follow(entrant.load()(entry), grader, cap or entrant.cap)
+    versions = {"Python": platform.python_version()} | {p: version(p) for p in entrant.packages}
+    return {"versions": versions, "notes": entry.notes, **run}
+
+
+def load():
+    return json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
+
+
+def store(name, key, run):
+    results = load()
+    results.setdefault(name, {})[key] = run
+    RESULTS.write_text(json.dumps(results, separators=(",", ":")).replace("]},", "]},\n") + "\n")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=POSTERIORS, metavar="POSTERIOR")
+    parser.add_argument("--data", type=Path)
+    parser.add_argument("--only", action="append", choices=ENTRANTS, help="may be repeated")
+    parser.add_argument("--cap", type=float, help="seconds a run, in place of each entrant's own")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--redraw", action="store_true", help="run nothing")
+    parser.add_argument("--here", action="store_true", help="run once, here, and print JSON")
+    parser.add_argument("--settings", type=json.loads, default={}, help="JSON, to try with --here")
+    options = parser.parse_args()
+    if not (options.data or options.redraw):
+        parser.error("give --data FOLDER, or --redraw")
+    if set(options.names) - set(POSTERIORS):
+        parser.error(f"the posteriors are {', '.join(POSTERIORS)}")
+    if options.here:
+        name, key = options.names[0], options.only[0]
+        run = run_here(options.data, name, key, options.cap, options.seed, options.settings)
+        print(json.dumps(run))
+        return
+    command = [sys.executable, "-m", "race", "--here", "--data", options.data]
+    command += ["--seed", options.seed, "--cap", options.cap or 0]
+    for name in [] if options.redraw else options.names:
+        for key in options.only or ENTRANTS:
+            if key != "nutpie-merged" or name in REPEATING_ROWS:
+                run = on_one_core([*command, "--only", key, name])
+                store(name, key, run)
+                print(name, key, "NUTS-grade at", time_to_grade(run), run["curve"][-1:], flush=True)
+    redraw()
+
+
+def redraw():
+    from race import page, picture
+
+    picture.draw(load(), DOCS)
+    page.rewrite(load(), DOCS / "rivals.md")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,59 @@
+"""The tables of docs/rivals.md, written between its markers."""
+
+import re
+
+from race.entrants import ENTRANTS
+from race.track import time_to_grade
+
+
+def seconds(value):
+    return f"{value:,.0f}" if value >= 10 else f"{value:.1f}" if value >= 1 else f"{value:.2f}"
+
+
+def projected(runs):
+    """Dense nutpie's time to NUTS-grade: its own pace, for the gradients of the indexed run."""
+    dense, indexed = runs.get("nutpie"), runs.get("nutpie-indexed")
+    if not dense or not indexed or time_to_grade(dense) or not time_to_grade(indexed):
+        return None
+    gradients = indexed["notes"]["gradients"] * time_to_grade(indexed) / indexed["seconds"]
+    return float(f"{gradients * dense['seconds'] / dense['notes']['gradients']:.2g}")
+
+
+def outcome(key, runs):
+    run = runs[key]
+    if time_to_grade(run):
+        return f"**{seconds(time_to_grade(run))}**"
+    if key == "nutpie" and projected(runs):
+        return f"about {seconds(projected(runs))}, extrapolated"
+    return "diverged" if run.get("diverged") else "not reached"
+
+
+def table(runs):
+    def order(key):
+        return time_to_grade(runs[key]) or float("inf"), (runs[key]["curve"] or [[0, 1e9]])[-1][1]
+
+    lines = [
+        "| entrant | seconds to NUTS-grade | seconds run | draws | mean's error | sd's error |",
+        "|---|---|---|---|---|---|",
+    ]
+    for key in sorted(runs, key=order):
+        run = runs[key]
+        errors = [f"{error:.3f}" for point in run["curve"][-1:] for error in point[1:]]
+        draws = f"{run['draws']:,}" if run.get("draws") else "none"
+        cells = [ENTRANTS[key].label, outcome(key, runs), seconds(run["seconds"]), draws]
+        lines.append("| " + " | ".join([*cells, *errors, "", ""][:6]) + " |")
+    return "\n".join(lines)
+
+
+def versions(results):
+    runs = [run for runs in results.values() for run in runs.values()]
+    pairs = {pair for run in runs for pair in run["versions"].items()}
+    return "Versions: " + ", ".join(sorted(map(" ".join, pairs), key=str.lower)) + "."
+
+
+def rewrite(results, path):
+    text = path.read_text()
+    parts = {name: table(runs) for name, runs in results.items()} | {"versions": versions(results)}
+    for name, part in parts.items():
+        text = re.sub(f"(?s)(<!-- {name} -->).*?(<!-- end -->)", rf"\1\n\n{part}\n\n\2", text)
+    path.write_text(text)
