@@ -9,6 +9,7 @@ the pictures and tables of docs/rivals.md are then drawn.
 
 import argparse
 import json
+import os
 import platform
 import sys
 from importlib.metadata import version
@@ -27,6 +28,13 @@ RESULTS = Path(__file__).with_name("results.json")
 DOCS = Path(__file__).parents[2] / "docs"
 
 
+def shorten_compilation(name):
+    """Give a rival the XLA options that Ergodica gives itself. The second slows a long run."""
+    flags = "--xla_backend_optimization_level=1"
+    brief = "" if name == "flights_logistic" else " --xla_cpu_use_fusion_emitters=false"
+    os.environ["XLA_FLAGS"] = flags + brief
+
+
 def prepare(folder, name, seed):
     posterior = tall.POSTERIORS[name](folder)
     order = [f"b[{label}]" for label in posterior.labels["b"]] + list(posterior.model.params)[1:]
@@ -35,6 +43,8 @@ def prepare(folder, name, seed):
 
 
 def run_here(folder, name, key, cap, seed, trial):
+    if key != "ergodica":
+        shorten_compilation(name)
     entrant, (entry, grader) = ENTRANTS[key], prepare(folder, name, seed)
     entry.trial = trial
     run = follow(entrant.load()(entry), grader, cap or entrant.cap)

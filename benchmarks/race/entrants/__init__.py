@@ -21,12 +21,12 @@ class Entrant(NamedTuple):
 
 ENTRANTS = {
     "ergodica": Entrant("Ergodica", "ours.default", ("ergodica", "jax"), 120),
-    "nutpie": Entrant("nutpie", "with_nutpie.dense", ("nutpie", "numpy"), 45),
+    "nutpie": Entrant("nutpie", "with_nutpie.dense", ("nutpie", "numpy"), 30),
     "nutpie-indexed": Entrant("nutpie, indexed", "with_nutpie.indexed", ("nutpie", "numba"), 120),
     "nutpie-merged": Entrant("nutpie, rows merged", "with_nutpie.merged", ("nutpie", "numba"), 60),
     "numpyro": Entrant("NumPyro NUTS", "with_numpyro.nuts", ("numpyro", "jax"), 120),
-    "hmcecs": Entrant("NumPyro HMCECS", "with_numpyro.hmcecs", ("numpyro", "jax"), 60),
-    "sghmc": Entrant("BlackJAX SGHMC-CV", "with_blackjax.sghmc", ("blackjax", "jax"), 45),
+    "hmcecs": Entrant("NumPyro HMCECS", "with_numpyro.hmcecs", ("numpyro", "jax"), 45),
+    "sghmc": Entrant("BlackJAX SGHMC-CV", "with_blackjax.sghmc", ("blackjax", "jax"), 30),
     "hmc": Entrant("whitened HMC", "with_blackjax.hmc", ("blackjax", "jax"), 120),
     "laplace": Entrant("Laplace", "at_the_mode.laplace", ("scipy",), 60),
     "glum": Entrant("glum", "at_the_mode.point", ("glum",), 60),

@@ -12,8 +12,8 @@ from race import by_hand, forms
 HMC = {"chains": 32, "steps": 4, "warmup": 4}
 SGHMC = {
     "flights_logistic": {"step_size": 0.2, "batch_size": 16384},
-    "covertype_logistic": {"step_size": 0.05, "batch_size": 4096},
-    "bike_negbinomial": {"step_size": 0.05, "batch_size": 4096},
+    "covertype_logistic": {"step_size": 0.2, "batch_size": 4096},
+    "bike_negbinomial": {"step_size": 0.15, "batch_size": 2048},
 }
 
 
