@@ -1,1 +1,1 @@
-"""Error against wall time, for Ergodica and its rivals. Redraws docs/rivals.md and its pictures."""
+"""Error against wall time, for Ergodica and its rivals. Redraws docs/rivals.md and its picture."""

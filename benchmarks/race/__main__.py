@@ -4,7 +4,7 @@
     PYTHONPATH=benchmarks python -m race --redraw
 
 Each run is a new process on one core. It replaces its own record in results.json, from which
-the pictures and tables of docs/rivals.md are then drawn.
+the picture and tables of docs/rivals.md are then drawn.
 """
 
 import argparse
@@ -96,7 +96,7 @@ def main():
 def redraw():
     from race import page, picture
 
-    picture.draw(load(), DOCS)
+    picture.draw(load(), DOCS / "race.svg")
     page.rewrite(load(), DOCS / "rivals.md")
 
 

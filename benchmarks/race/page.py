@@ -1,6 +1,7 @@
 """The tables of docs/rivals.md, written between its markers."""
 
 import re
+from math import inf
 
 from race.entrants import ENTRANTS
 from race.track import time_to_grade
@@ -28,15 +29,22 @@ def outcome(key, runs):
     return "diverged" if run.get("diverged") else "not reached"
 
 
-def table(runs):
-    def order(key):
-        return time_to_grade(runs[key]) or float("inf"), (runs[key]["curve"] or [[0, 1e9]])[-1][1]
+def ranked(runs):
+    """By time to NUTS-grade, and then by the last error."""
 
+    def order(key):
+        time = time_to_grade(runs[key]) or (key == "nutpie" and projected(runs)) or inf
+        return time, max(runs[key]["curve"][-1][1:]) if runs[key]["curve"] else inf
+
+    return sorted(runs, key=order)
+
+
+def table(runs):
     lines = [
         "| entrant | seconds to NUTS-grade | seconds run | draws | mean's error | sd's error |",
         "|---|---|---|---|---|---|",
     ]
-    for key in sorted(runs, key=order):
+    for key in ranked(runs):
         run = runs[key]
         errors = [f"{error:.3f}" for point in run["curve"][-1:] for error in point[1:]]
         draws = f"{run['draws']:,}" if run.get("draws") else "none"

@@ -1,113 +1,96 @@
-"""The worst error so far against wall time, with each line labelled at the right."""
+"""The worst error so far against wall time, beside the order of finishing."""
+
+import itertools
 
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.ticker import NullLocator
-from scipy.optimize import isotonic_regression
 
 from race.entrants import ENTRANTS
-from race.page import projected, seconds
+from race.page import projected, ranked, seconds
 from race.track import GRADE, time_to_grade
 
-PICTURES = {
-    "flights_logistic": ("race.svg", "Logistic regression: 327,346 flights, 134 coefficients"),
-    "covertype_logistic": (
-        "race-covertype.svg",
-        "Logistic regression: 92,962 rows, 55 coefficients",
-    ),
-    "bike_negbinomial": (
-        "race-bike.svg",
-        "Negative binomial regression: 17,379 rows, 37 parameters",
-    ),
-}
+POSTERIOR = "flights_logistic"
+TITLE = "Logistic regression on 327,346 flights, with 134 coefficients"
+SUBTITLE = "Ergodica has no settings. The rivals are tuned, and start from a Hessian derived by hand."
+GREY = "#555555"
 COLOURS = {
     "ergodica": "#d62839",
-    "nutpie": "#6aa5d8",
-    "nutpie-indexed": "#2272b5",
+    "nutpie": "#4a7f9f",
+    "nutpie-indexed": "#1f6fd0",
     "nutpie-merged": "#0b3c6f",
-    "numpyro": "#8257b5",
-    "hmcecs": "#c06fae",
-    "sghmc": "#c98514",
-    "hmc": "#16897b",
-    "laplace": "#555555",
-    "glum": "#555555",
+    "numpyro": "#7a4fb5",
+    "hmcecs": "#b5508f",
+    "sghmc": "#a86a00",
+    "hmc": "#0f7f70",
 }
 STYLE = {
     "font.size": 11,
+    "font.sans-serif": ["DejaVu Sans"],
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": "#999999",
-    "xtick.color": "#555555",
-    "ytick.color": "#555555",
+    "xtick.color": GREY,
+    "ytick.color": GREY,
+    "svg.fonttype": "none",
     "svg.hashsalt": "race",  # the same file from the same results
 }
-LOW, HIGH = 0.03, 5.0
+LOW, HIGH = 0.03, 1.2
 
 
-def caption(key, runs):
-    run, label = runs[key], ENTRANTS[key].label
-    if time_to_grade(run):
-        return f"{label}: {seconds(time_to_grade(run))} s"
-    if key == "nutpie" and projected(runs):
-        return f"{label}: about {seconds(projected(runs))} s (extrapolated)"
-    return label if run["curve"] else f"{label}: no draws in {seconds(run['seconds'])} s"
-
-
-def spread(heights, gap):
-    """The nearest heights that keep their order and lie at least `gap` apart."""
-    order, steps = np.argsort(heights), gap * np.arange(len(heights))
-    placed = np.empty(len(heights))
-    placed[order] = isotonic_regression(np.sort(heights) - steps).x + steps
-    return placed
-
-
-def plot(runs, title):
-    figure, axes = plt.subplots(figsize=(8.4, 4.5))
-    figure.subplots_adjust(left=0.085, right=0.68, top=0.86, bottom=0.12)
-    right = 1.15 * max(run["seconds"] for run in runs.values())
-    left = 0.6 * min(run["seconds"] for run in runs.values())
-    axes.set(xscale="log", yscale="log", xlabel="seconds on one core, from a cold start")
-    axes.set_ylabel("worst error of any mean or sd, in sd")
-    for axis, ticks in [
-        (axes.xaxis, [0.1, 0.3, 1, 3, 10, 30, 100]),
-        (axes.yaxis, [0.1, 0.3, 1, 3]),
-    ]:
+def frame(runs):
+    figure, axes = plt.subplots(figsize=(8.6, 4.3))
+    figure.subplots_adjust(left=0.085, right=0.635, top=0.83, bottom=0.13)
+    figure.text(0.02, 0.935, TITLE, size=13, weight="bold")
+    figure.text(0.02, 0.88, SUBTITLE, color=GREY)
+    axes.set(xscale="log", yscale="log", xlabel="seconds on one core, compilation included")
+    axes.set_ylabel("worst error of a mean or sd, in sd")
+    for axis, ticks in [(axes.xaxis, [0.1, 0.3, 1, 3, 10, 30, 100]), (axes.yaxis, [0.1, 0.3, 1])]:
         axis.set_ticks(ticks, [f"{tick:g}" for tick in ticks])
         axis.set_minor_locator(NullLocator())
-    axes.set(xlim=(left, right), ylim=(LOW, HIGH))
+    lengths = [run["seconds"] for run in runs.values()]
+    axes.set(xlim=(0.7 * min(lengths), 1.2 * max(lengths)), ylim=(LOW, HIGH))
     axes.axhspan(LOW, GRADE, color="#e9f5ea", linewidth=0)
-    axes.text(1.1 * left, 0.93 * GRADE, "NUTS-grade", color="#2e7d32", va="top")
-    figure.text(0.085, 0.94, title, size=13, weight="bold")
-    subtitle = "Each label gives the time to NUTS-grade, if the entrant got there."
-    figure.text(0.085, 0.89, subtitle, color="#555555")
+    axes.text(0.77 * min(lengths), 0.92 * GRADE, "NUTS-grade", color="#2e7d32", va="top")
+    return figure, axes
 
-    ends = {}
-    for key, run in runs.items():
-        points = [(time, max(errors)) for time, *errors in run["curve"]]
-        times, errors = np.transpose(points or [(run["seconds"], HIGH)])
-        end, colour = (times[-1], np.clip(errors[-1], LOW, HIGH)), COLOURS[key]
-        axes.plot(times, errors, color=colour, linewidth=1.7)
-        size = 12 if key == "ergodica" else 5
-        axes.plot(*end, "o" if errors[-1] < HIGH else "^", color=colour, ms=size, clip_on=False)
-        near = {"textcoords": "offset points", "color": colour, "ha": "center"}
+
+def badge(canvas, where, place, colour):
+    disc = {"boxstyle": "circle,pad=0.2", "color": colour}
+    style = {"color": "white", "size": 9, "weight": "bold", "ha": "center", "va": "center"}
+    canvas.text(*where, place, bbox=disc, **style)
+
+
+def result(key, runs):
+    if time_to_grade(runs[key]):
+        return f"{seconds(time_to_grade(runs[key]))} s"
+    return f"{seconds(projected(runs))} s*" if key == "nutpie" and projected(runs) else "–"
+
+
+def plot(runs):
+    figure, axes = frame(runs)
+    figure.text(0.66, 0.79, "Time to NUTS-grade", weight="bold")
+    figure.text(0.66, 0.04, "– not reached; * extrapolated", color=GREY, size=10)
+    places = itertools.count(1)
+    for row, key in enumerate(ranked(runs), start=1):
+        run, colour, height = runs[key], COLOURS.get(key, GREY), 0.795 - 0.065 * row
+        style = {"color": colour, "weight": "bold" if key == "ergodica" else "normal"}
+        figure.text(0.69, height, ENTRANTS[key].label, va="center", **style)
+        figure.text(0.985, height, result(key, runs), va="center", ha="right", **style)
+        until = time_to_grade(run) or np.inf
+        points = [(time, max(errors)) for time, *errors in run["curve"] if time <= until]
+        if points:
+            place = next(places)
+            axes.plot(*np.transpose(points), color=colour, linewidth=1.6)
+            badge(axes, points[-1], place, colour)
+            badge(figure, (0.67, height), place, colour)
         if key == "ergodica":
-            axes.annotate(caption(key, runs), end, (0, -22), size=13, weight="bold", **near)
-        elif key == "glum":
-            axes.annotate("glum (no sds)", end, (0, -16), **near)
-        elif key == "laplace":
-            axes.annotate(caption(key, runs), end, (0, 7), **near)
-        else:
-            ends[key] = end
-    heights = 10 ** spread(np.log10([end[1] for end in ends.values()]), 0.145)
-    for (key, end), height in zip(ends.items(), heights, strict=True):
-        leader = {"color": COLOURS[key], "linewidth": 0.7, "linestyle": ":", "clip_on": False}
-        axes.plot([end[0], 1.08 * right], [end[1], height], **leader)
-        axes.text(1.12 * right, height, caption(key, runs), color=COLOURS[key], va="center")
+            below = {"xytext": (0, -24), "textcoords": "offset points", "ha": "center", "size": 13}
+            axes.annotate("Ergodica", points[-1], **below, **style)
     return figure
 
 
-def draw(results, folder):
-    for name, runs in results.items():
-        file, title = PICTURES[name]
-        with plt.rc_context(STYLE):
-            plot(runs, title).savefig(folder / file, facecolor="white", metadata={"Date": None})
+def draw(results, path):
+    """On a white card, which reads the same on light and dark pages."""
+    with plt.rc_context(STYLE):
+        plot(results[POSTERIOR]).savefig(path, facecolor="white", metadata={"Date": None})
