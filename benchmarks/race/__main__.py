@@ -12,6 +12,7 @@ import json
 import os
 import platform
 import sys
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -20,7 +21,7 @@ import tall
 from processes import on_one_core
 
 from race.entrants import ENTRANTS
-from race.track import Entry, Grader, follow, time_to_grade
+from race.track import Entry, Grader, follow, time_to_grade, typical
 
 POSTERIORS = ["flights_logistic", "covertype_logistic", "bike_negbinomial"]
 REPEATING_ROWS = ["flights_logistic"]  # where merging equal rows gains anything
@@ -52,6 +53,11 @@ def run_here(folder, name, key, cap, seed, trial):
     return {"versions": versions, "notes": entry.notes, **run}
 
 
+def run_apart(folder, name, key, cap, seed):
+    options = ["--data", folder, "--only", key, "--cap", cap or 0, "--seed", seed]
+    return on_one_core([sys.executable, "-m", "race", "--here", *options, name])
+
+
 def load():
     return json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
 
@@ -68,7 +74,7 @@ def main():
     parser.add_argument("--data", type=Path)
     parser.add_argument("--only", action="append", choices=ENTRANTS, help="may be repeated")
     parser.add_argument("--cap", type=float, help="seconds a run, in place of each entrant's own")
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seed", type=int, default=0, help="with --here")
     parser.add_argument("--redraw", action="store_true", help="run nothing")
     parser.add_argument("--here", action="store_true", help="run once, here, and print JSON")
     parser.add_argument("--settings", type=json.loads, default={}, help="JSON, to try with --here")
@@ -82,12 +88,10 @@ def main():
         run = run_here(options.data, name, key, options.cap, options.seed, options.settings)
         print(json.dumps(run))
         return
-    command = [sys.executable, "-m", "race", "--here", "--data", options.data]
-    command += ["--seed", options.seed, "--cap", options.cap or 0]
     for name in [] if options.redraw else options.names:
         for key in options.only or ENTRANTS:
             if key != "nutpie-merged" or name in REPEATING_ROWS:
-                run = on_one_core([*command, "--only", key, name])
+                run = typical(partial(run_apart, options.data, name, key, options.cap))
                 store(name, key, run)
                 print(name, key, "NUTS-grade at", time_to_grade(run), run["curve"][-1:], flush=True)
     redraw()

@@ -23,7 +23,9 @@ def projected(runs):
 def outcome(key, runs):
     run = runs[key]
     if time_to_grade(run):
-        return f"**{seconds(time_to_grade(run))}**"
+        times = [seconds(time) if time else "not reached" for time in run.get("times", [])]
+        spread = f" ({times[0]} to {times[-1]})" if times else ""
+        return f"**{seconds(time_to_grade(run))}**{spread}"
     if key == "nutpie" and projected(runs):
         return f"about {seconds(projected(runs))}, extrapolated"
     return "diverged" if run.get("diverged") else "not reached"
@@ -60,8 +62,8 @@ def versions(results):
 
 
 def rewrite(results, path):
-    text = path.read_text()
+    text = path.read_text(encoding="utf-8")
     parts = {name: table(runs) for name, runs in results.items()} | {"versions": versions(results)}
     for name, part in parts.items():
         text = re.sub(f"(?s)(<!-- {name} -->).*?(<!-- end -->)", rf"\1\n\n{part}\n\n\2", text)
-    path.write_text(text)
+    path.write_text(text, encoding="utf-8")

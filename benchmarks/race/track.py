@@ -7,6 +7,7 @@ import numpy as np
 
 GRADE = 0.1  # NUTS-grade: the worst error of a mean, in sd, and of an sd, as a share
 FINISH = 0.08  # a run ends here, far enough inside NUTS-grade that it is unlikely to leave again
+CLOSE = 15  # seconds: a quicker finish is repeated, since luck can halve or double it
 SPACING = 1.03  # between the times of recorded points
 
 
@@ -89,3 +90,13 @@ def time_to_grade(run):
             break
         since = seconds
     return since
+
+
+def typical(run_with_seed):
+    """One run or, after a close finish, the middle one of three with the times of all."""
+    runs = [run_with_seed(0)]
+    if (time_to_grade(runs[0]) or np.inf) > CLOSE:
+        return runs[0]
+    runs += [run_with_seed(1), run_with_seed(2)]
+    runs.sort(key=lambda run: time_to_grade(run) or np.inf)
+    return runs[1] | {"times": [time_to_grade(run) for run in runs]}

@@ -21,7 +21,7 @@ class Entrant(NamedTuple):
 
 ENTRANTS = {
     "ergodica": Entrant("Ergodica", "ours.default", ("ergodica", "jax"), 120),
-    "nutpie": Entrant("nutpie, dense", "with_nutpie.dense", ("nutpie", "numpy"), 30),
+    "nutpie": Entrant("nutpie, dense", "with_nutpie.dense", ("nutpie", "numpy"), 60),
     "nutpie-indexed": Entrant("nutpie, indexed", "with_nutpie.indexed", ("nutpie", "numba"), 120),
     "nutpie-merged": Entrant("nutpie, rows merged", "with_nutpie.merged", ("nutpie", "numba"), 60),
     "numpyro": Entrant("NumPyro NUTS", "with_numpyro.nuts", ("numpyro", "jax"), 120),

@@ -9,29 +9,34 @@ from numpyro.infer.hmc import hmc
 
 from race import by_hand, forms
 
-FIXED_MASS = {"step_size": 0.4, "adapt_mass_matrix": False}
-NUTS_SETTINGS = {"chains": 32, "warmup": 4}
-HMCECS_SETTINGS = {"batch_size": 300, "degree": 2, "blocks": 100, "warmup": 50}
+CHAINS, WARMUP = 32, 4
+NUTS_SETTINGS = {
+    "flights_logistic": {"step_size": 0.4, "max_tree_depth": 3},
+    "covertype_logistic": {"step_size": 0.4, "max_tree_depth": 3},
+    "bike_negbinomial": {"step_size": 0.55, "max_tree_depth": 2},
+}
+HMCECS_SETTINGS = {"degree": 2, "blocks": 100, "warmup": 50}
+HMCECS_BATCH = {"flights_logistic": 300, "covertype_logistic": 1000, "bike_negbinomial": 1000}
 
 
 def nuts(entry):
     """Vectorised chains share one matrix product. Whitening is the same as a dense mass matrix."""
-    posterior, (chains, warmup) = entry.posterior, entry.settled(NUTS_SETTINGS).values()
+    posterior, settings = entry.posterior, entry.settled(NUTS_SETTINGS[entry.name])
     density, log_density = forms.sparse_density(posterior), forms.Whitened(posterior)
 
     init, sample = hmc(potential_fn_gen=lambda *given: lambda z: -log_density(z, *given))
 
     def begin(z, key, given):
-        options = {"adapt_step_size": False, "max_tree_depth": 3, **FIXED_MASS}
+        options = {"adapt_step_size": False, "adapt_mass_matrix": False, **settings}
         return init(z, 0, model_args=given, rng_key=key, **options)
 
     def run():
         mode, root = by_hand.laplace(density)
         given, keys = (
             log_density.arguments(mode, root),
-            jax.random.split(jax.random.key(entry.seed), chains),
+            jax.random.split(jax.random.key(entry.seed), CHAINS),
         )
-        start = np.random.default_rng(entry.seed).normal(size=(chains, len(mode)))
+        start = np.random.default_rng(entry.seed).normal(size=(CHAINS, len(mode)))
         states = jax.jit(jax.vmap(begin, (0, 0, None)))(start, keys, given)
         advance = jax.jit(jax.vmap(sample, (0, None)))
         while True:
@@ -40,7 +45,7 @@ def nuts(entry):
                 float(np.mean(np.asarray(states.mean_accept_prob))), 2
             )
             theta = mode + np.asarray(states.z) @ root.T
-            yield forms.constrained(posterior, theta) if np.asarray(states.i)[0] > warmup else []
+            yield forms.constrained(posterior, theta) if np.asarray(states.i)[0] > WARMUP else []
 
     return run()
 
@@ -56,7 +61,8 @@ class Rows(distributions.Distribution):
 
 
 def hmcecs(entry):
-    posterior, settings = entry.posterior, entry.settled(HMCECS_SETTINGS)
+    posterior = entry.posterior
+    settings = entry.settled(HMCECS_SETTINGS | {"batch_size": HMCECS_BATCH[entry.name]})
     density, data = forms.sparse_density(posterior), jax.device_put(posterior.data)
     log_prior, log_likelihood = forms.in_jax(posterior)
 
@@ -78,7 +84,8 @@ def hmcecs(entry):
             inverse_mass_matrix=jax.device_put(root @ root.T),
             init_strategy=init_to_value(values=anchor),
             max_tree_depth=5,
-            **FIXED_MASS,
+            step_size=0.4,
+            adapt_mass_matrix=False,
         )
         proxy = HMCECS.taylor_proxy(anchor, settings["degree"])
         kernel = HMCECS(inner, num_blocks=settings["blocks"], proxy=proxy)
