@@ -12,7 +12,9 @@ from race.track import GRADE, time_to_grade
 
 POSTERIOR = "flights_logistic"
 TITLE = "Logistic regression on 327,346 flights, with 134 coefficients"
-SUBTITLE = "Ergodica has no settings. The rivals are tuned, and start from a Hessian derived by hand."
+SUBTITLE = (
+    "Ergodica has no settings. The rivals are tuned, and start from a Hessian derived by hand."
+)
 GREY = "#555555"
 COLOURS = {
     "ergodica": "#d62839",

@@ -13,7 +13,7 @@ HMC = {"chains": 32, "steps": 4, "warmup": 4}
 SGHMC = {
     "flights_logistic": {"step_size": 0.2, "batch_size": 16384},
     "covertype_logistic": {"step_size": 0.2, "batch_size": 4096},
-    "bike_negbinomial": {"step_size": 0.15, "batch_size": 2048},
+    "bike_negbinomial": {"step_size": 0.2, "batch_size": 4096},
 }
 
 
