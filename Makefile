@@ -35,6 +35,9 @@ docs: .venv/.docs
 
 bench: .venv/.bench
 	$(BIN)/python benchmarks/speed.py --data $(DATA)
+	$(BIN)/python benchmarks/midsize.py --data $(DATA)
+	$(BIN)/python benchmarks/command.py --data $(DATA)
+	PYTHONPATH=benchmarks $(BIN)/python -m race --data $(DATA)
 	$(BIN)/python benchmarks/generality.py
 	$(BIN)/python benchmarks/networks.py --data $(DATA)
 

@@ -39,6 +39,7 @@ nav:
       - optimiser.md
   - Evidence:
       - benchmarks.md
+      - rivals.md
       - papers.md
       - papers/ma.md
       - papers/ma-topics.md
