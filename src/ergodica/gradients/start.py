@@ -36,6 +36,8 @@ def check_start(posterior: Posterior, theta: np.ndarray) -> None:
 
 def check_indices(posterior: Posterior, theta: np.ndarray) -> None:
     """Refuse an index out of range. Only a model that computes an index needs a pass for that."""
+    if posterior.target._indices_in_range:
+        return
     arguments = (theta.astype(posterior.dtype), next(posterior.table.blocks()))
     prior, rows, _ = jax.eval_shape(partial(_evaluate.function, posterior.target), *arguments)
     if jax.tree.leaves((prior[0], rows[0])):

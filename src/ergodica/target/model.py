@@ -12,6 +12,9 @@ from ergodica.target.space import PyTree, Space
 class Target:
     """A log prior over parameters, and perhaps a log likelihood for each row of data."""
 
+    _indices_in_range = False
+    """A ready-made model that makes its own codes says so, and is spared the pass to check them."""
+
     def __init__(
         self,
         log_prior: Callable[[PyTree], ArrayLike],

@@ -3,7 +3,9 @@
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 from itertools import accumulate
+from operator import add, mul
 from typing import Any
 
 import jax.numpy as jnp
@@ -12,6 +14,8 @@ from jax import Array
 
 from ergodica.files.blocks import each, slices, summed
 from ergodica.models.regression.terms import Group, Term
+
+SEPARATE_LOOKUPS = 16  # one for each factor is twice as fast as one for all, but more to compile
 
 
 @dataclass(frozen=True)
@@ -42,9 +46,9 @@ class Design:
         if "x" in row:
             total += row["x"] @ b[self.slopes]
         if "codes" in row:
-            total += jnp.pad(b, (1, 0))[row["codes"]].sum()
+            total += _looked_up(b, row["codes"])
         if "slope_codes" in row:
-            total += (jnp.pad(b, (1, 0))[row["slope_codes"]] * row["slope_values"]).sum()
+            total += _looked_up(b, row["slope_codes"], row["slope_values"])
         return total
 
     def data(self, terms: list[Term]) -> dict[str, np.ndarray]:
@@ -87,13 +91,23 @@ class Design:
         return None
 
 
+def entry(table: Array, code: Array) -> Array:
+    """`table[..., code]`, without the tests that a code which might be out of range would need."""
+    return table.at[..., code].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def _looked_up(b: Array, codes: Array, values: Array | None = None) -> Array:
+    """The sum of the coefficients with these codes, each times its value."""
+    table = jnp.pad(b, (1, 0))
+    if len(codes) > SEPARATE_LOOKUPS:
+        return entry(table, codes).sum() if values is None else entry(table, codes) @ values
+    terms = [entry(table, code) for code in jnp.unstack(codes)]
+    return reduce(add, terms if values is None else map(mul, terms, jnp.unstack(values)))
+
+
 def build_design(terms: list[Term], weights: np.ndarray) -> Design:
     constant = np.repeat([float(term.is_constant) for term in terms], [t.size for t in terms])
-    means, centres, scales = (
-        np.zeros_like(constant),
-        np.zeros_like(constant),
-        np.ones_like(constant),
-    )
+    (means, centres), scales = np.zeros((2, len(constant))), np.ones(len(constant))
     centred, slopes, intercept = bool(constant.any()), list[int](), None
     for term, start in zip(terms, _starts(terms), strict=False):
         own = slice(start, start + term.size)

@@ -27,6 +27,8 @@ class LinearModel(Model):
         priors: each prior in words, by what it applies to.
     """
 
+    _indices_in_range = True
+
     def __init__(
         self, family: Family, fixed: FixedTerms, groups: GroupTerms, given: dict[str, Prior]
     ) -> None:

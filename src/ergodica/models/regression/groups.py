@@ -12,7 +12,7 @@ from jax import Array
 from ergodica.files.blocks import slices
 from ergodica.models.regression import hierarchy, names
 from ergodica.models.regression.cases import Cases
-from ergodica.models.regression.design import Design, standardise
+from ergodica.models.regression.design import Design, entry, standardise
 from ergodica.models.regression.distributions import Prior, Product
 from ergodica.models.regression.information import Curvature
 from ergodica.models.regression.priors import Slot
@@ -155,7 +155,7 @@ class GroupTerm:
     def predict(self, effects: hierarchy.Effects, row: dict[str, Array]) -> list[Array]:
         """Each effect's part of one row's linear predictor."""
         code, count = row[f"{self.key}.code"], len(self.effects)
-        own = [effects.deviations[..., i, :][..., code] for i in range(count)]
+        own = [entry(effects.deviations[..., i, :], code) for i in range(count)]
         return (
             own if self.only_intercept else [own[i] * row[f"{self.key}.x"][i] for i in range(count)]
         )

@@ -29,7 +29,7 @@ def gamma(y: Array, log_mean: Array, shape: Array) -> Array:
 
 
 def bernoulli(y: Array, logit: Array) -> Array:
-    return jax.nn.log_sigmoid((2 * y - 1) * logit)
+    return _log_sigmoid((2 * y - 1) * logit)
 
 
 def binomial(y: Array, logit: Array, trials: Array) -> Array:
@@ -53,8 +53,8 @@ def ordinal(y: Array, latent: Array, gaps: Array) -> Array:
     """
     cutpoints = jnp.pad(jnp.cumsum(gaps), (1, 0))
     level, last = y.astype(int), len(cutpoints)
-    below = jax.nn.log_sigmoid(jnp.pad(cutpoints, (0, 1))[level] - latent)
-    above = jax.nn.log_sigmoid(latent - jnp.pad(cutpoints, (1, 0))[level])
+    below = _log_sigmoid(jnp.pad(cutpoints, (0, 1))[level] - latent)
+    above = _log_sigmoid(latent - jnp.pad(cutpoints, (1, 0))[level])
     width = jnp.pad(jnp.log(-jnp.expm1(-gaps)), 1)[level]
     return jnp.where(level < last, below, 0) + jnp.where(level > 0, above, 0) + width
 
@@ -75,6 +75,15 @@ def negbinomial(y: Array, log_mean: Array, phi: Array) -> Array:
     successes = y * _log_ratio(jnp.where(y > 0, mean * ratio, 1), count, shortfall * (y > 0))
     spread = _stirling_remainder(phi + y) - _stirling_remainder(phi) - 0.5 * jnp.log1p(y / phi)
     return failures + successes + spread + jnp.where(y > 0, _peak(count), 0)
+
+
+@jax.custom_jvp
+def _log_sigmoid(x: Array) -> Array:
+    """JAX's own derivative goes through the value, whose logarithm a gradient has no need of."""
+    return jax.nn.log_sigmoid(x)
+
+
+_log_sigmoid.defjvps(lambda tangent, _, x: tangent * jax.nn.sigmoid(-x))
 
 
 def _peak(count: Array) -> Array:
