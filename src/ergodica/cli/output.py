@@ -11,7 +11,7 @@ from rich.cells import cell_len
 from ergodica.cli.messages import verdict_lines
 from ergodica.cli.spreadsheet import as_csv
 from ergodica.diagnostics.loo import Loo
-from ergodica.models.regression.fit import RegressionFit
+from ergodica.models.regression.result import RegressionFit
 from ergodica.run.display.digits import HEADINGS, summary_cells
 from ergodica.run.display.terms import LONG, columns_in, terms_of
 from ergodica.run.packing import printable

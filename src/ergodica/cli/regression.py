@@ -15,7 +15,7 @@ from ergodica.errors import FileError, SettingError
 
 if TYPE_CHECKING:
     from ergodica.diagnostics.loo import Loo
-    from ergodica.models.regression.fit import RegressionFit
+    from ergodica.models.regression.result import RegressionFit
 
 RESULTS = ("fit.nc", "summary.csv", "report.html")
 FAMILIES = (
@@ -123,7 +123,7 @@ def predict(
         with importing():
             from ergodica.cli.output import rows_as_csv, rows_as_json
             from ergodica.models.load import load
-            from ergodica.models.regression.fit import RegressionFit
+            from ergodica.models.regression.result import RegressionFit
             from ergodica.models.regression.tables import table_to_predict
 
         if not isinstance(saved := load(folder), RegressionFit):

@@ -4,7 +4,7 @@ from os import PathLike
 from pathlib import Path
 
 from ergodica.models.lda.result import TopicFit
-from ergodica.models.regression.fit import RegressionFit
+from ergodica.models.regression.result import RegressionFit
 from ergodica.run.fit import Fit
 from ergodica.run.storage import read_fit
 
