@@ -8,6 +8,7 @@ import numpyro.distributions as dist
 from jax.experimental import sparse
 from numpyro import deterministic, factor, handlers, plate, sample
 from numpyro.contrib.control_flow import scan
+from numpyro.contrib.hsgp.approximation import hsgp_squared_exponential
 from numpyro.infer.reparam import LocScaleReparam, TransformReparam
 
 
@@ -193,6 +194,26 @@ def dirichlet_cutpoints(rows):
     return model, (x, group)
 
 
+def basis_functions(rows):
+    def model(x, y):
+        length = sample("length", dist.InverseGamma(6, 6))
+        curve = hsgp_squared_exponential(x, alpha=1.0, length=length, ell=4.0, m=6)
+        with plate("rows", len(y)):
+            sample("y", dist.Normal(curve), obs=y)
+
+    x, y, _ = table(rows)
+    return model, (x[:, 0], y)
+
+
+def zero_inflated(rows):
+    def model(group, y):
+        rate = jnp.exp(sample("effects", dist.ZeroSumNormal(1.0, (5,)))[group])
+        sample("y", dist.ZeroInflatedPoisson(sample("gate", dist.Beta(2, 2)), rate), obs=y)
+
+    _, y, group = table(rows)
+    return model, (group, np.maximum(y, 0).astype(int))
+
+
 SPLIT = [
     subsampled,
     indexed_by_the_plate,
@@ -210,6 +231,8 @@ SPLIT = [
     nested_plates,
     censored,
     dirichlet_cutpoints,
+    basis_functions,
+    zero_inflated,
 ]
 
 
@@ -280,6 +303,15 @@ def wider_than_long(rows):
     return model, (np.random.default_rng(0).normal(size=(rows, 2 * rows)), table(rows)[1])
 
 
+def gaussian_process(rows):
+    def model(x, y):
+        kernel = sample("variance", dist.LogNormal()) * jnp.exp(-((x[:, None] - x) ** 2))
+        sample("y", dist.MultivariateNormal(0.0, kernel + jnp.eye(len(x))), obs=y)
+
+    x, y, _ = table(rows)
+    return model, (x[:, 0], y)
+
+
 WHOLE = [
     (latent_for_each_row, "`z` has an entry for each row"),
     (centred_predictor, "at `y`, its rows depend on one another"),
@@ -287,5 +319,6 @@ WHOLE = [
     (state_space, "at `y`"),
     (imputed, "Drop or fill rows with missing values"),
     (sparse_design, "Make the matrix dense"),
+    (gaussian_process, "basis functions"),
     (wider_than_long, "`b`"),
 ]

@@ -157,6 +157,40 @@ def built_by_bambi(rows):
     return model.backend.model
 
 
+def survival_by_hand(rows):
+    def logp(time, rate, died):
+        return died * pt.log(rate) - rate * time
+
+    x, y, group = table(rows)
+    with pm.Model() as model:
+        rate = pt.exp(x @ pm.Normal("b", shape=3))
+        pm.CustomDist("time", rate, group > 0, logp=logp, observed=abs(y))
+    return model
+
+
+def basis_functions(rows):
+    x, y, _ = table(rows)
+    with pm.Model() as model:
+        kernel = pm.gp.cov.Matern52(1, ls=pm.Gamma("length", 2, 1))
+        curve = pm.gp.HSGP(m=[6], c=1.5, cov_func=kernel).prior("curve", X=x[:, :1])
+        pm.Normal("y", curve, observed=y)
+    return model
+
+
+def missing_responses(rows):
+    _, y, group = table(rows)
+    with pm.Model() as model, pytest.warns(UserWarning, match="missing values"):
+        pm.Normal("y", pm.Normal("mean"), observed=np.where(group == 0, np.nan, y))
+    return model
+
+
+def autoregressive(rows):
+    with pm.Model() as model:
+        lags = pm.Normal("lags", 0, 0.3, shape=3)
+        pm.AR("y", lags, constant=True, init_dist=pm.Normal.dist(), observed=table(rows)[1])
+    return model
+
+
 SPLIT = [
     bare_arrays,
     hierarchical,
@@ -172,6 +206,10 @@ SPLIT = [
     varying_slopes,
     observed_afterwards,
     built_by_bambi,
+    survival_by_hand,
+    basis_functions,
+    missing_responses,
+    autoregressive,
 ]
 
 

@@ -155,3 +155,15 @@ def test_draws_match_nuts(make, rows):
     assert fit.verdict.ok and fit.draws.keys() == theirs.keys()
     assert rows < 2048 or fit.settings.batch_size < rows
     assert largest_gap(fit.draws, theirs) < LIMIT
+
+
+@pytest.mark.slow
+def test_pymc_takes_the_export_for_its_own_trace():
+    original = models.hierarchical(ROWS)
+    model, data = from_pymc(original)
+    fit, options = eg.sample(model, data, draws=20), {"model": original, "progressbar": False}
+    ours = fit.to_arviz(log_likelihood=True, model=model, table=data).log_likelihood["rows"]
+    theirs = pm.compute_log_likelihood(fit.to_arviz(), **options).log_likelihood["y"]
+    np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-5)
+    predicted = pm.sample_posterior_predictive(fit.to_arviz(), **options).posterior_predictive
+    assert predicted["y"].shape == (4, 20, ROWS)

@@ -92,6 +92,11 @@ def _advice(kind: str) -> str:
             "which sets some of them apart, as imputing does. Drop or fill rows with missing "
             "values, and otherwise choose between values with `where`"
         )
+    if kind in ("cholesky", "triangular_solve"):
+        return (
+            "which ties them by a covariance, as in a Gaussian process. Use basis functions, such "
+            "as pm.gp.HSGP or numpyro.contrib.hsgp"
+        )
     if kind.startswith(("bcoo", "bcsr")):
         return "a sparse operation. Make the matrix dense, or index by codes: `effects[group]`"
     return (
