@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import jax
@@ -8,6 +9,13 @@ jax.config.update("jax_numpy_rank_promotion", "raise")
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=20, database=None)
 settings.load_profile("quick")
+
+
+def pytest_configure(config):
+    """Quick tests mostly wait for the compiler. Slow ones keep it as users have it."""
+    if config.option.markexpr == "not slow" and jax.__version_info__ < (0, 11):
+        hasty = "--xla_cpu_use_fusion_emitters=false --xla_backend_optimization_level=0"
+        os.environ.setdefault("XLA_FLAGS", hasty)  # a later XLA aborts on the first of these
 
 
 @pytest.fixture(scope="session")
