@@ -1,5 +1,6 @@
 """Which rows go into each batch. Chosen on the host, so that probabilities stay in float64."""
 
+import weakref
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -8,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 UNIFORM_SHARE = 0.1  # of the probability, spread evenly: no weight can pass ten times N/n
-RUN, PART = 8, 2**16  # rows that share one cumulative chance, and that are worked on at a time
+PART = 2**16  # rows that are worked on at a time
+LONG_TABLE, RUN = 2**20, 8  # past so many rows, so many share one cumulative chance
 
 
 class Selection(NamedTuple):
@@ -103,58 +105,82 @@ class Weighted(Batches):
 
     def chances(self, rows: np.ndarray | slice) -> np.ndarray:
         """How often these rows are in a batch, on average: at most 1, and over all rows `size`."""
-        return np.minimum(1, self._shares(self.scores[rows]) * self._scale)
+        return self._strata.chances(self.scores[rows])
 
     def draw(self, rng: np.random.Generator, count: int) -> Selection:
         """`count` batches, which together are one stratified sample `count` times as fine."""
-        certain, edges = self._strata
+        certain, edges, run = self._strata.certain, self._strata.edges, self._strata.run
         strata = self.size - len(certain)
         marks = (np.arange(strata * count) + rng.random(strata * count)) / count
-        runs = np.searchsorted(edges[1:-1], marks, "right")
-        rows = np.minimum(RUN * runs[:, None] + np.arange(RUN), len(self.scores) - 1)
-        passed = (self.chances(rows[:, :-1]) % 1).cumsum(1) <= (marks - edges[runs])[:, None]
-        drawn = rows[np.arange(len(rows)), passed.sum(1)]
-        dealt = rng.permuted(drawn.reshape(strata, count), axis=1).T
+        drawn = np.searchsorted(edges[1:-1], marks, "right")
+        if run > 1:
+            rows = np.minimum(run * drawn[:, None] + np.arange(run), len(self.scores) - 1)
+            chances = self.chances(rows[:, :-1])
+            passed = (chances * (chances < 1)).cumsum(1) <= (marks - edges[drawn])[:, None]
+            drawn = rows[np.arange(len(rows)), passed.sum(1)]
+        dealt = rng.permuted(drawn.reshape(strata, count), axis=1).T if count > 1 else drawn[None]
         index = np.hstack([np.broadcast_to(certain, (count, len(certain))), dealt])
         return Selection(index, 1 / self.chances(index))
 
     @cached_property
-    def _strata(self) -> tuple[np.ndarray, np.ndarray]:
-        """The rows in every batch, and the others' total chance before each run of rows."""
-        certain, totals = [], [np.zeros(1)]
-        for part in self._parts:
-            chances = self.chances(part)
-            certain.append(part.start + np.flatnonzero(is_certain := chances == 1))
-            totals.append(np.add.reduceat(chances * ~is_certain, np.arange(0, len(chances), RUN)))
-        return np.hstack(certain), np.hstack(totals).cumsum()
+    def _strata(self) -> "_Strata":
+        """Kept while the scores last, since the warm-up draws from the same ones many times."""
+        key = id(self.scores)
+        if key not in _known:
+            weakref.finalize(self.scores, _known.pop, key)
+        sizes = _known.setdefault(key, {})
+        sizes[self.size] = strata = sizes.pop(self.size, None) or _Strata(self.scores, self.size)
+        if len(sizes) > 2:
+            del sizes[next(iter(sizes))]
+        return strata
 
-    @cached_property
-    def _scale(self) -> float:
-        largest, floor, total = np.zeros(0), 0.0, 0.0
-        for part in self._parts:
-            shares = self._shares(self.scores[part])
-            largest, total = np.hstack([largest, shares[shares > floor]]), total + shares.sum()
-            if len(largest) > 2 * self.size:
-                largest = np.sort(largest)[-self.size :]
-                floor = largest[0]
-        largest = np.sort(largest)[::-1][: self.size]
-        remaining = total - largest.cumsum() + largest
-        scales = np.arange(self.size, 0, -1) / remaining  # if all larger rows were certain
-        return scales[np.argmax(scales * largest <= 1 + 1e-12)]
+
+class _Strata:
+    """What one batch size makes of some scores, which are never copied whole.
+
+    Attributes:
+        certain: the rows in every batch.
+        edges: the others' total chance before each `run` of rows.
+    """
+
+    def __init__(self, scores: np.ndarray, size: int) -> None:
+        parts = [scores[start : start + PART] for start in range(0, len(scores), PART)]
+        # The largest finite score stands for any that is not finite.
+        self._most = max(part.max(where=np.isfinite(part), initial=0) for part in parts)
+        summed = sum(np.fmin(part, self._most).sum(dtype=float) for part in parts)
+        self._mean = summed / len(scores) or 1
+        total = UNIFORM_SHARE * len(scores) + (1 - UNIFORM_SHARE) * summed / self._mean
+        largest = self._shares(_largest(parts, size))
+        scales = np.arange(size, 0, -1) / (total - largest.cumsum() + largest)
+        self._scale = scales[np.argmax(scales * largest <= 1 + 1e-12)]  # larger rows are certain
+        self.run = RUN if len(scores) > LONG_TABLE else 1
+        certain, totals = [], [np.zeros(1)]
+        for number, part in enumerate(parts):
+            chances = self.chances(part)
+            certain.append(number * PART + (found := np.flatnonzero(chances == 1)))
+            chances[found] = 0
+            if self.run > 1:
+                chances = np.add.reduceat(chances, np.arange(0, len(chances), self.run))
+            totals.append(chances)
+        self.certain, self.edges = np.hstack(certain), np.hstack(totals).cumsum()
+
+    def chances(self, scores: np.ndarray) -> np.ndarray:
+        return np.minimum(1, self._shares(scores) * self._scale)
 
     def _shares(self, scores: np.ndarray) -> np.ndarray:
-        most, mean = self._extent
-        return UNIFORM_SHARE + (1 - UNIFORM_SHARE) / mean * np.fmin(scores, most, dtype=float)
+        capped = np.fmin(scores, self._most, dtype=float)
+        return UNIFORM_SHARE + (1 - UNIFORM_SHARE) / self._mean * capped
 
-    @cached_property
-    def _extent(self) -> tuple[float, float]:
-        """The largest finite score, which stands for any that is not finite, and their mean."""
-        parts = [self.scores[part] for part in self._parts]
-        most = max(part.max(where=np.isfinite(part), initial=0) for part in parts)
-        total = sum(np.fmin(part, most).sum(dtype=float) for part in parts)
-        return most, total / len(self.scores) or 1
 
-    @property
-    def _parts(self) -> list[slice]:
-        """The scores are never copied whole: at 10⁸ rows, each copy would take a gigabyte."""
-        return [slice(start, start + PART) for start in range(0, len(self.scores), PART)]
+_known: dict[int, dict[int, _Strata]] = {}
+
+
+def _largest(parts: list[np.ndarray], count: int) -> np.ndarray:
+    """The largest scores, from the top down. One that is not a number comes first."""
+    largest, floor = parts[0][:0], -np.inf
+    for part in parts:
+        largest = np.hstack([largest, part[~(part <= floor)]])
+        if len(largest) > 2 * count:
+            largest = np.partition(largest, -count)[-count:]
+            floor = np.fmin(largest[0], np.inf)
+    return np.sort(largest)[::-1][:count]
