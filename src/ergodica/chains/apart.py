@@ -1,52 +1,59 @@
-"""A network's chains on a CPU: each alone on a core, with its weights in that core's cache."""
+"""Chains run apart: a group on each core or device, or a network's one at a time on a CPU."""
 
-import os
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ergodica.chains.loop import Walkers, cleared, moved_once
+from ergodica.chains.loop import Walkers, cleared, moved_once, run_walkers
 from ergodica.gradients.oracle import Oracle
 from ergodica.samplers.base import Info, Sampler
 from ergodica.target.compiled import compiled
 from ergodica.target.model import Target
+from ergodica.target.team import team
+
+Result: TypeAlias = tuple[Walkers, tuple[np.ndarray, Info]]
 
 
 def run_apart(
     target: Target,
     sampler: Sampler,
     oracle: Oracle,
-    picks: Array,
+    picks: np.ndarray,
     seeds: np.ndarray,
     walkers: Walkers,
-    first: Array,
+    first: np.int32,
     draws_at: np.ndarray,
-    last: Array,
+    last: np.int32,
     *,
-    threads: bool,
-) -> tuple[Walkers, tuple[np.ndarray, Info]]:
-    """As `run_walkers`, for one draw at most. Without `threads`, the first call compiles once."""
-    walkers, table = jax.device_get((walkers, picks))
-    wide = jnp.result_type(float) == jnp.float64
+    brief: bool,
+) -> Result:
+    """As `run_walkers`. A network's `draws_at` has one entry."""
+    count, singly = len(seeds), oracle.layered and jax.default_backend() == "cpu"
+    members = team(count, large=oracle.layered or oracle.table is not None)
+    size = 1 if singly else -(-count // len(members))
+    walkers = jax.device_get(walkers)
 
-    def run(chain: int) -> Any:
-        walker = jax.tree.map(lambda array: array[chain], walkers)
-        own = table[:, chain] if table.ndim == 3 else table
-        with jax.enable_x64(wide):  # which is a setting of the thread
-            arguments = (oracle, own, seeds[chain], walker, first, draws_at[0], last)
-            return jax.device_get(_run(target, sampler, *arguments))
+    def run(group: int) -> Result:
+        # The last group is filled up with a repeat, so that all have one shape.
+        chains = group if singly else (group * size + np.arange(size)).clip(max=count - 1)
+        own = picks[:, chains] if picks.ndim == 3 else picks
+        arguments = (oracle, own, *jax.tree.map(lambda x: x[chains], (seeds, walkers)), first)
+        if not singly:
+            result = run_walkers(target, sampler, *arguments, draws_at, last, brief=brief)
+            return jax.device_get(result)
+        walker, record = jax.device_get(_run(target, sampler, *arguments, draws_at[0], last))
+        return jax.tree.map(lambda x: x[None], (walker, jax.tree.map(lambda x: x[None], record)))
 
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    with ThreadPoolExecutor(cores) as pool:
-        results = list((pool.map if threads else map)(run, range(len(seeds))))
-    walkers, record = jax.tree.map(lambda *chains: np.stack(chains), *results)
-    return walkers, jax.tree.map(lambda array: array[None], record)
+    moved, records = zip(*members.map(run, -(-count // size)), strict=True)
+    return (
+        jax.tree.map(lambda *groups: np.concatenate(groups)[:count], *moved),
+        jax.tree.map(lambda *groups: np.concatenate(groups, 1)[:, :count], *records),
+    )
 
 
 # With the widest vectors that the processor has, which make noise half as fast again.
@@ -62,7 +69,10 @@ def _run(
     draw_at: Array,
     last: Array,
 ) -> tuple[Walkers, tuple[Array, Info]]:
-    """One chain stops where it fails, so the weight at fault need not be sought at every step."""
+    """One chain, whose weights stay in its core's cache.
+
+    It stops where it fails, so the weight at fault need not be sought at every step.
+    """
 
     def is_sound(walker: Walkers) -> Array:
         return jnp.isfinite(walker.state.position.sum())

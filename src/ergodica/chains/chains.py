@@ -1,18 +1,20 @@
 """Chains as the host sees them: it calls the loop in chunks."""
 
 import time
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from ergodica.chains.apart import run_apart
-from ergodica.chains.loop import NEVER, Walkers, run_walkers, start_walkers
+from ergodica.chains.loop import NEVER, Walkers, start_walkers
 from ergodica.chains.pool import Pool
+from ergodica.chains.relay import MOST_LEGS, Chunk, Relay, forgets_quickly, handovers
 from ergodica.chains.setup import Setup
 from ergodica.gradients.posterior import Posterior
+from ergodica.target.team import team
 
 CHUNK_SECONDS = 0.25  # how often the progress bar moves, and an interrupt is noticed
 CHUNK_DRAWS = 256
@@ -47,13 +49,10 @@ class Chains:
         self._seeds = np.random.default_rng([seed, 0]).integers(
             2**32, size=(self.count, 2), dtype=np.uint32
         )
-        self._steps_per_call, self._has_run = 8, False
+        self._steps_per_call = 8
         self._pool = Pool(posterior, setup, seed, self.count)
         self._pool.lay_out(steps)
-        position = setup.position(theta).astype(posterior.dtype)
-        self.walkers: Walkers = start_walkers(
-            posterior.target, setup.sampler, self._pool.oracle, self._seeds, position, brief=True
-        )
+        self.walkers = self._started(setup.position(theta))
 
     @property
     def theta(self) -> np.ndarray:
@@ -83,37 +82,69 @@ class Chains:
         A draw is taken when the number of steps reaches each of `draws_at`. A chunk ends at every
         multiple of `period`, and none follows one in which a chain failed.
         """
-        capacity = int(
-            np.clip(RECORD_BYTES // (4 * self.count * self.posterior.dimension), 1, CHUNK_DRAWS)
-        )
-        capacity = 1 if self.setup.network else capacity  # its draws are far apart, and large
         while len(draws_at) and not self.failure:
-            self._pool.lay_out(self.steps)
-            ends = [(self.steps // length + 1) * length for length in (self._pool.steps, period)]
-            last = min(draws_at[:capacity][-1], *ends, self.steps + self._steps_per_call)
-            due = draws_at[:capacity][draws_at[:capacity] <= last]
-            yield self._chunk(due, int(last), capacity)
-            draws_at = draws_at[len(due) :]
+            for chunk in self._through_a_pool(draws_at, period):
+                self.walkers, self.steps = chunk.walkers, chunk.steps
+                yield Draws(*jax.tree.map(lambda x: x.swapaxes(0, 1).copy(), chunk[2:]))
+                if self.failure:
+                    return
+            draws_at = draws_at[draws_at > self.steps]
 
-    def _chunk(self, due: np.ndarray, last: int, capacity: int) -> Draws:
-        marks = np.pad(due, (0, capacity - len(due)), constant_values=NEVER).astype(np.int32)
+    def _through_a_pool(self, draws_at: np.ndarray, period: int) -> Iterator[Chunk]:
+        pool, first, members = self._pool, self.steps, team(MOST_LEGS)
+        pool.lay_out(first)
+        last = min(int(draws_at[-1]), (first // pool.steps + 1) * pool.steps)
+        advance = partial(self._advance, period=period)
+        if not (members.is_of_cores and self._suits_a_relay):
+            return advance(self.walkers, first, last, draws_at)
+        bounds = [first, *handovers(first, last, pool.steps, len(members)), last]
+        temperature = float(np.asarray(self.setup.sampler.temperature))
+        prepare = partial(pool.prepare, last) if draws_at[-1] > last else lambda share: None
+        relay = Relay(members, advance, prepare, self._at_anchor, temperature)
+        return relay.run(self.walkers, bounds, draws_at)
+
+    @cached_property
+    def _suits_a_relay(self) -> bool:
+        return self._pool.shares_batches and forgets_quickly(self.setup, self.walkers)
+
+    @cached_property
+    def _at_anchor(self) -> Walkers:
+        return self._started(np.zeros((self.count, self.posterior.dimension)))
+
+    def _started(self, position: np.ndarray) -> Walkers:
+        posterior = self.posterior
+        arguments = (self._pool.oracle, self._seeds, position.astype(posterior.dtype))
+        return start_walkers(posterior.target, self.setup.sampler, *arguments, brief=True)
+
+    def _advance(
+        self, walkers: Walkers, first: int, last: int, draws_at: np.ndarray, period: int
+    ) -> Iterator[Chunk]:
+        room = RECORD_BYTES // (4 * self.count * self.posterior.dimension)
+        # A network's draws are far apart, and large.
+        capacity = 1 if self.setup.network else min(max(room, 1), CHUNK_DRAWS)
+        while first < last:
+            due = draws_at[np.searchsorted(draws_at, first, "right") :][:capacity]
+            end = min(last, due[-1], (first // period + 1) * period, first + self._steps_per_call)
+            yield (chunk := self._chunk(walkers, first, int(end), due[due <= end], capacity))
+            walkers, first = chunk.walkers, chunk.steps
+
+    def _chunk(
+        self, walkers: Walkers, first: int, last: int, due: np.ndarray, capacity: int
+    ) -> Chunk:
+        marks = np.full(capacity, NEVER, np.int32)
+        marks[: len(due)] = due
         began, setup = time.perf_counter(), self.setup
         rows = (setup.batches or self.posterior.table).size
+        fixed = (self.posterior.target, setup.sampler, self._pool.oracle, self._pool.picks)
         brief = max(rows, self.posterior.dimension) <= BRIEF_STEP
-        run: Callable[..., tuple] = partial(run_walkers, brief=brief)
-        if setup.network and jax.default_backend() == "cpu":
-            run = partial(run_apart, threads=self._has_run)
-        walkers, records = run(
-            *(self.posterior.target, setup.sampler, self._pool.oracle, self._pool.picks),
-            *(self._seeds, self.walkers, np.int32(self.steps), marks, np.int32(last)),
+        walkers, records = run_apart(
+            *fixed, self._seeds, walkers, np.int32(first), marks, np.int32(last), brief=brief
         )
-        theta, stats = jax.tree.map(
-            lambda x: np.asarray(x)[: len(due)].swapaxes(0, 1).copy(), records
-        )
-        pace = (last - self.steps) / (time.perf_counter() - began)
+        theta, stats = jax.tree.map(lambda x: x[: len(due)], records)
+        pace = (last - first) / (time.perf_counter() - began)
         fewest = 8 if setup.network else 1  # a call copies every weight several times
         self._steps_per_call = int(np.clip(pace * CHUNK_SECONDS, fewest, 8 * self._steps_per_call))
-        self.posterior.passes += (last - self.steps) * self.count * self._pool.passes_per_step
-        self.posterior.passes += int(np.sum(stats.get("passes", 0)))
-        self.walkers, self.steps, self._has_run = walkers, last, True
-        return Draws(theta, stats)
+        passes = (last - first) * self.count * self._pool.passes_per_step
+        passes += int(np.sum(stats.get("passes", 0)))
+        self.posterior.passes += passes
+        return Chunk(walkers, last, theta, stats)

@@ -1,7 +1,10 @@
 """Batches gathered ahead on the host, so that the loop reads contiguous slices."""
 
+import threading
 from dataclasses import replace
 from functools import cached_property
+from operator import itemgetter
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -10,6 +13,7 @@ from ergodica.chains.loop import NEVER
 from ergodica.chains.setup import Setup
 from ergodica.gradients.batches import Epochs, Selection, Weighted
 from ergodica.gradients.oracle import Oracle
+from ergodica.gradients.passes import at_hand
 from ergodica.gradients.posterior import Posterior
 from ergodica.target.space import PyTree
 
@@ -17,12 +21,23 @@ POOL_BATCHES, POOL_STEPS = 32, 1024  # where batches recur
 POOL_BYTES, FRESH_STEPS = 2**25, 256  # the most, where each is used once
 
 
+class _Draft(NamedTuple):
+    number: int
+    oracle: Oracle
+    picks: np.ndarray
+    offsets: list[np.ndarray]
+    """The control variates so far, of batches that recur."""
+
+
 class Pool:
     """What the loop reads for a stretch of `steps` steps. It depends only on the seed."""
 
     def __init__(self, posterior: Posterior, setup: Setup, seed: int, chains: int) -> None:
         self.posterior, self.setup, self.seed, self.chains = posterior, setup, seed, chains
-        self._number = -1
+        self._number, self._lock = -1, threading.Lock()
+        self._draft: _Draft | None = None
+        self.oracle: Oracle
+        self.picks: np.ndarray
 
     @property
     def passes_per_step(self) -> float:
@@ -30,11 +45,11 @@ class Pool:
         sampler, batches = self.setup.sampler, self.setup.batches
         if batches is None:
             return sampler.batches_per_step
-        in_the_loop = 2 if self.setup.anchor and not self._shares_batches else 1
+        in_the_loop = 2 if self.setup.anchor and not self.shares_batches else 1
         return in_the_loop * sampler.batches_per_step * batches.size / self.posterior.table.size
 
     @property
-    def _shares_batches(self) -> bool:
+    def shares_batches(self) -> bool:
         """Whether chains draw together on a small pool, instead of each on fresh batches.
 
         Under a control variate a batch's error is in proportion to the chain's own distance from
@@ -53,7 +68,7 @@ class Pool:
         batches = self.setup.batches
         if batches is None:
             return NEVER
-        if self._shares_batches:
+        if self.shares_batches:
             return POOL_STEPS // min(self.setup.sampler.batches_per_step, POOL_STEPS)
         if isinstance(batches, Epochs) and self._gathers_in_the_loop:
             return POOL_STEPS
@@ -64,16 +79,34 @@ class Pool:
         """Make `oracle` and `picks` those that serve step number `step`."""
         if self._number == step // self.steps:
             return
-        self._number = step // self.steps
+        self.prepare(step, 1.0)
+        assert self._draft is not None
+        (self._number, oracle, self.picks, offsets), self._draft = self._draft, None
+        stacked = self._narrow(np.array(offsets)) if offsets else None
+        self.oracle = jax.device_put(replace(oracle, offsets=stacked))
+
+    def prepare(self, step: int, share: float) -> None:
+        """Do ahead of time the first part of `lay_out(step)`, up to this share of its batches."""
+        posterior, anchor = self.posterior, self.setup.anchor
+        with self._lock:
+            if self._draft is None or self._draft.number != step // self.steps:
+                self._draft = self._gathered(step // self.steps)
+            pool, offsets = self._draft.oracle.pool, self._draft.offsets
+            while anchor and len(offsets) < share * POOL_BATCHES * self.shares_batches:
+                batch = at_hand(posterior.table, jax.tree.map(itemgetter(len(offsets)), pool))
+                _, gradient = posterior.evaluate(np.asarray(anchor.theta), batch)
+                offsets.append(np.asarray(anchor.gradient) - gradient)
+
+    def _gathered(self, number: int) -> _Draft:
         table, oracle = self.posterior.table, self._without_batches
-        selection, picks, offsets = self._draw(np.random.default_rng([self.seed, 1, self._number]))
+        selection, picks = self._draw(number)
         if selection is None or self.setup.sampler.exact or self._gathers_in_the_loop:
             oracle = replace(oracle, table=table.whole())
         if selection is not None and self._gathers_in_the_loop:
             oracle = replace(oracle, order=selection.rows.astype(np.int32))
         elif selection is not None:
-            oracle = replace(oracle, pool=table.take(*selection), offsets=self._narrow(offsets))
-        self.oracle, self.picks = jax.device_put((oracle, picks.astype(np.int32)))
+            oracle = replace(oracle, pool=table.take(*selection))
+        return _Draft(number, oracle, picks.astype(np.int32), [])
 
     @cached_property
     def _without_batches(self) -> Oracle:
@@ -86,22 +119,15 @@ class Pool:
     def _narrow(self, arrays: PyTree) -> PyTree:
         return jax.tree.map(lambda x: x.astype(self.posterior.dtype), arrays)
 
-    def _draw(
-        self, rng: np.random.Generator
-    ) -> tuple[Selection | None, np.ndarray, np.ndarray | None]:
-        """Batches, which of them each step uses, and if they recur their control variates."""
-        posterior, batches, anchor = self.posterior, self.setup.batches, self.setup.anchor
-        steps, each = self.steps, self.setup.sampler.batches_per_step
+    def _draw(self, number: int) -> tuple[Selection | None, np.ndarray]:
+        """Batches, and which of them each step uses."""
+        batches, steps, each = self.setup.batches, self.steps, self.setup.sampler.batches_per_step
+        rng = np.random.default_rng([self.seed, 1, number])
         if batches is None:
-            return None, np.zeros((1, each)), None
-        if anchor is None or not self._shares_batches:
-            picks = np.arange(steps * self.chains * each).reshape(steps, self.chains, each)
-            if isinstance(batches, Epochs):
-                first = self._number * steps
-                return batches.sweep(self.seed, self.chains, first, steps), picks, None
-            return batches.draw(rng, picks.size), picks, None
-        selection = batches.draw(rng, POOL_BATCHES)
-        subsets = map(posterior.select, *selection)
-        at_anchor = np.array([posterior.evaluate(np.asarray(anchor.theta), s)[1] for s in subsets])
-        picks = rng.integers(POOL_BATCHES, size=(steps, each))
-        return selection, picks, np.asarray(anchor.gradient) - at_anchor
+            return None, np.zeros((1, each))
+        if self.shares_batches:
+            return batches.draw(rng, POOL_BATCHES), rng.integers(POOL_BATCHES, size=(steps, each))
+        picks = np.arange(steps * self.chains * each).reshape(steps, self.chains, each)
+        if isinstance(batches, Epochs):
+            return batches.sweep(self.seed, self.chains, number * steps, steps), picks
+        return batches.draw(rng, picks.size), picks

@@ -1,6 +1,11 @@
-"""Passes over a table's rows: a kernel for one block, and its results put together."""
+"""Passes over a table's rows: a kernel for one block, and its results put together.
 
-from collections.abc import Callable, Iterator
+Each member of the team takes a stretch of the blocks. Their sums are added in order, so a result
+does not depend on timing.
+"""
+
+from collections.abc import Callable, Iterable
+from operator import methodcaller
 from typing import NamedTuple
 
 import jax
@@ -8,6 +13,7 @@ import numpy as np
 
 from ergodica.target.space import PyTree
 from ergodica.target.table import Rows, Table
+from ergodica.target.team import team
 
 
 class Subset(NamedTuple):
@@ -18,7 +24,15 @@ class Subset(NamedTuple):
 
 
 def select(table: Table, index: np.ndarray, weights: np.ndarray) -> Subset:
-    return Subset(list(table.blocks_of(index, weights)), len(index) / table.size)
+    return Subset(table.blocks_of(index, weights), len(index) / table.size)
+
+
+def at_hand(table: Table, rows: Rows) -> Subset:
+    """Rows that have been taken from the table already."""
+    count = np.size(rows.weights)
+    index, weights = table.in_blocks(np.arange(count), np.asarray(rows.weights))
+    values = (jax.tree.map(methodcaller("take", block, 0), rows.values) for block in index)
+    return Subset(list(map(Rows, values, weights)), count / table.size)
 
 
 def total(kernel: Callable[[Rows, float], PyTree], table: Table, rows: Subset | None) -> PyTree:
@@ -26,21 +40,33 @@ def total(kernel: Callable[[Rows, float], PyTree], table: Table, rows: Subset | 
 
     The prior's weight is 1 in one block and 0 in the rest, so that it counts once.
     """
-    blocks: Iterator[Rows] = table.blocks() if rows is None else iter(rows.blocks)
-    sums, structure = jax.tree.flatten(kernel(next(blocks), 1.0))
-    sums = [np.array(part, float) for part in sums]
-    with np.errstate(invalid="ignore"):
-        for block in blocks:
-            for part, term in zip(sums, jax.tree.leaves(kernel(block, 0.0)), strict=True):
-                part += np.asarray(term)
-    return structure.unflatten(sums)
+    block = table.block if rows is None else rows.blocks.__getitem__
+
+    def work(numbers: range) -> PyTree:
+        return _added(kernel(block(number), float(number == 0)) for number in numbers)
+
+    return _added(team().spread(work, table.block_count if rows is None else len(rows.blocks)))
 
 
 def by_row(kernel: Callable[[Rows], np.ndarray], table: Table) -> np.ndarray:
     """One float32 for each row of the table, from a kernel that gives one for each in a block."""
-    values, start = np.empty(table.size, np.float32), 0
-    for block in table.blocks():
-        part = kernel(block)[: table.size - start]
-        values[start : start + len(part)] = part
-        start += len(part)
+    values = np.empty(table.size, np.float32)
+
+    def work(numbers: range) -> None:
+        for number in numbers:
+            room = values[number * table.pass_rows :][: table.pass_rows]
+            room[:] = kernel(table.block(number))[: len(room)]
+
+    team().spread(work, table.block_count)
     return values
+
+
+def _added(trees: Iterable[PyTree]) -> PyTree:
+    trees = iter(trees)
+    sums, structure = jax.tree.flatten(next(trees))
+    sums = [np.array(part, float) for part in sums]
+    with np.errstate(invalid="ignore"):
+        for tree in trees:
+            for part, term in zip(sums, jax.tree.leaves(tree), strict=True):
+                part += np.asarray(term)
+    return jax.tree.unflatten(structure, sums)

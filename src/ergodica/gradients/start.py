@@ -16,6 +16,7 @@ from ergodica.target.compiled import compiled
 from ergodica.target.density import log_likelihood, log_prior
 from ergodica.target.model import Target
 from ergodica.target.table import Rows
+from ergodica.target.team import team
 
 _ADVICE = "Check the supports in params, or pass init= with a point where it is finite."
 
@@ -64,17 +65,23 @@ def wave(size: int) -> np.ndarray:
 
 def _check_row_by_row(posterior: Posterior, theta: np.ndarray) -> None:
     posterior.passes += 1
-    point, evaluate = theta.astype(posterior.dtype), _evaluate
-    for number, block in enumerate(posterior.table.blocks()):
-        prior, rows, bad = jax.device_get(evaluate(posterior.target, point, block, brief=True))
-        if prior[0].get() or bad.any():
-            evaluate = _evaluate_folded
-            prior, rows, bad = jax.device_get(evaluate(posterior.target, point, block, brief=True))
-        _check_prior(posterior.target, *prior)
-        if bad.any():
-            row = int(bad.argmax())
-            found = jax.tree.map(itemgetter(row), (block.values, *rows))
-            _refuse_row(number * len(bad) + row, *found)
+    target, point = posterior.target, theta.astype(posterior.dtype)
+
+    def check(numbers: range) -> None:
+        evaluate = _evaluate
+        for number in numbers:
+            block = posterior.table.block(number)
+            prior, rows, bad = jax.device_get(evaluate(target, point, block, brief=True))
+            if prior[0].get() or bad.any():
+                evaluate = _evaluate_folded
+                prior, rows, bad = jax.device_get(evaluate(target, point, block, brief=True))
+            _check_prior(target, *prior)
+            if bad.any():
+                row = int(bad.argmax())
+                found = jax.tree.map(itemgetter(row), (block.values, *rows))
+                _refuse_row(number * len(bad) + row, *found)
+
+    team().spread(check, posterior.table.block_count)
 
 
 @compiled
@@ -100,7 +107,8 @@ def _evaluate_folded(target: Target, theta: Array, rows: Rows) -> tuple:
 
 
 def _values_and_faults(target: Target, theta: np.ndarray, rows: Rows) -> tuple[np.ndarray, ...]:
-    _, (_, values), bad = jax.device_get(_evaluate(target, theta, rows, brief=True))
+    results = team().by_one(partial(_evaluate, target, theta, rows, brief=True))
+    _, (_, values), bad = jax.device_get(results)
     return values, bad
 
 

@@ -22,6 +22,7 @@ from ergodica.run.identity import identify
 from ergodica.run.job import Job
 from ergodica.run.progress import reporting
 from ergodica.samplers.base import Sampler
+from ergodica.target.cores import quiet_numpy
 from ergodica.target.model import Target
 from ergodica.target.space import PyTree
 from ergodica.warmup.network import planner_for
@@ -88,7 +89,7 @@ def sample(
     planner = Planner(posterior, sampler, chains, warmup, thin, int(seed))
     if keep_draws:
         _check_memory(posterior, chains, draws)
-    with reporting(progress) as report:
+    with quiet_numpy, reporting(progress) as report:
         report("preparing", None)
         check_start(posterior, start)
         store = None

@@ -6,6 +6,8 @@ from typing import Any
 
 import jax
 
+from ergodica.target.team import called
+
 # A quarter less time to compile, for code that is about as fast.
 _ALWAYS = {"xla_backend_optimization_level": 1, "xla_cpu_parallel_codegen_split_count": 2}
 # Half the time again, for code that can be several times slower.
@@ -32,8 +34,9 @@ class compiled:
         if brief not in self._jitted:  # not at import, which must leave the backend unstarted
             wanted = (self._options | _BRIEF if brief else self._options).items()
             options = {name: value for name, value in wanted if _applies(name, value)}
-            self._jitted[brief] = jax.jit(self.function, static_argnums=0, compiler_options=options)
-        return self._jitted[brief](*arguments)
+            jitted = jax.jit(self.function, static_argnums=0, compiler_options=options)
+            self._jitted.setdefault(brief, jitted)  # another thread may have been quicker
+        return called(self._jitted[brief], *arguments)
 
 
 @functools.cache

@@ -12,11 +12,13 @@ from jax.typing import ArrayLike
 
 from ergodica.errors import DataError
 from ergodica.target.space import PyTree, leaf_name
+from ergodica.target.team import placed, team
 
 BLOCK_ROWS = {"cpu": 2048}  # what keeps a pass's intermediate arrays in cache
 ACCELERATOR_BLOCK_ROWS, BLOCK_BYTES = 32768, 2**21
 VAST_ROWS, VAST_BLOCK_ROWS = 2**20, 16384  # where fewer calls repay a second compilation
 RESIDENT_BYTES = 2**29  # a larger table is streamed from the user's arrays, and never copied
+LARGE_GATHER = 2**21  # in bytes: from here the cores share it, and JAX is spared a copy
 
 
 class Rows(NamedTuple):
@@ -38,6 +40,10 @@ class Table:
         # A block also costs work on every parameter, which its rows should outweigh.
         most = max(most, min(2 * parameters, BLOCK_BYTES // self.row_bytes, ACCELERATOR_BLOCK_ROWS))
         self.block_size = 2 ** math.ceil(math.log2(min(most, self.size)))
+        vast = self.size > VAST_ROWS and VAST_BLOCK_ROWS * self.row_bytes <= 4 * BLOCK_BYTES
+        self.pass_rows = max(self.block_size, VAST_BLOCK_ROWS * vast)
+        self.block_count = -(-self.size // self.pass_rows)
+        self._resident: dict[int, Rows] = {}
         for name, column in self._columns:
             _check_values(name, column)
 
@@ -66,19 +72,33 @@ class Table:
 
     def take(self, index: np.ndarray | slice, weights: np.ndarray) -> Rows:
         """The rows at `index`, which may have any shape, in the working precision."""
-        columns = [_narrow(column[index]) for _, column in self._columns]
+        columns = [_gathered(column, index) for _, column in self._columns]
         return Rows(jax.tree.unflatten(self._structure, columns), _narrow(weights))
 
-    def blocks_of(self, index: np.ndarray, weights: np.ndarray) -> Iterator[Rows]:
-        """The same rows in blocks of one shape. The last is padded with rows of weight 0."""
-        for start in range(0, len(index), self.block_size):
-            part = slice(start, start + self.block_size)
-            padding = (0, self.block_size - len(index[part]))
-            yield self.take(np.pad(index[part], padding, "edge"), np.pad(weights[part], padding))
+    def in_blocks(self, index: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Both with axes (block, row). The last block is padded with rows of weight 0."""
+        padding, shape = -len(index) % self.block_size, (-1, self.block_size)
+        return (
+            np.concatenate([index, index[-1:].repeat(padding)]).reshape(shape),
+            np.concatenate([weights, np.zeros(padding, weights.dtype)]).reshape(shape),
+        )
+
+    def blocks_of(self, index: np.ndarray, weights: np.ndarray) -> list[Rows]:
+        """The same rows in blocks of one shape."""
+        leaves, structure = jax.tree.flatten(self.take(*self.in_blocks(index, weights)))
+        return [jax.tree.unflatten(structure, block) for block in zip(*leaves, strict=True)]
 
     def blocks(self) -> Iterator[Rows]:
         """Every row once, in order."""
-        return iter(self._resident) if self.fits_twice else self._streamed()
+        return map(self.block, range(self.block_count))
+
+    def block(self, number: int) -> Rows:
+        """`pass_rows` rows, which stay on the device that first asks for them if there is room."""
+        if not self.fits_twice:
+            return self._read(number)
+        if number not in self._resident:
+            self._resident[number] = placed(self._read(number))
+        return self._resident[number]
 
     def whole(self) -> Rows:
         """Every row, in one piece."""
@@ -93,25 +113,18 @@ class Table:
     def _whole(self) -> Rows:
         return jax.device_put(self.take(np.arange(self.size), np.ones(self.size)))
 
-    @cached_property
-    def _resident(self) -> list[Rows]:
-        return [jax.device_put(block) for block in self._streamed()]
-
-    def _streamed(self) -> Iterator[Rows]:
-        size = self.block_size
-        if self.size > VAST_ROWS and VAST_BLOCK_ROWS * self.row_bytes <= 4 * BLOCK_BYTES:
-            size = max(size, VAST_BLOCK_ROWS)
-        for start in range(0, self.size - size + 1, size):
-            yield self.take(slice(start, start + size), np.ones(size))
-        if rest := self.size % size:
-            index = np.arange(self.size - rest, self.size - rest + size)
-            yield self.take(index.clip(max=self.size - 1), 1.0 * (index < self.size))
+    def _read(self, number: int) -> Rows:
+        start, stop = number * self.pass_rows, (number + 1) * self.pass_rows
+        if stop <= self.size:
+            return self.take(slice(start, stop), np.ones(self.pass_rows))
+        index = np.arange(start, stop)
+        return self.take(index.clip(max=self.size - 1), 1.0 * (index < self.size))
 
     @property
     def _is_mapped(self) -> bool:
         return any(isinstance(column, np.memmap) for _, column in self._columns)
 
-    @property
+    @cached_property
     def fits_twice(self) -> bool:
         return not self._is_mapped and self.size * self.row_bytes <= RESIDENT_BYTES
 
@@ -138,6 +151,33 @@ def _as_arrays(leaf: Any) -> Any:
         raise DataError(f"The data frame repeats a column name: {list(leaf.columns)}.")
     columns = {name: np.asarray(leaf[name]) for name in leaf.columns}
     return {name: column for name, column in columns.items() if column.dtype.kind in "biuf"}
+
+
+def _gathered(column: np.ndarray, index: np.ndarray | slice) -> np.ndarray:
+    column = np.asarray(column)  # a memory map's own indexing is slower
+    if isinstance(index, slice) or not column.flags.c_contiguous:  # which `take` would copy whole
+        return _narrow(column[index])
+    if index.size * column[:1].nbytes < LARGE_GATHER:
+        return _narrow(column.take(index, 0))
+    flat, dtype = index.ravel(), _narrow(column[:0]).dtype
+    rows = _aligned((len(flat), *column.shape[1:]), dtype)
+
+    def work(numbers: range) -> None:
+        part = slice(numbers.start, numbers.stop)
+        if dtype == column.dtype:
+            column.take(flat[part], 0, rows[part], "clip")  # the default mode writes twice
+        else:
+            rows[part] = column.take(flat[part], 0)
+
+    team().spread(work, len(flat))
+    return rows.reshape(*index.shape, *column.shape[1:])
+
+
+def _aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """An empty array on a boundary of 64 bytes, which a CPU device reads where it lies."""
+    size = math.prod(shape) * dtype.itemsize
+    room = np.empty(size + 64, np.uint8)
+    return room[-room.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
 
 
 def _narrow(array: np.ndarray) -> np.ndarray:
