@@ -30,7 +30,7 @@ def diagnose(
         data: the model's rows.
         temperature: T, if the draws are meant to follow exp(−U/T).
 
-    Example:
+    Examples:
         >>> import numpy as np, ergodica as eg
         >>> normal = eg.Density(lambda x: -0.5 * x**2, eg.real())
         >>> draws = np.random.default_rng(0).normal(size=(4, 1000))

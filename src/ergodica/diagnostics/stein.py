@@ -33,7 +33,7 @@ def stein_discrepancy(draws: PyTree, model: Target, data: Any = None) -> float:
         model: an `eg.Model` or an `eg.Density`.
         data: the model's rows.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> import ergodica as eg
         >>> normal = eg.Density(lambda x: -0.5 * x**2, eg.real())

@@ -30,7 +30,7 @@ def read_parquet(
         columns: their names, by default all. Or a dict whose keys are those of the result, and
             whose values are a column's name, or a list of names to make a matrix of.
 
-    Example:
+    Examples:
         >>> import duckdb, tempfile, ergodica as eg
         >>> path = f"{tempfile.mkdtemp()}/table.parquet"
         >>> duckdb.sql("SELECT range AS a, -range AS b, 'u' AS g FROM range(3)").to_parquet(path)

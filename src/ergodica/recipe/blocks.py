@@ -110,7 +110,7 @@ def elementwise(value: ArrayLike) -> Block:
     The correction Γ then costs one forward derivative, not one for each coordinate. The claim is
     checked when a chain starts.
 
-    Example:
+    Examples:
         >>> import ergodica as eg
         >>> recipe = eg.Recipe(diffusion=lambda z: {"theta": eg.elementwise(1 + z["theta"] ** 2)})
     """

@@ -50,7 +50,7 @@ def recover_curl(
     The arguments are those of `eg.check_stationary`. Dynamics that are not stationary are refused,
     and so is an integral that cannot be found to four digits.
 
-    Example:
+    Examples:
         >>> import jax.numpy as jnp
         >>> import ergodica as eg
         >>> dynamics = eg.flat_dynamics(eg.sghmc(), lambda theta: -jnp.sum(theta**4))

@@ -46,7 +46,7 @@ def flat_dynamics(
         source: an `eg.Recipe`, taken at T = 1, or a minibatch sampler, at its own temperature.
         log_density: −U, a function of flat theta.
 
-    Example:
+    Examples:
         >>> import jax.numpy as jnp
         >>> import ergodica as eg
         >>> dynamics = eg.flat_dynamics(eg.sghmc(friction=0.5), lambda theta: -jnp.sum(theta**4))

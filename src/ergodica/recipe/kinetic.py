@@ -119,7 +119,7 @@ class Relativistic(Kinetic):
 def gaussian(mass: ArrayLike = 1.0) -> Kinetic:
     """Newton's kinetic energy, K = Σ p²/2m. The mass is a number, or one for each coordinate.
 
-    Example:
+    Examples:
         >>> import ergodica as eg
         >>> recipe = eg.Recipe(kinetic={"r": eg.gaussian(2.0)}, curl=lambda z: {("r", "theta"): 1})
     """
@@ -135,7 +135,7 @@ def relativistic(
     It is summed over coordinates, so that the limit holds for each. With `separable=False`, p² is
     the squared length of the whole momentum, and the limit is on the velocity's length.
 
-    Example:
+    Examples:
         >>> import jax.numpy as jnp
         >>> import ergodica as eg
         >>> eg.relativistic(speed_limit=2.0).velocity(jnp.array([0.0, 1e12])).tolist()

@@ -61,7 +61,7 @@ class Recipe:
         initial: `initial(key, theta)` gives starting auxiliaries, which are otherwise zero.
         correction: replaces Γ, by variable. `lambda z: {}` leaves it out.
 
-    Example:
+    Examples:
         >>> import ergodica as eg
         >>> sghmc = eg.Recipe(
         ...     auxiliary={"r": eg.like_theta},

@@ -34,7 +34,7 @@ def check_stationary(
         diffusion: the matrix D. A scalar or a diagonal also does.
         points: an array of shape (P, d).
 
-    Example:
+    Examples:
         >>> import jax.numpy as jnp
         >>> import ergodica as eg
         >>> normal, unit = lambda z: -0.5 * z @ z, lambda z: jnp.eye(1)

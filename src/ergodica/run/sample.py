@@ -72,7 +72,7 @@ def sample(
             preconditioner, cyclical steps and a verdict on its predictions. By default, one with a
             hidden layer and 100 weights is, unless the sampler is exact.
 
-    Example:
+    Examples:
         >>> import numpy as np, ergodica as eg
         >>> model = eg.Model(lambda mean: 0.0, lambda mean, y: -0.5 * (y - mean) ** 2, eg.real())
         >>> fit = eg.sample(model, np.linspace(0, 6, 10_000))

@@ -138,7 +138,7 @@ def amagold(
     the tails needs a smaller step than the bulk does. The keywords are those of `eg.sghmc`, and
     the temperature must be above zero.
 
-    Example:
+    Examples:
         >>> import jax, ergodica as eg
         >>> def noisy(key, x):
         ...     return -x + jax.random.normal(key)

@@ -160,7 +160,7 @@ def from_recipe(
             `"batch"` to estimate it from each batch's rows. B̂ is V mapped through D + Q.
         redraw_every: draw the declared momenta afresh after this many steps.
 
-    Example:
+    Examples:
         >>> import ergodica as eg
         >>> langevin = eg.from_recipe(eg.Recipe(diffusion=lambda z: {"theta": 1.0}), 0.01)
     """

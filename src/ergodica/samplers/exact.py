@@ -129,7 +129,7 @@ def hmc(
         metric: a constant G, as a scalar, a diagonal or a matrix. The best is the precision.
         temperature: T, above zero. The target is exp(−U/T).
 
-    Example:
+    Examples:
         >>> import jax, ergodica as eg
         >>> sampler = eg.hmc(step_size=0.3, steps=5)
         >>> state = sampler.init(jax.random.key(0), 1.0)
@@ -161,7 +161,7 @@ def relativistic_hmc(
     With a `metric`, it holds in the coordinates that G whitens. The momentum is drawn exactly from
     exp(−K/T). The other keywords are those of `eg.hmc`.
 
-    Example:
+    Examples:
         >>> import ergodica as eg
         >>> sampler = eg.relativistic_hmc(step_size=0.5, speed_limit=2.0)
     """
@@ -190,7 +190,7 @@ def nuts(
     and one of its points is drawn by the weights exp(−H/T). A `speed_limit` makes K relativistic.
     The other keywords are those of `eg.relativistic_hmc`.
 
-    Example:
+    Examples:
         >>> import ergodica as eg
         >>> tuned, bounded = eg.nuts(), eg.nuts(step_size=0.5, speed_limit=2.0)
     """

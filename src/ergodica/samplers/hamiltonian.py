@@ -39,7 +39,7 @@ def sghmc(
     `friction` is D and `mass` is m: each a number, or one for each coordinate. The other keywords
     are those of `eg.from_recipe`.
 
-    Example:
+    Examples:
         >>> import ergodica as eg
         >>> sampler = eg.sghmc(step_size=0.01, friction=5.0, batch_size=100)
     """
@@ -64,7 +64,7 @@ def relativistic_sghmc(
     The limit c holds for each coordinate, or with `separable=False` for the whole move's length.
     The other keywords are those of `eg.sghmc`.
 
-    Example:
+    Examples:
         >>> import ergodica as eg
         >>> sampler = eg.relativistic_sghmc(step_size=0.01, speed_limit=2.0, batch_size=100)
     """
@@ -87,7 +87,7 @@ def sgrhmc(
     Here SSᵀ = G⁻¹ for the `metric` G, as in `eg.sgrld`. D is `friction` times SᵀS, which at the
     default is the paper's G⁻¹. The other keywords are those of `eg.from_recipe`.
 
-    Example:
+    Examples:
         >>> import ergodica as eg
         >>> sampler = eg.sgrhmc(0.02, metric=lambda theta: eg.elementwise(1 + theta**2))
     """

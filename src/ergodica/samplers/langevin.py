@@ -23,7 +23,7 @@ def sgrld(
     `metric` is G. A function of flat theta may return `eg.elementwise(diagonal)`, which makes the
     divergence cheap. The other keywords are those of `eg.from_recipe`.
 
-    Example:
+    Examples:
         >>> import ergodica as eg
         >>> sampler = eg.sgrld(0.01, metric=lambda theta: eg.elementwise(1 + theta**2))
     """
@@ -46,7 +46,7 @@ def sgld(
 
     `metric` is a constant G. The other keywords are those of `eg.from_recipe`.
 
-    Example:
+    Examples:
         >>> import ergodica as eg
         >>> sampler = eg.sgld(step_size=1e-4, batch_size=100)
     """

@@ -44,7 +44,7 @@ def relativistic_sgd(
         speed_limit: c.
         friction: D. Keep εD/m at 1 or less, or the friction overshoots and reverses r.
 
-    Example:
+    Examples:
         >>> import ergodica as eg, jax.numpy as jnp, optax
         >>> optimiser = eg.optim.relativistic_sgd(0.5, speed_limit=0.25)
         >>> params = jnp.zeros(2)

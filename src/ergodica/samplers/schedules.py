@@ -54,7 +54,7 @@ def polynomial_schedule(first: float, delay: float = 1.0, power: float = 0.55) -
 
     With a power between 0.5 and 1, the bias vanishes as the run grows.
 
-    Example:
+    Examples:
         >>> import ergodica as eg
         >>> sampler = eg.sgld(eg.polynomial_schedule(0.01, delay=1000))
     """
@@ -70,7 +70,7 @@ def cyclical_schedule(peak: float, period: int, exploration: float = 0.0) -> Cyc
     Large steps move between modes, and small ones sample each. `eg.sample` keeps no draws from the
     first `exploration` share of a cycle. The modes' weights are not guaranteed.
 
-    Example:
+    Examples:
         >>> import ergodica as eg
         >>> sampler = eg.sgld(eg.cyclical_schedule(0.1, period=500, exploration=0.25))
     """

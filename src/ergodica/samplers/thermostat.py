@@ -47,7 +47,7 @@ def sgnht(
     That is for unit mass in d dimensions. ξ starts at `friction`, D. The other keywords are those
     of `eg.sghmc`.
 
-    Example:
+    Examples:
         >>> import ergodica as eg
         >>> sampler = eg.sgnht(step_size=0.01, batch_size=100)
     """
@@ -71,7 +71,7 @@ def relativistic_sgnht(
 
     K is `eg.relativistic`. The keywords are those of `eg.relativistic_sghmc`.
 
-    Example:
+    Examples:
         >>> import ergodica as eg
         >>> sampler = eg.relativistic_sgnht(step_size=0.01, speed_limit=2.0, batch_size=100)
     """

@@ -47,7 +47,7 @@ class Model(Target):
             number of rows.
         params: a pytree. Each leaf is a support, or an array that means "real, starting here".
 
-    Example:
+    Examples:
         >>> import ergodica as eg
         >>> model = eg.Model(
         ...     log_prior=lambda p: -0.5 * p["mean"] ** 2,
@@ -75,7 +75,7 @@ class Density(Target):
         gradient_noise: a variance V (a scalar, a diagonal or a matrix over the unconstrained
             coordinates). A fresh N(0, V) is added to every gradient that a sampler sees.
 
-    Example:
+    Examples:
         >>> import ergodica as eg
         >>> double_well = eg.Density(lambda x: 2 * x**2 - x**4, eg.real(), gradient_noise=4.0)
     """

@@ -63,7 +63,7 @@ def topics(
         seed: the same seed gives the same draws.
         progress: as in `eg.sample`.
 
-    Example:
+    Examples:
         >>> import ergodica as eg
         >>> texts = ["The cat and the dog, a cat", "Tax on a bank, a tax", "tax bank tax"] * 10
         >>> fit = eg.topics(texts, topics=2)

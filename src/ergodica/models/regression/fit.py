@@ -47,7 +47,7 @@ def regression(
         df: the degrees of freedom of the family student, by default 4.
         options: for `eg.sample`, such as `seed` and `draws`.
 
-    Example:
+    Examples:
         >>> import ergodica as eg
         >>> table = {"y": [1.2, 1.9, 3.1, 4.2, 4.8, 6.1], "x": range(6), "g": list("ababab")}
         >>> fit = eg.regression("y ~ x + g", table)
