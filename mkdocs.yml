@@ -14,7 +14,9 @@ plugins:
         python:
           paths: [src]
           options:
+            heading_level: 3
             show_root_heading: true
+            separate_signature: true
             show_root_full_path: false
             show_source: false
             docstring_options: { warnings: false }

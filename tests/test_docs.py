@@ -59,6 +59,11 @@ def test_the_commands_shown_have_options_that_exist():
         get_command(app).commands[name].make_context(name, arguments)
 
 
+def test_the_api_page_has_every_public_name():
+    listed = re.findall(r"^::: ergodica\.(\w+)", PAGES["docs/api.md"], re.MULTILINE)
+    assert set(ergodica.__all__) <= set(listed)
+
+
 def test_docstring_examples_hold():
     names = [module.name for module in pkgutil.walk_packages(ergodica.__path__, "ergodica.")]
     modules = [importlib.import_module(name) for name in names if not name.endswith("__main__")]
