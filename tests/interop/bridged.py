@@ -1,4 +1,4 @@
-"""Comparisons that the tests of both bridges make."""
+"""The table and the comparisons that the tests of both bridges share."""
 
 import jax
 import numpy as np
@@ -8,6 +8,13 @@ from ergodica.target.density import log_density
 from ergodica.target.table import Table
 
 ROWS = 60
+
+
+def table(rows, seed=0):
+    rng = np.random.default_rng(seed)
+    x, group = rng.normal(size=(rows, 3)), rng.integers(5, size=rows)
+    y = 1 + x @ [0.5, -1, 0.2] + rng.normal(size=5)[group] + 0.7 * rng.normal(size=rows)
+    return x, y, group
 
 
 def points(model, count=2):

@@ -5,18 +5,12 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
+from interop.bridged import table
 from jax.experimental import sparse
 from numpyro import deterministic, factor, handlers, plate, sample
 from numpyro.contrib.control_flow import scan
 from numpyro.contrib.hsgp.approximation import hsgp_squared_exponential
 from numpyro.infer.reparam import LocScaleReparam, TransformReparam
-
-
-def table(rows, seed=0):
-    rng = np.random.default_rng(seed)
-    x, group = rng.normal(size=(rows, 3)), rng.integers(5, size=rows)
-    y = 1 + x @ [0.5, -1, 0.2] + rng.normal(size=5)[group] + 0.7 * rng.normal(size=rows)
-    return x, y, group
 
 
 def subsampled(rows):

@@ -5,15 +5,9 @@ import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
+from interop.bridged import table
 
 COUNTIES = ["Aitkin", "Anoka", "Becker", "Benton", "Carver"]
-
-
-def table(rows, seed=0):
-    rng = np.random.default_rng(seed)
-    x, group = rng.normal(size=(rows, 3)), rng.integers(5, size=rows)
-    y = 1 + x @ [0.5, -1, 0.2] + rng.normal(size=5)[group] + 0.7 * rng.normal(size=rows)
-    return x, y, group
 
 
 def bare_arrays(rows):
