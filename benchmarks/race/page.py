@@ -17,7 +17,8 @@ def projected(runs):
     if not dense or not indexed or time_to_grade(dense) or not time_to_grade(indexed):
         return None
     gradients = indexed["notes"]["gradients"] * time_to_grade(indexed) / indexed["seconds"]
-    return float(f"{gradients * dense['seconds'] / dense['notes']['gradients']:.2g}")
+    times_as_long = gradients / dense["notes"]["gradients"]
+    return float(f"{times_as_long * dense['seconds']:.2g}") if times_as_long > 1 else None
 
 
 def outcome(key, runs):
