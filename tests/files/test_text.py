@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ergodica import DataError, SettingError
-from ergodica.files.text import open_text
+from ergodica.files.text import read_text
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*was read as")
 
@@ -17,8 +17,7 @@ def read(tmp_path_factory):
 
     def read(data, name="file.txt", **options):
         (folder / name).write_bytes(data)
-        with open_text(folder / name, **options) as stream:
-            return stream.read()
+        return read_text(folder / name, **options)
 
     return read
 
@@ -64,11 +63,11 @@ def test_a_zip_archive_must_hold_one_file(tmp_path):
     with zipfile.ZipFile(tmp_path / "a.ZIP", "w") as archive:
         archive.writestr("data/a.csv", "x\n")
         archive.writestr("__MACOSX/data/._a.csv", "\0")
-    assert open_text(tmp_path / "a.ZIP").read() == "x\n"
+    assert read_text(tmp_path / "a.ZIP") == "x\n"
     with zipfile.ZipFile(tmp_path / "a.ZIP", "a") as archive:
         archive.writestr("b.csv", "y\n")
     with pytest.raises(DataError, match="holds 2 files"):
-        open_text(tmp_path / "a.ZIP")
+        read_text(tmp_path / "a.ZIP")
 
 
 def test_what_is_not_text_is_refused(read):

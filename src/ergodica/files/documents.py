@@ -15,7 +15,7 @@ import numpy as np
 
 from ergodica.errors import DataError
 from ergodica.files.counts import MOST_DOCUMENTS, SLAB_ENTRIES, Counts
-from ergodica.files.text import open_text
+from ergodica.files.text import read_text
 
 WORD = r"(?u)\b(?!\d+\b)\w\w+\b"
 """Two or more letters or digits, not all of them digits."""
@@ -41,9 +41,7 @@ def files_of(folder: Path) -> Iterator[str]:
             f"{others[0].name}.",
             stacklevel=2,
         )
-    for path in texts:
-        with open_text(path) as text:
-            yield text.read()
+    yield from map(read_text, texts)
 
 
 def _visible_files(folder: Path) -> Iterator[Path]:

@@ -23,7 +23,7 @@ from ergodica.files.marks import check_for_marks, without_marks
 from ergodica.files.names import find_column, positions_of
 from ergodica.files.notation import MISSING, MISSING_NUMBER, notation_of
 from ergodica.files.rows import Body, find_body
-from ergodica.files.text import read_utf8
+from ergodica.files.text import read_text
 
 _SPREADSHEETS = (".xls", ".xlsx", ".xlsm", ".ods", ".numbers")
 _Labels = Mapping[str, Collection[str]]
@@ -63,7 +63,7 @@ def read_table(
             table = gathered((without_marks(x, na) for x in pieces), pd.RangeIndex(1, rows + 1))
         table = _with_tidy_labels(table, labels, na)
     else:
-        lines = Lines(read_utf8(path, encoding))
+        lines = Lines(read_text(path, encoding).encode())
         with _long_cells():
             layout = find_layout(lines, wanted)
             positions = choose(layout.names)

@@ -2,14 +2,13 @@
 
 import codecs
 import gzip
-import io
 import warnings
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path, PurePosixPath
-from typing import Any, TextIO
+from typing import Any
 
 from bs4 import UnicodeDammit
 
@@ -21,22 +20,15 @@ _ENCODINGS = ["utf-8", "windows-1252", "latin-1"]
 _ADVICE = "save it as text in UTF-8, or name its encoding, as in cp1250 or shift_jis"
 
 
-def open_text(path: str | Path, encoding: str | None = None) -> TextIO:
-    """The text in a file, as a stream whose lines end in `\\n`, with no byte-order mark.
-
-    The file is held in memory, and whatever is wrong with it is a `DataError` here, not later.
+def read_text(path: str | Path, encoding: str | None = None) -> str:
+    """The text in a file, with lines that end in `\\n`, and no byte-order mark.
 
     Args:
         path: a text file, which may be gzipped, or alone in a zip archive.
         encoding: Python's name for it. With none, it is UTF-8, UTF-16, UTF-32 or Windows-1252.
     """
-    return io.TextIOWrapper(io.BytesIO(read_utf8(path, encoding)), encoding="utf-8")
-
-
-def read_utf8(path: str | Path, encoding: str | None = None) -> bytes:
-    """All that `open_text` would give, in UTF-8."""
     with unpacked(Path(path)) as file:
-        return text_of(file.read(), path, encoding).encode()
+        return text_of(file.read(), path, encoding)
 
 
 def text_of(data: bytes, path: str | Path, encoding: str | None = None) -> str:
