@@ -3,9 +3,7 @@
 import gc
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from importlib import import_module
-from threading import Thread
+from contextlib import contextmanager
 
 from platformdirs import user_cache_path
 
@@ -34,18 +32,3 @@ def importing() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
-
-
-@contextmanager
-def while_importing_jax() -> Iterator[None]:
-    """Unpacking and splitting a file mostly release Python's lock, and so can go on beside it."""
-
-    def load() -> None:
-        with suppress(Exception):  # The next import of it will raise the same.
-            import_module("jax")
-
-    (thread := Thread(target=load)).start()
-    try:
-        yield
-    finally:
-        thread.join()
