@@ -36,6 +36,7 @@ docs: .venv/.docs
 bench: .venv/.bench
 	$(BIN)/python benchmarks/speed.py --data $(DATA)
 	$(BIN)/python benchmarks/midsize.py --data $(DATA)
+	$(BIN)/python benchmarks/cores.py --data $(DATA)
 	$(BIN)/python benchmarks/command.py --data $(DATA)
 	PYTHONPATH=benchmarks $(BIN)/python -m race --data $(DATA)
 	$(BIN)/python benchmarks/generality.py
