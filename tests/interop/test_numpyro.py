@@ -245,7 +245,6 @@ def nuts(make, rows):
     return {name: np.asarray(x) for name, x in run.get_samples(group_by_chain=True).items()}
 
 
-@pytest.mark.slow
 def test_a_subsampled_plate_with_a_positive_scale_matches_nuts(caplog):
     model_fn, args = models.subsampled(10_000)
     fit = eg.sample(*from_numpyro(model_fn, *args))
