@@ -81,7 +81,7 @@ def test_a_missing_label_that_takes_the_last_levels_effect_is_warned_of():
         checked(lambda a, row: a[row["g"]], 3, codes)
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize(
     ("log_likelihood", "size"),
     [

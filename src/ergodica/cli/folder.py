@@ -1,6 +1,7 @@
 """The folder named by `--out`: checked before the work begins, and filled after it."""
 
 import os
+import stat
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,9 +19,13 @@ class Folder:
         """Refuse now what `write` would refuse later. Nothing is created."""
         try:
             for file in (self.path / name for name in names):
-                if file.is_dir():
+                try:
+                    mode = file.stat().st_mode  # from Python 3.14, `exists` hides every error
+                except FileNotFoundError:
+                    continue
+                if stat.S_ISDIR(mode):
                     raise FileError(f"{file} is a folder. Move it, or choose another --out.")
-                if file.exists() and not self.overwrite:
+                if not self.overwrite:
                     raise FileError(f"{file} exists. Choose another --out, or add --overwrite.")
             places = (self.path, *self.path.absolute().parents)
             TemporaryFile(dir=next(filter(os.path.lexists, places))).close()
