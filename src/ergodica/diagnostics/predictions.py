@@ -9,7 +9,6 @@ from collections.abc import Iterator, Mapping, Sequence
 import jax
 import numpy as np
 from jax import Array
-from scipy.special import logsumexp
 
 from ergodica.diagnostics.bias import Estimate
 from ergodica.diagnostics.mixing import FEWEST_DRAWS, effective_size, r_hat
@@ -129,8 +128,8 @@ def _memory(values: np.ndarray) -> float:
 def _apart(values: np.ndarray) -> Iterator[Finding]:
     """Some chain predicts the rows much worse than all do together."""
     chains, draws, _ = values.shape
-    own = logsumexp(values, axis=1) - np.log(draws)
-    gaps = np.mean(logsumexp(own, axis=0) - np.log(chains) - own, axis=1)
+    own = np.logaddexp.reduce(values, axis=1, dtype=float) - np.log(draws)
+    gaps = np.mean(np.logaddexp.reduce(own) - np.log(chains) - own, axis=1)
     if gaps.max() > MOST_GAP:
         yield Finding(
             Fault.SLOW,

@@ -1,12 +1,9 @@
 """A mode and the curvature there, by damped Newton steps on influence-weighted Hessians."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import LinAlgError, cholesky, solve_triangular
-from scipy.optimize import minimize
 
 from ergodica.gradients.batches import Weighted
 from ergodica.gradients.frame import Frame
@@ -14,11 +11,13 @@ from ergodica.gradients.lowrank import LowRank, Matrix, row_lengths
 from ergodica.gradients.passes import Subset
 from ergodica.gradients.posterior import PROBES, Posterior
 from ergodica.warmup import krylov
+from ergodica.warmup.ascent import Point, line_search, uphill
 
 MOST_DENSE = 1000  # parameters; past that, the metric is a diagonal plus low rank
 ITERATIONS, RELEASED_ITERATIONS = 100, 25
 LOW_RANK_ITERATIONS = 25, 5  # each of which goes on by quasi-Newton steps
 QUASI_NEWTON_STEPS = 20
+COSTLY_PARAMETERS, COSTLY_PASSES = 200, 12  # a Hessian past both is worth that many of those steps
 TOLERANCE = 0.2  # the distance left to the mode, in posterior sd
 DAMPING = 1e-5
 
@@ -63,12 +62,21 @@ def find_mode(posterior: Posterior, start: np.ndarray, rng: np.random.Generator)
 
 def subsample(posterior: Posterior, scores: np.ndarray, rng: np.random.Generator) -> Subset | None:
     """Enough rows to measure curvature to a few percent, or None for all of them."""
+    size = _subsample_size(posterior)
+    return posterior.select(*Weighted(scores, size).one(rng)) if size else None
+
+
+def _subsample_size(posterior: Posterior) -> int | None:
     size = max(4096, 32 * posterior.dimension)
-    return (
-        posterior.select(*Weighted(scores, size).one(rng))
-        if 2 * size < posterior.table.size
-        else None
-    )
+    return size if 2 * size < posterior.table.size else None
+
+
+def _whitening_is_costly(posterior: Posterior) -> bool:
+    if posterior.dimension > MOST_DENSE:
+        return True
+    rows = posterior.table.size
+    passes = posterior.dimension * (_subsample_size(posterior) or rows) / rows
+    return posterior.dimension > COSTLY_PARAMETERS and passes > COSTLY_PASSES
 
 
 def _untouched(posterior: Posterior, start: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -82,9 +90,9 @@ def climb(
 ) -> Mode:
     """Newton's method from `mode`, with the `held` coordinates fixed."""
     mode = mode._replace(converged=False)
-    value, gradient = posterior.evaluate(mode.theta)
+    here = Point.at(posterior.evaluate, mode.theta)
     for _ in range(iterations):
-        if mode.scores.min() == mode.scores.max() and subsample(posterior, mode.scores, rng):
+        if mode.scores.min() == mode.scores.max() and _subsample_size(posterior):
             # Rare rows are missing from a uniform sample. That leaves their directions wide, so
             # probes find them.
             mode = _rescored(posterior, mode, _whitened(posterior, mode, held, rng)[0], held, rng)
@@ -94,7 +102,7 @@ def climb(
         mode = (
             mode._replace(basis=basis) if settled else _rescored(posterior, mode, basis, held, rng)
         )
-        slope = np.where(held, 0, basis.T @ gradient)
+        slope = np.where(held, 0, basis.T @ here.gradient)
         distance = np.linalg.norm(slope)
         if distance < TOLERANCE * max(1, len(slope) / MOST_DENSE) and escape is None:
             if settled:
@@ -102,43 +110,14 @@ def climb(
             continue
         direction = basis @ slope
         if distance < 1 and escape is not None:  # a saddle, such as a mixture's symmetric start
-            direction += escape * np.copysign(1, escape @ gradient)
-        found = _line_search(posterior, mode.theta, value, gradient, direction)
+            direction += escape * np.copysign(1, escape @ here.gradient)
+        found = line_search(posterior.evaluate, here, direction)
         if found is None:  # rounding, or a kink, hides what is left
             return mode._replace(converged=bool(distance**2 < len(slope)))
-        theta, value, gradient = found
-        if isinstance(basis, LowRank):  # whose whitening is costly, and leaves Newton's step rough
-            theta = uphill(posterior.evaluate, Frame(theta, basis), held, QUASI_NEWTON_STEPS)
-            value, gradient = posterior.evaluate(theta)
-        mode = mode._replace(theta=theta)
+        steps = QUASI_NEWTON_STEPS * _whitening_is_costly(posterior)
+        here = uphill(posterior.evaluate, found, basis, held, steps, near=TOLERANCE)
+        mode = mode._replace(theta=here.theta)
     return mode
-
-
-def uphill(
-    evaluate: Callable[[np.ndarray], tuple[float, np.ndarray]],
-    frame: Frame,
-    held: np.ndarray,
-    evaluations: int,
-    flat: float = 0.01,
-) -> np.ndarray:
-    """Where L-BFGS gets to from the frame's origin, with the `held` coordinates fixed.
-
-    It stops once no slope in the frame's coordinates is steeper than `flat`.
-    """
-
-    def theta(z: np.ndarray) -> np.ndarray:
-        return np.where(held, frame.origin, frame.theta(z))
-
-    def loss(z: np.ndarray) -> tuple[float, np.ndarray]:
-        value, gradient = evaluate(theta(z))
-        if not (np.isfinite(value) and np.isfinite(gradient).all()):
-            return np.inf, np.zeros_like(z)
-        return -value, np.where(held, 0, -gradient) @ frame.factor
-
-    options = {"maxfun": evaluations, "gtol": flat}
-    with np.errstate(all="ignore"):
-        found = minimize(loss, np.zeros(len(held)), jac=True, method="L-BFGS-B", options=options)
-    return theta(found.x)
 
 
 def _rescored(
@@ -164,37 +143,10 @@ def _whitened(
     scales = np.maximum(abs(curvature.diagonal()), DAMPING) ** -0.5
     curvature, basis = scales * curvature * scales[:, None], mode.basis * scales
     try:
-        upper, escape = cholesky(curvature + DAMPING * unit), None
-    except LinAlgError:
+        lower, escape = np.linalg.cholesky(curvature + DAMPING * unit), None
+    except np.linalg.LinAlgError:
         values, vectors = np.linalg.eigh(curvature)
         absolute = vectors * np.maximum(abs(values), DAMPING) @ vectors.T
-        upper = cholesky(np.where(kept[:, None] | kept, unit, absolute))
+        lower = np.linalg.cholesky(np.where(kept[:, None] | kept, unit, absolute))
         escape = basis @ vectors[:, 0] / np.sqrt(max(-values[0], DAMPING))
-    return solve_triangular(upper, basis.T, trans="T").T, escape
-
-
-def _line_search(
-    posterior: Posterior,
-    theta: np.ndarray,
-    value: float,
-    gradient: np.ndarray,
-    direction: np.ndarray,
-) -> tuple[np.ndarray, float, np.ndarray] | None:
-    """A higher point along `direction`, its value and its gradient: Newton's step, resized."""
-    slope, length = gradient @ direction, 1.0
-    for _ in range(30):
-        height, ahead = posterior.evaluate(theta + length * direction)
-        if np.isfinite(height) and np.isfinite(ahead).all():
-            # Near the mode a float32 rise is mostly rounding, and the slope is the better guide.
-            flatter = abs(ahead @ direction) < 0.5 * slope and height > value - 1
-            if flatter or height > value + 1e-2 * length * slope:
-                break
-        length /= 4
-    else:
-        return None
-    while 1 <= length < 64 and ahead @ direction > 0.3 * slope:
-        higher, further = posterior.evaluate(theta + 2 * length * direction)
-        if not (np.inf > higher > height and np.isfinite(further).all()):
-            break
-        length, height, ahead = 2 * length, higher, further
-    return theta + length * direction, height, ahead
+    return basis @ np.linalg.inv(lower.T), escape

@@ -1,15 +1,14 @@
 """A search for other modes, which chains that start near the anchor might never see."""
 
 import numpy as np
-from scipy.special import softmax
 
 from ergodica.diagnostics.modes import Modes
-from ergodica.gradients.frame import Frame
 from ergodica.gradients.posterior import Posterior
-from ergodica.warmup.anchor import RELEASED_ITERATIONS, Mode, climb, subsample, uphill
+from ergodica.warmup.anchor import RELEASED_ITERATIONS, Mode, climb, subsample
+from ergodica.warmup.ascent import Point, uphill
 
 REACHES = (0.5, 2, 10)  # each gives two opposite starts, at most this far off in every coordinate
-ITERATIONS = 40
+ITERATIONS = 25
 VALLEY = 0.5  # how far the log density must dip between two modes
 NEGLIGIBLE = 0.01  # of the mass
 
@@ -34,9 +33,10 @@ def find_rivals(
                     found.append(rival)
     if len(found) == 1:
         return mode, alone
-    shares = softmax(
+    masses = np.array(
         [posterior.evaluate(m.theta)[0] + np.linalg.slogdet(np.asarray(m.basis))[1] for m in found]
     )
+    shares = np.exp(masses - np.logaddexp.reduce(masses))
     centres = np.array([mode.theta for mode in found])
     return found[shares.argmax()], Modes(centres[shares > NEGLIGIBLE], shares[shares > NEGLIGIBLE])
 
@@ -53,8 +53,8 @@ class _Search:
     def uphill_from(self, theta: np.ndarray) -> np.ndarray:
         """Group scales stay where they are, or the search would end in their funnel."""
         held = self._mode.held
-        frame = Frame(np.where(held, self._mode.theta, theta), self._frame.factor)
-        return uphill(self._evaluate, frame, held, ITERATIONS, flat=0.1)
+        start = Point.at(self._evaluate, np.where(held, self._mode.theta, theta))
+        return uphill(self._evaluate, start, self._frame.factor, held, ITERATIONS, near=0.3).theta
 
     def is_high(self, theta: np.ndarray) -> bool:
         """Whether the mass there could matter, allowing for a wider mode and the subsample."""
