@@ -19,7 +19,7 @@ from ergodica.target.team import team
 CHUNK_SECONDS = 0.25  # how often the progress bar moves, and an interrupt is noticed
 CHUNK_DRAWS = 256
 RECORD_BYTES = 2**19  # every chunk fills all its room for draws, however few fall in it
-BRIEF_STEP = 512  # rows and parameters up to which a whole run takes less time than compiling it
+BRIEF_ROWS, BRIEF_PARAMETERS = 4096, 512  # of a step, past which slower compiling pays
 
 
 class Draws(NamedTuple):
@@ -136,7 +136,7 @@ class Chains:
         began, setup = time.perf_counter(), self.setup
         rows = (setup.batches or self.posterior.table).size
         fixed = (self.posterior.target, setup.sampler, self._pool.oracle, self._pool.picks)
-        brief = max(rows, self.posterior.dimension) <= BRIEF_STEP
+        brief = rows <= BRIEF_ROWS and self.posterior.dimension <= BRIEF_PARAMETERS
         walkers, records = run_apart(
             *fixed, self._seeds, walkers, np.int32(first), marks, np.int32(last), brief=brief
         )

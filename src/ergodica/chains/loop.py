@@ -1,6 +1,7 @@
 """The one compiled loop, which runs any sampler for a stretch of steps."""
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -33,7 +34,7 @@ def start_walkers(
         key = _key(words, jnp.int32(-1))
         state = sampler.init(key, position)
         picks = jnp.zeros(sampler.batches_per_step, jnp.int32)
-        _, info = jax.eval_shape(sampler.advance, key, state, replace(oracle, picks=picks))
+        _, info = jax.eval_shape(_advance, sampler, key, state, replace(oracle, picks=picks))
         return Walkers(state, jnp.array([NEVER, 0], jnp.int32), jax.tree.map(jnp.zeros_like, info))
 
     return jax.vmap(start)(seeds, at)
@@ -72,25 +73,34 @@ def run_walkers(
             return moved._replace(failure=failure)
 
         by_chain = 0 if picks.ndim == 3 else None
-        return jax.vmap(move, (0, 0, by_chain))(seeds, walkers, picks[number % len(picks)])
+        return jax.vmap(move, (0, 0, by_chain))(seeds, walkers, picks_at(picks, number))
 
     def stretch(carry: tuple[Array, Walkers], draw_at: Array) -> tuple[tuple, tuple]:
         begin, walkers = carry
         end = jnp.minimum(draw_at, last)
         walkers = jax.lax.fori_loop(begin, end, step, walkers)
-        thetas = jax.vmap(oracle.theta)(walkers.state.position)
-        return (end, cleared(walkers, draw_at <= last)), (thetas, walkers.info)
+        return (end, cleared(walkers, draw_at <= last)), (walkers.state.position, walkers.info)
 
-    (_, walkers), records = jax.lax.scan(stretch, (first, walkers), draws_at)
-    return walkers, records
+    (_, walkers), (positions, infos) = jax.lax.scan(stretch, (first, walkers), draws_at)
+    return walkers, (jax.vmap(jax.vmap(oracle.theta))(positions), infos)
+
+
+def picks_at(picks: Array, number: Array) -> Array:
+    index = jax.lax.rem(number, jnp.int32(len(picks)))
+    return jax.lax.dynamic_index_in_dim(picks, index, keepdims=False, allow_negative_indices=False)
 
 
 def moved_once(
     sampler: Sampler, oracle: Oracle, words: Array, number: Array, walker: Walkers
 ) -> Walkers:
-    state, info = sampler.advance(_key(words, number), walker.state, oracle)
+    state, info = _advance(sampler, _key(words, number), walker.state, oracle)
     gathered = {name: walker.info[name] + info[name] for name in _gathered(info)}
     return Walkers(state, walker.failure, info | gathered)
+
+
+@partial(jax.jit, inline=True)  # so that starting and running share one trace
+def _advance(sampler: Sampler, key: Array, state: State, oracle: Oracle) -> tuple[State, Info]:
+    return sampler.advance(key, state, oracle)
 
 
 def cleared(walkers: Walkers, drawn: Array) -> Walkers:

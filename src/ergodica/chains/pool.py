@@ -113,8 +113,9 @@ class Pool:
         frame, posterior = self.setup.frame, self.posterior
         affine = (np.zeros(()), None) if frame is None else (frame.origin, frame.factor)
         origin, factor, anchor = jax.device_put(self._narrow((*affine, self.setup.anchor)))
+        transposed = None if frame is None else jax.device_put(self._narrow(frame.factor.T))
         parts = (posterior.target, posterior.table.size, origin, factor, None, None, anchor)
-        return Oracle(*parts, layered=self.setup.network)
+        return Oracle(*parts, layered=self.setup.network, transposed=transposed)
 
     def _narrow(self, arrays: PyTree) -> PyTree:
         return jax.tree.map(lambda x: x.astype(self.posterior.dtype), arrays)

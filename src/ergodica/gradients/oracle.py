@@ -38,6 +38,7 @@ class Oracle:
         order: in place of a pool, the rows of `table` that make each batch.
         offsets: what the control variate adds to each batch, worked out ahead if batches recur.
         layered: whether theta is a network's weights, which are differentiated layer by layer.
+        transposed: the factor's transpose, which a CPU would otherwise lay out at every step.
     """
 
     target: Target = field(metadata={"static": True})
@@ -51,9 +52,10 @@ class Oracle:
     picks: Array | None = None
     order: ArrayLike | None = None
     layered: bool = field(default=False, metadata={"static": True})
+    transposed: Array | LowRank | None = None
 
     def theta(self, position: Array) -> Array:
-        return position if self.factor is None else self.factor @ position + self.origin
+        return position if self.transposed is None else position @ self.transposed + self.origin
 
     def gradient(self, key: Array, position: Array, pick: ArrayLike = 0) -> Array:
         """An unbiased estimate of the gradient, from this step's batch number `pick`."""
@@ -66,7 +68,7 @@ class Oracle:
         if isinstance(self.target, Density) and self.target.gradient_noise is not None:
             root = Block(jnp.asarray(self.target.gradient_noise, gradient.dtype)).apply(jnp.sqrt)
             gradient += root @ jax.random.normal(key, gradient.shape, gradient.dtype)
-        return gradient if self.factor is None else self.factor.T @ gradient
+        return gradient if self.factor is None else gradient @ self.factor
 
     def batch_noise(self, position: Array) -> Array:
         """The gradient's covariance, estimated from the spread of a uniform batch's own rows."""
@@ -103,7 +105,8 @@ class Oracle:
 
     def _batch(self, pick: ArrayLike) -> Rows:
         if self.pool is not None:
-            return jax.tree.map(lambda batches: self._picked(batches, pick), self.pool)
+            picked = jax.tree.map(lambda batches: self._picked(batches, pick), self.pool)
+            return jax.lax.optimization_barrier(picked)
         assert self.table is not None
         if self.order is None:
             return self.table
@@ -113,7 +116,9 @@ class Oracle:
 
     def _picked(self, batches: ArrayLike, pick: ArrayLike) -> Array:
         assert self.picks is not None
-        return jax.lax.dynamic_index_in_dim(jnp.asarray(batches), self.picks[pick], keepdims=False)
+        return jax.lax.dynamic_index_in_dim(
+            jnp.asarray(batches), self.picks[pick], keepdims=False, allow_negative_indices=False
+        )
 
     def _batch_gradient(self, theta: ArrayLike, rows: Rows) -> Array:
         if self.layered:

@@ -26,8 +26,8 @@ POINTS = 40  # gradients that share one read of a block, as a matrix product
 PROBES = 8
 TANGENTS = 256
 LARGE_SAMPLE, LARGE_SAMPLE_A_PARAMETER = 2**17, 2048  # rows that give curvature to 1 or 2%
-# Up to here, the warm-up's passes take less time than compiling them.
-BRIEF_ROWS, BRIEF_PARAMETERS = 2**16, 1000
+# Past these, slower compiling pays. It pays sooner for gradients, of which the verdict takes 200.
+BRIEF_ROWS, BRIEF_GRADIENT_ROWS, BRIEF_PARAMETERS = VAST_ROWS, 2**17, 1000
 
 
 class Posterior:
@@ -71,9 +71,10 @@ class Posterior:
     def gradients(self, thetas: np.ndarray, rows: Subset | None = None) -> np.ndarray:
         """The gradient of the log density at each theta, from all rows or a weighted selection."""
         groups = self._grouped(thetas, POINTS if self.dimension < 2**18 else 1)
+        brief = self.brief and self.table.size <= BRIEF_GRADIENT_ROWS
 
         def kernel(*block: Any) -> list[Array]:
-            return [_gradients(self.target, group, *block) for group in groups]
+            return [_gradients(self.target, group, *block, brief=brief) for group in groups]
 
         return np.concatenate(self._total(kernel, rows, len(thetas)))[: len(thetas)]
 
@@ -182,10 +183,11 @@ def _hessian_products(
 
 @compiled
 def _influence(target: Target, anchor: Array, offsets: Array, rows: Rows) -> Array:
-    def slopes(theta: Array, direction: Array) -> Array:
-        return jax.jvp(lambda theta: log_likelihoods(target, theta, rows), (theta,), (direction,))[
-            1
-        ]
+    values = partial(log_likelihoods, target, rows=rows)
 
-    changes = jax.vmap(lambda offset: slopes(anchor + offset, offset) - slopes(anchor, offset))
-    return jnp.sum(changes(offsets) ** 2, axis=0)
+    def change(offset: Array) -> Array:
+        there, here = (jax.jvp(values, (at,), (offset,))[1] for at in (anchor + offset, anchor))
+        return there - here
+
+    # Fused with the sum, the likelihood would not be vectorised.
+    return jnp.sum(jax.lax.optimization_barrier(jax.vmap(change)(offsets)) ** 2, axis=0)

@@ -24,7 +24,7 @@ def standard_normal(key: Array, shape: tuple[int, ...], dtype: DTypeLike) -> Arr
     words = jax.random.key_data(key)
     if words.shape == (2,):
         key = jax.random.wrap_key_data(words, impl="philox4x32")
-    return jax.random.normal(key, shape, dtype)
+    return jax.lax.optimization_barrier(jax.random.normal(key, shape, dtype))
 
 
 def quick_normal(key: Array, shape: tuple[int, ...], dtype: DTypeLike) -> Array:

@@ -1,11 +1,14 @@
 """A target's log density as pure functions of flat, unconstrained theta."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
 from ergodica.errors import ModelError
+from ergodica.target.lookups import with_lookups_apart
 from ergodica.target.model import Target
 from ergodica.target.space import PyTree
 from ergodica.target.table import Rows
@@ -30,7 +33,8 @@ def log_likelihood(target: Target, theta: Array, row: PyTree) -> Array:
 
 def log_likelihoods(target: Target, theta: Array, rows: Rows) -> Array:
     """One unweighted value for each row."""
-    return jax.vmap(lambda row: log_likelihood(target, theta, row.values))(rows)
+    one_row = partial(with_lookups_apart, partial(log_likelihood, target), theta)
+    return jax.vmap(lambda row: one_row(row.values))(rows)
 
 
 def log_density_terms(
