@@ -1,9 +1,14 @@
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from ergodica.target.lookups import with_lookups_apart
+import ergodica as eg
+from ergodica.gradients.posterior import Posterior
+from ergodica.recipe.variates import _FENCED_NORMALS
+from ergodica.target.lookups import FENCED_ROWS, with_lookups_apart
 
 PARENTS = np.array([0, 0, 1, 2])
 
@@ -50,5 +55,32 @@ def test_fences_change_no_value_or_derivative(name):
 @pytest.mark.parametrize("name", ["index", "take", "product"])
 def test_a_lookup_is_followed_by_a_barrier(name):
     row = {"code": 1, "x": np.ones(4)}
-    traced = jax.make_jaxpr(lambda b: with_lookups_apart(ROW_FUNCTIONS[name], b, row))(np.ones(4))
+    traced = jax.make_jaxpr(partial(with_lookups_apart, ROW_FUNCTIONS[name]))(np.ones(4), row)
     assert str(traced).count("optimization_barrier") == 1
+
+
+def test_a_model_with_barriers_of_its_own_in_a_tiny_loop_is_compiled():
+    """Were they kept, XLA would abort."""
+
+    def log_prior(mean):
+        halve = jax.checkpoint(lambda x, _: (jnp.sin(x) / 2, None))
+        return jax.lax.scan(halve, mean, length=3)[0]
+
+    model = eg.Model(log_prior, lambda mean, y: -0.5 * (y - mean) ** 2, eg.real())
+    _, gradient = Posterior(model, np.ones(1000)).evaluate(np.zeros(1))
+    np.testing.assert_allclose(gradient, 1000 + 1 / 8)
+
+
+@pytest.mark.parametrize(
+    ("size", "batch_size"), [(1, None), (1, 2), (1, FENCED_ROWS), (_FENCED_NORMALS, None)]
+)
+def test_no_barrier_is_kept_in_too_small_a_loop(size, batch_size):
+    """The rows are a byte each, and on all of them the gradient is the same at every step."""
+
+    def log_likelihood(b, one):
+        return b[jnp.asarray(0)] * one
+
+    model = eg.Model(lambda b: -b @ b / 2, log_likelihood, eg.real(size))
+    sampler = eg.sgld(step_size=1.0, temperature=1e-12, batch_size=batch_size)
+    fit = eg.sample(model, np.ones(600, np.int8), sampler=sampler, chains=1, draws=3, warmup=1)
+    np.testing.assert_allclose(fit.draws[..., 0], 600, rtol=1e-5)

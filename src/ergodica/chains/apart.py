@@ -29,8 +29,7 @@ def run_apart(
     first: np.int32,
     draws_at: np.ndarray,
     last: np.int32,
-    *,
-    brief: bool,
+    **manner: bool,
 ) -> Result:
     """As `run_walkers`. A network's `draws_at` has one entry."""
     count, singly = len(seeds), oracle.layered and jax.default_backend() == "cpu"
@@ -44,7 +43,7 @@ def run_apart(
         own = picks[:, chains] if picks.ndim == 3 else picks
         arguments = (oracle, own, *jax.tree.map(lambda x: x[chains], (seeds, walkers)), first)
         if not singly:
-            result = run_walkers(target, sampler, *arguments, draws_at, last, brief=brief)
+            result = run_walkers(target, sampler, *arguments, draws_at, last, **manner)
             return jax.device_get(result)
         walker, record = jax.device_get(_run(target, sampler, *arguments, draws_at[0], last))
         return jax.tree.map(lambda x: x[None], (walker, jax.tree.map(lambda x: x[None], record)))

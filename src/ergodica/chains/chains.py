@@ -137,9 +137,8 @@ class Chains:
         rows = (setup.batches or self.posterior.table).size
         fixed = (self.posterior.target, setup.sampler, self._pool.oracle, self._pool.picks)
         brief = rows <= BRIEF_ROWS and self.posterior.dimension <= BRIEF_PARAMETERS
-        walkers, records = run_apart(
-            *fixed, self._seeds, walkers, np.int32(first), marks, np.int32(last), brief=brief
-        )
+        run = partial(run_apart, brief=brief, barriers=self.posterior.barriers)
+        walkers, records = run(*fixed, self._seeds, walkers, np.int32(first), marks, np.int32(last))
         theta, stats = jax.tree.map(lambda x: x[: len(due)], records)
         pace = (last - first) / (time.perf_counter() - began)
         fewest = 8 if setup.network else 1  # a call copies every weight several times

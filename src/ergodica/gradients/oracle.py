@@ -13,6 +13,7 @@ from ergodica.gradients.layered import layered_gradient
 from ergodica.gradients.lowrank import LowRank
 from ergodica.recipe.blocks import Block
 from ergodica.target.density import log_density, log_likelihood, log_likelihoods, log_prior
+from ergodica.target.lookups import FENCED_ROWS
 from ergodica.target.model import Density, Target
 from ergodica.target.table import Rows
 
@@ -106,7 +107,8 @@ class Oracle:
     def _batch(self, pick: ArrayLike) -> Rows:
         if self.pool is not None:
             picked = jax.tree.map(lambda batches: self._picked(batches, pick), self.pool)
-            return jax.lax.optimization_barrier(picked)
+            is_small = picked.weights.size < FENCED_ROWS
+            return picked if is_small else jax.lax.optimization_barrier(picked)
         assert self.table is not None
         if self.order is None:
             return self.table

@@ -20,7 +20,7 @@ from ergodica.target.density import guarded, log_density, log_density_terms, log
 from ergodica.target.model import Target
 from ergodica.target.space import PyTree
 from ergodica.target.table import VAST_ROWS, Rows, Table
-from ergodica.target.traced import as_it_is_now, without_traces
+from ergodica.target.traced import as_it_is_now, may_hold_barriers, without_traces
 
 POINTS = 40  # gradients that share one read of a block, as a matrix product
 PROBES = 8
@@ -47,6 +47,7 @@ class Posterior:
         self.dtype = np.dtype(jnp.result_type(float))
         self.passes = 0.0
         self.brief = self.table.size <= BRIEF_ROWS and self.dimension <= BRIEF_PARAMETERS
+        self.barriers = not may_hold_barriers(target, self.table)
 
     @property
     def is_vast(self) -> bool:
@@ -72,9 +73,10 @@ class Posterior:
         """The gradient of the log density at each theta, from all rows or a weighted selection."""
         groups = self._grouped(thetas, POINTS if self.dimension < 2**18 else 1)
         brief = self.brief and self.table.size <= BRIEF_GRADIENT_ROWS
+        gradients = partial(self._bound(_gradients), brief=brief)
 
         def kernel(*block: Any) -> list[Array]:
-            return [_gradients(self.target, group, *block, brief=brief) for group in groups]
+            return [gradients(group, *block) for group in groups]
 
         return np.concatenate(self._total(kernel, rows, len(thetas)))[: len(thetas)]
 
@@ -98,11 +100,11 @@ class Posterior:
         self, theta: np.ndarray, rows: Subset | None = None, with_prior: bool = True
     ) -> tuple[float, np.ndarray]:
         """The log density and its gradient. A float32 total would be too coarse to compare."""
-        point = self._narrow(theta)
+        point, terms_of = self._narrow(theta), self._bound(_terms)
 
         def kernel(block: Rows, prior_weight: float) -> tuple[float, Array]:
             arguments = (point, block, prior_weight * with_prior)
-            slope, terms = _terms(self.target, *arguments, brief=self.brief)
+            slope, terms = terms_of(*arguments)
             with np.errstate(invalid="ignore"):
                 return sum(np.asarray(part).sum(dtype=float) for part in terms), slope
 
@@ -123,7 +125,7 @@ class Posterior:
     ) -> np.ndarray:
         """The Hessian of minus the log density times `columns`, worked `size` at a time."""
         groups, point = self._grouped(columns.T, size), self._narrow(theta)
-        products = partial(_hessian_products, self.target, point, brief=self.brief)
+        products = self._bound(_hessian_products, point)
         count = columns.shape[1]
         sums = self._total(lambda *block: [products(g, *block) for g in groups], rows, 1 + count)
         return -np.concatenate(sums)[:count].T
@@ -131,7 +133,7 @@ class Posterior:
     def influence(self, anchor: np.ndarray, offsets: np.ndarray) -> np.ndarray:
         """For each row, the root mean square of δ·(∇ℓ(anchor + δ) − ∇ℓ(anchor)) over offsets δ."""
         groups, point = self._grouped(offsets, PROBES), self._narrow(anchor)
-        squares = partial(_influence, self.target, point, brief=self.brief)
+        squares = self._bound(_influence, point)
 
         def kernel(block: Rows) -> np.ndarray:
             summed = sum(np.asarray(squares(group, block), float) for group in groups)
@@ -139,6 +141,9 @@ class Posterior:
 
         self.passes += 3 * len(offsets) + len(groups)
         return by_row(kernel, self.table)
+
+    def _bound(self, kernel: compiled, *first: Any) -> Callable[..., Any]:
+        return partial(kernel, self.target, *first, brief=self.brief, barriers=self.barriers)
 
     def _total(
         self, kernel: Callable[[Rows, float], PyTree], rows: Subset | None, evaluations: int

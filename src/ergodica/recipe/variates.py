@@ -13,6 +13,7 @@ from ergodica.recipe.fence import fenced
 
 _ROTATIONS = (13, 15, 26, 6, 17, 29, 16, 24)
 _PARITY = 0x1BD11BDA
+_FENCED_NORMALS = 128  # or XLA makes them anew for each use. Fewer may be in too small a loop.
 
 
 def standard_normal(key: Array, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
@@ -24,7 +25,8 @@ def standard_normal(key: Array, shape: tuple[int, ...], dtype: DTypeLike) -> Arr
     words = jax.random.key_data(key)
     if words.shape == (2,):
         key = jax.random.wrap_key_data(words, impl="philox4x32")
-    return jax.lax.optimization_barrier(jax.random.normal(key, shape, dtype))
+    normals = jax.random.normal(key, shape, dtype)
+    return normals if normals.size < _FENCED_NORMALS else jax.lax.optimization_barrier(normals)
 
 
 def quick_normal(key: Array, shape: tuple[int, ...], dtype: DTypeLike) -> Array:

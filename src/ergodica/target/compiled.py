@@ -9,18 +9,15 @@ import jax
 from ergodica.target.cores import allowed_cores
 from ergodica.target.team import called
 
-_PASSES = "xla_disable_hlo_passes"
-# A quarter less time to compile, for code that is about as fast, and barriers that stop fusion.
+# A quarter less time to compile, for code that is about as fast.
 _ALWAYS = {
     "xla_backend_optimization_level": 1,
     "xla_cpu_parallel_codegen_split_count": min(2, len(allowed_cores())),
-    _PASSES: "cse_barrier_expander",
 }
 # Half the time again, for code that can be twice as slow. Short sums need no tree, and no library.
 _BRIEF = {
     "xla_cpu_use_fusion_emitters": False,
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
-    _PASSES: f"{_ALWAYS[_PASSES]},tree_reduction_rewriter",
 }
 
 
@@ -29,6 +26,9 @@ class compiled:
 
     A GPU would otherwise round the factors of the user's `x @ b` to ten bits. A call may say that
     the function is `brief`: that it will run for less time in all than it takes to compile.
+
+    On a CPU, XLA drops optimisation barriers before it fuses, unless a call asks for `barriers`.
+    One that is kept in a loop over less than a kilobyte then aborts the process.
     """
 
     def __init__(self, function: Callable[..., Any], **options: Any) -> None:
@@ -38,15 +38,19 @@ class compiled:
                 return function(*arguments)
 
         self.function, self._options = precise, _ALWAYS | options
-        self._jitted: dict[bool, Callable[..., Any]] = {}
+        self._jitted: dict[tuple[bool, bool], Callable[..., Any]] = {}
 
-    def __call__(self, *arguments: Any, brief: bool = False) -> Any:
-        if brief not in self._jitted:  # not at import, which must leave the backend unstarted
-            wanted = (self._options | _BRIEF if brief else self._options).items()
-            options = dict(wanted if _apply(*wanted) else filter(_apply, wanted))
+    def __call__(self, *arguments: Any, brief: bool = False, barriers: bool = False) -> Any:
+        manner = (brief, barriers)
+        if manner not in self._jitted:  # not at import, which must leave the backend unstarted
+            skipped = ["tree_reduction_rewriter"] * brief + ["cse_barrier_expander"] * barriers
+            wanted = self._options | (_BRIEF if brief else {})
+            options = dict(wanted if _apply(*wanted.items()) else filter(_apply, wanted.items()))
+            if options and skipped:
+                options["xla_disable_hlo_passes"] = ",".join(skipped)
             jitted = jax.jit(self.function, static_argnums=0, compiler_options=options)
-            self._jitted.setdefault(brief, jitted)  # another thread may have been quicker
-        return called(self._jitted[brief], *arguments)
+            self._jitted.setdefault(manner, jitted)  # another thread may have been quicker
+        return called(self._jitted[manner], *arguments)
 
 
 @functools.cache

@@ -8,7 +8,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from ergodica.errors import ModelError
-from ergodica.target.lookups import with_lookups_apart
+from ergodica.target.lookups import FENCED_ROWS, with_lookups_apart
 from ergodica.target.model import Target
 from ergodica.target.space import PyTree
 from ergodica.target.table import Rows
@@ -33,8 +33,10 @@ def log_likelihood(target: Target, theta: Array, row: PyTree) -> Array:
 
 def log_likelihoods(target: Target, theta: Array, rows: Rows) -> Array:
     """One unweighted value for each row."""
-    one_row = partial(with_lookups_apart, partial(log_likelihood, target), theta)
-    return jax.vmap(lambda row: one_row(row.values))(rows)
+    one_row = partial(log_likelihood, target)
+    if jnp.size(rows.weights) >= FENCED_ROWS:
+        one_row = partial(with_lookups_apart, one_row)
+    return jax.vmap(lambda row: one_row(theta, row.values))(rows)
 
 
 def log_density_terms(

@@ -6,35 +6,45 @@ many rows should be. Either makes a likelihood up to ten times slower.
 """
 
 from collections.abc import Callable, Iterator
-from typing import Any, cast
+from typing import Any
 
 import jax
+import jax.numpy as jnp
 from jax import Array
-from jax.extend.core import ClosedJaxpr, JaxprEqn, jaxpr_as_fun
+from jax.extend.core import JaxprEqn, Var, jaxpr_as_fun
+
+from ergodica.target.space import PyTree
+
+FENCED_ROWS = 512  # fewer gain little, and their loop may be too small for a barrier: see compiled
 
 
-def with_lookups_apart(function: Callable[..., Array], *arguments: Any) -> Array:
-    """`function(*arguments)`, for a function of one row."""
-    traced = _rewritten(jax.make_jaxpr(function)(*arguments))
-    return jaxpr_as_fun(traced)(*jax.tree.leaves(arguments))[0]
+def with_lookups_apart(function: Callable[..., Array], theta: Array, row: PyTree) -> Array:
+    """`function(theta, row)`."""
+    traced = jax.make_jaxpr(function)(theta, row)
+    of_the_row, equations = set(traced.jaxpr.invars[1:]), list[JaxprEqn]()
+    for equation in traced.eqns:
+        reads_row = any(isinstance(x, Var) and x in of_the_row for x in equation.invars)
+        of_the_row.update(equation.outvars if reads_row else ())
+        equations += _fenced(equation) if reads_row and _is_lookup(equation) else [equation]
+    rewritten = traced.replace(jaxpr=traced.jaxpr.replace(eqns=equations))
+    return jaxpr_as_fun(rewritten)(theta, *jax.tree.leaves(row))[0]
 
 
-def _rewritten(traced: ClosedJaxpr) -> ClosedJaxpr:
-    equations = [new for equation in traced.eqns for new in _in_place_of(equation)]
-    return traced.replace(jaxpr=traced.jaxpr.replace(eqns=equations))
+def _is_lookup(equation: Any) -> bool:
+    name = equation.primitive.name
+    is_take = name == "jit" and equation.params["name"] == "_take" and len(equation.outvars) == 1
+    if not (is_take or name in ("dot_general", "dynamic_slice", "gather")):
+        return False
+    result = equation.outvars[0].aval
+    fits = result.shape == () if name == "dot_general" else result.size > 0
+    return fits and jnp.issubdtype(result.dtype, jnp.floating)
 
 
-def _in_place_of(equation: JaxprEqn) -> Iterator[JaxprEqn]:
-    name, results = equation.primitive.name, cast(list[Any], equation.outvars)
-    if name == "jit" and equation.params["name"] in ("_take", "take_along_axis"):
-        name = "gather"
-    if name in ("gather", "dynamic_slice") or (name == "dot_general" and not results[0].aval.shape):
-        fence = jax.make_jaxpr(lambda x: _fence(x))(results[0].aval).jaxpr  # with new variables
-        yield equation.replace(outvars=fence.invars)
-        yield from fence.eqns[:-1]
-        yield fence.eqns[-1].replace(outvars=results)
-    else:
-        yield equation
+def _fenced(equation: JaxprEqn) -> Iterator[JaxprEqn]:
+    fence = jax.make_jaxpr(lambda x: _fence(x))(equation.outvars[0].aval).jaxpr  # new variables
+    yield equation.replace(outvars=fence.invars)
+    yield from fence.eqns[:-1]
+    yield fence.eqns[-1].replace(outvars=equation.outvars)
 
 
 def _fence(x: Array) -> Array:

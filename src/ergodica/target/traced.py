@@ -34,6 +34,11 @@ def as_it_is_now(target: Target, table: Table) -> Target:
     return _versions.setdefault(target, {}).setdefault(digest.digest(), copy.copy(target))
 
 
+def may_hold_barriers(target: Target, table: Table) -> bool:
+    """Whether the model or its gradient might have optimisation barriers of its own."""
+    return bool(re.search("barrier|checkpoint|custom_vjp|remat", str(_traced(target, table).jaxpr)))
+
+
 @contextmanager
 def without_traces(target: Target, table: Table) -> Iterator[None]:
     """Around a change of precision, drop JAX's traces if the model closes over NumPy floats.
