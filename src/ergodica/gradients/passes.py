@@ -5,6 +5,7 @@ does not depend on timing.
 """
 
 from collections.abc import Callable, Iterable
+from itertools import cycle, islice
 from operator import methodcaller
 from typing import NamedTuple
 
@@ -65,8 +66,10 @@ def _added(trees: Iterable[PyTree]) -> PyTree:
     trees = iter(trees)
     sums, structure = jax.tree.flatten(next(trees))
     sums = [np.array(part, float) for part in sums]
+    # Waiting for each small result before asking for the next would take as long as the kernel.
+    ahead = min(16, 1 + 2**20 // (1 + sum(part.nbytes for part in sums)))
     with np.errstate(invalid="ignore"):
-        for tree in trees:
-            for part, term in zip(sums, jax.tree.leaves(tree), strict=True):
+        while queued := list(islice(trees, ahead)):
+            for part, term in zip(cycle(sums), jax.tree.leaves(queued)):
                 part += np.asarray(term)
     return jax.tree.unflatten(structure, sums)

@@ -24,7 +24,7 @@ from ergodica.target.traced import as_it_is_now, may_hold_barriers, without_trac
 
 POINTS = 40  # gradients that share one read of a block, as a matrix product
 PROBES = 8
-TANGENTS = 256
+TANGENTS = 64
 LARGE_SAMPLE, LARGE_SAMPLE_A_PARAMETER = 2**17, 2048  # rows that give curvature to 1 or 2%
 # Past these, slower compiling pays. It pays sooner for gradients, of which the verdict takes 200.
 BRIEF_ROWS, BRIEF_GRADIENT_ROWS, BRIEF_PARAMETERS = VAST_ROWS, 2**17, 1000
@@ -100,16 +100,14 @@ class Posterior:
         self, theta: np.ndarray, rows: Subset | None = None, with_prior: bool = True
     ) -> tuple[float, np.ndarray]:
         """The log density and its gradient. A float32 total would be too coarse to compare."""
-        point, terms_of = self._narrow(theta), self._bound(_terms)
+        terms = self._bound(_terms, self._narrow(theta))
 
-        def kernel(block: Rows, prior_weight: float) -> tuple[float, Array]:
-            arguments = (point, block, prior_weight * with_prior)
-            slope, terms = terms_of(*arguments)
-            with np.errstate(invalid="ignore"):
-                return sum(np.asarray(part).sum(dtype=float) for part in terms), slope
+        def kernel(block: Rows, prior_weight: float) -> PyTree:
+            return terms(block, prior_weight * with_prior)
 
-        value, gradient = self._total(kernel, rows, 1)
-        return float(value), gradient
+        gradient, (data, prior) = self._total(kernel, rows, 1)
+        with np.errstate(invalid="ignore"):
+            return float(data.sum() + prior), gradient
 
     def curvature(self, theta: np.ndarray, basis: np.ndarray, rows: Subset | None) -> np.ndarray:
         """BᵀHB, for the Hessian H of minus the log density.
@@ -136,7 +134,8 @@ class Posterior:
         squares = self._bound(_influence, point)
 
         def kernel(block: Rows) -> np.ndarray:
-            summed = sum(np.asarray(squares(group, block), float) for group in groups)
+            queued = [squares(group, block) for group in groups]
+            summed = sum(np.asarray(part, float) for part in queued)
             return np.sqrt(summed / len(offsets)).clip(max=1e30)
 
         self.passes += 3 * len(offsets) + len(groups)

@@ -13,7 +13,7 @@ from ergodica.recipe.fence import fenced
 
 _ROTATIONS = (13, 15, 26, 6, 17, 29, 16, 24)
 _PARITY = 0x1BD11BDA
-_FENCED_NORMALS = 128  # or XLA makes them anew for each use. Fewer may be in too small a loop.
+_FENCED_NORMALS = 64  # or XLA makes them anew for each use. Fewer may be in too small a loop.
 
 
 def standard_normal(key: Array, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
