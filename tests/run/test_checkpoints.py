@@ -129,8 +129,9 @@ def test_a_full_disk_harms_no_earlier_checkpoint(finished, monkeypatch):
     assert finished.read_bytes() == before and list(finished.parent.iterdir()) == [finished]
 
 
-def test_a_checkpoint_of_version_1_resumes(tmp_path):
-    path = shutil.copy(Path(__file__).parent / "formats/checkpoint-1.npz", tmp_path)
+@pytest.mark.parametrize("name", ["checkpoint-1", "checkpoint-3-processes"])
+def test_a_stored_checkpoint_resumes(tmp_path, name):
+    path = shutil.copy(Path(__file__).parent / f"formats/{name}.npz", tmp_path)
     stored = np.load(path)["draws/theta"]
     fit = eg.sample(LINEAR, version_1_data(), checkpoint=path, warmup=64)
     np.testing.assert_array_equal(fit.draws[:, :20], stored)

@@ -1,4 +1,4 @@
-"""Chains run apart: a group on each core or device, or a network's one at a time on a CPU."""
+"""Chains run apart: a group on each core or device of each process, or a network's singly."""
 
 from dataclasses import replace
 from functools import partial
@@ -14,7 +14,8 @@ from ergodica.gradients.oracle import Oracle
 from ergodica.samplers.base import Info, Sampler
 from ergodica.target.compiled import compiled
 from ergodica.target.model import Target
-from ergodica.target.team import team
+from ergodica.target.peers import peers
+from ergodica.target.team import share_of, team
 
 Result: TypeAlias = tuple[Walkers, tuple[np.ndarray, Info]]
 
@@ -32,27 +33,36 @@ def run_apart(
     **manner: bool,
 ) -> Result:
     """As `run_walkers`. A network's `draws_at` has one entry."""
-    count, singly = len(seeds), oracle.layered and jax.default_backend() == "cpu"
-    members = team(count, large=oracle.layered or oracle.table is not None)
-    size = 1 if singly else -(-count // len(members))
-    walkers = jax.device_get(walkers)
+    count, own_chains = len(seeds), share_of(len(seeds), peers())
+    members = team(max(1, len(own_chains)), large=oracle.layered or oracle.table is not None)
+    singly = _runs_singly(oracle)
+    size = 1 if singly else max(1, -(-len(own_chains) // len(members)))
+    firsts, walkers = own_chains[::size], jax.device_get(walkers)
 
     def run(group: int) -> Result:
         # The last group is filled up with a repeat, so that all have one shape.
-        chains = group if singly else (group * size + np.arange(size)).clip(max=count - 1)
+        start = firsts[group]
+        chains = start if singly else (start + np.arange(size)).clip(max=own_chains.stop - 1)
         own = picks[:, chains] if picks.ndim == 3 else picks
         arguments = (oracle, own, *jax.tree.map(lambda x: x[chains], (seeds, walkers)), first)
         if not singly:
             result = run_walkers(target, sampler, *arguments, draws_at, last, **manner)
-            return jax.device_get(result)
+            (moved, record), real = jax.device_get(result), slice(own_chains.stop - start)
+            record = jax.tree.map(lambda x: x[:, real], record)
+            return jax.tree.map(lambda x: x[real], moved), record
         walker, record = jax.device_get(_run(target, sampler, *arguments, draws_at[0], last))
         return jax.tree.map(lambda x: x[None], (walker, jax.tree.map(lambda x: x[None], record)))
 
-    moved, records = zip(*members.map(run, -(-count // size)), strict=True)
+    like, topic = (walkers, (seeds, walkers.info)), f"{count} chains from {first} to {last}"
+    moved, records = zip(*peers().listed(topic, members.map(run, len(firsts)), like), strict=True)
     return (
-        jax.tree.map(lambda *groups: np.concatenate(groups)[:count], *moved),
-        jax.tree.map(lambda *groups: np.concatenate(groups, 1)[:, :count], *records),
+        jax.tree.map(lambda *groups: np.concatenate(groups), *moved),
+        jax.tree.map(lambda *groups: np.concatenate(groups, 1), *records),
     )
+
+
+def _runs_singly(oracle: Oracle) -> bool:
+    return oracle.layered and jax.default_backend() == "cpu"
 
 
 # With the widest vectors that the processor has, which make noise half as fast again.

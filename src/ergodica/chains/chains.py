@@ -14,6 +14,7 @@ from ergodica.chains.pool import Pool
 from ergodica.chains.relay import MOST_LEGS, Chunk, Relay, forgets_quickly, handovers
 from ergodica.chains.setup import Setup
 from ergodica.gradients.posterior import Posterior
+from ergodica.target.peers import peers
 from ergodica.target.team import team
 
 CHUNK_SECONDS = 0.25  # how often the progress bar moves, and an interrupt is noticed
@@ -95,7 +96,7 @@ class Chains:
         pool.lay_out(first)
         last = min(int(draws_at[-1]), (first // pool.steps + 1) * pool.steps)
         advance = partial(self._advance, period=period)
-        if not (members.is_of_cores and self._suits_a_relay):
+        if not (members.is_of_cores and peers().count == 1 and self._suits_a_relay):
             return advance(self.walkers, first, last, draws_at)
         bounds = [first, *handovers(first, last, pool.steps, len(members)), last]
         temperature = float(np.asarray(self.setup.sampler.temperature))
@@ -140,7 +141,7 @@ class Chains:
         run = partial(run_apart, brief=brief, barriers=self.posterior.barriers)
         walkers, records = run(*fixed, self._seeds, walkers, np.int32(first), marks, np.int32(last))
         theta, stats = jax.tree.map(lambda x: x[: len(due)], records)
-        pace = (last - first) / (time.perf_counter() - began)
+        pace = min(peers().gathered("pace", (last - first) / (time.perf_counter() - began)))
         fewest = 8 if setup.network else 1  # a call copies every weight several times
         self._steps_per_call = int(np.clip(pace * CHUNK_SECONDS, fewest, 8 * self._steps_per_call))
         passes = (last - first) * self.count * self._pool.passes_per_step

@@ -12,11 +12,13 @@ from ergodica.errors import DataError
 from ergodica.gradients.posterior import Posterior
 from ergodica.gradients.start import check_indices
 from ergodica.recipe.arguments import require_positive
+from ergodica.target.mesh import on_the_mesh
 from ergodica.target.model import Target
 from ergodica.target.space import PyTree
 from ergodica.target.traced import without_traces
 
 
+@on_the_mesh()
 def diagnose(
     draws: PyTree, model: Target, data: Any = None, *, temperature: float = 1.0
 ) -> Verdict:

@@ -10,12 +10,14 @@ import numpy as np
 from ergodica.errors import DataError, ModelError
 from ergodica.gradients.posterior import Posterior
 from ergodica.gradients.start import check_indices
+from ergodica.target.mesh import on_the_mesh
 from ergodica.target.model import Target
 from ergodica.target.space import PyTree
 
 BLOCK = 192  # draws a side, so that a block of pairs stays in cache
 
 
+@on_the_mesh()
 def stein_discrepancy(draws: PyTree, model: Target, data: Any = None) -> float:
     """The kernel Stein discrepancy of Gorham and Mackey (2017), in unconstrained coordinates.
 

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ergodica.target.peers import peers
+
 UNIFORM_SHARE = 0.1  # of the probability, spread evenly: no weight can pass ten times N/n
 PART = 2**16  # rows that are worked on at a time
 LONG_TABLE, RUN = 2**20, 8  # past so many rows, so many share one cumulative chance
@@ -18,6 +20,19 @@ class Selection(NamedTuple):
 
     rows: np.ndarray
     weights: np.ndarray
+
+
+class Scores(np.ndarray):
+    """The influence of this process's own rows. Any process can work out its own from `probes`."""
+
+    probes: np.ndarray | None = None
+    """The anchor, and then the offsets from it."""
+
+    @classmethod
+    def of(cls, values: np.ndarray, probes: np.ndarray | None) -> "Scores":
+        scores = values.view(cls)
+        scores.probes = probes
+        return scores
 
 
 class Batches(ABC):
@@ -98,6 +113,8 @@ class Weighted(Batches):
     Rows that would be drawn once or more are in every batch. The rest of the table is cut, in its
     own order, into strata of equal total chance, and each stratum gives one row. So a sorted file
     gets batches that span it, and a periodic one cannot fall into step with the draw.
+
+    Among several processes, each has the `scores` of its own rows, and all get the same batches.
     """
 
     scores: np.ndarray
@@ -105,22 +122,33 @@ class Weighted(Batches):
 
     def chances(self, rows: np.ndarray | slice) -> np.ndarray:
         """How often these rows are in a batch, on average: at most 1, and over all rows `size`."""
-        return self._strata.chances(self.scores[rows])
+        return self._strata.chances(np.asarray(self.scores)[rows])
 
     def draw(self, rng: np.random.Generator, count: int) -> Selection:
         """`count` batches, which together are one stratified sample `count` times as fine."""
-        certain, edges, run = self._strata.certain, self._strata.edges, self._strata.run
+        certain = self._strata.certain
         strata = self.size - len(certain)
         marks = (np.arange(strata * count) + rng.random(strata * count)) / count
+        own = self._rows_at(self._strata.own_marks(marks))
+        found = peers().gathered("drawn", (self._strata.first_row + own, 1 / self.chances(own)))
+        rows, weights = map(np.concatenate, zip(*found, strict=True))
+        order = np.arange(strata * count).reshape(strata, count)
+        dealt = (rng.permuted(order, axis=1) if count > 1 else order).T
+        always = np.broadcast_to(certain, (count, len(certain)))
+        return Selection(
+            np.hstack([always, rows[dealt]]), np.hstack([np.ones(always.shape), weights[dealt]])
+        )
+
+    def _rows_at(self, marks: np.ndarray) -> np.ndarray:
+        """Where the total chance of the rows that are not certain passes each mark."""
+        edges, run = self._strata.edges, self._strata.run
         drawn = np.searchsorted(edges[1:-1], marks, "right")
-        if run > 1:
-            rows = np.minimum(run * drawn[:, None] + np.arange(run), len(self.scores) - 1)
-            chances = self.chances(rows[:, :-1])
-            passed = (chances * (chances < 1)).cumsum(1) <= (marks - edges[drawn])[:, None]
-            drawn = rows[np.arange(len(rows)), passed.sum(1)]
-        dealt = rng.permuted(drawn.reshape(strata, count), axis=1).T if count > 1 else drawn[None]
-        index = np.hstack([np.broadcast_to(certain, (count, len(certain))), dealt])
-        return Selection(index, 1 / self.chances(index))
+        if run == 1:
+            return drawn
+        rows = np.minimum(run * drawn[:, None] + np.arange(run), len(self.scores) - 1)
+        chances = self.chances(rows[:, :-1])
+        passed = (chances * (chances < 1)).cumsum(1) <= (marks - edges[drawn])[:, None]
+        return rows[np.arange(len(rows)), passed.sum(1)]
 
     @cached_property
     def _strata(self) -> "_Strata":
@@ -140,29 +168,42 @@ class _Strata:
 
     Attributes:
         certain: the rows in every batch.
-        edges: the others' total chance before each `run` of rows.
+        edges: the total chance of this process's other rows, before each `run` of them.
     """
 
     def __init__(self, scores: np.ndarray, size: int) -> None:
+        gathered, self._index, scores = peers().gathered, peers().index, np.asarray(scores)
         parts = [scores[start : start + PART] for start in range(0, len(scores), PART)]
         # The largest finite score stands for any that is not finite.
-        self._most = max(part.max(where=np.isfinite(part), initial=0) for part in parts)
-        summed = sum(np.fmin(part, self._most).sum(dtype=float) for part in parts)
-        self._mean = summed / len(scores) or 1
-        total = UNIFORM_SHARE * len(scores) + (1 - UNIFORM_SHARE) * summed / self._mean
-        largest = self._shares(_largest(parts, size))
+        most = max(part.max(where=np.isfinite(part), initial=0) for part in parts)
+        summaries = gathered(f"largest {size}", (most, len(scores), _largest(parts, size)))
+        mosts, lengths, tops = zip(*summaries, strict=True)
+        self._most, self.first_row, rows = max(mosts), sum(lengths[: self._index]), sum(lengths)
+        summed = sum(gathered("sum", sum(np.fmin(x, self._most).sum(dtype=float) for x in parts)))
+        self._mean = summed / rows or 1
+        total = UNIFORM_SHARE * rows + (1 - UNIFORM_SHARE) * summed / self._mean
+        largest = self._shares(_largest(list(tops), size))
         scales = np.arange(size, 0, -1) / (total - largest.cumsum() + largest)
         self._scale = scales[np.argmax(scales * largest <= 1 + 1e-12)]  # larger rows are certain
         self.run = RUN if len(scores) > LONG_TABLE else 1
         certain, totals = [], [np.zeros(1)]
         for number, part in enumerate(parts):
             chances = self.chances(part)
-            certain.append(number * PART + (found := np.flatnonzero(chances == 1)))
+            certain.append(self.first_row + number * PART + (found := np.flatnonzero(chances == 1)))
             chances[found] = 0
             if self.run > 1:
                 chances = np.add.reduceat(chances, np.arange(0, len(chances), self.run))
             totals.append(chances)
-        self.certain, self.edges = np.hstack(certain), np.hstack(totals).cumsum()
+        self.edges = np.hstack(totals).cumsum()
+        everyones, ends = zip(
+            *gathered("strata", (np.hstack(certain), self.edges[-1])), strict=True
+        )
+        self.certain, self._starts = np.hstack(everyones), np.cumsum([0, *ends[:-1]])
+
+    def own_marks(self, marks: np.ndarray) -> np.ndarray:
+        """Of increasing marks, those that fall on this process's rows, measured as `edges` are."""
+        shares = np.split(marks, np.searchsorted(marks, self._starts[1:]))
+        return shares[self._index] - self._starts[self._index]
 
     def chances(self, scores: np.ndarray) -> np.ndarray:
         return np.minimum(1, self._shares(scores) * self._scale)

@@ -1,7 +1,7 @@
 """Passes over a table's rows: a kernel for one block, and its results put together.
 
-Each member of the team takes a stretch of the blocks. Their sums are added in order, so a result
-does not depend on timing.
+Each process takes its own rows, and each member of its team a stretch of their blocks. The sums are
+added in order, so a result does not depend on timing, and is the same in every process.
 """
 
 from collections.abc import Callable, Iterable
@@ -12,6 +12,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from ergodica.target.peers import ALONE
 from ergodica.target.space import PyTree
 from ergodica.target.table import Rows, Table
 from ergodica.target.team import team
@@ -22,6 +23,8 @@ class Subset(NamedTuple):
 
     blocks: list[Rows]
     share: float
+    is_whole: bool = False
+    """Whether every process holds all of them, and not just its own."""
 
 
 def select(table: Table, index: np.ndarray, weights: np.ndarray) -> Subset:
@@ -33,7 +36,7 @@ def at_hand(table: Table, rows: Rows) -> Subset:
     count = np.size(rows.weights)
     index, weights = table.in_blocks(np.arange(count), np.asarray(rows.weights))
     values = (jax.tree.map(methodcaller("take", block, 0), rows.values) for block in index)
-    return Subset(list(map(Rows, values, weights)), count / table.size)
+    return Subset(list(map(Rows, values, weights)), count / table.size, is_whole=True)
 
 
 def total(kernel: Callable[[Rows, float], PyTree], table: Table, rows: Subset | None) -> PyTree:
@@ -42,16 +45,19 @@ def total(kernel: Callable[[Rows, float], PyTree], table: Table, rows: Subset | 
     The prior's weight is 1 in one block and 0 in the rest, so that it counts once.
     """
     block = table.block if rows is None else rows.blocks.__getitem__
+    count = table.block_count if rows is None else len(rows.blocks)
+    peers = ALONE if rows and rows.is_whole else table.peers
 
     def work(numbers: range) -> PyTree:
-        return _added(kernel(block(number), float(number == 0)) for number in numbers)
+        return _added(kernel(block(n), float(n == peers.index == 0)) for n in numbers)
 
-    return _added(team().spread(work, table.block_count if rows is None else len(rows.blocks)))
+    sums = team().spread(work, count)
+    return _added(peers.listed("a sum", sums, sums[0]))
 
 
 def by_row(kernel: Callable[[Rows], np.ndarray], table: Table) -> np.ndarray:
-    """One float32 for each row of the table, from a kernel that gives one for each in a block."""
-    values = np.empty(table.size, np.float32)
+    """A float32 for each of the table's `own` rows, from a kernel that gives a block's."""
+    values = np.empty(len(table.own), np.float32)
 
     def work(numbers: range) -> None:
         for number in numbers:

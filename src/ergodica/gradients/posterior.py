@@ -13,7 +13,7 @@ from jax.typing import ArrayLike, DTypeLike
 
 from ergodica.errors import DataError, ModelError
 from ergodica.forks import refuse_if_forked
-from ergodica.gradients.batches import Weighted
+from ergodica.gradients.batches import Scores, Weighted
 from ergodica.gradients.passes import Subset, by_row, select, total
 from ergodica.target.compiled import compiled
 from ergodica.target.density import guarded, log_density, log_density_terms, log_likelihoods
@@ -139,7 +139,7 @@ class Posterior:
             return np.sqrt(summed / len(offsets)).clip(max=1e30)
 
         self.passes += 3 * len(offsets) + len(groups)
-        return by_row(kernel, self.table)
+        return Scores.of(by_row(kernel, self.table), np.vstack([anchor, offsets]))
 
     def _bound(self, kernel: compiled, *first: Any) -> Callable[..., Any]:
         return partial(kernel, self.target, *first, brief=self.brief, barriers=self.barriers)

@@ -79,9 +79,10 @@ def _check_row_by_row(posterior: Posterior, theta: np.ndarray) -> None:
             if bad.any():
                 row = int(bad.argmax())
                 found = jax.tree.map(itemgetter(row), (block.values, *rows))
-                _refuse_row(number * len(bad) + row, *found)
+                _refuse_row(posterior.table.own.start + number * len(bad) + row, *found)
 
     team().spread(check, posterior.table.block_count)
+    posterior.table.peers.gathered("sound rows", 0)  # which raises if another has refused one
 
 
 @compiled

@@ -17,20 +17,22 @@ from ergodica.chains.setup import Setup
 from ergodica.diagnostics.modes import Modes
 from ergodica.diagnostics.moments import Moments
 from ergodica.errors import FileError
-from ergodica.gradients.batches import Batches, Epochs, Uniform, Weighted
+from ergodica.gradients.batches import Batches, Epochs, Scores, Uniform, Weighted
 from ergodica.gradients.frame import Frame
 from ergodica.gradients.lowrank import LowRank
 from ergodica.gradients.oracle import Anchor
+from ergodica.gradients.posterior import Posterior
 from ergodica.run.files import replacing, require_version
 from ergodica.run.identity import first_difference
 from ergodica.run.record import Record
 from ergodica.samplers.base import Sampler, State
 from ergodica.samplers.dynamics import Dynamics
 from ergodica.samplers.schedules import Cooling
+from ergodica.target.peers import peers
 from ergodica.warmup.planner import Planner
 from ergodica.warmup.stage import Stage
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 _STAGE_FIELDS = [field.name for field in fields(Stage) if field.type in (int, float)]
 
@@ -41,8 +43,12 @@ class Checkpoint:
     identity: dict[str, Any]
 
     def save(self, stage: Stage, chains: Chains, record: Record) -> None:
+        """By the first process, which has everything but the scores of the others' rows."""
+        if peers().index:
+            return
         setup, sampler, batches = stage.setup, stage.setup.sampler, stage.setup.batches
         walkers, draws = jax.device_get(chains.walkers), record.draws()
+        scores = getattr(batches, "scores", None)
         header = {
             "format_version": FORMAT_VERSION,
             "identity": self.identity,
@@ -71,7 +77,8 @@ class Checkpoint:
             "anchor": setup.anchor and setup.anchor._asdict(),
             "modes": stage.modes and stage.modes._asdict(),
             "tuned": {
-                "scores": getattr(batches, "scores", None),
+                "scores": scores if peers().count == 1 else None,
+                "probes": getattr(scores, "probes", None),
                 "noise_estimate": getattr(sampler, "noise_estimate", None),
                 "starts": stage.starts,
             },
@@ -106,7 +113,7 @@ class Checkpoint:
             self._sampler(planner),
             self._built(_frame, "frame"),
             self._built(Anchor, "anchor"),
-            self._batches(posterior.table.size),
+            self._batches(posterior),
             header["rough"],
             self.network,
         )
@@ -143,11 +150,20 @@ class Checkpoint:
         step_size = Cooling(**header["cooling"]) if header.get("cooling") else header["step_size"]
         return replace(sampler, integrator=header["integrator"], step_size=step_size)
 
-    def _batches(self, rows: int) -> Batches | None:
-        size, scores = self._header["batch_size"], self._group("tuned").get("scores")
+    def _batches(self, posterior: Posterior) -> Batches | None:
+        rows, size, tuned = posterior.table.size, self._header["batch_size"], self._group("tuned")
         if self._header.get("epochs"):
             return Epochs(rows, size)
-        return size and (Uniform(rows, size) if scores is None else Weighted(scores, size))
+        if "scores" in tuned and peers().count == 1:
+            return Weighted(Scores.of(tuned["scores"], tuned.get("probes")), size)
+        if "probes" in tuned:
+            return Weighted(posterior.influence(tuned["probes"][0], tuned["probes"][1:]), size)
+        if "scores" in tuned:
+            raise FileError(
+                f"The checkpoint {self.path} was begun by a release that ran in one process. It is "
+                "untouched. Resume it in one process, or choose another path."
+            )
+        return size and Uniform(rows, size)
 
     def _built(self, kind: Callable[..., Any], group: str) -> Any:
         return kind(**members) if (members := self._group(group)) else None

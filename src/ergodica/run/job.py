@@ -15,9 +15,8 @@ from ergodica.run.fit import Fit
 from ergodica.run.progress import Report
 from ergodica.run.record import Record
 from ergodica.run.report import build_fit
-from ergodica.warmup.network import NetworkPlanner
-from ergodica.warmup.planner import Planner
-from ergodica.warmup.repair import Repair, repair
+from ergodica.target.peers import peers
+from ergodica.warmup.repair import RepairingPlanner
 from ergodica.warmup.stage import Stage
 
 logger = logging.getLogger("ergodica")
@@ -29,7 +28,7 @@ SAVES_A_STAGE, SAVE_SECONDS = 10, 30
 class Job:
     """A request, and how far it has got."""
 
-    planner: Planner
+    planner: RepairingPlanner
     draws: int
     keep_draws: bool
     report: Report
@@ -54,7 +53,7 @@ class Job:
                     continue
                 self.report("checking the draws", None)
                 fit, judged = self._fit(stage, chains, record), record
-                found = self._repair(stage, chains, record, fit)
+                found = self.planner.repair(stage, chains, record.draws(), fit.verdict)
                 if found is None:
                     return fit
                 logger.info(found.note)
@@ -66,6 +65,8 @@ class Job:
         except KeyboardInterrupt:
             stage, chains, record = self._state
             self._save(stage.draws_at(self.draws))
+            if peers().count > 1:  # the others were interrupted elsewhere, or not at all
+                raise
             if record.seen and not stage.pilot_steps and record is not judged:
                 return self._fit(stage, chains, record, interrupted=True)
             if fit is None:
@@ -96,11 +97,6 @@ class Job:
                 saved_at = self._save(draws_at)
         self._save(draws_at)
         return self._state
-
-    def _repair(self, stage: Stage, chains: Chains, record: Record, fit: Fit) -> Repair | None:
-        if isinstance(self.planner, NetworkPlanner):
-            return self.planner.repair(stage, chains, fit.verdict)
-        return repair(self.planner, stage, chains, record.draws(), fit.verdict)
 
     def _enter(self, stage: Stage, theta: np.ndarray | None) -> None:
         _, chains, _ = self._state

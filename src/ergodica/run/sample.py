@@ -22,11 +22,13 @@ from ergodica.run.identity import identify
 from ergodica.run.job import Job
 from ergodica.run.progress import reporting
 from ergodica.samplers.base import Sampler
-from ergodica.target.cores import quiet_numpy
+from ergodica.target.mesh import on_the_mesh
 from ergodica.target.model import Target
+from ergodica.target.peers import peers
 from ergodica.target.space import PyTree
 from ergodica.warmup.network import planner_for
-from ergodica.warmup.planner import NeedsFloat64, Planner
+from ergodica.warmup.planner import NeedsFloat64
+from ergodica.warmup.repair import RepairingPlanner
 from ergodica.warmup.weights import explaining_batch_axes
 
 logger = logging.getLogger("ergodica")
@@ -34,6 +36,7 @@ logger = logging.getLogger("ergodica")
 DRAWS_SHARE = 1 / 3  # of the memory: draws are copied once as they are gathered
 
 
+@on_the_mesh()
 def sample(
     model: Target,
     data: Any = None,
@@ -51,6 +54,8 @@ def sample(
     network: bool | None = None,
 ) -> Fit:
     """Draw from a posterior, and check the draws.
+
+    It uses a CPU's cores, or under `jax.set_mesh` the mesh's devices and processes.
 
     Args:
         model: an `eg.Model` or an `eg.Density`.
@@ -83,13 +88,16 @@ def sample(
     _check_options(sampler, chains, draws, warmup, thin, seed, checkpoint)
     if network not in (None, True, False):
         raise SettingError(f"network must be True, False or None, but got {network!r}.")
+    options = {"chains": chains, "draws": draws, "warmup": warmup, "thin": thin, "seed": seed}
+    _require_one_request(options | {"sampler": sampler and sampler.name}, checkpoint)
+    leads = peers().index == 0
     with explaining_batch_axes():
         posterior = Posterior(model, data)
     start = model._space.start(model.params, init)
-    planner = Planner(posterior, sampler, chains, warmup, thin, int(seed))
+    planner = RepairingPlanner(posterior, sampler, chains, warmup, thin, int(seed))
     if keep_draws:
         _check_memory(posterior, chains, draws)
-    with quiet_numpy, reporting(progress) as report:
+    with reporting(progress if leads else False) as report:
         report("preparing", None)
         check_start(posterior, start)
         store = None
@@ -104,7 +112,7 @@ def sample(
             logger.info("Float32 is not enough for this posterior: using float64.")
             with _in_precision(job, "float64") as wide:
                 fit = wide.start(coarse.theta)
-    if not fit.verdict.ok:
+    if leads and not fit.verdict.ok:
         logger.warning("%s", fit.verdict)
     return fit
 
@@ -122,6 +130,15 @@ def _begin_or_resume(job: Job, store: Checkpoint | None, start: np.ndarray) -> F
 def _in_precision(job: Job, precision: str) -> Iterator[Job]:
     with job.planner.posterior.in_precision(precision) as posterior:
         yield replace(job, planner=replace(job.planner, posterior=posterior))
+
+
+def _require_one_request(options: dict[str, Any], checkpoint: str | PathLike[str] | None) -> None:
+    advice = "Make the same call in each: they share one run, whose chains have their own seeds."
+    peers().require_same("their options", options, advice)
+    found = (
+        "none" if checkpoint is None else "a file" if Path(checkpoint).exists() else "no file yet"
+    )
+    peers().require_same("their checkpoint", found, "Give them one path, on a disk that all see.")
 
 
 def _check_memory(posterior: Posterior, chains: int, draws: int) -> None:

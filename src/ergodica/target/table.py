@@ -4,6 +4,7 @@ import math
 import zlib
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import islice
 from typing import Any, NamedTuple
 
 import jax
@@ -11,14 +12,21 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from ergodica.errors import DataError
+from ergodica.target.checksums import concatenated
+from ergodica.target.peers import ALONE, peers
 from ergodica.target.space import PyTree, leaf_name
-from ergodica.target.team import placed, team
+from ergodica.target.team import placed, share_of, team
 
 BLOCK_ROWS = {"cpu": 2048}  # what keeps a pass's intermediate arrays in cache
 ACCELERATOR_BLOCK_ROWS, BLOCK_BYTES = 32768, 2**21
 VAST_ROWS, VAST_BLOCK_ROWS = 2**20, 16384  # where fewer calls repay a second compilation
 RESIDENT_BYTES = 2**29  # a larger table is streamed from the user's arrays, and never copied
 LARGE_GATHER = 2**21  # in bytes: from here the cores share it, and JAX is spared a copy
+
+_WHOLE_TABLE = (
+    'Give every process the whole table, as from np.load(path, mmap_mode="r"): each reads only '
+    "its own share of it."
+)
 
 
 class Rows(NamedTuple):
@@ -29,12 +37,20 @@ class Rows(NamedTuple):
 
 
 class Table:
-    """A pytree of arrays with one leading length. With no data, one row that holds nothing."""
+    """A pytree of arrays with one leading length. With no data, one row that holds nothing.
+
+    Attributes:
+        own: the rows that this process reads, and that its blocks hold. Any others come from its
+            `peers`, who must all ask for the same.
+    """
 
     def __init__(self, data: Any, parameters: int = 1) -> None:
         leaves, self._structure = jax.tree.flatten_with_path(columns_of(data))
         self._columns = [(leaf_name(path, "data"), column) for path, column in leaves]
         self.size = _common_length(self._columns)
+        self.peers = peers() if self.size > 1 else ALONE
+        self._require_one_table()
+        self.own = share_of(self.size, self.peers)
         self.row_bytes = 4 + sum(_narrow(column[:1]).nbytes for _, column in self._columns)
         most = BLOCK_ROWS.get(jax.default_backend(), ACCELERATOR_BLOCK_ROWS)
         # A block also costs work on every parameter, which its rows should outweigh.
@@ -42,38 +58,63 @@ class Table:
         self.block_size = 2 ** math.ceil(math.log2(min(most, self.size)))
         vast = self.size > VAST_ROWS and VAST_BLOCK_ROWS * self.row_bytes <= 4 * BLOCK_BYTES
         self.pass_rows = max(self.block_size, VAST_BLOCK_ROWS * vast)
-        self.block_count = -(-self.size // self.pass_rows)
+        self.block_count = -(-len(self.own) // self.pass_rows)
         self._resident: dict[int, Rows] = {}
         for name, column in self._columns:
-            _check_values(name, column)
+            _check_values(name, self._parts(column))
+
+    def _require_one_table(self) -> None:
+        """Tables of one length, each of a process's own rows, must not be taken for the same."""
+        if peers().count == 1:
+            return
+        ends = [np.asarray(column[[0, -1]], "<f8").tobytes() for _, column in self._columns]
+        shapes = {name: column.shape for name, column in self._columns}
+        peers().require_same(
+            "their data",
+            f"{shapes}, whose first and last rows have checksum {zlib.crc32(b''.join(ends)):08x}",
+            _WHOLE_TABLE,
+        )
+        if self.size < self.peers.count:
+            raise DataError(f"{self.size} rows are too few for {self.peers.count} processes.")
 
     def checksums(self) -> dict[str, str]:
         """For each column, its shape and a checksum of its values, whatever their dtype."""
         checksums = {}
         for name, column in self._columns:
-            checksum = 0
-            for _, part in _parts(column):
-                checksum = zlib.crc32(np.ascontiguousarray(part, "<f8").data, checksum)
+            own = length = checksum = 0
+            for _, part in self._parts(column):
+                own = zlib.crc32(np.ascontiguousarray(part, "<f8").data, own)
+                length += 8 * part.size
+            for share in self.peers.gathered("checksums", (own, length)):
+                checksum = concatenated(checksum, *map(int, share))
             checksums[name] = f"{column.shape} with checksum {checksum:08x}"
         return checksums
 
     def is_fragile(self) -> bool:
         """Whether arithmetic on some column might go wrong in the working precision."""
-        return any(_is_fragile(part) for _, column in self._columns for _, part in _parts(column))
+        parts = (part for _, column in self._columns for _, part in self._parts(column))
+        return any(self.peers.gathered("fragile", any(map(_is_fragile, parts))))
 
     def negative_integers(self) -> Iterator[tuple[int, str, int, int]]:
         """For each column with any: its position, its name, the first such row, and its maximum."""
         for position, (name, column) in enumerate(self._columns):
-            for start, part in _parts(column) if column.dtype.kind == "i" else ():
-                if part.min(initial=0) < 0:
-                    largest = max(part.max() for _, part in _parts(column))
-                    yield position, name, start + np.argwhere(part < 0)[0, 0], int(largest)
-                    break
+            if column.dtype.kind != "i":
+                continue
+            parts = ((start, x) for start, x in self._parts(column) if x.min(initial=0) < 0)
+            first = [start + np.argwhere(part < 0)[0, 0] for start, part in islice(parts, 1)]
+            if rows := self.peers.listed("negative", first, 0):
+                largest = max(part.max() for _, part in self._parts(column))
+                yield position, name, rows[0], int(max(self.peers.gathered("largest", largest)))
 
-    def take(self, index: np.ndarray | slice, weights: np.ndarray) -> Rows:
+    def take(self, index: np.ndarray, weights: np.ndarray) -> Rows:
         """The rows at `index`, which may have any shape, in the working precision."""
-        columns = [_gathered(column, index) for _, column in self._columns]
-        return Rows(jax.tree.unflatten(self._structure, columns), _narrow(weights))
+        if self.peers.count == 1:
+            return self._take_own(index, weights)
+        order = index.argsort(None)
+        ordered, places = index.ravel()[order], order.argsort().reshape(index.shape)
+        own = self._take_own(ordered[self._owns(ordered)], weights).values
+        shares = self.peers.gathered(f"rows {zlib.crc32(ordered.astype('<i8').data)}", own)
+        return Rows(jax.tree.map(lambda *x: np.concatenate(x)[places], *shares), _narrow(weights))
 
     def in_blocks(self, index: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Both with axes (block, row). The last block is padded with rows of weight 0."""
@@ -84,12 +125,14 @@ class Table:
         )
 
     def blocks_of(self, index: np.ndarray, weights: np.ndarray) -> list[Rows]:
-        """The same rows in blocks of one shape."""
-        leaves, structure = jax.tree.flatten(self.take(*self.in_blocks(index, weights)))
+        """This process's own among those rows, in one or more blocks of one shape."""
+        own = self._owns(index)
+        rows = (index[own], weights[own]) if own.any() else (np.array(self.own[:1]), np.zeros(1))
+        leaves, structure = jax.tree.flatten(self._take_own(*self.in_blocks(*rows)))
         return [jax.tree.unflatten(structure, block) for block in zip(*leaves, strict=True)]
 
     def blocks(self) -> Iterator[Rows]:
-        """Every row once, in order."""
+        """Each of its own rows once, in order."""
         return map(self.block, range(self.block_count))
 
     def block(self, number: int) -> Rows:
@@ -102,7 +145,13 @@ class Table:
 
     def whole(self) -> Rows:
         """Every row, in one piece."""
-        if self._is_mapped and self.size * self.row_bytes > RESIDENT_BYTES:
+        is_large = self.size * self.row_bytes > RESIDENT_BYTES
+        if is_large and self.peers.count > 1:
+            raise DataError(
+                "This sampler reads every row at each step, which would copy the whole table to "
+                "every process. Use a minibatch sampler with a batch_size, or one process."
+            )
+        if is_large and self._is_mapped:
             raise DataError(
                 "This sampler reads every row at each step, which would copy the memory-mapped "
                 "data whole. Use a minibatch sampler with a batch_size, or load the arrays."
@@ -114,11 +163,22 @@ class Table:
         return jax.device_put(self.take(np.arange(self.size), np.ones(self.size)))
 
     def _read(self, number: int) -> Rows:
-        start, stop = number * self.pass_rows, (number + 1) * self.pass_rows
-        if stop <= self.size:
-            return self.take(slice(start, stop), np.ones(self.pass_rows))
+        start, end = self.own.start + number * self.pass_rows, self.own.stop
+        if (stop := start + self.pass_rows) <= end:
+            return self._take_own(slice(start, stop), np.ones(self.pass_rows))
         index = np.arange(start, stop)
-        return self.take(index.clip(max=self.size - 1), 1.0 * (index < self.size))
+        return self._take_own(index.clip(max=end - 1), 1.0 * (index < end))
+
+    def _take_own(self, index: np.ndarray | slice, weights: np.ndarray) -> Rows:
+        columns = [_gathered(column, index) for _, column in self._columns]
+        return Rows(jax.tree.unflatten(self._structure, columns), _narrow(weights))
+
+    def _owns(self, index: np.ndarray) -> np.ndarray:
+        return (self.own.start <= index) & (index < self.own.stop)
+
+    def _parts(self, column: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+        stride, end = max(1, 2**20 // max(1, column[0].size)), self.own.stop
+        return ((start, column[start : min(start + stride, end)]) for start in self.own[::stride])
 
     @property
     def _is_mapped(self) -> bool:
@@ -142,6 +202,8 @@ def _is_list_of_numbers(node: Any) -> bool:
 
 def _as_arrays(leaf: Any) -> Any:
     """An array, or for a pandas or Polars frame a dict of its numeric columns."""
+    if isinstance(leaf, jax.Array) and not (leaf.is_fully_addressable or leaf.is_fully_replicated):
+        raise DataError(f"The data is a JAX array that is split between processes. {_WHOLE_TABLE}")
     if np.ma.is_masked(leaf):
         row = np.argwhere(leaf.mask)[0, 0]
         raise DataError(f"The data is masked at row {row}. Drop or fill the masked rows.")
@@ -205,11 +267,6 @@ def _common_length(columns: list[tuple[str, np.ndarray]]) -> int:
     return lengths.pop()[0]
 
 
-def _parts(column: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-    stride = max(1, 2**20 // max(1, column[0].size))
-    return ((start, column[start : start + stride]) for start in range(0, len(column), stride))
-
-
 def _is_fragile(part: np.ndarray) -> bool:
     """Integers whose cubes overflow, or floats whose spread is nearly lost beside their size."""
     if _narrow(part[:0]).itemsize == part.itemsize:
@@ -225,9 +282,9 @@ def _is_fragile(part: np.ndarray) -> bool:
     )
 
 
-def _check_values(name: str, column: np.ndarray) -> None:
+def _check_values(name: str, parts: Iterator[tuple[int, np.ndarray]]) -> None:
     """Refuse a NaN, and a number that the working precision would turn into another."""
-    for start, part in _parts(column):
+    for start, part in parts:
         narrow = _narrow(part)
         if part.dtype.kind != "f":
             bad = narrow != part

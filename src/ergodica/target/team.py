@@ -2,9 +2,9 @@
 
 import contextvars
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 import jax
 
 from ergodica.target.cores import allowed_cores, call_on, own_devices, pinned, usable
+from ergodica.target.peers import Peers
 
 T = TypeVar("T")
 
@@ -42,6 +43,7 @@ class _Shift(NamedTuple):
 
 
 _shift: contextvars.ContextVar[_Shift | None] = contextvars.ContextVar("shift", default=None)
+_devices: contextvars.ContextVar[tuple] = contextvars.ContextVar("devices", default=())
 
 
 class Team:
@@ -118,14 +120,37 @@ def divided(count: int, most: int) -> list[range]:
     return [range(*ends) for ends in pairwise(-(-count * k // parts) for k in range(parts + 1))]
 
 
+def share_of(count: int, peers: Peers) -> range:
+    """This process's part of range(count), which is empty if there are too few to go round."""
+    parts = divided(count, peers.count)
+    return parts[peers.index] if peers.index < len(parts) else range(count, count)
+
+
 def team(tasks: int = MOST_CORES, large: bool = False) -> Team:
     """Those who work now. With fewer `large` tasks than cores, each is worked on by several."""
-    chosen = jax.default_backend() != "cpu" or jax.default_device.value
-    if chosen or _shift.get() or jax.config.values["jax_disable_jit"]:
+    if _shift.get() or jax.config.values["jax_disable_jit"]:
+        return _ALONE
+    if devices := _devices.get():
+        return _of_devices(devices)
+    if jax.default_backend() != "cpu" or jax.default_device.value:
         return _ALONE
     cores = allowed_cores()
     size = min(tasks, MOST_CORES, count := _usable(cores))
     return _ALONE if size == 1 else _of_cores(cores, size, count // size if large else 1)
+
+
+@contextmanager
+def working_on(devices: tuple[Any, ...]) -> Iterator[None]:
+    """Meanwhile these devices are the team. A process's only device, if a CPU, is its cores."""
+    if devices == tuple(jax.local_devices()) and len(devices) == 1:
+        yield
+        return
+    token = _devices.set(devices)
+    try:
+        with jax.default_device(devices[0]):
+            yield
+    finally:
+        _devices.reset(token)
 
 
 def called(jitted: Any, static: Any, *arguments: Any) -> Any:
@@ -146,6 +171,11 @@ def placed(arrays: T) -> T:
 
 _ALONE = Team()
 _usable = cache(usable)
+
+
+@cache
+def _of_devices(devices: tuple[Any, ...]) -> Team:
+    return Team(list(map(Member, devices)))
 
 
 @cache

@@ -29,6 +29,12 @@ def as_it_is_now(target: Target, table: Table) -> Target:
     traced = _traced(target, table)
     digest = hashlib.sha256(re.sub(r" at 0x\w+", "", str(traced.jaxpr)).encode())
     for constant in traced.consts:
+        if jax.typeof(constant).sharding.mesh.size > 1:
+            raise ModelError(
+                f"The model holds a JAX array of shape {constant.shape} that lies on a whole mesh, "
+                "but each device runs the model by itself. Make that array with NumPy, or before "
+                "jax.set_mesh."
+            )
         is_key = jnp.issubdtype(jnp.result_type(constant), jax.dtypes.prng_key)
         digest.update(np.asarray(jax.random.key_data(constant) if is_key else constant).tobytes())
     return _versions.setdefault(target, {}).setdefault(digest.digest(), copy.copy(target))

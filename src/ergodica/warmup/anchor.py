@@ -47,7 +47,7 @@ def find_mode(posterior: Posterior, start: np.ndarray, rng: np.random.Generator)
     held, nothing = _untouched(posterior, start, rng), np.zeros(len(start), bool)
     dense = len(start) <= MOST_DENSE
     basis = np.eye(len(start)) if dense else LowRank.of_diagonal(np.ones(len(start)))
-    origin = Mode(start, basis, np.broadcast_to(np.float32(1), posterior.table.size), held)
+    origin = Mode(start, basis, np.broadcast_to(np.float32(1), len(posterior.table.own)), held)
     first, second = (ITERATIONS, RELEASED_ITERATIONS) if dense else LOW_RANK_ITERATIONS
     fitted = climb(posterior, origin, held, first, rng)
     if fitted.converged and not held.any():
@@ -92,7 +92,8 @@ def climb(
     mode = mode._replace(converged=False)
     here = Point.at(posterior.evaluate, mode.theta)
     for _ in range(iterations):
-        if mode.scores.min() == mode.scores.max() and _subsample_size(posterior):
+        even = posterior.table.peers.gathered("even", mode.scores.min() == mode.scores.max())
+        if all(even) and _subsample_size(posterior):
             # Rare rows are missing from a uniform sample. That leaves their directions wide, so
             # probes find them.
             mode = _rescored(posterior, mode, _whitened(posterior, mode, held, rng)[0], held, rng)

@@ -21,8 +21,7 @@ from ergodica.samplers.schedules import Cooling
 from ergodica.target.layers import FEWEST_WEIGHTS, Layers
 from ergodica.warmup import traits
 from ergodica.warmup.motion import Motion
-from ergodica.warmup.planner import Planner
-from ergodica.warmup.repair import Repair
+from ergodica.warmup.repair import Repair, RepairingPlanner
 from ergodica.warmup.stage import Stage
 from ergodica.warmup.terrain import Terrain
 from ergodica.warmup.weights import check_layers, climbing_rates, scattered
@@ -43,7 +42,7 @@ SETTLED = 0.03  # nats a row, over a pilot
 MOST_CAUTION = 3  # each degree quarters the step
 
 
-def planner_for(request: Planner, draws: int, network: bool | None) -> Planner:
+def planner_for(request: RepairingPlanner, draws: int, network: bool | None) -> RepairingPlanner:
     """A network's planner if the model is one, or is said to be. Otherwise `request` itself."""
     posterior = request.posterior
     if network and posterior.target.log_likelihood is None:
@@ -80,7 +79,7 @@ def _obstacle(sampler: Sampler | None, dimension: int) -> str | None:
 
 
 @dataclass(frozen=True)
-class NetworkPlanner(Planner):
+class NetworkPlanner(RepairingPlanner):
     """A request for `draws` from a network. A sampler with a step size still runs as published.
 
     The warm start is pilot 0. Every stage starts new chains, so that its cycles start with it.
@@ -120,7 +119,7 @@ class NetworkPlanner(Planner):
         done = done and (stage.pilots >= MOST_PILOTS or self._is_settled(stage.starts, theta))
         return self._completed(ahead, theta, 0 if done else self._pilot_steps(ahead))
 
-    def repair(self, stage: Stage, chains: Chains, verdict: Verdict) -> Repair | None:
+    def repair(self, stage: Stage, chains: Chains, draws: Draws, verdict: Verdict) -> Repair | None:
         """Smaller steps after a chain blew up. Other faults would cost a whole run to mend."""
         faults = {finding.fault for finding in verdict._findings}
         if stage.starts is None or Fault.NOT_FINITE not in faults or stage.caution >= MOST_CAUTION:

@@ -1,7 +1,7 @@
 """What to try when a tuned run falls short, within a budget of work."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -27,27 +27,29 @@ class Repair(NamedTuple):
     note: str
 
 
-def repair(
-    planner: Planner, stage: Stage, chains: Chains, draws: Draws, verdict: Verdict
-) -> Repair | None:
-    """The next attempt, or None if the run stands: because it is good, or beyond help."""
-    faults = {finding.fault for finding in verdict._findings}
-    if (
-        not planner.tunes
-        or len(stage.repairs) >= MOST_REPAIRS
-        or not stage.setup.sampler.temperature
-    ):
-        return None
-    stage = replace(stage, first=chains.sound_steps, pilots=0)
-    unstable = faults & {Fault.NOT_FINITE, Fault.FROZEN, Fault.DIVERGENCES}
-    if unstable and draws.theta.size and _underflows(planner.posterior, draws.theta):
-        raise NeedsFloat64(draws.theta[0, -1].astype(float))
-    wrong = unstable or (Fault.BIAS in faults and Fault.SLOW not in faults)
-    found = _safer(planner, stage, draws, faults) if wrong else None
-    found = found or (None if unstable else _longer(planner, stage, draws, verdict, faults))
-    if found is None:
-        return None
-    return found._replace(stage=replace(found.stage, repairs=(*stage.repairs, found.note)))
+@dataclass(frozen=True)
+class RepairingPlanner(Planner):
+    """A planner that also says what follows a verdict."""
+
+    def repair(self, stage: Stage, chains: Chains, draws: Draws, verdict: Verdict) -> Repair | None:
+        """The next attempt, or None if the run stands: because it is good, or beyond help."""
+        faults = {finding.fault for finding in verdict._findings}
+        if (
+            not self.tunes
+            or len(stage.repairs) >= MOST_REPAIRS
+            or not stage.setup.sampler.temperature
+        ):
+            return None
+        stage = replace(stage, first=chains.sound_steps, pilots=0)
+        unstable = faults & {Fault.NOT_FINITE, Fault.FROZEN, Fault.DIVERGENCES}
+        if unstable and draws.theta.size and _underflows(self.posterior, draws.theta):
+            raise NeedsFloat64(draws.theta[0, -1].astype(float))
+        wrong = unstable or (Fault.BIAS in faults and Fault.SLOW not in faults)
+        found = _safer(self, stage, draws, faults) if wrong else None
+        found = found or (None if unstable else _longer(self, stage, draws, verdict, faults))
+        if found is None:
+            return None
+        return found._replace(stage=replace(found.stage, repairs=(*stage.repairs, found.note)))
 
 
 def _safer(planner: Planner, stage: Stage, draws: Draws, faults: set[Fault]) -> Repair | None:
