@@ -1,0 +1,62 @@
+"""What a fit would run on a GPU, read from its lowering for CUDA. That needs no GPU."""
+
+import re
+from contextlib import suppress
+
+import jax
+import numpy as np
+import pytest
+from known import LINEAR, linear_data
+
+import ergodica as eg
+from ergodica.target import compiled
+
+DATA, *_ = linear_data(5000)
+NETWORK = eg.Model(
+    lambda p: -sum((x**2).sum() for x in p.values()),
+    lambda p, row: -((jax.nn.tanh(row["x"] @ p["in"]) @ p["out"] - row["y"]) ** 2),
+    {"in": np.zeros((4, 30)), "out": np.zeros(30)},
+)
+
+
+def for_cuda(jitted, *arguments):
+    return jitted.trace(*arguments).lower(lowering_platforms=("cuda",)).as_text()
+
+
+def faults(text):
+    """Visits to the host, and products that a GPU may round."""
+    visits = re.findall(r"callback|stablehlo\.(?:send|recv|infeed|outfeed)", text)
+    products = re.findall(r"stablehlo\.(?:dot|convolution).*", text)
+    return visits + [product for product in products if product.count("HIGHEST") != 2]
+
+
+def test_both_faults_would_be_seen():
+    assert faults(for_cuda(jax.jit(lambda x: x @ x), np.ones((2, 2))))
+    calling = jax.jit(lambda x: jax.debug.callback(print, x))
+    with suppress(ValueError):  # without a GPU, JAX cannot even lower a callback for one
+        assert faults(for_cuda(calling, np.ones(2)))
+    assert faults(calling.lower(np.ones(2)).as_text())
+
+
+@pytest.mark.parametrize(
+    ("model", "options"),
+    [
+        pytest.param(LINEAR, {}, id="tuned"),
+        pytest.param(LINEAR, {"sampler": eg.nuts()}, id="nuts", marks=pytest.mark.slow),
+        pytest.param(LINEAR, {"sampler": eg.sgnht(1e-4, batch_size=99)}, marks=pytest.mark.slow),
+        pytest.param(NETWORK, {"thin": 5}, id="network", marks=pytest.mark.slow),
+    ],
+)
+def test_no_chunk_or_pass_visits_the_host_or_rounds_a_product(monkeypatch, model, options):
+    texts, called = {}, compiled.called
+
+    def lowering(jitted, *arguments):
+        if jitted.__name__ not in texts:
+            texts[jitted.__name__] = for_cuda(jitted, *arguments)
+        return called(jitted, *arguments)
+
+    monkeypatch.setattr(compiled, "called", lowering)
+    monkeypatch.setattr("ergodica.chains.apart._runs_singly", lambda oracle: False)
+    eg.sample(model, DATA, draws=20, warmup=100, **options)
+    assert "stablehlo.while" in texts["run_walkers"] and "HIGHEST" in texts["run_walkers"]
+    assert {name: found for name, text in texts.items() if (found := faults(text))} == {}
