@@ -31,6 +31,7 @@ nav:
       - topics.md
       - networks.md
       - large.md
+      - clusters.md
   - Results:
       - verdict.md
       - results.md

@@ -2,8 +2,8 @@
 
     python benchmarks/cores.py --data FOLDER [NAME ...]
 
-Each fit runs in a new process, with no settings. Sampling is the time that the chains take for
-the kept draws, gathering their batches included. The whole is a second fit, which compiles nothing.
+A new process on one core and another on two each make a fit with no settings, and then take turns
+to run the chains of its kept draws again, gathering their batches included. The best turn counts.
 """
 
 import argparse
@@ -18,47 +18,63 @@ import pandas as pd
 import tall
 
 import ergodica as eg
-from ergodica.run.job import Job
+from ergodica.chains.chains import Chains
+from ergodica.run import job
+
+TURNS = 4
+
+
+def serve(folder, name):
+    """Print the seconds of a fit, and then for each line of input the µs of a step."""
+    posterior, build_fit, last = tall.POSTERIORS[name](folder), job.build_fit, []
+    job.build_fit = lambda *arguments: last.append(arguments) or build_fit(*arguments)
+    fit = eg.sample(posterior.model, posterior.data, progress=False)
+    assert fit.verdict.ok
+    print(fit.cost.seconds, flush=True)
+    stage, ended, *_ = last[-1]
+    for _ in sys.stdin:
+        began = time.perf_counter()
+        chains = Chains(ended.posterior, stage.setup, ended.seed, ended.theta, stage.first)
+        list(chains.run(stage.draws_at(1000)))
+        print(1e6 * (time.perf_counter() - began) / (chains.steps - stage.first), flush=True)
+
+
+def started(count, folder, name):
+    cores = sorted(os.sched_getaffinity(0))[:count]
+    process = subprocess.Popen(
+        [sys.executable, __file__, "--data", str(folder), "--here", name],
+        preexec_fn=lambda: os.sched_setaffinity(0, cores),
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+    )
+    return process, json.loads(process.stdout.readline())
+
+
+def turn(process):
+    print(file=process.stdin, flush=True)
+    return json.loads(process.stdout.readline())
 
 
 def measure(folder, name):
-    posterior, collect, stages = tall.POSTERIORS[name](folder), Job._collect, []
-
-    def timed(job):
-        began, before = time.perf_counter(), job._state[1].steps
-        state = collect(job)
-        stages.append(1e6 * (time.perf_counter() - began) / (state[1].steps - before))
-        return state
-
-    Job._collect = timed
-    cold, warm = (eg.sample(posterior.model, posterior.data, progress=False) for _ in range(2))
-    assert warm.verdict.ok
-    return {"µs a step": stages[-1], "whole": warm.cost.seconds, "cold": cold.cost.seconds}
-
-
-def on_cores(count, folder, name):
-    cores = sorted(os.sched_getaffinity(0))[:count]
-    output = subprocess.check_output(
-        [sys.executable, __file__, "--data", str(folder), "--here", name],
-        preexec_fn=lambda: os.sched_setaffinity(0, cores),
-    )
-    return json.loads(output.splitlines()[-1])
+    (one, fit_on_one), (two, fit_on_two) = (started(count, folder, name) for count in (1, 2))
+    with one, two:
+        slow, fast = map(min, zip(*((turn(one), turn(two)) for _ in range(TURNS)), strict=True))
+    steps = {"µs a step on one": slow, "on two": fast, "gain": slow / fast}
+    return steps | {"seconds a fit on one": fit_on_one, "a fit on two": fit_on_two}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=list(tall.POSTERIORS))
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--here", action="store_true", help="fit in this process, and print JSON")
+    parser.add_argument("--here", action="store_true", help="be one of the two processes")
     options = parser.parse_args()
     if options.here:
-        print(json.dumps(measure(options.data, options.names[0])))
+        serve(options.data, options.names[0])
         return
-    one, two = (
-        pd.DataFrame({name: on_cores(count, options.data, name) for name in options.names}).T
-        for count in (1, 2)
-    )
-    print(pd.concat({"one": one, "two": two, "gain": one / two}, axis=1).round(2).to_string())
+    table = pd.DataFrame({name: measure(options.data, name) for name in options.names})
+    print(table.T.round(2).to_string())
 
 
 if __name__ == "__main__":

@@ -1,13 +1,17 @@
 """How time and memory grow with the rows, on a memory-mapped logistic table of 20 columns.
 
-    python benchmarks/scale.py --scratch FOLDER [--rows 2e6 2e7]
+    python benchmarks/scale.py --scratch FOLDER [--rows 2e6 2e7] [--processes 1 2]
 
-Each fit runs in a new process on one core. A few hundred rows alone decide the last coefficient.
+Each fit runs in new processes, on one core each, which are joined on loopback. Memory is the first
+one's. A few hundred rows alone decide the last coefficient.
 The answer is Laplace's approximation in float64, which at this size is exact to about 0.02 sd.
 """
 
 import argparse
 import json
+import os
+import socket
+import subprocess
 import sys
 import threading
 import time
@@ -16,7 +20,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from processes import on_one_core
 
 COLUMNS, RARE_ROWS, PART = 20, 800, 2**20
 TRUTH = np.linspace(-0.5, 0.5, COLUMNS)
@@ -54,10 +57,24 @@ def allocated():
     return int(status["RssAnon"].split()[0]) / 1000
 
 
-def measure(folder):
+def measure(folder, port, index, count):
     import jax
 
     import ergodica as eg
+    from ergodica.target.peers import Joined
+
+    if count > 1:
+        address = f"127.0.0.1:{port}"
+        options = {"cluster_detection_method": "deactivate", "coordinator_bind_address": address}
+        jax.distributed.initialize(address, count, index, **options)
+    all_gather, meetings = Joined._all_gather, []
+
+    def timed(self, message, size):
+        began, result = time.perf_counter(), all_gather(self, message, size)
+        meetings.append((time.perf_counter() - began, len(message)))
+        return result
+
+    Joined._all_gather = timed
 
     def watch():
         while True:
@@ -73,7 +90,8 @@ def measure(folder):
     peaks = [0]
     threading.Thread(target=watch, daemon=True).start()
     began = time.perf_counter()
-    fit = eg.sample(model, data, progress=False)
+    with jax.set_mesh(jax.make_mesh((count,), ("processes",))):
+        fit = eg.sample(model, data, progress=False)
     seconds, megabytes = time.perf_counter() - began, peaks[0]
 
     rows = jax.device_put({name: np.array(column[: 2 * PART]) for name, column in data.items()})
@@ -82,6 +100,10 @@ def measure(folder):
     mean, sd = np.load(folder / "answer.npy")
     return {
         "rows": len(data["y"]),
+        "processes": count,
+        "gathers": len(meetings),
+        "ms a gather": 1e3 * np.median([wait for wait, _ in meetings] or 0),
+        "MB sent": sum(size for _, size in meetings) / 1e6,
         "ok": fit.verdict.ok,
         "mean error": float(abs((fit.draws.mean((0, 1), float) - mean) / sd).max()),
         "sd error": float(abs(fit.draws.std((0, 1), float) / sd - 1).max()),
@@ -93,14 +115,34 @@ def measure(folder):
     }
 
 
+def on_processes(folder, count):
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    processes = [
+        subprocess.Popen(
+            [sys.executable, __file__, "--scratch", folder, "--here", *map(str, (port, k, count))],
+            preexec_fn=lambda core=core: os.sched_setaffinity(0, {core}),
+            env={name: value for name, value in os.environ.items() if "proxy" not in name.lower()},
+            stdout=subprocess.PIPE,
+        )
+        for k, core in enumerate(sorted(os.sched_getaffinity(0))[:count])
+    ]
+    outputs = [process.communicate()[0] for process in processes]
+    return json.loads(outputs[0].splitlines()[-1])
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scratch", type=Path, required=True, help="84 bytes a row go here")
     parser.add_argument("--rows", type=float, nargs="+", default=[2e6, 2e7])
-    parser.add_argument("--here", action="store_true", help="fit the table in --scratch, once")
+    parser.add_argument("--processes", type=int, nargs="+", default=[1])
+    parser.add_argument("--here", type=int, nargs=3, help="be one process: port, index, count")
     options = parser.parse_args()
+    if max(options.processes) > len(os.sched_getaffinity(0)) and not options.here:
+        parser.error("each process needs a core")
     if options.here:
-        print(json.dumps(measure(options.scratch)))
+        print(json.dumps(measure(options.scratch, *options.here)))
         return
     runs = []
     for rows in map(int, options.rows):
@@ -108,10 +150,11 @@ def main():
         if not (folder / "answer.npy").exists():
             folder.mkdir(parents=True, exist_ok=True)
             write_table(folder, rows)
-        runs.append(on_one_core([sys.executable, __file__, "--scratch", folder, "--here"]))
+        runs += [on_processes(folder, count) for count in options.processes]
     table = pd.DataFrame(runs)
-    added = table["rows"].diff() * table["ns a row's gradient"].min() / 1e9
-    table["added time, in gradients"] = table["seconds"].diff() / added
+    growth = table.groupby("processes")[["rows", "seconds"]].diff()
+    added = growth["rows"] * table["ns a row's gradient"].min() / 1e9
+    table["added time, in gradients"] = growth["seconds"] / added
     print(table.round(3).to_string(index=False))
 
 
