@@ -16,7 +16,7 @@ from ergodica.forks import refuse_if_forked
 from ergodica.gradients.batches import Scores, Weighted
 from ergodica.gradients.passes import Subset, by_row, select, total
 from ergodica.target.compiled import compiled
-from ergodica.target.density import guarded, log_density, log_density_terms, log_likelihoods
+from ergodica.target.density import log_density_terms, log_likelihoods
 from ergodica.target.model import Target
 from ergodica.target.space import PyTree
 from ergodica.target.table import VAST_ROWS, Rows, Table
@@ -160,16 +160,10 @@ class Posterior:
         return jax.device_put(list(self._narrow(filled)))
 
 
-@compiled
-def _gradients(target: Target, thetas: Array, rows: Rows, prior_weight: ArrayLike) -> Array:
-    def summed(theta: Array) -> Array:
-        return guarded(log_density(target, theta, rows, prior_weight), theta)
+@partial(jax.jit, static_argnums=0, inline=True)  # so that three kernels share one trace
+def _at_a_point(target: Target, theta: Array, rows: Rows, prior_weight: ArrayLike) -> tuple:
+    """The gradient, and the log density's terms."""
 
-    return jax.vmap(jax.grad(summed))(thetas)
-
-
-@compiled
-def _terms(target: Target, theta: Array, rows: Rows, prior_weight: ArrayLike) -> tuple:
     def summed(theta: Array) -> tuple[Array, tuple[Array, Array]]:
         data, prior = log_density_terms(target, theta, rows, prior_weight)
         return data.sum() + prior, (data, prior)
@@ -177,11 +171,27 @@ def _terms(target: Target, theta: Array, rows: Rows, prior_weight: ArrayLike) ->
     return jax.grad(summed, has_aux=True)(theta)
 
 
+_terms = compiled(_at_a_point)
+
+
+@compiled
+def _gradients(target: Target, thetas: Array, rows: Rows, prior_weight: ArrayLike) -> Array:
+    """Not a number wherever the log density is not finite."""
+
+    def gradient(theta: Array) -> Array:
+        slope, (data, prior) = _at_a_point(target, theta, rows, prior_weight)
+        return jnp.where(jnp.isfinite(data.sum() + prior), slope, jnp.nan)
+
+    return jax.vmap(gradient)(thetas)
+
+
 @compiled
 def _hessian_products(
     target: Target, theta: Array, tangents: Array, rows: Rows, prior_weight: ArrayLike
 ) -> Array:
-    gradient = jax.grad(lambda theta: log_density(target, theta, rows, prior_weight))
+    def gradient(theta: Array) -> Array:
+        return _at_a_point(target, theta, rows, prior_weight)[0]
+
     return jax.vmap(lambda tangent: jax.jvp(gradient, (theta,), (tangent,))[1])(tangents)
 
 
