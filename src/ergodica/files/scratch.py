@@ -2,6 +2,7 @@
 
 import errno
 import math
+import mmap
 import os
 import shutil
 import tempfile
@@ -36,6 +37,13 @@ def empty_columns(rows: int, examples: Mapping[Key, np.ndarray]) -> dict[Key, np
         key: space[start : start + size].view(example.dtype).reshape(shapes[key])
         for (key, example), start, size in zip(examples.items(), starts, sizes, strict=False)
     }
+
+
+def is_mapped(array: object) -> bool:
+    """Whether it is a view of a file."""
+    while isinstance(array, np.ndarray):
+        array = array.base
+    return isinstance(array, mmap.mmap)
 
 
 def scratch_file() -> IO[bytes]:

@@ -262,3 +262,23 @@ def test_draws_from_a_large_file_are_those_from_memory(in_blocks, tmp_path):
     found = eg.regression("y ~ x + z + g", saved(TABLE, tmp_path), draws=100)
     for name, draws in expected.draws.items():
         np.testing.assert_allclose(found.draws[name], draws, rtol=1e-9)
+
+
+@pytest.mark.parametrize("kind", [dict, pd.DataFrame])
+def test_a_fits_rows_are_safe_from_later_edits_of_the_table(kind):
+    columns = {name: np.array([1.0, 2, 4, 8]) for name in "yxzw"} | {"g": [1, 1, 2, 2]}
+    table = kind(columns)
+    cases = pose("y | weights(w) ~ x + (0 + z|g)", table).cases
+    for name in "yxzw":
+        if kind is dict:
+            table[name][0] = 99
+        else:
+            table.loc[0, name] = 99
+    kept = [cases.response.values, cases.weights, *cases.terms[1].columns()]
+    np.testing.assert_array_equal([*kept, *cases.groups[0].columns()], [[1, 2, 4, 8]] * 4)
+
+
+def test_a_memory_mapped_column_is_not_copied(tmp_path):
+    np.save(tmp_path / "y.npy", np.arange(4.0))
+    y = np.load(tmp_path / "y.npy", mmap_mode="r")
+    assert np.shares_memory(pose("y ~ 1", {"y": y}).cases.response.values, y)

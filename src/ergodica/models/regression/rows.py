@@ -18,6 +18,7 @@ from ergodica.files.column import place_of
 from ergodica.files.frames import filtered, gathered
 from ergodica.files.names import find_column
 from ergodica.files.notation import is_number
+from ergodica.files.scratch import is_mapped
 from ergodica.models.regression.factors import Factor, label_of
 from ergodica.models.regression.names import as_typed
 
@@ -108,8 +109,8 @@ class Rows:
         column = self.columns[name]
         if (kind := _kind_of(column)).kind in "mc" and not is_declared(column):
             raise DataError(f"`{name}` has type {kind}. Convert it to plain numbers.")
-        if _is_numeric(column):
-            return _as_numbers(column)
+        if _is_numeric(column):  # A fit keeps them, and the table's owner may go on to edit it.
+            return numbers if is_mapped(numbers := _as_numbers(column)) else numbers.copy()
         factor = self.labels(name)
         if not is_declared(column):
             self._check_for_numbers(name, factor)
