@@ -72,6 +72,7 @@ def test_a_loaded_fit_gives_arviz_each_rows_log_likelihood(first):
     mean = intercept + slope * table["=x"].to_numpy() + level * (table["g"] != "007").to_numpy()
     expected = stats.norm.logpdf(table["y"], mean, sigma)
     np.testing.assert_allclose(exported.log_likelihood["y"], expected, atol=1e-4)
+    assert exported.log_likelihood["y"].dtype == np.float64
     np.testing.assert_allclose(exported.observed_data["y"], table["y"])
     with pytest.raises(eg.SettingError, match=r"fit\.predict"):
         fit_of(scalars(["x"])).to_arviz(log_likelihood=True)

@@ -1,5 +1,6 @@
 """What ArviZ makes of a fit. These hold for ArviZ 0.23 and 1.x alike."""
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -57,6 +58,16 @@ def test_a_model_of_ones_own_gives_each_rows_log_likelihood_for_loo():
     expected = stats.norm.logpdf(ROWS.y, mean) - stats.norm.logpdf(0)
     np.testing.assert_allclose(exported.log_likelihood["rows"], expected, rtol=1e-4, atol=1e-6)
     assert arviz.loo(exported, pointwise=True).pareto_k.shape == (3,)
+
+
+def test_loo_is_right_with_rows_that_are_all_but_certain():
+    """In float32 their importance ratios tie, and ArviZ's Pareto fit divides by zero."""
+    slope = np.random.default_rng(0).normal(1, 0.01, (4, 1000))
+    model = eg.Model(lambda p: 0.0, lambda p, x: -jax.nn.softplus(-p["b"] * x), {"b": eg.real()})
+    x = np.linspace(10, 20, 20)
+    loo = arviz.loo(fit_of({"b": slope}).to_arviz(log_likelihood=True, model=model, table=x))
+    expected = -np.log(np.mean(1 + np.exp(-slope[..., None] * x), (0, 1))).sum()
+    assert (loo.elpd if hasattr(loo, "elpd") else loo.elpd_loo) == pytest.approx(expected, rel=1e-3)
 
 
 def test_log_likelihoods_that_cannot_be_given_are_refused(monkeypatch):

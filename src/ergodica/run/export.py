@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 DRAW_AXES = ("chain", "draw")
 MOST_LOG_LIKELIHOODS = 2**31  # 8 GiB
+# ArviZ works in the array's type, and in float32 a row that is all but certain makes its LOO NaN.
+MOST_IN_FLOAT64 = 2**28
 _CONTAINERS: dict[str, type] = {"dict": dict, "ordered": OrderedDict, "list": list, "tuple": tuple}
 
 
@@ -91,7 +93,8 @@ def _of_regression(fit: Any, table: Any) -> tuple[str, np.ndarray, np.ndarray]:
     cases = fit._cases_of(table)
     name, observed = netcdf_name(cases.response.name), cases.response.values
     advice = "Use fit.loo() and eg.compare, which work in blocks, or give"
-    values, start = np.empty(_pointwise_shape(fit, len(observed), advice), np.float32), 0
+    shape, dtype = _pointwise_layout(fit, len(observed), advice)
+    values, start = np.empty(shape, dtype), 0
     for block in fit._log_likelihoods(cases):
         values[..., start : start + block.shape[-1]] = block
         start += block.shape[-1]
@@ -105,18 +108,18 @@ def _of_model(fit: Any, table: Any, model: Model | None) -> np.ndarray:
             "eg.sample had: fit.to_arviz(log_likelihood=True, model=model, table=data). For any "
             "other function of the draws, use fit.predict."
         )
-    shape = _pointwise_shape(fit, Table(table).size, "Give")
-    return fit.predict(jax.vmap(of_row, (None, 0)), table).reshape(shape)
+    shape, dtype = _pointwise_layout(fit, Table(table).size, "Give")
+    return np.asarray(fit.predict(jax.vmap(of_row, (None, 0)), table), dtype).reshape(shape)
 
 
-def _pointwise_shape(fit: Any, rows: int, advice: str) -> tuple[int, ...]:
+def _pointwise_layout(fit: Any, rows: int, advice: str) -> tuple[tuple[int, ...], np.dtype]:
     shape = (*fit.stats["step_size"].shape, rows)
     if math.prod(shape) > MOST_LOG_LIKELIHOODS:
         raise SettingError(
             f"{math.prod(shape):,} log likelihoods are too many to hold. {advice} some of the "
             "rows as table=."
         )
-    return shape
+    return shape, np.dtype(np.float64 if math.prod(shape) <= MOST_IN_FLOAT64 else np.float32)
 
 
 def dataset(arrays: Mapping[str, np.ndarray], leading: Sequence[str] = DRAW_AXES) -> "xr.Dataset":
