@@ -59,12 +59,16 @@ def test_a_lookup_is_followed_by_a_barrier(name):
     assert str(traced).count("optimization_barrier") == 1
 
 
-def test_a_model_with_barriers_of_its_own_in_a_tiny_loop_is_compiled():
+sine_with_a_rule = jax.custom_jvp(lambda x: jnp.sin(x))
+sine_with_a_rule.defjvps(lambda step, _, x: step * jax.lax.optimization_barrier(jnp.cos(x)))
+
+
+@pytest.mark.parametrize("sine", [jax.checkpoint(jnp.sin), sine_with_a_rule], ids=["remat", "rule"])
+def test_a_model_with_barriers_of_its_own_in_a_tiny_loop_is_compiled(sine):
     """Were they kept, XLA would abort."""
 
     def log_prior(mean):
-        halve = jax.checkpoint(lambda x, _: (jnp.sin(x) / 2, None))
-        return jax.lax.scan(halve, mean, length=3)[0]
+        return jax.lax.scan(lambda x, _: (sine(x) / 2, None), mean, length=3)[0]
 
     model = eg.Model(log_prior, lambda mean, y: -0.5 * (y - mean) ** 2, eg.real())
     _, gradient = Posterior(model, np.ones(1000)).evaluate(np.zeros(1))

@@ -3,7 +3,7 @@
 import copy
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from weakref import WeakKeyDictionary
 
@@ -42,7 +42,11 @@ def as_it_is_now(target: Target, table: Table) -> Target:
 
 def may_hold_barriers(target: Target, table: Table) -> bool:
     """Whether the model or its gradient might have optimisation barriers of its own."""
-    return bool(re.search("barrier|checkpoint|custom_vjp|remat", str(_traced(target, table).jaxpr)))
+    text = str(_traced(target, table).jaxpr)
+    # A rule for a derivative shows only in the gradient, which is too slow to trace for all models.
+    if "custom_jvp" in text and re.search(r"\b(scan|while)\[", text):
+        text += str(_traced(target, table, jax.grad(log_density, 1)).jaxpr)
+    return bool(re.search("barrier|checkpoint|custom_vjp|remat", text))
 
 
 @contextmanager
@@ -60,11 +64,11 @@ def without_traces(target: Target, table: Table) -> Iterator[None]:
         drop()
 
 
-def _traced(target: Target, table: Table) -> ClosedJaxpr:
+def _traced(target: Target, table: Table, function: Callable = log_density) -> ClosedJaxpr:
     theta = jax.ShapeDtypeStruct((target._space.size,), jnp.result_type(float))
     rows = table.take(np.zeros(2, int), np.ones(2))
     try:
-        return jax.make_jaxpr(lambda *arguments: log_density(target, *arguments))(theta, rows)
+        return jax.make_jaxpr(lambda *arguments: function(target, *arguments))(theta, rows)
     except ErgodicaError:
         raise
     except (AttributeError, LookupError, TypeError, ValueError) as error:
