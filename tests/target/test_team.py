@@ -1,3 +1,4 @@
+import gc
 import sys
 import threading
 
@@ -12,7 +13,7 @@ from threadpoolctl import threadpool_info
 import ergodica as eg
 from ergodica.target import team as teams
 from ergodica.target.compiled import compiled
-from ergodica.target.cores import allowed_cores, own_devices, quiet_numpy, usable
+from ergodica.target.cores import MOST_PROGRAMS, allowed_cores, own_devices, quiet_numpy, usable
 from ergodica.target.team import Member, Team, divided
 
 
@@ -44,6 +45,15 @@ def test_a_function_compiles_once_for_all_cores_and_runs_on_each(three, compilat
     np.testing.assert_array_equal([result[0].item() for result in results], [0, 2, 4])
     assert len({result.device for result in results}) == 3
     assert compilations.count("scaled") == 1
+
+
+def test_a_cores_copies_of_code_do_not_pile_up(three):
+    scaled = compiled(lambda factor, x: factor * x)
+    for factor in range(MOST_PROGRAMS + 8):
+        three.by_one(lambda factor=factor: scaled(factor, np.ones(1)))
+        *_, last = together(three, lambda _, factor=factor: scaled(factor, np.ones(1)))
+    gc.collect()
+    assert len(last.device.client.live_executables()) < MOST_PROGRAMS + 8
 
 
 def test_the_callers_settings_hold_on_every_core(three):

@@ -24,6 +24,8 @@ import numpy as np
 
 logger = logging.getLogger("ergodica")
 
+# Each core's copy of one takes dozens of the 65,530 memory maps that Linux allows a process.
+MOST_PROGRAMS = 32
 _THREADS = "PJRT_NPROC"  # XLA sizes a runtime's pool by this variable, and in no other way
 _CHANGED = (ImportError, AttributeError, TypeError, ValueError, RuntimeError)
 _making = threading.RLock()
@@ -169,6 +171,6 @@ def _copied(code: jax.stages.Compiled, device: Any) -> jax.stages.Compiled | Non
         return None
 
 
-@lru_cache(maxsize=512)
+@lru_cache(maxsize=MOST_PROGRAMS)
 def _program(*key: Any) -> _Program:
     return _Program()
