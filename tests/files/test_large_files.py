@@ -133,8 +133,20 @@ def test_a_disk_that_is_short_or_absent(tmp_path, monkeypatch):
     with pytest.raises(eg.FileError, match=r"MB more is needed, and .* MB is free.*TMPDIR"):
         scratch.empty_columns(shutil.disk_usage(tmp_path).total, {"x": np.zeros(1)})
     monkeypatch.setenv("TMPDIR", str(tmp_path / "absent"))
-    with pytest.raises(eg.FileError, match="absent: No such file"):
+    with pytest.raises(eg.FileError, match=r"absent: No such file.* can write in"):
         eg.read_parquet(write(tmp_path / "t.parquet", x=[1]))
+
+
+def test_too_many_open_files_are_not_blamed_on_the_disk():
+    resource, held = pytest.importorskip("resource"), []
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with pytest.raises(eg.FileError, match=r"Too many open files.*ulimit -n") as refusal:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (64, limits[1]))
+        try:
+            held.extend(scratch.empty_columns(1, {"x": np.zeros(1)}) for _ in range(64))
+        finally:
+            resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    assert "space" not in str(refusal.value)
 
 
 @given(st.lists(st.integers(0, 2), min_size=1, max_size=30), st.integers(1, 7))

@@ -71,9 +71,20 @@ def explaining_the_disk() -> Iterator[None]:
         raise
     except OSError as error:
         raise FileError(
-            f"Could not keep scratch files in {_folder()}: {error.strerror}. Free some space "
-            "there, or set TMPDIR to a folder on a disk with more."
+            f"Could not keep scratch files in {_folder()}: {error.strerror}. {_advice(error)}"
         ) from error
+
+
+def _advice(error: OSError) -> str:
+    if error.errno in (errno.EMFILE, errno.ENFILE):
+        return (
+            "Each factor or computed term of a large table keeps one open for as long as its fit "
+            "lives. Delete the fits that you no longer need, or raise the limit on open files "
+            "before you start, as with `ulimit -n 4096`."
+        )
+    if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.EACCES, errno.EROFS):
+        return "Set TMPDIR to a folder that you can write in."
+    return "Free some space there, or set TMPDIR to a folder on a disk with more."
 
 
 def _folder() -> str:
