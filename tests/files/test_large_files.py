@@ -1,7 +1,11 @@
 """Folders, NumPy's files, scratch space, and `eg.read_parquet`."""
 
+import os
 import shutil
-from datetime import date
+import subprocess
+import sys
+from datetime import UTC, date, datetime
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -63,6 +67,48 @@ def test_a_folder_as_spark_writes_it(tmp_path):
     expected = {"y": list("abcd"), "x": [1.5, 2, 3, None], "year": [2023, 2023, 2024, 2024]}
     assert values(read_table(home)) == expected
     assert values(read_table(home / "year=2023")) == {"y": ["a", "b"], "x": [1.5, 2]}
+
+
+def test_parts_are_in_the_order_of_their_numbers(tmp_path):
+    for number in range(12):
+        write(tmp_path / f"part.{number}.parquet", x=[number])
+    assert values(read_table(tmp_path)) == {"x": list(range(12))}
+
+
+def test_a_folder_above_the_table_never_stands_in_for_a_column(tmp_path):
+    write(tmp_path / "X=9" / "k=1" / "t.parquet", x=[1], y=[2])
+    with pytest.raises(eg.DataError, match="no column `x`"):
+        read_table(tmp_path / "X=9", ["x"])
+
+
+def test_names_that_differ_only_in_case(tmp_path):
+    write(tmp_path / "k=1" / "a.parquet", s=[{"T": [0]}], t=[1], T=["u"], t_1=[3])
+    expected = {"t": [1], "T": ["u"], "t_1": [3], "k": [1]}
+    assert values(read_table(tmp_path, list(expected))) == expected
+    assert values(read_table(tmp_path, ["T"])) == {"T": ["u"]}
+    write(tmp_path / "k=1" / "b.parquet", T=["u"], t=[1])
+    with pytest.raises(eg.DataError, match="differ only in letter case"):
+        read_table(tmp_path, ["T"])
+
+
+def test_decimals_lose_nothing(tmp_path):
+    def decimals(numbers, scale=0):
+        return pl.Series(list(map(Decimal, numbers)), dtype=pl.Decimal(38, scale))
+
+    counts = np.arange(3000).tolist()
+    ids, longer = [10**18 + n for n in counts], [str(10**20 + n) for n in counts]
+    cents = decimals([f"{n}e-2" for n in counts], 18)
+    file = write(tmp_path / "t.parquet", x=cents, i=decimals(ids), j=decimals(longer))
+    assert values(read_table(file)) == {"x": [n / 100 for n in counts], "i": ids, "j": longer}
+
+
+@pytest.mark.slow
+def test_times_do_not_depend_on_the_machines_zone(tmp_path):
+    write(tmp_path / "a.parquet", t=[datetime(2024, 1, 1)])
+    write(tmp_path / "b.parquet", t=[datetime(2024, 1, 1, tzinfo=UTC)])
+    code = "import sys, ergodica as eg; assert not eg.read_parquet(sys.argv[1])['t'].any()"
+    zoned = os.environ | {"TZ": "Asia/Tokyo"}
+    subprocess.run([sys.executable, "-c", code, tmp_path], check=True, env=zoned)
 
 
 def test_odd_parquet_files(tmp_path):

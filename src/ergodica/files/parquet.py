@@ -1,10 +1,12 @@
 """Reading columns of a Parquet file, or of a folder of them, a piece at a time."""
 
 import glob
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -28,28 +30,35 @@ def open_parquet(path: Path, choose: Choice) -> Iterator[tuple[int, Iterator[pd.
     try:
         with duckdb.connect(config={"autoinstall_known_extensions": False}) as database:
             database.execute("SET enable_progress_bar = false")
+            database.execute("SET TimeZone = 'UTC'")  # for parts that have none, beside others
             names = _create_view(database, path)
-            types = database.view("source").types
-            columns = [_quoted(names[position]) for position in choose(names)]
-            texts = [_quoted(n) for n, kind in zip(names, types, strict=True) if kind == "VARCHAR"]
-            casts = _enums(database, [column for column in columns if column in texts])
+            if not (chosen := choose(names)):
+                raise DataError(f"{path} has no column with a name. Save it with some.")
+            view = database.view("source")
+            columns = list(zip(map(_quoted, view.columns), view.types, strict=True))
+            selected = [_read_as(database, *columns[i], i) for i in chosen]
             [(rows,)] = database.execute("SELECT count(*) FROM source").fetchall()
-            selected = ", ".join(f"{name}{casts.get(name, '')} AS {name}" for name in columns)
-            database.execute(f"SELECT {selected} FROM source")
-            vectors = PIECE_CELLS // (duckdb.__standard_vector_size__ * len(columns))
-            yield rows, _pieces(database, min(max(vectors, 1), MOST_VECTORS), rows)
+            database.execute(f"SELECT {', '.join(selected)} FROM source")
+            vectors = PIECE_CELLS // (duckdb.__standard_vector_size__ * len(chosen))
+            vectors = min(max(vectors, 1), MOST_VECTORS)
+            yield rows, _pieces(database, [names[i] for i in chosen], vectors, rows)
     except duckdb.Error as error:
         raise DataError(f"Cannot read {path}: {str(error).splitlines()[0].rstrip('.')}.") from error
 
 
 def parts_of(folder: Path) -> list[Path]:
-    """By name. Spark and others keep their own records under names that start with `_` or `.`."""
-    return sorted(
+    """By name, with 2 before 10. Names that start with `_` or `.` are a writer's own records."""
+    files = sorted(
         file
         for file in folder.rglob("*")
         if file.suffix.lower() in SUFFIXES and file.is_file()
         if not any(part.startswith(("_", ".")) for part in file.relative_to(folder).parts)
     )
+    return sorted(files, key=lambda file: [*map(_zero_padded, file.parts)])
+
+
+def _zero_padded(name: str) -> str:
+    return re.sub("[0-9]+", lambda digits: digits[0].zfill(20), name)
 
 
 def _create_view(database: "DuckDBPyConnection", path: Path) -> list[str]:
@@ -64,32 +73,66 @@ def _create_view(database: "DuckDBPyConnection", path: Path) -> list[str]:
         )
     # Folders such as `year=2024` hold a column's value. DuckDB also reads those above `path`.
     has_keys = "=" in str(files[0].relative_to(home).parent)
-    outside = {part.partition("=")[0] for part in home.parts if "=" in part and has_keys}
+    outside = {part.partition("=")[0].lower() for part in home.parts if "=" in part and has_keys}
     literal = [glob.escape(str(file)) for file in files]
     source = database.read_parquet(literal, hive_partitioning=has_keys, union_by_name=True)
     source.create_view("source")
+    names = _as_saved(database, literal, source.columns)
     # pandas stores a frame's row labels under names of this form.
-    return ["" if n in outside or n.startswith("__index_level_") else n for n in source.columns]
+    return ["" if n.lower() in outside or n.startswith("__index_level_") else n for n in names]
 
 
-def _enums(database: "DuckDBPyConnection", texts: list[str]) -> dict[str, str]:
-    """A cast to its own ENUM, for each of these columns that has few values."""
-    casts = {}
-    for i, name in enumerate(texts):
-        [(count,)] = database.execute(
-            f"SELECT approx_count_distinct({name}) FROM source"
-        ).fetchall()
-        if 0 < count <= FEW_LABELS:
-            values = f"SELECT DISTINCT {name} FROM source WHERE {name} IS NOT NULL"
-            database.execute(f"CREATE TYPE labels{i} AS ENUM ({values})")
-            casts[name] = f"::labels{i}"
-    return casts
+def _as_saved(database: "DuckDBPyConnection", files: list[str], names: list[str]) -> list[str]:
+    """DuckDB ignores letter case, so it calls a column `T` that comes after `t` `T_1`."""
+    folded = {name.lower() for name in names}
+    if folded.isdisjoint(name.rpartition("_")[0] for name in folded):
+        return names
+    query = "SELECT name, num_children FROM parquet_schema(?)"
+    fields = iter(database.execute(query, [files]).fetchall())
+
+    def children(count: int | None) -> tuple[str, ...]:
+        found = []
+        for name, inner in islice(fields, count or 0):
+            found.append(name)
+            children(inner)
+        return tuple(found)
+
+    layouts = {children(count) for _, count in fields}
+    if all(len({name.lower() for name in layout}) == len(layout) for layout in layouts):
+        return names
+    if len(layouts) > 1:
+        raise DataError(
+            "The table has columns whose names differ only in letter case, and its parts do not "
+            "all have the same columns in the same order. Rename one of each such pair."
+        )
+    return [*(saved := layouts.pop()), *names[len(saved) :]]
 
 
-def _pieces(database: "DuckDBPyConnection", vectors: int, rows: int) -> Iterator[pd.DataFrame]:
+def _read_as(database: "DuckDBPyConnection", column: str, kind: Any, position: int) -> str:
+    """The SQL that hands a column over without loss, and text with few values as an ENUM."""
+
+    def measured(quantity: str) -> Any:
+        return database.execute(f"SELECT {quantity} FROM source").fetchall()[0][0] or 0
+
+    if kind.id == "decimal":
+        shape = dict(kind.children)
+        may_be_id = not shape["scale"] and shape["precision"] > 15  # which a float would round
+        if may_be_id and (largest := measured(f"max(abs({column}))")) > 2**53:
+            return f"{column}::{'BIGINT' if largest < 2**63 else 'VARCHAR'}"
+        return f"{column}::DOUBLE"  # Left to the fetch, a wide 0.3 may not be the float 0.3.
+    if kind == "VARCHAR" and 0 < measured(f"approx_count_distinct({column})") <= FEW_LABELS:
+        values = f"SELECT DISTINCT {column} FROM source WHERE {column} IS NOT NULL"
+        database.execute(f"CREATE TYPE labels{position} AS ENUM ({values})")
+        return f"{column}::labels{position}"
+    return column
+
+
+def _pieces(
+    database: "DuckDBPyConnection", names: list[str], vectors: int, rows: int
+) -> Iterator[pd.DataFrame]:
     """At least one, which shows the types."""
     while True:
-        piece = database.fetch_df_chunk(vectors)
+        piece = database.fetch_df_chunk(vectors).set_axis(names, axis=1)
         if rows and not len(piece):
             raise DataError("The table changed while it was being read. Try again.")
         for name in piece.select_dtypes("datetimetz"):
