@@ -12,6 +12,7 @@ import pytest
 from formulaic import transforms
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.interpolate import BSpline
 
 import ergodica as eg
 from ergodica.files import blocks, parquet, scratch
@@ -214,6 +215,13 @@ def test_transforms_learn_what_formulaic_learns_from_the_whole_column(extra):
             whole = np.column_stack(list(whole.values())) if isinstance(whole, dict) else whole
             ours, _ = transform(f"{name}(x)", x, [], keywords, None)
             np.testing.assert_allclose(ours, np.asarray(whole), atol=1e-9, err_msg=str(keywords))
+
+
+def test_knots_may_come_in_any_order():
+    x = np.linspace(0, 10, 21)
+    expected = BSpline.design_matrix(x, [0] * 4 + [2, 7] + [10] * 4, 3).toarray()[:, 1:]
+    ours, _ = transform("bs(x)", x, [], {"knots": [7, 2]}, None)
+    np.testing.assert_allclose(ours, expected, atol=1e-12)
 
 
 def peak_bytes(function, *arguments):

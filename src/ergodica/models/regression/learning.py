@@ -64,6 +64,7 @@ def basis_spline(
     ordered, low, high = _bounded(in_order(x), lower_bound, upper_bound)
     inside = ordered if extrapolation in ("raise", "extend") else _between(ordered, low, high)
     examples = _quantiles(inside, (df or 0) - degree - bool(include_intercept))
+    knots = None if knots is None else sorted(knots)  # formulaic takes their order on trust
     options = (df, knots, degree, include_intercept, low, high, extrapolation)
     transforms.basis_spline(examples, *options, _state=state)
     return state
