@@ -305,6 +305,13 @@ def test_comparisons(term, expected):
     assert list(pose(f"{term} ~ 1", table, "bernoulli").data["y"]) == expected
 
 
+@pytest.mark.parametrize("label", ["(0, 5]", "a)", "[", "{x", "a`b", "o'x", "c:\\"])
+def test_a_quoted_label_may_hold_any_bracket(label):
+    table = {"it's": [label, "other"] * 2, "x": [1, 2, 4, 3]}
+    problem = pose(f"""I(`it's` == "{label}") ~ log(x)""", table, "bernoulli")
+    assert list(problem.data["y"]) == [1, 0, 1, 0]
+
+
 @pytest.mark.parametrize(
     ("no", "yes"), [(0, 1), (False, True), ("no", "yes"), ("No", "YES"), ("FALSE", "true")]
 )

@@ -1,6 +1,7 @@
 """The parts of a formula: response, trials, weights, fixed terms, offsets and group terms."""
 
 import ast
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -17,6 +18,10 @@ MAX_GROUP_TERMS = 30
 
 _EXAMPLE = "Write it as in `y ~ x + log(z) + C(month) + (1|g)`."
 _PROPORTIONS = ("p", "prop", "proportion")
+_QUOTED = re.compile(r"""`[^`]*`|("[^"]*"|'[^']*')""")
+# To Unicode's noncharacters, which are set aside for such use.
+_HIDE = {ord(sign): 0xFDD0 + i for i, sign in enumerate("()[]{}`\\")}
+_SHOW = {hidden: sign for sign, hidden in _HIDE.items()}
 
 
 @dataclass(frozen=True)
@@ -108,10 +113,13 @@ def _brief(text: str) -> str:
 
 
 def _tokens(text: str) -> Iterator[Token]:
-    """formulaic joins neighbouring signs, as in `~-` and `|-`. Here each is a token."""
-    for token in tokenize(text):
+    """formulaic joins neighbouring signs, as in `~-` and `|-`. Here each is a token.
+
+    It also counts the brackets in a quoted label, such as "(0, 5]", so those are hidden from it.
+    """
+    for token in tokenize(_QUOTED.sub(lambda x: x[1].translate(_HIDE) if x[1] else x[0], text)):
         if token.kind is not Token.Kind.OPERATOR:
-            yield token
+            yield Token(token.token.translate(_SHOW), kind=token.kind)
             continue
         signs = token.token
         while signs:
