@@ -78,6 +78,17 @@ def test_a_parameter_out_of_bounds_rules_out_its_row_alone():
     np.testing.assert_allclose(values, [np.log(0.69), np.log(0.61), -np.inf], rtol=1e-5)
 
 
+@pytest.mark.slow
+def test_correlations_must_be_positive_definite():
+    with pm.Model() as original:
+        pm.LKJCorr("r", n=3, eta=1)
+    model, data = from_pymc(original)
+    ours, theirs = value_and_gradient(model, data), original.compile_logp()
+    for theta in np.array([[0.3, 0.2, 0.1], [3, 3, -3]]):  # PyMC 5 lets the second be no matrix
+        expected, value = theirs({original.value_vars[0].name: theta}), ours(theta)[0]
+        assert (value if np.isfinite(value) else -np.inf) == pytest.approx(expected, rel=1e-4)
+
+
 def test_a_far_logit_has_a_gradient_and_a_long_deterministic_is_left_out(caplog):
     model, data = from_pymc(models.logistic(3000))
     assert np.isfinite(value_and_gradient(model, data)(np.full(3, 100.0))[1]).all()

@@ -156,8 +156,13 @@ def _bounds(term: Any) -> Iterator[Any]:
             scalar, ps.AND
         ):
             waiting += step.inputs
-        elif isinstance(scalar, ps.GT | ps.GE | ps.LT | ps.LE):
+        elif isinstance(scalar, ps.GT | ps.GE | ps.LT | ps.LE) or _tests_definiteness(step.op):
             yield pt.switch(condition, 0.0, -np.inf)
+
+
+def _tests_definiteness(op: Any) -> bool:
+    """PyMC 5 has an Op for that, which PyTensor cannot translate."""
+    return type(op).__name__ == "PosDefMatrix"
 
 
 def _applications(graphs: list[Any], kind: type) -> list[Any]:
@@ -194,6 +199,8 @@ def _translated(inputs: Values, outputs: PyTree) -> Callable[[Values], PyTree]:
     own = {pt.erfcx: _erfcx, pt.softplus: jax.nn.softplus}
 
     def convert(op: Any, **context: Any) -> Callable[..., Any]:
+        if _tests_definiteness(op):
+            return lambda matrix: jax.numpy.isfinite(jax.numpy.linalg.cholesky(matrix)).all()
         return own.get(op) or jax_funcify(op, **context)
 
     def function(values: Values) -> PyTree:
