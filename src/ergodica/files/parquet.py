@@ -115,11 +115,12 @@ def _read_as(database: "DuckDBPyConnection", column: str, kind: Any, position: i
         return database.execute(f"SELECT {quantity} FROM source").fetchall()[0][0] or 0
 
     if kind.id == "decimal":
-        shape = dict(kind.children)
-        may_be_id = not shape["scale"] and shape["precision"] > 15  # which a float would round
-        if may_be_id and (largest := measured(f"max(abs({column}))")) > 2**53:
-            return f"{column}::{'BIGINT' if largest < 2**63 else 'VARCHAR'}"
-        return f"{column}::DOUBLE"  # Left to the fetch, a wide 0.3 may not be the float 0.3.
+        scale, largest = dict(kind.children)["scale"], measured(f"max(abs({column}))")
+        if largest * 10**scale <= 2**53:  # A float holds all of its digits.
+            return column
+        if scale:  # By any other way, 0.3 may miss the float 0.3.
+            return f"{column}::VARCHAR::DOUBLE"
+        return f"{column}::{'BIGINT' if largest < 2**63 else 'VARCHAR'}"  # IDs stay apart.
     if kind == "VARCHAR" and 0 < measured(f"approx_count_distinct({column})") <= FEW_LABELS:
         values = f"SELECT DISTINCT {column} FROM source WHERE {column} IS NOT NULL"
         database.execute(f"CREATE TYPE labels{position} AS ENUM ({values})")
