@@ -244,3 +244,20 @@ def test_an_improper_posterior_is_refused_by_name():
     flat = eg.Density(lambda p: -((p["a"] + p["b"]) ** 2), {"a": eg.real(), "b": eg.real()})
     with pytest.raises(eg.ModelError, match=r"improper: nothing bounds [ab], [ab]"):
         eg.sample(flat)
+
+
+def test_a_steep_wall_does_not_throw_chains_far_into_the_other_tail():
+    """A level whose 200 rows all fail is bounded above by them, and below only by its prior."""
+    model = eg.Model(
+        lambda b: -0.5 * b @ b / 8**2,
+        lambda b, rare: jnp.where(rare, -jax.nn.softplus(b[0]), -0.5 * b[1] ** 2),
+        eg.real(2),
+    )
+    grid = np.linspace(-80, 10, 20_001)
+    density = np.exp(-0.5 * (grid / 8) ** 2 - 200 * np.logaddexp(0, grid))
+    mean, below = np.average(grid, weights=density), density.cumsum() / density.sum()
+    sd = np.average((grid - mean) ** 2, weights=density) ** 0.5
+    draws = eg.sample(model, np.arange(4000) < 200, draws=20_000).draws[..., :1]
+    assert moment_errors(draws, mean, sd, bias=TUNED_BIAS) < LIMIT
+    expected = 1e-5 * draws.size
+    assert np.sum(draws < grid[np.searchsorted(below, 1e-5)]) < expected + LIMIT * expected**0.5

@@ -60,6 +60,7 @@ class Dynamics(Sampler):
     redraw_every: int | None = static(None)
     noise_from_batch: bool = static(False)
     quick_noise: bool = static(False)
+    largest_kick: float | None = static(None)
     noise_estimate: ArrayLike | None = None
 
     @property
@@ -87,6 +88,9 @@ class Dynamics(Sampler):
             noise = oracle.batch_noise(state.position)
             sampler = replace(self, noise_from_batch=False, noise_estimate=noise)
         gradient = oracle.gradient(jax.random.fold_in(key, 2**31 - 1), state.position)
+        if self.largest_kick:
+            steepest = self.largest_kick / self.step_size_at(state.steps, gradient.dtype)
+            gradient = jnp.clip(gradient, -steepest, steepest)
         return sampler.step(key, state, gradient)
 
     def check(self, z: Variables) -> None:

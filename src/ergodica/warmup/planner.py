@@ -27,7 +27,8 @@ from ergodica.warmup.tuner import Tuner
 
 logger = logging.getLogger("ergodica")
 
-MINIBATCH = relativistic_sghmc(friction=0.8, speed_limit=3.0)
+# A steep wall's full kick would keep a chain at the speed limit until it was far out in the tail.
+MINIBATCH = replace(relativistic_sghmc(friction=0.8, speed_limit=3.0), largest_kick=5.0)
 EXACT = nuts()
 SMALL_TABLE = 2048
 COARSEST = 0.1  # the rounding of theta, in posterior sd
