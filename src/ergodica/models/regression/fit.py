@@ -74,12 +74,14 @@ def _sampled(problem: Problem, options: dict[str, Any]) -> Fit:
     takes_batches = getattr(options.get("sampler"), "batches_per_step", 0)
     every = _loadable(problem.data, bool(options.get("sampler")))
     data = every if takes_batches else merged(every) or every
+    is_heavy = _is_heavy(data)
     try:
-        with jax.enable_x64() if _is_heavy(data) else nullcontext():
+        with jax.enable_x64() if is_heavy else nullcontext():
             fit = sample(problem.model, data, **options)
     except FileError:
-        with suppress(FileError):  # A checkpoint of an earlier release had neither of those.
-            return sample(problem.model, every, **options)
+        if is_heavy or data is not every:
+            with suppress(FileError):  # An older checkpoint has neither merged rows nor float64.
+                return sample(problem.model, every, **options)
         raise
     passes = fit.cost.full_gradients * len(data["y"]) / problem.rows
     return replace(fit, cost=replace(fit.cost, full_gradients=passes))
