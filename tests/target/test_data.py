@@ -115,3 +115,8 @@ def test_a_memory_map_is_never_copied_whole(tmp_path, monkeypatch):
     assert max(taken) < len(y) / 4
     with pytest.raises(eg.DataError, match="would copy the memory-mapped data whole"):
         eg.sample(NORMAL_MEAN, {"y": y}, sampler=eg.sgld(1e-5))
+
+
+def test_a_bridge_without_its_star_is_shown_the_call_and_not_the_data():
+    with pytest.raises(eg.ModelError, match=r"got a tuple\. .*eg\.sample\(\*eg\.from_numpyro"):
+        eg.sample((NORMAL_MEAN, {"y": np.ones(5)}))

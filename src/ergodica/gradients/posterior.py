@@ -36,7 +36,11 @@ class Posterior:
     def __init__(self, target: Target, data: Any = None) -> None:
         refuse_if_forked()
         if not isinstance(target, Target):
-            raise ModelError(f"Expected an eg.Model or an eg.Density, but got {target!r}.")
+            raise ModelError(
+                f"Expected an eg.Model or an eg.Density, but got a {type(target).__name__}. "
+                "For NumPyro, write eg.sample(*eg.from_numpyro(model, ...)), and for PyMC, "
+                "eg.sample(*eg.from_pymc(model))."
+            )
         if target.log_likelihood and not jax.tree.leaves(data):
             raise DataError("An eg.Model needs data. For a target with none, use eg.Density.")
         if not target.log_likelihood and data is not None:
