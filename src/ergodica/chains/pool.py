@@ -113,7 +113,8 @@ class Pool:
         frame, posterior = self.setup.frame, self.posterior
         affine = (np.zeros(()), None) if frame is None else (frame.origin, frame.factor)
         origin, factor, anchor = jax.device_put(self._narrow((*affine, self.setup.anchor)))
-        transposed = None if frame is None else jax.device_put(self._narrow(frame.factor.T))
+        is_dense = frame is not None and frame.is_dense
+        transposed = jax.device_put(np.asarray(factor).T.copy()) if is_dense else None
         parts = (posterior.target, posterior.table.size, origin, factor, None, None, anchor)
         return Oracle(*parts, layered=self.setup.network, transposed=transposed)
 

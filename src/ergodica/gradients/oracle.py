@@ -39,7 +39,7 @@ class Oracle:
         order: in place of a pool, the rows of `table` that make each batch.
         offsets: what the control variate adds to each batch, worked out ahead if batches recur.
         layered: whether theta is a network's weights, which are differentiated layer by layer.
-        transposed: the factor's transpose, which a CPU would otherwise lay out at every step.
+        transposed: a dense factor's transpose, which a CPU would otherwise lay out at every step.
     """
 
     target: Target = field(metadata={"static": True})
@@ -53,10 +53,12 @@ class Oracle:
     picks: Array | None = None
     order: ArrayLike | None = None
     layered: bool = field(default=False, metadata={"static": True})
-    transposed: Array | LowRank | None = None
+    transposed: Array | None = None
 
     def theta(self, position: Array) -> Array:
-        return position if self.transposed is None else position @ self.transposed + self.origin
+        if self.transposed is not None:
+            return position @ self.transposed + self.origin
+        return position if self.factor is None else self.factor @ position + self.origin
 
     def gradient(self, key: Array, position: Array, pick: ArrayLike = 0) -> Array:
         """An unbiased estimate of the gradient, from this step's batch number `pick`."""
