@@ -117,3 +117,10 @@ def later():
 threading.Thread(target=later).start()
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "True\n"
+
+
+def test_a_single_chain_is_left_to_the_threads_of_jax(monkeypatch):
+    monkeypatch.setattr(team, "_usable", lambda cores: 2)
+    monkeypatch.setattr(team, "_of_cores", lambda *_: pytest.fail("the cores were split"))
+    fit = eg.sample(LINEAR, DATA, sampler=PUBLISHED, init=MEAN, chains=1, draws=50)
+    assert (abs(fit.draws.mean((0, 1)) - MEAN) < 5 * SD).all()

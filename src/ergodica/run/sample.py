@@ -26,6 +26,7 @@ from ergodica.target.mesh import on_the_mesh
 from ergodica.target.model import Target
 from ergodica.target.peers import peers
 from ergodica.target.space import PyTree
+from ergodica.target.team import suiting
 from ergodica.warmup.network import planner_for
 from ergodica.warmup.planner import NeedsFloat64
 from ergodica.warmup.repair import RepairingPlanner
@@ -97,7 +98,7 @@ def sample(
     planner = RepairingPlanner(posterior, sampler, chains, warmup, thin, int(seed))
     if keep_draws:
         _check_memory(posterior, chains, draws)
-    with reporting(progress if leads else False) as report:
+    with reporting(progress if leads else False) as report, suiting(chains):
         report("preparing", None)
         check_start(posterior, start)
         store = None

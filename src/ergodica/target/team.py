@@ -43,6 +43,7 @@ class _Shift(NamedTuple):
 
 
 _shift: contextvars.ContextVar[_Shift | None] = contextvars.ContextVar("shift", default=None)
+_splits_cores = contextvars.ContextVar("splits_cores", default=True)
 _devices: contextvars.ContextVar[tuple] = contextvars.ContextVar("devices", default=())
 
 
@@ -132,7 +133,7 @@ def team(tasks: int = MOST_CORES, large: bool = False) -> Team:
         return _ALONE
     if devices := _devices.get():
         return _of_devices(devices)
-    if jax.default_backend() != "cpu" or jax.default_device.value:
+    if jax.default_backend() != "cpu" or jax.default_device.value or not _splits_cores.get():
         return _ALONE
     cores = allowed_cores()
     size = min(tasks, MOST_CORES, count := _usable(cores))
@@ -151,6 +152,16 @@ def working_on(devices: tuple[Any, ...]) -> Iterator[None]:
             yield
     finally:
         _devices.reset(token)
+
+
+@contextmanager
+def suiting(chains: int) -> Iterator[None]:
+    """A single chain runs on JAX's own CPU device, which is twice as slow after pinned work."""
+    token = _splits_cores.set(chains > 1)
+    try:
+        yield
+    finally:
+        _splits_cores.reset(token)
 
 
 def called(jitted: Any, static: Any, *arguments: Any) -> Any:
