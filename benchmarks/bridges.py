@@ -13,9 +13,9 @@ import numpyro.distributions as dist
 import pymc as pm
 
 import ergodica as eg
+from ergodica.backend.compiling import compiled
 from ergodica.interop.numpyro import from_numpyro
 from ergodica.interop.pymc import from_pymc
-from ergodica.target.compiled import compiled
 from ergodica.target.density import log_density
 from ergodica.target.table import Table
 

@@ -61,7 +61,7 @@ def measure(folder, port, index, count):
     import jax
 
     import ergodica as eg
-    from ergodica.target.peers import Joined
+    from ergodica.backend.processes import Joined
 
     if count > 1:
         address = f"127.0.0.1:{port}"

@@ -17,11 +17,11 @@ import matplotlib.pyplot as plt
 import numpy as np
 
 from ergodica.files.corpus import read_corpus
-from ergodica.models.lda.blocks import Blocks, Census
-from ergodica.models.lda.chain import CHUNK, Chain, Target
-from ergodica.models.lda.completion import perplexity
-from ergodica.models.lda.dynamics import METHODS, Priors
-from ergodica.models.lda.local import GIBBS_SWEEPS
+from ergodica.topics.blocks import Blocks, Census
+from ergodica.topics.chain import CHUNK, Chain, Target
+from ergodica.topics.completion import perplexity
+from ergodica.topics.dynamics import METHODS, Priors
+from ergodica.topics.local import GIBBS_SWEEPS
 
 FOLDER = Path(__file__).resolve().parents[2] / "docs/papers"
 TOPICS, BATCH, PRIORS = 50, 50, Priors(word=0.1, document=0.1)

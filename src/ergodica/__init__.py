@@ -2,7 +2,11 @@
 
 import lazy_loader
 
-import ergodica.forks  # noqa: F401  (it must be watching before any fork)
+import ergodica.backend.forks  # it must be watching before any fork
+import ergodica.topics  # noqa: F401
+
+# A package's first import binds its name here, which would hide the function `eg.topics`.
+del globals()["topics"]
 
 # The public names are listed in __init__.pyi and imported on first use, so that the command
 # starts without waiting for JAX.

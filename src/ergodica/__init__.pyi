@@ -11,8 +11,7 @@ from .errors import SettingError as SettingError
 from .files.numeric import read_parquet as read_parquet
 from .interop.numpyro import from_numpyro as from_numpyro
 from .interop.pymc import from_pymc as from_pymc
-from .models.lda.fit import topics as topics
-from .models.load import load as load
+from .loading import load as load
 from .models.regression.fit import regression as regression
 from .recipe.blocks import elementwise as elementwise
 from .recipe.completeness import recover_curl as recover_curl
@@ -45,3 +44,4 @@ from .target.supports import ordered as ordered
 from .target.supports import positive as positive
 from .target.supports import real as real
 from .target.supports import simplex as simplex
+from .topics.fit import topics as topics

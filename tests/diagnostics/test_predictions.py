@@ -5,7 +5,7 @@ import pytest
 
 import ergodica as eg
 from ergodica.diagnostics.predictions import judge_predictions
-from ergodica.gradients.posterior import Posterior
+from ergodica.posterior.autodiff import Posterior
 
 ROWS, DRAWS = 50, 24
 POSTERIOR = Posterior(

@@ -13,11 +13,11 @@ import pytest
 from known import LINEAR, STANDARD_NORMAL, linear_data
 
 import ergodica as eg
-from ergodica.gradients.batches import Weighted
+from ergodica.backend.processes import peers
+from ergodica.posterior.batches import Weighted
 from ergodica.run.checkpoint import Checkpoint
 from ergodica.target import team
 from ergodica.target.mesh import on_the_mesh
-from ergodica.target.peers import peers
 
 ROWS = 9001
 DATA, MEAN, COVARIANCE = linear_data(ROWS)

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from known import LIMIT, LINEAR, linear_data, moment_errors
 
 import ergodica as eg
-from ergodica.gradients.batches import Weighted
+from ergodica.posterior.batches import Weighted
 from ergodica.target.checksums import concatenated
 
 PROGRAM = Path(__file__).with_name("on_a_mesh.py")

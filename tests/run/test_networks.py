@@ -12,7 +12,7 @@ from nets import CURVE, NOISE, WEIGHTS, curve, curve_data, output, outputs, stan
 import ergodica as eg
 from ergodica.diagnostics.mixing import effective_size
 from ergodica.run import job
-from ergodica.warmup import motion
+from ergodica.warmup import network_step as motion
 
 DATA = curve_data(1000)
 GRID = np.linspace(-1.9, 1.9, 200, dtype=np.float32)[:, None]

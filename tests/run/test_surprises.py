@@ -7,7 +7,7 @@ import pytest
 from known import LIMIT, NORMAL_MEAN, moment_errors
 
 import ergodica as eg
-from ergodica.gradients.posterior import Posterior
+from ergodica.posterior.autodiff import Posterior
 
 SGLD = eg.sgld(0.1)
 

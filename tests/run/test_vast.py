@@ -5,7 +5,7 @@ import pytest
 from known import LINEAR, linear_data, moment_errors
 
 import ergodica as eg
-from ergodica.gradients.posterior import Posterior
+from ergodica.posterior.autodiff import Posterior
 
 ROWS = 2**20 + 12_345
 

@@ -14,9 +14,9 @@ import pytest
 from scipy.special import digamma, polygamma
 
 import ergodica as eg
-from ergodica.gradients.oracle import Oracle
 from ergodica.integrators import metropolis
 from ergodica.integrators.leapfrog import Leapfrog
+from ergodica.posterior.oracle import Oracle
 from ergodica.target.table import Table
 
 LIMIT = 4.5  # standard errors: a sound sampler fails one comparison in 150,000

@@ -6,8 +6,8 @@ import pytest
 from known import NORMAL_MEAN, STANDARD_NORMAL
 
 import ergodica as eg
-from ergodica.gradients.posterior import Posterior
-from ergodica.gradients.start import check_start
+from ergodica.posterior.autodiff import Posterior
+from ergodica.posterior.checks import check_start
 from ergodica.target import table
 
 Y = np.linspace(0, 1, 100)

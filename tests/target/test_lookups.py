@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import ergodica as eg
-from ergodica.gradients.posterior import Posterior
+from ergodica.posterior.autodiff import Posterior
 from ergodica.recipe.variates import _FENCED_NORMALS
 from ergodica.target.lookups import FENCED_ROWS, with_lookups_apart
 

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from threadpoolctl import threadpool_info
 
 import ergodica as eg
+from ergodica.backend.compiling import compiled
 from ergodica.target import team as teams
-from ergodica.target.compiled import compiled
 from ergodica.target.cores import MOST_PROGRAMS, allowed_cores, own_devices, quiet_numpy, usable
 from ergodica.target.team import Member, Team, divided
 

@@ -8,9 +8,9 @@ from scipy import sparse
 
 import ergodica as eg
 from ergodica.diagnostics.bias import measure_bias
-from ergodica.gradients.frame import Frame
-from ergodica.gradients.lowrank import LowRank
-from ergodica.gradients.posterior import Posterior
+from ergodica.geometry.matrices import LowRank
+from ergodica.geometry.preconditioner import Frame
+from ergodica.posterior.autodiff import Posterior
 from ergodica.warmup.anchor import find_mode
 from ergodica.warmup.metric import mismatch, refit
 

@@ -9,12 +9,12 @@ from scipy.signal import lfilter
 
 import ergodica as eg
 from ergodica.chains.setup import Setup
-from ergodica.gradients.frame import Frame
-from ergodica.gradients.posterior import Posterior
+from ergodica.geometry.preconditioner import Frame
+from ergodica.posterior.autodiff import Posterior
 from ergodica.warmup.anchor import TOLERANCE, find_mode
 from ergodica.warmup.metric import NOTABLE, mismatch, refit
-from ergodica.warmup.response import Response, measure_noise
-from ergodica.warmup.rivals import find_rivals
+from ergodica.warmup.mode_search import find_rivals
+from ergodica.warmup.stability import Response, measure_noise
 from ergodica.warmup.thinning import decorrelation_lag
 
 

@@ -9,12 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from ergodica.backend.compiling import compiled
+from ergodica.backend.processes import peers
 from ergodica.chains.loop import Walkers, cleared, moved_once, run_walkers
-from ergodica.gradients.oracle import Oracle
+from ergodica.posterior.oracle import Oracle
 from ergodica.samplers.base import Info, Sampler
-from ergodica.target.compiled import compiled
 from ergodica.target.model import Target
-from ergodica.target.peers import peers
 from ergodica.target.team import share_of, team
 
 Result: TypeAlias = tuple[Walkers, tuple[np.ndarray, Info]]

@@ -8,13 +8,13 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from ergodica.backend.processes import peers
 from ergodica.chains.apart import run_apart
 from ergodica.chains.loop import NEVER, Walkers, start_walkers
 from ergodica.chains.pool import Pool
 from ergodica.chains.relay import MOST_LEGS, Chunk, Relay, forgets_quickly, handovers
 from ergodica.chains.setup import Setup
-from ergodica.gradients.posterior import Posterior
-from ergodica.target.peers import peers
+from ergodica.posterior.autodiff import Posterior
 from ergodica.target.team import team
 
 CHUNK_SECONDS = 0.25  # how often the progress bar moves, and an interrupt is noticed

@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from ergodica.gradients.oracle import Oracle
+from ergodica.backend.compiling import compiled
+from ergodica.posterior.oracle import Oracle
 from ergodica.samplers.base import Info, Sampler, State
-from ergodica.target.compiled import compiled
 from ergodica.target.model import Target
 
 NEVER = 2**31 - 1

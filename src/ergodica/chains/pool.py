@@ -11,10 +11,10 @@ import numpy as np
 
 from ergodica.chains.loop import NEVER
 from ergodica.chains.setup import Setup
-from ergodica.gradients.batches import Epochs, Selection, Weighted
-from ergodica.gradients.oracle import Oracle
-from ergodica.gradients.passes import at_hand
-from ergodica.gradients.posterior import Posterior
+from ergodica.posterior.autodiff import Posterior
+from ergodica.posterior.batches import Epochs, Selection, Weighted
+from ergodica.posterior.oracle import Oracle
+from ergodica.posterior.passes import at_hand
 from ergodica.target.space import PyTree
 
 POOL_BATCHES, POOL_STEPS = 32, 1024  # where batches recur

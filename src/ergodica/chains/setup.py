@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ergodica.gradients.batches import Batches
-from ergodica.gradients.frame import Frame
-from ergodica.gradients.oracle import Anchor
+from ergodica.geometry.preconditioner import Frame
+from ergodica.posterior.batches import Batches
+from ergodica.posterior.oracle import Anchor
 from ergodica.samplers.base import Sampler
 
 

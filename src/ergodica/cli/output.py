@@ -11,9 +11,9 @@ from rich.cells import cell_len
 from ergodica.cli.messages import verdict_lines
 from ergodica.cli.spreadsheet import as_csv
 from ergodica.diagnostics.loo import Loo
+from ergodica.display.digits import HEADINGS, summary_cells
+from ergodica.display.terms import LONG, columns_in, terms_of
 from ergodica.models.regression.result import RegressionFit
-from ergodica.run.display.digits import HEADINGS, summary_cells
-from ergodica.run.display.terms import LONG, columns_in, terms_of
 from ergodica.run.packing import printable
 
 

@@ -121,7 +121,7 @@ def predict(
 
         with importing():
             from ergodica.cli.output import rows_as_csv, rows_as_json
-            from ergodica.models.load import load
+            from ergodica.loading import load
             from ergodica.models.regression.result import RegressionFit
             from ergodica.models.regression.tables import table_to_predict
 

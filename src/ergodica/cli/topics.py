@@ -13,7 +13,7 @@ from ergodica.cli.process import importing
 from ergodica.cli.regression import Json, Overwrite, Seed
 
 if TYPE_CHECKING:
-    from ergodica.models.lda.result import TopicFit
+    from ergodica.topics.result import TopicFit
 
 RESULTS = ("topics.npy", "vocabulary.txt", "top_words.csv", "fit.nc")
 CORPUS = "A UCI bag-of-words file, a text file with a document a line, or a folder of texts."
@@ -53,7 +53,7 @@ def topics(
     with plain_messages():
         delivery = Delivery(out, overwrite, RESULTS)
         with importing():
-            from ergodica.models.lda import fit
+            from ergodica.topics import fit
 
         result = fit.topics(
             corpus,

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ergodica.diagnostics.moments import Moments
-from ergodica.gradients.frame import Frame
-from ergodica.gradients.posterior import Posterior
+from ergodica.geometry.preconditioner import Frame
+from ergodica.posterior.autodiff import Posterior
 
 SCORED_DRAWS = 200
 

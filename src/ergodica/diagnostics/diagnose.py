@@ -9,13 +9,13 @@ import numpy as np
 from ergodica.diagnostics.columns import Columns
 from ergodica.diagnostics.verdict import Verdict, judge
 from ergodica.errors import DataError
-from ergodica.gradients.posterior import Posterior
-from ergodica.gradients.start import check_indices
+from ergodica.posterior.autodiff import Posterior
+from ergodica.posterior.checks import check_indices
 from ergodica.recipe.arguments import require_positive
 from ergodica.target.mesh import on_the_mesh
 from ergodica.target.model import Target
+from ergodica.target.snapshot import without_traces
 from ergodica.target.space import PyTree
-from ergodica.target.traced import without_traces
 
 
 @on_the_mesh()

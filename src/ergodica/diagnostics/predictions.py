@@ -10,11 +10,11 @@ import jax
 import numpy as np
 from jax import Array
 
+from ergodica.backend.compiling import compiled
 from ergodica.diagnostics.bias import Estimate
 from ergodica.diagnostics.mixing import FEWEST_DRAWS, effective_size, r_hat
 from ergodica.diagnostics.verdict import Fault, Finding, Verdict
-from ergodica.gradients.posterior import Posterior
-from ergodica.target.compiled import compiled
+from ergodica.posterior.autodiff import Posterior
 from ergodica.target.density import log_likelihoods, log_prior
 from ergodica.target.model import Target
 from ergodica.target.table import Rows

@@ -8,8 +8,8 @@ import jax
 import numpy as np
 
 from ergodica.errors import DataError, ModelError
-from ergodica.gradients.posterior import Posterior
-from ergodica.gradients.start import check_indices
+from ergodica.posterior.autodiff import Posterior
+from ergodica.posterior.checks import check_indices
 from ergodica.target.mesh import on_the_mesh
 from ergodica.target.model import Target
 from ergodica.target.space import PyTree

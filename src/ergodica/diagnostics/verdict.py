@@ -10,8 +10,8 @@ import numpy as np
 from ergodica.diagnostics.bias import Bias, Estimate, measure_bias
 from ergodica.diagnostics.columns import Columns
 from ergodica.diagnostics.mixing import FEWEST_DRAWS, effective_size, r_hat
-from ergodica.gradients.frame import Frame
-from ergodica.gradients.posterior import Posterior
+from ergodica.geometry.preconditioner import Frame
+from ergodica.posterior.autodiff import Posterior
 from ergodica.target.space import Space
 
 if TYPE_CHECKING:

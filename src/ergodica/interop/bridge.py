@@ -10,7 +10,6 @@ import jax
 import numpy as np
 
 from ergodica.errors import DataError, ModelError
-from ergodica.gradients.posterior import Posterior
 from ergodica.interop.columns import Columns
 from ergodica.interop.graph import constants
 from ergodica.interop.program import Program
@@ -19,6 +18,7 @@ from ergodica.interop.source import Source, explained
 from ergodica.interop.sums import MOST_TOTALS
 from ergodica.interop.target import BridgedDensity, BridgedModel, JointSpace, Programs
 from ergodica.interop.verify import Point, finite_points, infinite_term, verify
+from ergodica.posterior.autodiff import Posterior
 from ergodica.target.model import Density, Model
 
 logger = logging.getLogger("ergodica")

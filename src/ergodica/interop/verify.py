@@ -7,11 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ergodica.gradients.posterior import Posterior
+from ergodica.backend.compiling import compiled
 from ergodica.interop.graph import constants, evaluate
 from ergodica.interop.rules import Unsplittable
 from ergodica.interop.target import JointSpace
-from ergodica.target.compiled import compiled
+from ergodica.posterior.autodiff import Posterior
 
 POINTS = 3
 # How far from the origin points are tried. The origin itself is often a saddle.

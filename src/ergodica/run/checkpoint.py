@@ -11,24 +11,24 @@ from typing import Any
 import jax
 import numpy as np
 
+from ergodica.backend.processes import peers
 from ergodica.chains.chains import Chains, Draws
 from ergodica.chains.loop import Walkers
 from ergodica.chains.setup import Setup
 from ergodica.diagnostics.modes import Modes
 from ergodica.diagnostics.moments import Moments
 from ergodica.errors import FileError
-from ergodica.gradients.batches import Batches, Epochs, Scores, Uniform, Weighted
-from ergodica.gradients.frame import Frame
-from ergodica.gradients.lowrank import LowRank
-from ergodica.gradients.oracle import Anchor
-from ergodica.gradients.posterior import Posterior
+from ergodica.geometry.matrices import LowRank
+from ergodica.geometry.preconditioner import Frame
+from ergodica.posterior.autodiff import Posterior
+from ergodica.posterior.batches import Batches, Epochs, Scores, Uniform, Weighted
+from ergodica.posterior.oracle import Anchor
 from ergodica.run.files import replacing, require_version
 from ergodica.run.identity import first_difference
 from ergodica.run.record import Record
 from ergodica.samplers.base import Sampler, State
 from ergodica.samplers.dynamics import Dynamics
 from ergodica.samplers.schedules import Cooling
-from ergodica.target.peers import peers
 from ergodica.warmup.planner import Planner
 from ergodica.warmup.stage import Stage
 

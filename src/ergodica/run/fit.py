@@ -139,19 +139,19 @@ class Fit:
         Args:
             names: parameters, or whole terms such as a factor or an array. By default, all.
         """
-        from ergodica.run.display.plots import plot_intervals
+        from ergodica.display.plots import plot_intervals
 
         return plot_intervals(self, names)
 
     def plot_traces(self, names: str | Iterable[str] | None = None) -> "Figure":
         """Each chain's draws in order: by default, of the worst-mixing and the main parameters."""
-        from ergodica.run.display.plots import plot_traces
+        from ergodica.display.plots import plot_traces
 
         return plot_traces(self, names)
 
     def plot_predictive(self, table: Any = None, *, seed: int = 0) -> "Figure":
         """A regression's observed response beside replicated ones, on its own rows or `table`'s."""
-        from ergodica.run.display.plots import plot_predictive
+        from ergodica.display.plots import plot_predictive
 
         return plot_predictive(self, table, seed)
 
@@ -160,12 +160,12 @@ class Fit:
 
         A loaded regression has no rows, and needs `table` for its predictive check.
         """
-        from ergodica.run.display.page import write_report
+        from ergodica.display.page import write_report
 
         write_report(self, Path(path), table)
 
     def _repr_html_(self) -> str:
-        from ergodica.run.display.markup import notebook_view
+        from ergodica.display.markup import notebook_view
 
         return notebook_view(self)
 
@@ -179,7 +179,7 @@ class Fit:
 
     def __str__(self) -> str:
         """The repr, and the first parameters' summary."""
-        from ergodica.run.display.text import terminal_view
+        from ergodica.display.text import terminal_view
 
         return terminal_view(self)
 

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ergodica.gradients.start import wave
+from ergodica.posterior.checks import wave
 from ergodica.samplers.base import Sampler
 from ergodica.samplers.dynamics import Dynamics
 from ergodica.target.model import Density

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ergodica.backend.processes import peers
 from ergodica.chains.chains import Chains
 from ergodica.chains.loop import NEVER
 from ergodica.errors import ModelError, SettingError
@@ -15,7 +16,6 @@ from ergodica.run.fit import Fit
 from ergodica.run.progress import Report
 from ergodica.run.record import Record
 from ergodica.run.report import build_fit
-from ergodica.target.peers import peers
 from ergodica.warmup.repair import RepairingPlanner
 from ergodica.warmup.stage import Stage
 

@@ -7,9 +7,9 @@ import jax
 import numpy as np
 from jax import Array
 
+from ergodica.backend.compiling import compiled
 from ergodica.chains.chains import Draws
 from ergodica.diagnostics.moments import Moments
-from ergodica.target.compiled import compiled
 from ergodica.target.model import Target
 from ergodica.target.space import PyTree
 from ergodica.target.supports import Real

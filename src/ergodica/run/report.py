@@ -10,7 +10,7 @@ from ergodica.diagnostics.columns import Columns
 from ergodica.diagnostics.modes import missed_modes
 from ergodica.diagnostics.predictions import judge_predictions
 from ergodica.diagnostics.verdict import Fault, Finding, Verdict, judge
-from ergodica.gradients.batches import Epochs, Uniform, Weighted
+from ergodica.posterior.batches import Epochs, Uniform, Weighted
 from ergodica.run.fit import Cost, Fit, Settings, step_weights
 from ergodica.run.record import Record, reported
 from ergodica.warmup.stage import Stage

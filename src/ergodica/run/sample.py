@@ -12,9 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from ergodica.backend.processes import peers
 from ergodica.errors import FileError, SettingError
-from ergodica.gradients.posterior import Posterior
-from ergodica.gradients.start import check_start, needs_float64
+from ergodica.posterior.autodiff import Posterior
+from ergodica.posterior.checks import check_start, needs_float64
 from ergodica.recipe.arguments import require_count
 from ergodica.run.checkpoint import Checkpoint
 from ergodica.run.fit import Fit
@@ -24,13 +25,12 @@ from ergodica.run.progress import reporting
 from ergodica.samplers.base import Sampler
 from ergodica.target.mesh import on_the_mesh
 from ergodica.target.model import Target
-from ergodica.target.peers import peers
 from ergodica.target.space import PyTree
 from ergodica.target.team import suiting
 from ergodica.warmup.network import planner_for
+from ergodica.warmup.network_start import explaining_batch_axes
 from ergodica.warmup.planner import NeedsFloat64
 from ergodica.warmup.repair import RepairingPlanner
-from ergodica.warmup.weights import explaining_batch_axes
 
 logger = logging.getLogger("ergodica")
 

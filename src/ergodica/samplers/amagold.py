@@ -10,8 +10,8 @@ from jax import Array
 from jax.flatten_util import ravel_pytree
 from jax.typing import ArrayLike
 
-from ergodica.gradients.oracle import Oracle
 from ergodica.integrators.metropolis import metropolis
+from ergodica.posterior.oracle import Oracle
 from ergodica.recipe.arguments import require_count, require_positive
 from ergodica.recipe.blocks import Block
 from ergodica.recipe.kinetic import gaussian

@@ -25,7 +25,7 @@ from jax.tree_util import Partial
 from jax.typing import ArrayLike, DTypeLike
 
 from ergodica.errors import SettingError
-from ergodica.gradients.oracle import Oracle
+from ergodica.posterior.oracle import Oracle
 from ergodica.recipe.arguments import is_traced, require_count, require_positive
 from ergodica.recipe.recipe import Variables
 from ergodica.target.space import PyTree

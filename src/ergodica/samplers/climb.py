@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from ergodica.gradients.oracle import Oracle
+from ergodica.posterior.oracle import Oracle
 from ergodica.recipe.recipe import Variables
 from ergodica.samplers.base import Info, Sampler, State, static
 

@@ -10,10 +10,10 @@ from jax.flatten_util import ravel_pytree
 from jax.typing import ArrayLike
 
 from ergodica.errors import SettingError
-from ergodica.gradients.oracle import Oracle
 from ergodica.integrators.euler import euler, symplectic
 from ergodica.integrators.splitting import splitting
 from ergodica.integrators.step import Step
+from ergodica.posterior.oracle import Oracle
 from ergodica.recipe.arguments import require_count
 from ergodica.recipe.blocks import Block
 from ergodica.recipe.claims import check_claims, is_semidefinite

@@ -12,9 +12,9 @@ from jax.flatten_util import ravel_pytree
 from jax.typing import ArrayLike
 
 from ergodica.errors import SettingError
-from ergodica.gradients.oracle import Oracle
 from ergodica.integrators.leapfrog import Leapfrog, Point, fixed_path
 from ergodica.integrators.nuts import no_u_turn_path
+from ergodica.posterior.oracle import Oracle
 from ergodica.recipe.arguments import require_count, require_positive
 from ergodica.recipe.blocks import Block
 from ergodica.recipe.kinetic import Kinetic, gaussian, relativistic

@@ -5,10 +5,10 @@ from contextlib import ExitStack, contextmanager
 
 import jax
 
+from ergodica.backend.forks import refuse_if_forked
+from ergodica.backend.processes import Joined
 from ergodica.errors import SettingError
-from ergodica.forks import refuse_if_forked
 from ergodica.target.cores import quiet_numpy
-from ergodica.target.peers import Joined
 from ergodica.target.team import working_on
 
 

@@ -11,9 +11,9 @@ import jax
 import numpy as np
 from jax.typing import ArrayLike
 
+from ergodica.backend.processes import ALONE, peers
 from ergodica.errors import DataError
 from ergodica.target.checksums import concatenated
-from ergodica.target.peers import ALONE, peers
 from ergodica.target.space import PyTree, leaf_name
 from ergodica.target.team import placed, share_of, team
 

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import jax
 
+from ergodica.backend.processes import Peers
 from ergodica.target.cores import allowed_cores, call_on, own_devices, pinned, usable
-from ergodica.target.peers import Peers
 
 T = TypeVar("T")
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from ergodica.chains.chains import Chains
 from ergodica.chains.setup import Setup
-from ergodica.gradients.posterior import Posterior
+from ergodica.posterior.autodiff import Posterior
 
 
 def step_for_acceptance(

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ergodica.gradients.batches import Weighted
-from ergodica.gradients.frame import Frame
-from ergodica.gradients.lowrank import LowRank, Matrix, row_lengths
-from ergodica.gradients.passes import Subset
-from ergodica.gradients.posterior import PROBES, Posterior
+from ergodica.geometry.matrices import LowRank, Matrix, row_lengths
+from ergodica.geometry.preconditioner import Frame
+from ergodica.posterior.autodiff import PROBES, Posterior
+from ergodica.posterior.batches import Weighted
+from ergodica.posterior.passes import Subset
 from ergodica.warmup import krylov
 from ergodica.warmup.ascent import Point, line_search, uphill
 

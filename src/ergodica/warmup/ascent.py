@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from ergodica.gradients.lowrank import Matrix
+from ergodica.geometry.matrices import Matrix
 
 Evaluate: TypeAlias = Callable[[np.ndarray], tuple[float, np.ndarray]]
 

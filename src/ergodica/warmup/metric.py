@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ergodica.gradients.frame import Frame
-from ergodica.gradients.lowrank import LowRank, diagonal_like, orthonormal, stretches
+from ergodica.geometry.matrices import LowRank, diagonal_like, orthonormal, stretches
+from ergodica.geometry.preconditioner import Frame
 
 PRIOR_DRAWS = 5  # how many draws the present frame counts as
 NOTABLE = 1.5  # an axis that is no parameter's own is rescaled only past this ratio of sds

@@ -10,9 +10,9 @@ from ergodica.chains.setup import Setup
 from ergodica.diagnostics.predictions import row_log_likelihoods
 from ergodica.diagnostics.verdict import Fault, Verdict
 from ergodica.errors import SettingError
-from ergodica.gradients.batches import Epochs
-from ergodica.gradients.frame import Frame
-from ergodica.gradients.lowrank import LowRank
+from ergodica.geometry.matrices import LowRank
+from ergodica.geometry.preconditioner import Frame
+from ergodica.posterior.batches import Epochs
 from ergodica.samplers.base import Sampler
 from ergodica.samplers.climb import Climb
 from ergodica.samplers.dynamics import Dynamics
@@ -20,11 +20,11 @@ from ergodica.samplers.hamiltonian import sghmc
 from ergodica.samplers.schedules import Cooling
 from ergodica.target.layers import FEWEST_WEIGHTS, Layers
 from ergodica.warmup import traits
-from ergodica.warmup.motion import Motion
+from ergodica.warmup.network_curvature import Terrain
+from ergodica.warmup.network_start import check_layers, climbing_rates, scattered
+from ergodica.warmup.network_step import Motion
 from ergodica.warmup.repair import Repair, RepairingPlanner
 from ergodica.warmup.stage import Stage
-from ergodica.warmup.terrain import Terrain
-from ergodica.warmup.weights import check_layers, climbing_rates, scattered
 
 logger = logging.getLogger("ergodica")
 

@@ -8,22 +8,22 @@ import numpy as np
 from ergodica.chains.chains import Chains, Draws
 from ergodica.chains.setup import Setup
 from ergodica.errors import SettingError
-from ergodica.gradients.batches import Weighted
-from ergodica.gradients.frame import Frame
-from ergodica.gradients.lowrank import diagonal_like, row_lengths
-from ergodica.gradients.posterior import PROBES, Posterior
+from ergodica.geometry.matrices import diagonal_like, row_lengths
+from ergodica.geometry.preconditioner import Frame
+from ergodica.posterior.autodiff import PROBES, Posterior
+from ergodica.posterior.batches import Weighted
 from ergodica.samplers.base import Sampler
 from ergodica.samplers.exact import nuts
 from ergodica.samplers.hamiltonian import relativistic_sghmc
 from ergodica.target.model import Density
 from ergodica.warmup.anchor import find_mode, subsample
+from ergodica.warmup.fixed_step import published_setup
 from ergodica.warmup.metric import mismatch, refit
-from ergodica.warmup.published import published_setup
-from ergodica.warmup.rivals import find_rivals
+from ergodica.warmup.mode_search import find_rivals
 from ergodica.warmup.stage import Stage
-from ergodica.warmup.survey import Survey, require_proper
 from ergodica.warmup.thinning import decorrelation_lag
 from ergodica.warmup.tuner import Tuner
+from ergodica.warmup.typical_points import Survey, require_proper
 
 logger = logging.getLogger("ergodica")
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ergodica.chains.chains import Chains, Draws
 from ergodica.diagnostics.verdict import LEAST_ESS, Fault, Verdict
-from ergodica.gradients.posterior import POINTS, Posterior
+from ergodica.posterior.autodiff import POINTS, Posterior
 from ergodica.warmup.planner import DRAW_GRADIENTS, EXACT, NeedsFloat64, Planner, gradients_a_step
 from ergodica.warmup.stage import Stage
 from ergodica.warmup.tuner import ACCEPTANCE

@@ -6,7 +6,7 @@ import numpy as np
 
 from ergodica.chains.setup import Setup
 from ergodica.diagnostics.modes import Modes
-from ergodica.gradients.frame import Frame
+from ergodica.geometry.preconditioner import Frame
 from ergodica.samplers.schedules import Cyclical
 
 PILOT_DRAWS = 256

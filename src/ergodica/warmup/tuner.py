@@ -9,11 +9,11 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from ergodica.chains.setup import Setup
-from ergodica.gradients.batches import Uniform, Weighted
-from ergodica.gradients.frame import Frame
-from ergodica.gradients.lowrank import diagonal_like, row_lengths
-from ergodica.gradients.oracle import Anchor
-from ergodica.gradients.posterior import Posterior
+from ergodica.geometry.matrices import diagonal_like, row_lengths
+from ergodica.geometry.preconditioner import Frame
+from ergodica.posterior.autodiff import Posterior
+from ergodica.posterior.batches import Uniform, Weighted
+from ergodica.posterior.oracle import Anchor
 from ergodica.recipe.blocks import Block
 from ergodica.recipe.claims import check_claims
 from ergodica.samplers.base import Sampler
@@ -21,8 +21,8 @@ from ergodica.samplers.dynamics import Dynamics
 from ergodica.warmup import traits
 from ergodica.warmup.acceptance import step_for_acceptance
 from ergodica.warmup.anchor import subsample
-from ergodica.warmup.response import Noise, Response, measure_noise
-from ergodica.warmup.survey import Survey
+from ergodica.warmup.stability import Noise, Response, measure_noise
+from ergodica.warmup.typical_points import Survey
 
 logger = logging.getLogger("ergodica")
 

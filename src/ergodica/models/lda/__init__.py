@@ -1,1 +1,1 @@
-"""Latent Dirichlet allocation, on minibatches of documents."""
+"""The path under which the first release documented, and pickled, `TopicFit`."""

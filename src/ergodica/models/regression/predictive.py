@@ -9,6 +9,7 @@ import pandas as pd
 from jax import Array
 from scipy import special
 
+from ergodica.backend.compiling import compiled
 from ergodica.models.regression import names
 from ergodica.models.regression.cases import Cases, Predictors
 from ergodica.models.regression.factors import numbers_of
@@ -16,7 +17,6 @@ from ergodica.models.regression.families import Family
 from ergodica.models.regression.linear import Draws, LinearPredictor
 from ergodica.models.regression.outcomes import Noise
 from ergodica.models.regression.specification import Specification
-from ergodica.target.compiled import compiled
 
 BLOCK_NUMBERS = 2**16  # rows × draws, few enough to stay in cache
 LIKELIHOOD_NUMBERS = 2**20

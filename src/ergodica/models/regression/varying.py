@@ -8,11 +8,11 @@ import jax
 import numpy as np
 from jax import Array
 
+from ergodica.backend.compiling import compiled
 from ergodica.models.regression.factors import Factor
 from ergodica.models.regression.groups import GroupTerm
 from ergodica.models.regression.hierarchy import Effects
 from ergodica.models.regression.nesting import nested_effects
-from ergodica.target.compiled import compiled
 
 REPORT_NUMBERS = 2**20
 

@@ -1,0 +1,45 @@
+"""What the report and a notebook's view share: templates that escape all text, and table rows."""
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from ergodica.diagnostics.verdict import LEAST_ESS, MOST_R_HAT
+from ergodica.display.digits import HEADINGS, summary_cells
+from ergodica.display.terms import first_rows
+from ergodica.display.text import heading_of
+from ergodica.run.packing import printable
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from ergodica.run.fit import Fit
+
+
+class Row(NamedTuple):
+    cells: list[str]
+    mixes_badly: bool
+
+
+def rows_of(summary: "pd.DataFrame") -> list[Row]:
+    bad = (summary["r_hat"] > MOST_R_HAT) | (summary["ess_bulk"] < LEAST_ESS)
+    return list(map(Row, summary_cells(summary), bad))
+
+
+def render(template: str, **values: Any) -> str:
+    environment = Environment(
+        loader=PackageLoader("ergodica.display"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals["headings"] = HEADINGS
+    return environment.get_template(template).render(values)
+
+
+def notebook_view(fit: "Fit") -> str:
+    summary, hidden = first_rows(fit)
+    lines = heading_of(fit).splitlines()
+    return render("notebook.html", fit=fit, lines=lines, rows=rows_of(summary), hidden=hidden)

@@ -1,0 +1,130 @@
+"""The report: one HTML file that needs no network and runs no script."""
+
+import base64
+import warnings
+from dataclasses import asdict
+from importlib.metadata import version
+from io import BytesIO
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import matplotlib.style
+import pandas as pd
+
+from ergodica.display.intervals import interval_panels
+from ergodica.display.markup import Row, render, rows_of
+from ergodica.display.panels import Panel, lay_out
+from ergodica.display.plots import MOST_PANELS, check_of
+from ergodica.display.terms import LONG, Term, columns_in, summary_of, terms_of
+from ergodica.display.traces import trace_panels, worth_tracing
+from ergodica.errors import ErgodicaError
+from ergodica.run.files import replacing
+
+if TYPE_CHECKING:
+    from ergodica.run.fit import Fit
+
+PICTURE_INCHES = 4.6  # legible on a phone, and two to a row on a desk
+MOST_ROWS = 10_000  # in the folded tables together
+# The browser sets the text, since it has the fonts for every script.
+STYLE: list[Any] = ["default", {"svg.fonttype": "none", "svg.hashsalt": "ergodica"}]
+
+
+class Picture(NamedTuple):
+    title: str
+    svg: str
+    """In base 64."""
+
+
+class Fold(NamedTuple):
+    name: str
+    size: int
+    rows: list[Row]
+
+
+def write_report(fit: "Fit", path: Path, table: Any = None) -> None:
+    terms = terms_of(fit._draws)
+    columns, count = columns_in(terms), sum(term.size for term in terms)
+    summary = summary_of(fit, columns)
+    intervals = interval_panels(terms, summary)
+    traced = {name: columns[name] for name in worth_tracing(terms, summary)}
+    check, no_check = _check(fit, table)
+    page = render(
+        "report.html",
+        fit=fit,
+        model=_model(fit, count),
+        settings=_settings(fit),
+        whole_summary=summary if len(columns) == count else None,
+        intervals=[_picture(panel) for panel in intervals[:MOST_PANELS]],
+        intervals_are_cut=len(intervals) > MOST_PANELS,
+        traces=[_picture(panel) for panel in trace_panels(traced, summary)],
+        check=check and _picture(check),
+        no_check=no_check,
+        **_tables(terms, summary),
+        version=version("ergodica"),
+    )
+    with replacing(path) as scratch:
+        scratch.write_text(page, encoding="utf-8")
+
+
+def _check(fit: "Fit", table: Any) -> tuple[Panel | None, str]:
+    """The predictive check, or why there is none, as when a loaded fit lacks its rows."""
+    try:
+        return check_of(fit, table), ""
+    except ErgodicaError as error:
+        if table is not None:
+            raise
+        return None, str(error) if hasattr(fit, "replicate") else ""
+
+
+def _model(fit: "Fit", parameters: int) -> dict[str, str]:
+    facts = {name: getattr(fit, name, None) for name in ("formula", "family", "event", "rows")}
+    if (levels := getattr(fit, "levels", None)) and not facts["event"]:
+        is_ordered = facts["family"] == "ordinal"
+        facts |= {"order": " < ".join(levels)} if is_ordered else {"reference": levels[0]}
+    if facts["rows"] is not None:
+        dropped = getattr(fit, "dropped", 0)
+        facts["rows"] = f"{facts['rows']:,} used, {dropped:,} dropped for a missing value"
+    known = {name: str(value) for name, value in facts.items() if value}
+    return known | {"parameters": f"{parameters:,}"}
+
+
+def _settings(fit: "Fit") -> dict[str, str]:
+    def words(value: Any) -> str:
+        if isinstance(value, bool):
+            return "yes" if value else "no"
+        if isinstance(value, tuple):
+            return " ".join(map(str, value))
+        return f"{value:.3g}" if isinstance(value, float) else str(value)
+
+    chains, draws = fit.stats["step_size"].shape
+    chosen = {
+        name.replace("_", " "): words(value)
+        for name, value in asdict(fit.settings).items()
+        if value not in (None, ())
+    }
+    cost = f"{fit.cost.seconds:,.1f} s, {fit.cost.full_gradients:,.0f} passes over the data"
+    return {"draws": f"{draws:,} in each of {chains} chains", **chosen, "cost": cost}
+
+
+def _tables(terms: list[Term], summary: pd.DataFrame) -> dict[str, Any]:
+    """The main terms' rows stand open, as far as they are few. Other terms are folded."""
+    main = list(columns_in(term for term in terms if term.is_main))
+    folded = [(term.name, term.size, list(term.columns)) for term in terms if not term.is_main]
+    if rest := main[2 * LONG :]:
+        folded.insert(0, ("the other terms", len(rest), rest))
+    most = MOST_ROWS // max(len(folded), 1)
+    return {
+        "rows": rows_of(summary.loc[main[: 2 * LONG]]),
+        "folds": [
+            Fold(name, size, rows_of(summary.loc[names[:most]])) for name, size, names in folded
+        ],
+    }
+
+
+def _picture(panel: Panel) -> Picture:
+    with matplotlib.style.context(STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        figure = lay_out([panel], PICTURE_INCHES)
+        figure.savefig(image := BytesIO(), format="svg", dpi=130, metadata={"Date": None})
+    names = [text.get_text() for text in figure.axes[0].get_yticklabels()]
+    return Picture(panel.title or ", ".join(names), base64.b64encode(image.getvalue()).decode())

@@ -1,0 +1,59 @@
+"""The figures that a fit's methods return."""
+
+import warnings
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from matplotlib.figure import Figure
+
+from ergodica.display.intervals import interval_panels
+from ergodica.display.panels import Panel, lay_out
+from ergodica.display.predictive import predictive_panel
+from ergodica.display.terms import columns_in, summary_of, terms_of
+from ergodica.display.traces import trace_panels, worth_tracing
+from ergodica.errors import SettingError
+
+if TYPE_CHECKING:
+    from ergodica.run.fit import Fit
+
+MOST_PANELS, MOST_TRACES = 12, 40
+
+
+def plot_intervals(fit: "Fit", names: str | Iterable[str] | None) -> Figure:
+    terms = terms_of(fit._draws, names)
+    panels = interval_panels(terms, summary_of(fit, columns_in(terms)))
+    if len(panels) > MOST_PANELS:
+        text = f"Only {MOST_PANELS} of {len(panels)} panels are drawn. Name the parameters to show."
+        warnings.warn(text, stacklevel=3)
+    figure = lay_out(panels[:MOST_PANELS], width=7)
+    figure.supxlabel("median and 90% interval", size=9)
+    return figure
+
+
+def plot_traces(fit: "Fit", names: str | Iterable[str] | None) -> Figure:
+    terms = terms_of(fit._draws, names)
+    columns = columns_in(terms)
+    if names is not None and len(columns) > MOST_TRACES:
+        raise SettingError(
+            f"Those names cover {sum(term.size for term in terms):,} parameters, and a figure "
+            f"holds {MOST_TRACES} traces. Name single ones, such as `{next(iter(columns))}`."
+        )
+    summary = summary_of(fit, columns)
+    if names is None:
+        columns = {name: columns[name] for name in worth_tracing(terms, summary)}
+    figure = lay_out(trace_panels(columns, summary), width=5, columns=2)
+    figure.supxlabel("draw", size=9)
+    return figure
+
+
+def plot_predictive(fit: "Fit", table: Any, seed: int) -> Figure:
+    return lay_out([check_of(fit, table, seed)], width=6)
+
+
+def check_of(fit: "Fit", table: Any, seed: int = 0) -> Panel:
+    if not hasattr(fit, "replicate"):
+        raise SettingError(
+            "Only a fit from eg.regression can draw responses. For a model of your own, simulate "
+            "them with fit.predict."
+        )
+    return predictive_panel(*fit.replicate(table, seed=seed))

@@ -1,0 +1,1 @@
+"""Metrics, and the changes of coordinates that they give."""

@@ -1,0 +1,1 @@
+"""Latent Dirichlet allocation, on minibatches of documents."""

@@ -1,0 +1,137 @@
+"""The compiled loop: a batch's local step, then a step of the sampler."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from ergodica.backend.compiling import compiled
+from ergodica.samplers.base import State
+from ergodica.topics.blocks import Batch, Blocks
+from ergodica.topics.dynamics import Method, Priors, positive
+from ergodica.topics.local import gibbs, smoothed_em
+
+CHUNK = 4
+"""Steps to a call."""
+
+
+class Target(NamedTuple):
+    """The posterior, as a batch sees it.
+
+    Attributes:
+        batches: how many make one pass over the corpus.
+        frequencies: how often each word occurs in it, or None for no control variate.
+        scales: the sampler's position is theta over these.
+    """
+
+    priors: Priors
+    batches: int
+    frequencies: ArrayLike | None
+    scales: ArrayLike = 1.0
+
+
+class Stretch(NamedTuple):
+    """Some steps of a chain: where they ended, their mean counts, and each one's log likelihood."""
+
+    theta: Array
+    counts: Array
+    log_likelihoods: Array
+
+
+@dataclass(frozen=True)
+class Chain:
+    """A method at work on a corpus."""
+
+    method: Method
+    target: Target
+    blocks: Blocks
+    batches: int
+    """How many the blocks are dealt into."""
+
+    def on_first(self, batches: int) -> "Chain":
+        """On a random part of the corpus, which stands for all of it."""
+        size = min(self.blocks.size, batches * -(-self.blocks.size // self.batches))
+        return replace(self, blocks=replace(self.blocks, size=size), batches=batches)
+
+    def around(self, counts: np.ndarray) -> "Chain":
+        """With the Gamma rates, and for a sampler with no metric the scales, that suit a mode."""
+        priors = self.target.priors
+        theta = priors.word + counts
+        priors = priors._replace(rates=priors.word * len(theta) / theta.sum(0))
+        scales = np.sqrt(theta) if self.method.euclidean else 1.0
+        return replace(self, target=self.target._replace(priors=priors, scales=scales))
+
+    def run(
+        self, rng: np.random.Generator, theta: np.ndarray, times: np.ndarray, temperature: float
+    ) -> Iterator[Stretch]:
+        """A step for each of `times`, from theta. The batches begin a new pass."""
+        order = self.blocks.epochs(rng, self.batches)
+        key = jax.random.key(rng.integers(2**31))
+        state = _start(self.method, key, np.asarray(theta / self.target.scales, np.float32))
+        for chunk in times.reshape(-1, CHUNK):
+            batches = self.blocks.read(np.array(list(islice(order, CHUNK))))
+            jax.block_until_ready(state)  # or batches would pile up ahead of the steps
+            given = key, state, batches, chunk.astype(np.float32), np.float32(temperature)
+            state, stretch = _advance(self.method, self.target, *given)
+            yield stretch
+
+
+@compiled
+def _start(method: Method, key: Array, theta: Array) -> State:
+    return method.sampler.init(key, theta)
+
+
+@compiled
+def _advance(
+    method: Method,
+    target: Target,
+    key: Array,
+    state: State,
+    batches: Batch,
+    times: Array,
+    temperature: Array,
+) -> tuple[State, Stretch]:
+    local_step = gibbs if method.gibbs else smoothed_em
+
+    def step(carry: tuple[State, Array], given: tuple[Batch, Array]) -> tuple[tuple, Array]:
+        (state, total), (batch, time) = carry, given
+        local_key, step_key = jax.random.split(jax.random.fold_in(key, state.steps))
+        theta = positive(state.position) * target.scales
+        topics = theta / theta.sum(0, keepdims=True)
+        counts, log_likelihood = local_step(local_key, topics, batch, target.priors.document)
+        counts = _for_corpus(counts, theta, target, time)
+        gradient = method.gradient(theta, counts, target.priors, temperature) * target.scales
+        state = method.step(step_key, state, gradient, time, temperature)
+        return (state, total + counts), log_likelihood
+
+    start = state, jnp.zeros_like(state.position)
+    (state, total), log_likelihoods = jax.lax.scan(step, start, (batches, times))
+    return state, Stretch(
+        positive(state.position) * target.scales, total / len(times), log_likelihoods
+    )
+
+
+def _for_corpus(counts: Array, theta: Array, target: Target, time: Array) -> Array:
+    """The whole corpus's counts, estimated from a batch's.
+
+    Most of a batch's error is that it has too much or too little of a word. Each word's true
+    frequency is known, so the surplus is taken off again, in the shares that the topics have of
+    that word. This control variate is unbiased, but where one batch holds so much of a word that
+    the step would overshoot, that word's step is shortened.
+    """
+    counts *= target.batches
+    if target.frequencies is None:
+        return counts
+    seen, held = counts.sum(1, keepdims=True), theta.sum(1, keepdims=True)
+    known = jnp.asarray(target.frequencies)[:, None]
+    surplus = seen - known
+    counts -= surplus / held * theta
+    return theta + (counts - theta) / jnp.maximum(
+        1, time * (1 + surplus / jnp.maximum(held, known))
+    )

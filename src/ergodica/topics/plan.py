@@ -1,0 +1,94 @@
+"""How large the batches are, and how many steps of what length are taken.
+
+Lengths are times of the CIR process, in which θ forgets its past at rate 1 whatever the corpus.
+Work is counted in nominal seconds, never by the clock, so that a seed gives the same draws.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ergodica.topics.blocks import Blocks, Census
+from ergodica.topics.chain import CHUNK
+
+MOST_PARAMETERS = 2**25
+"""Topics × words."""
+MOST_GIBBS_NUMBERS = 2**24
+"""Topics × the tokens of a batch, and so of a document."""
+MOST_TOPICS, MOST_PASSES = 2000, 100_000
+DRAWN_NUMBERS, MOST_DRAWN_NUMBERS = 2**23, 2**29
+SEARCH_SECONDS, DRAWING_SECONDS = 3.0, 2.0
+CLIMBING_PASSES, DRAWING_PASSES = 5, 3
+LEAST_STEPS, MOST_STEPS = 96, 4000
+TRIAL_BATCHES = 16
+LONGEST_TIME = 0.1  # at which Euler steps add 2.5% to a standard deviation
+
+
+class Warmup(NamedTuple):
+    """At most so many trials on so many batches, and the times of a trial and of the last climb."""
+
+    trials: int
+    trial_batches: int
+    trial: np.ndarray
+    climb: np.ndarray
+
+
+class Pace(NamedTuple):
+    """How many batches make a pass, and the nominal seconds of a step."""
+
+    batches: int
+    seconds: float
+
+    @classmethod
+    def of(cls, blocks: Blocks, census: Census, topics: int) -> "Pace":
+        """A batch outweighs the update of all of θ, and has a few documents for each topic."""
+        words, slots = len(census.frequencies), blocks.size * blocks.rows * blocks.width
+        documents = np.count_nonzero(census.tokens)
+        batches = min(slots / (8 * words), documents / max(64, 2 * topics))
+        batches = max(min(batches, 200), batches / 4)
+        if blocks.width == 1:
+            batches = max(batches, slots * topics / MOST_GIBBS_NUMBERS)
+        batches = int(np.clip(batches, 1, blocks.size))
+        batches = batches - batches % CHUNK if batches >= CHUNK else min(batches, 2)
+        slot_seconds = 3e-9 * (topics + 8) if blocks.width > 1 else 6e-8 * (topics + 4)
+        return cls(batches, 1e-4 + slots / batches * slot_seconds + 8e-9 * words * topics)
+
+    def whole(self, steps: float) -> int:
+        """At least that many steps, in whole passes and whole chunks."""
+        unit = max(self.batches, CHUNK)
+        return int(-(-steps // unit) * unit)
+
+    def falling(self, passes: int | None = None) -> np.ndarray:
+        """The times of a climb at temperature 0. They fall, as far as batches are noisy."""
+        steps = max(CLIMBING_PASSES, passes or 0) * self.batches
+        steps = self.whole(np.clip(steps, LEAST_STEPS, max(MOST_STEPS, 2 * self.batches)))
+        return np.maximum(0.5 * (1 + np.arange(steps) / 30) ** -0.55, min(1, 4 / self.batches))
+
+    def warmup(self, topics: int, passes: int | None) -> Warmup:
+        """Trials are made only where three or more are quick."""
+        few = self._replace(batches=min(self.batches, TRIAL_BATCHES))
+        trials = min(int(SEARCH_SECONDS / (len(few.falling()) * self.seconds)), 10 + topics)
+        trials = trials if trials >= 3 and topics > 1 else 0
+        return Warmup(trials, few.batches, few.falling(), self.falling(passes))
+
+    def drawing(self, parameters: int, passes: int | None, draws: int | None) -> np.ndarray:
+        """The times of the steps at temperature 1, with axes (draw, step).
+
+        Over a pass the batches' errors cancel, so a pass lasts no longer than θ remembers. In a
+        long run it is shorter still, and the bias of the steps goes to zero.
+        """
+        steps = np.clip(DRAWING_SECONDS / self.seconds, LEAST_STEPS, MOST_STEPS)
+        steps = passes * self.batches if passes else max(steps, DRAWING_PASSES * self.batches)
+        chunks = self.whole(steps) // CHUNK
+        affordable = np.clip(DRAWN_NUMBERS // parameters, 10, 1000)
+        draws = draws or max(8, chunks // int(-(-chunks // affordable)))
+        thin = CHUNK * max(1, round(chunks / draws))
+        passes_made = draws * thin / self.batches
+        time = min(LONGEST_TIME, min(1, 4 / passes_made**0.5) / self.batches)
+        return np.broadcast_to(time, (draws, thin))
+
+
+def word_prior_for(census: Census, topics: int) -> float:
+    """2/K, or a hundredth of a topic's mean count of a word if that is more."""
+    mean_count = census.tokens.sum() / (topics * len(census.frequencies))
+    return float(np.clip(max(2 / topics, mean_count / 100), 0.01, 0.3))

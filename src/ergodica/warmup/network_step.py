@@ -1,0 +1,69 @@
+"""How far a sampler may step on a network.
+
+The sampler keeps its own friction and mass, and takes a step that suits them. What is tuned is the
+scale of its coordinates, so any recipe can be tuned, and a new scale needs no new compilation.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from ergodica.backend.compiling import compiled
+from ergodica.errors import SettingError
+from ergodica.recipe.recipe import Recipe
+from ergodica.samplers.dynamics import Dynamics
+from ergodica.warmup.network_curvature import Terrain
+
+# All at a cycle's peak.
+DECAY = 0.05  # the share of the momentum that friction takes in a step
+HEATING = 2.0  # what gradient noise may add to the temperature, relative to it
+COOLING_STEPS = 500  # a shorter cycle has less time to lose that heat, and is allowed less
+COLDEST = 0.05  # below this temperature, that would leave steps too small to get anywhere
+STABLE = 0.25  # the share that is taken of the longest step that curvature allows
+ROUGH = 2.0  # reach × roughness
+
+
+class Motion(NamedTuple):
+    """How a sampler answers a steady force of 1."""
+
+    step_size: float
+    reach: float
+    """How far a step then goes: the step of the Langevin sampler that moves as fast."""
+    decay: float
+    """The share of its speed that it loses in a step, which is 1 without momentum."""
+
+    @classmethod
+    def of(cls, sampler: Dynamics) -> "Motion":
+        speed, acceleration, damping = map(float, _linearised(sampler.recipe, brief=True))
+        if speed > 0:
+            return cls(DECAY / speed, DECAY, 1.0)
+        if not (damping > 0 and acceleration > 0):
+            raise SettingError(
+                "To be tuned on a neural network, a sampler needs friction above 0, to take away "
+                "the batches' noise. Raise friction, or give a step_size."
+            )
+        return cls(DECAY / damping, DECAY * acceleration / damping**2, DECAY)
+
+    def stretch(self, terrain: Terrain, temperature: float, period: int) -> float:
+        """The factor on the scales that makes the reach as long as heat and stability allow."""
+        heating = HEATING * min(max(period / COOLING_STEPS, 0.05), 1)
+        reach = min(
+            2 * heating * max(temperature, COLDEST) / max(terrain.noise, 1e-9),
+            ROUGH / terrain.roughness,
+            STABLE * 2 * (2 - self.decay) / (self.decay * terrain.stiffness),
+            DECAY,  # beyond this, weights that only the prior holds would swing to and fro
+        )
+        return (reach / self.reach) ** 0.5
+
+
+@compiled
+def _linearised(recipe: Recipe) -> tuple[Array, Array, Array]:
+    """At rest under a unit force: theta's speed, its acceleration, and the rate of damping."""
+    still = jnp.zeros(2)
+    z = recipe.start(jax.random.key(0), still)
+    _, push = jax.jvp(lambda force: recipe.drift(z, force), (still,), (still + 1,))
+    _, change = jax.jvp(lambda z: recipe.drift(z, still), (z,), (push,))
+    along, length = (sum(jnp.sum(x[name] * push[name]) for name in z) for x in (change, push))
+    return push["theta"].mean(), change["theta"].mean(), -jnp.divide(along, length)
