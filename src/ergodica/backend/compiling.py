@@ -1,63 +1,55 @@
-"""How functions of a user's model are compiled. On a CPU that takes longer than sampling does."""
+"""How functions of a user's model are compiled."""
 
 import functools
 from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
+from jax import Array
 
-from ergodica.target.cores import allowed_cores
-from ergodica.target.team import called
+from ergodica.backend.threads import interruptibly
 
-# A quarter less time to compile, for code that is about as fast.
-_ALWAYS = {
-    "xla_backend_optimization_level": 1,
-    "xla_cpu_parallel_codegen_split_count": min(2, len(allowed_cores())),
-}
-# Half the time again, for code that can be twice as slow. Short sums need no tree, and no library.
-_BRIEF = {
-    "xla_cpu_use_fusion_emitters": False,
-    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
-}
+# A fifth less time to compile, for code that is as fast. Threads within an operation would make
+# its rounding depend on the number of cores, which are shared out by blocks of rows instead.
+CPU_OPTIONS = {"xla_backend_optimization_level": 1, "xla_cpu_multi_thread_eigen": False}
 
 
 class compiled:
     """`jax.jit` with a static first argument, and full-precision matrix products.
 
-    A GPU would otherwise round the factors of the user's `x @ b` to ten bits. A call may say that
-    the function is `brief`: that it will run for less time in all than it takes to compile.
-
-    On a CPU, XLA drops optimisation barriers before it fuses, unless a call asks for `barriers`.
-    One that is kept in a loop over less than a kilobyte then aborts the process.
+    A GPU would otherwise round the factors of the user's `x @ b` to ten bits. Ctrl-C is answered
+    while the function compiles. `cpu_options` are further options of XLA, for a CPU.
     """
 
-    def __init__(self, function: Callable[..., Any], **options: Any) -> None:
+    def __init__(self, function: Callable[..., Any], **cpu_options: Any) -> None:
         @functools.wraps(function)
         def precise(*arguments: Any) -> Any:
             with jax.default_matmul_precision("highest"):
                 return function(*arguments)
 
-        self.function, self._options = precise, _ALWAYS | options
-        self._jitted: dict[tuple[bool, bool], Callable[..., Any]] = {}
+        self.function, self._cpu_options = precise, CPU_OPTIONS | cpu_options
+        self._signatures: set[int] = set()
 
-    def __call__(self, *arguments: Any, brief: bool = False, barriers: bool = False) -> Any:
-        manner = (brief, barriers)
-        if manner not in self._jitted:  # not at import, which must leave the backend unstarted
-            skipped = ["tree_reduction_rewriter"] * brief + ["cse_barrier_expander"] * barriers
-            wanted = self._options | (_BRIEF if brief else {})
-            options = dict(wanted if _apply(*wanted.items()) else filter(_apply, wanted.items()))
-            if options and skipped:
-                options["xla_disable_hlo_passes"] = ",".join(skipped)
-            jitted = jax.jit(self.function, static_argnums=0, compiler_options=options)
-            self._jitted.setdefault(manner, jitted)  # another thread may have been quicker
-        return called(self._jitted[manner], *arguments)
+    @functools.cached_property
+    def jitted(self) -> Any:  # not at import, which must leave JAX's backend unstarted
+        options = self._cpu_options if jax.default_backend() == "cpu" else None
+        return jax.jit(self.function, static_argnums=0, compiler_options=options)
+
+    def __call__(self, static: Any, *arguments: Any) -> Any:
+        shapes = [getattr(leaf, "shape", ()) for leaf in jax.tree.leaves(arguments)]
+        signature = hash((static, jax.enable_x64.value, *shapes))
+        if signature in self._signatures:
+            return self.jitted(static, *arguments)
+        result = interruptibly(functools.partial(self.jitted, static, *arguments))
+        self._signatures.add(signature)
+        return result
 
 
-@functools.cache
-def _apply(*options: tuple[str, Any]) -> bool:
-    """XLA drops options from one release to the next, and refuses those it does not know."""
-    try:
-        jax.jit(lambda: None).lower().compile(dict(options))
-    except jax.errors.JaxRuntimeError:
-        return False
-    return jax.default_backend() == "cpu"
+def unfused(compute: Callable[[], Array], integer: Array) -> Array:
+    """`compute()`, written out to memory, where XLA would fuse it into a loop and not vectorise.
+
+    XLA does not fuse across a branch. `integer` is any whole number known only at run time.
+    """
+    result = jax.eval_shape(compute)
+    return jax.lax.cond(integer | 1 != 0, compute, lambda: jnp.zeros_like(result))

@@ -1,10 +1,9 @@
 """The processes that share a run. Each makes the same decisions, from results that all have seen.
 
-They meet only in `listed`, which is JAX's all-gather. Every meeting opens with a message of one
-fixed size, so that whichever the others have come to, a process can tell them that it has failed.
+They communicate only by all-gathers. Each of those opens with a message of one fixed size, so a
+process can report its failure whichever all-gather the others are waiting in.
 """
 
-import contextvars
 import io
 import zlib
 from collections.abc import Iterator, Sequence
@@ -29,17 +28,25 @@ _PASSED_ON = {
 }
 
 
-class Peers:
-    """One process by itself."""
+class Processes:
+    """The processes of a run: here, just one."""
 
     index, count = 0, 1
 
     def listed(self, topic: str, items: list[T], like: T) -> list[T]:
-        """Every process's items, in order. Each is a tree of arrays that is laid out `like` so."""
+        """All the processes' items, in order. Each is a tree of arrays, structured as `like` is.
+
+        The `topic` must be the same in all, which shows that they are at the same point of the run.
+        """
         return items
 
     def gathered(self, topic: str, item: T) -> list[T]:
+        """One item from each process."""
         return self.listed(topic, [item], item)
+
+    def share_of(self, count: int) -> range:
+        """This process's part of range(count), which may be empty."""
+        return range(*(-(-count * end // self.count) for end in (self.index, self.index + 1)))
 
     def require_same(self, what: str, value: object, advice: str) -> None:
         first, *others = map(str, self.gathered(what, str(value)))
@@ -51,8 +58,8 @@ class Peers:
                 )
 
 
-class Joined(Peers):
-    """Processes of `jax.distributed`, each of which speaks through one of its devices."""
+class DistributedProcesses(Processes):
+    """Processes of `jax.distributed`, given by one device of each."""
 
     def __init__(self, devices: Sequence[Any]) -> None:
         self.count = len(devices)
@@ -78,8 +85,7 @@ class Joined(Peers):
 
     @contextmanager
     def together(self) -> Iterator[None]:
-        """Work that succeeds in every process, or else raises in every one."""
-        token = _peers.set(self)
+        """A block that succeeds in every process, or else raises in every one."""
         try:
             yield
             self.gathered("the end", 0)
@@ -88,11 +94,9 @@ class Joined(Peers):
                 with suppress(ErgodicaError, KeyboardInterrupt):
                     self._exchanged(_FAILED, f"{type(error).__name__}: {error}".encode())
             raise
-        finally:
-            _peers.reset(token)
 
     def _exchanged(self, topic: int, message: bytes) -> list[bytes]:
-        self._in_step = False  # until this meeting is over, no other can begin
+        self._in_step = False  # until this exchange is over, no other can begin
         message = np.array([topic, len(message)], "<i8").tobytes() + message
         messages = self._all_gather(message, OPENING_BYTES)
         topics, lengths = messages[:, :HEADER_BYTES].copy().view("<i8").T
@@ -130,11 +134,3 @@ class Joined(Peers):
 
 def _same(array: T) -> T:
     return array
-
-
-ALONE = Peers()
-_peers: contextvars.ContextVar[Peers] = contextvars.ContextVar("peers", default=ALONE)
-
-
-def peers() -> Peers:
-    return _peers.get()

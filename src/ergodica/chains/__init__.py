@@ -1,1 +1,1 @@
-"""The compiled loop."""
+"""The two drivers, and what they share: batches, walkers and chunks."""

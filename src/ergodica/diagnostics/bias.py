@@ -11,10 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ergodica.diagnostics.moments import Moments
-from ergodica.geometry.preconditioner import Frame
-from ergodica.posterior.autodiff import Posterior
+from ergodica.geometry.metrics import Dense
+from ergodica.geometry.transforms import Preconditioner
+from ergodica.posterior.batches import Weighted
+from ergodica.posterior.protocol import LARGE_SAMPLE_A_PARAMETER, Posterior
 
-SCORED_DRAWS = 200
+SCORED_DRAWS = 192
+LARGE_SAMPLE = 2**17  # the fewest rows that stand for a vast table
 
 
 class Estimate(NamedTuple):
@@ -50,12 +53,12 @@ def measure_bias(
     theta: np.ndarray,
     weights: np.ndarray | None,
     temperature: float,
-    shape: Frame | None = None,
+    fitted: Preconditioner | None = None,
 ) -> Bias:
     """Each half of the chains is scored with m and Σ from the other.
 
     With both from the same draws, every sd would read about d/(2·ESS) too high. Draws are too
-    few to give Σ for thousands of parameters, so there the warm-up's `shape` gives it. The
+    few to give Σ for thousands of parameters, so there the warm-up's `fitted` metric gives it. The
     identities hold for any matrix: a rough one only makes the estimates rough.
     """
     flat = theta.reshape(-1, theta.shape[-1])
@@ -63,18 +66,18 @@ def measure_bias(
     middle = -(-len(flat) // 2)
     halves = [slice(0, middle), slice(middle, None)]
     scored = [half.start + _evenly(flat_weights[half], SCORED_DRAWS // 2) for half in halves]
-    slopes = -posterior.gradients_of_draws(flat[np.concatenate(scored)]) / temperature
+    slopes = -gradients_of_draws(posterior, flat[np.concatenate(scored)]) / temperature
     terms = []
     for own, slope, other in zip(
         scored, np.split(slopes, [len(scored[0])]), halves[::-1], strict=True
     ):
         moments = Moments.of(flat[other], flat_weights[other])
         variances = moments.squares / moments.weight
-        if shape is None or shape.is_dense:
+        if fitted is None or isinstance(fitted.factor, Dense):
             deviations, shares = flat[other] - moments.mean, flat_weights[other] / moments.weight
             pull = (slope @ deviations.T * shares) @ deviations
         else:
-            pull = slope @ shape.factor @ shape.factor.T * (variances / shape.sds**2)
+            pull = slope @ fitted.factor @ fitted.factor.T * (variances / fitted.sds**2)
         sd = np.sqrt(variances)
         x = (flat[own] - moments.mean) / sd
         r = pull / sd - x
@@ -86,6 +89,22 @@ def measure_bias(
     ratio = np.sqrt(np.maximum(1 + variance.value, 0))
     # The error is that of a straight line from 1 to the ratio, which is what a test of 1 needs.
     return Bias(Estimate.mean_of(r), Estimate(ratio - 1, variance.error / (1 + ratio)), heat)
+
+
+def gradients_of_draws(posterior: Posterior, thetas: np.ndarray) -> np.ndarray:
+    """Gradients on all rows, but on a vast table exact only at the draws' mean.
+
+    Their changes from there come from a large sample of rows, chosen by influence at these very
+    draws. So it holds any rows that the walkers' own batches missed.
+    """
+    if not posterior.is_vast:
+        return posterior.gradients(thetas)
+    centre, rng = thetas.mean(0, dtype=float), np.random.default_rng(0)
+    scores = posterior.influence(centre, rng.choice(thetas, posterior.probes) - centre)
+    size = max(LARGE_SAMPLE, LARGE_SAMPLE_A_PARAMETER * posterior.dimension)
+    rows = posterior.select(*Weighted(scores, size, posterior.table.processes).one(rng))
+    offset = posterior.evaluate(centre)[1] - posterior.evaluate(centre, rows)[1]
+    return posterior.gradients(thetas, rows) + offset
 
 
 def _evenly(weights: np.ndarray, count: int) -> np.ndarray:

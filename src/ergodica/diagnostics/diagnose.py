@@ -6,25 +6,24 @@ from typing import Any
 import jax
 import numpy as np
 
+from ergodica.backend.resources import available_backend
 from ergodica.diagnostics.columns import Columns
-from ergodica.diagnostics.verdict import Verdict, judge
+from ergodica.diagnostics.verdict import Sample, Verdict, judge
 from ergodica.errors import DataError
-from ergodica.posterior.autodiff import Posterior
+from ergodica.posterior.autodiff import AutodiffPosterior
 from ergodica.posterior.checks import check_indices
 from ergodica.recipe.arguments import require_positive
-from ergodica.target.mesh import on_the_mesh
 from ergodica.target.model import Target
 from ergodica.target.snapshot import without_traces
 from ergodica.target.space import PyTree
 
 
-@on_the_mesh()
 def diagnose(
     draws: PyTree, model: Target, data: Any = None, *, temperature: float = 1.0
 ) -> Verdict:
     """Whether draws from any sampler follow the posterior: R-hat, ESS, bias and temperatures.
 
-    It costs 200 gradients on all rows, and cannot see a mode that no chain found.
+    It costs 192 gradients on all rows, and cannot see a mode that no chain found.
 
     Args:
         draws: constrained values laid out as `fit.draws`, with leading axes (chain, draw).
@@ -44,7 +43,8 @@ def diagnose(
     if isinstance(draws, dict) and isinstance(model.params, dict):  # without deterministic sites
         draws = {name: draws[name] for name in model.params}
     structure = model._space.structure
-    columns = Columns.of(structure.unflatten(map(np.asarray, structure.flatten_up_to(draws))))
+    values = structure.unflatten(map(np.asarray, structure.flatten_up_to(draws)))
+    columns = Columns.of(values)
     if np.isfinite(columns.values).all() and not np.isfinite(theta).all():
         chain, draw, column = np.argwhere(~np.isfinite(theta))[0]
         raise DataError(
@@ -52,11 +52,11 @@ def diagnose(
             "its support, or on its edge. Give draws on the constrained scale."
         )
     widens = columns.values.dtype == np.float64 and not jax.enable_x64.value
-    with ExitStack() as stack:
+    with available_backend() as backend, ExitStack() as stack:
         stack.enter_context(jax.enable_x64(widens or jax.enable_x64.value))
-        posterior = Posterior(model, data)
+        posterior = AutodiffPosterior(model, data, backend)
         if widens:
             stack.enter_context(without_traces(posterior.target, posterior.table))
         if theta.size and np.isfinite(theta).all():
             check_indices(posterior, theta[0, 0])
-        return judge(posterior, theta, columns, temperature=temperature)
+        return judge(posterior, Sample(theta, values), temperature)

@@ -9,6 +9,7 @@ from statistics import NormalDist
 
 import numpy as np
 
+from ergodica.backend.resources import Backend
 from ergodica.diagnostics.columns import column_blocks
 
 FEWEST_DRAWS = 8
@@ -28,7 +29,7 @@ def effective_size(
         return np.where((np.ptp(block, axis=2) == 0).any(1), np.nan, size)  # a frozen chain
 
     size = _by_column(of_block, values)
-    return size if weights is None else size * weights.mean() ** 2 / np.mean(weights**2)
+    return size * _kish(weights)
 
 
 def r_hat(values: np.ndarray) -> np.ndarray:
@@ -45,13 +46,61 @@ def r_hat(values: np.ndarray) -> np.ndarray:
     return _by_column(of_block, values)
 
 
-def _by_column(statistic: Callable[[np.ndarray], np.ndarray], values: np.ndarray) -> np.ndarray:
+def walker_mixing(
+    values: np.ndarray, walkers: np.ndarray | None, weights: np.ndarray | None, backend: Backend
+) -> tuple[np.ndarray, np.ndarray]:
+    """The bulk ESS and R-hat of chains whose draws were made by several `walkers` each.
+
+    The ESS is that of the walkers' own series. R-hat is the chains', or if larger the walkers'
+    with its excess over 1 divided by their number in a chain. For stationary series that excess
+    is about their number ÷ ESS, so both then ask for the same precision.
+    """
+    order = None if walkers is None else _draws_by_walker(walkers)
+    if order is None or len(order) < 2:
+        return effective_size(values, weights), r_hat(values)
+    draws = values.shape[1]
+
+    def of_block(block: np.ndarray) -> np.ndarray:
+        def by_walker(x: np.ndarray) -> np.ndarray:
+            return _halves(x[:, :, order].reshape(len(x), -1, order.shape[1]))
+
+        bulk, folded = _scores(block), _scores(abs(block - np.median(block, (1, 2), keepdims=True)))
+        excesses = [(_disagreement(by_walker(x)) - 1) / len(order) for x in (bulk, folded)]
+        excesses += [_disagreement(_halves(x)) - 1 for x in (bulk, folded)]
+        size = _size(by_walker(bulk)) * draws / order.size
+        return np.stack([size * _kish(weights), 1 + np.max(excesses, axis=0)])
+
+    size, disagreement = _by_column(of_block, values, backend)
+    return size, disagreement
+
+
+def _draws_by_walker(walkers: np.ndarray) -> np.ndarray:
+    """Each walker's first draws, equally many, for those that have enough to be judged."""
+    own = [np.flatnonzero(walkers == walker) for walker in np.unique(walkers)]
+    own = [draws for draws in own if len(draws) >= max(FEWEST_DRAWS, len(own[0]) // 2)]
+    return np.array([draws[: min(map(len, own))] for draws in own])
+
+
+def _kish(weights: np.ndarray | None) -> float:
+    return 1.0 if weights is None else weights.mean() ** 2 / np.mean(weights**2)
+
+
+def _by_column(
+    statistic: Callable[[np.ndarray], np.ndarray],
+    values: np.ndarray,
+    backend: Backend | None = None,
+) -> np.ndarray:
     """`statistic` takes blocks with axes (column, chain, draw)."""
     if values.shape[1] < FEWEST_DRAWS // 2:
         return np.full(values.shape[-1], np.nan)
-    blocks = (np.ascontiguousarray(np.moveaxis(x, -1, 0)) for x in column_blocks(values))
+    blocks = column_blocks(values)
+
+    def of_block(number: int) -> np.ndarray:
+        block = np.ascontiguousarray(np.moveaxis(blocks[number], -1, 0))
+        return np.where(np.isnan(block).any((1, 2)), np.nan, statistic(block))
+
     with np.errstate(all="ignore"):
-        return np.hstack([np.where(np.isnan(x).any((1, 2)), np.nan, statistic(x)) for x in blocks])
+        return np.hstack(list((backend or Backend()).map(of_block, len(blocks))))
 
 
 def _halves(block: np.ndarray) -> np.ndarray:

@@ -6,18 +6,12 @@ A row's log likelihood is identified, and differences in it are in nats, whateve
 
 from collections.abc import Iterator, Mapping, Sequence
 
-import jax
 import numpy as np
-from jax import Array
 
-from ergodica.backend.compiling import compiled
 from ergodica.diagnostics.bias import Estimate
 from ergodica.diagnostics.mixing import FEWEST_DRAWS, effective_size, r_hat
 from ergodica.diagnostics.verdict import Fault, Finding, Verdict
-from ergodica.posterior.autodiff import Posterior
-from ergodica.target.density import log_likelihoods, log_prior
-from ergodica.target.model import Target
-from ergodica.target.table import Rows
+from ergodica.posterior.protocol import Posterior
 
 ROWS, DRAWS = 1024, 100  # the most that are judged; draws are counted for each chain
 MOST_DRIFT, MOST_GAP = 0.05, 0.1  # in nats a row
@@ -65,17 +59,20 @@ def row_log_likelihoods(posterior: Posterior, theta: np.ndarray) -> np.ndarray:
     """Of a fixed sample of rows, at evenly spaced draws: (chain, draw, row)."""
     table, (chains, draws, _) = posterior.table, theta.shape
     index = np.random.default_rng(0).choice(table.size, min(ROWS, table.size), replace=False)
-    rows = jax.device_put(table.take(np.sort(index), np.ones(len(index))))
+    blocks = table.take(np.sort(index), np.ones(len(index))).blocks(table.block_size)
     judged = theta[:, :: max(1, -(-draws // DRAWS))]
-    values = [_row_values(posterior.target, draw, rows) for chain in judged for draw in chain]
+
+    def at(draw: np.ndarray) -> np.ndarray:
+        """Not finite where the prior is not, since the loop does not look at its value."""
+        parts = (posterior.terms(draw[None], block, 1.0) for block in blocks)
+        return np.concatenate([x.log_likelihoods[:, 0] + 0 * x.log_prior for x in parts])[
+            : len(index)
+        ]
+
+    with np.errstate(invalid="ignore"):
+        values = [at(draw.astype(posterior.dtype)) for chain in judged for draw in chain]
     posterior.passes += len(values) * len(index) / table.size
     return np.array(values, float).reshape(chains, judged.shape[1], len(index))
-
-
-@compiled
-def _row_values(target: Target, theta: Array, rows: Rows) -> Array:
-    """Not finite where the prior is not, since the loop does not look at its value."""
-    return log_likelihoods(target, theta, rows) + 0 * log_prior(target, theta)
 
 
 def _unusable(values: np.ndarray, temperature: float) -> Iterator[Finding]:

@@ -7,17 +7,16 @@ from typing import Any
 import jax
 import numpy as np
 
+from ergodica.backend.resources import available_backend
 from ergodica.errors import DataError, ModelError
-from ergodica.posterior.autodiff import Posterior
+from ergodica.posterior.autodiff import AutodiffPosterior
 from ergodica.posterior.checks import check_indices
-from ergodica.target.mesh import on_the_mesh
 from ergodica.target.model import Target
 from ergodica.target.space import PyTree
 
 BLOCK = 192  # draws a side, so that a block of pairs stays in cache
 
 
-@on_the_mesh()
 def stein_discrepancy(draws: PyTree, model: Target, data: Any = None) -> float:
     """The kernel Stein discrepancy of Gorham and Mackey (2017), in unconstrained coordinates.
 
@@ -43,7 +42,12 @@ def stein_discrepancy(draws: PyTree, model: Target, data: Any = None) -> float:
         >>> eg.stein_discrepancy(draws, normal) < eg.stein_discrepancy(1.5 * draws, normal)
         True
     """
-    posterior = Posterior(model, data)
+    with available_backend() as backend:
+        return _discrepancy(draws, AutodiffPosterior(model, data, backend))
+
+
+def _discrepancy(draws: PyTree, posterior: AutodiffPosterior) -> float:
+    model = posterior.target
     if any(np.size(leaf) == 0 for leaf in jax.tree.leaves(draws)):
         raise DataError("There are no draws to score.")
     thetas = model._space.unconstrain(draws, leading=2)

@@ -9,10 +9,10 @@ import numpy as np
 
 from ergodica.diagnostics.bias import Bias, Estimate, measure_bias
 from ergodica.diagnostics.columns import Columns
-from ergodica.diagnostics.mixing import FEWEST_DRAWS, effective_size, r_hat
-from ergodica.geometry.preconditioner import Frame
-from ergodica.posterior.autodiff import Posterior
-from ergodica.target.space import Space
+from ergodica.diagnostics.mixing import FEWEST_DRAWS, walker_mixing
+from ergodica.geometry.transforms import Preconditioner
+from ergodica.posterior.protocol import Posterior
+from ergodica.target.space import PyTree, Space
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -65,6 +65,10 @@ class Verdict:
         return [finding.text for finding in self._findings]
 
     @property
+    def _faults(self) -> set[Fault]:
+        return {finding.fault for finding in self._findings}
+
+    @property
     def bias(self) -> "pd.DataFrame":
         """For each unconstrained coordinate, the estimated error of its mean (in sd) and the
         relative error of its sd, each with a standard error. Empty if they were not measured."""
@@ -81,28 +85,44 @@ class Verdict:
         return f"Verdict: {'ok' if self.ok else 'not ok'}{lines}"
 
 
+class Sample(NamedTuple):
+    """Draws to be judged, with leading axes (chain, draw).
+
+    Attributes:
+        values: the draws as users see them.
+        weights: each draw's, under a schedule.
+        walkers: for each draw of a chain, which of the chain's walkers made it.
+    """
+
+    theta: np.ndarray
+    values: PyTree
+    stats: Mapping[str, np.ndarray] = {}
+    weights: np.ndarray | None = None
+    walkers: np.ndarray | None = None
+
+
 def judge(
     posterior: Posterior,
-    theta: np.ndarray,
-    columns: Columns,
-    weights: np.ndarray | None = None,
+    sample: Sample,
     temperature: float = 1.0,
     known: Sequence[Finding] = (),
-    shape: Frame | None = None,
+    preconditioner: Preconditioner | None = None,
 ) -> Verdict:
-    """The verdict on draws of theta, which users see as `columns`, and on any `known` faults."""
+    """The verdict on some draws, and on any `known` faults."""
+    theta, weights, columns = sample.theta, sample.weights, Columns.of(sample.values)
     names = posterior.target._coordinate_names()
     if unusable := list(_unusable(theta, columns, names, temperature)):
         failed = any(finding.fault == Fault.NOT_FINITE for finding in known)
         return Verdict((*known, *([] if failed else unusable)))
-    size = np.nan_to_num(effective_size(columns.values, weights))
+    size, disagreement = walker_mixing(columns.values, sample.walkers, weights, posterior.backend)
+    size = np.nan_to_num(size)
     varies = np.ptp(columns.values, axis=(0, 1)) > 0
     with np.errstate(all="ignore"):
-        bias = measure_bias(posterior, theta, weights, temperature, shape)
+        bias = measure_bias(posterior, theta, weights, temperature, preconditioner)
         heats = _by_parameter(posterior.target._space, bias.heat)
     findings = (
         *known,
-        *_slow(columns.names, np.where(varies, size, np.inf), r_hat(columns.values)),
+        *_slow(columns.names, np.where(varies, size, np.inf), disagreement),
         *_biased(names, bias, heats),
     )
     estimates = {

@@ -1,14 +1,13 @@
 """The leapfrog for any kinetic energy, and paths of it with a Metropolis test at the end."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
-from jax import Array
 from jax.typing import ArrayLike
 
+from ergodica.backend import random
+from ergodica.backend.arrays import Array, namespace, while_loop
 from ergodica.integrators.metropolis import metropolis
+from ergodica.posterior.oracle import ValueAndGradient
 from ergodica.recipe.kinetic import Kinetic
 
 
@@ -30,7 +29,7 @@ class Point(NamedTuple):
 class Leapfrog(NamedTuple):
     """Steps of one size under the energy H = K(momentum) − log_density(position)."""
 
-    log_density: Callable[[Array], Array]
+    log_density: ValueAndGradient
     kinetic: Kinetic
     size: Array
     temperature: Array
@@ -45,29 +44,31 @@ class Leapfrog(NamedTuple):
         return self._arrive(position, momentum, kick=self.size / 2)
 
     def _arrive(self, position: Array, momentum: Array, kick: ArrayLike) -> Point:
-        value, gradient = jax.value_and_grad(self.log_density)(position)
-        momentum += kick * gradient  # even a kick of 0 passes on a gradient that is not finite
+        value, gradient = self.log_density(position)
+        momentum = momentum + kick * gradient  # even a kick of 0 passes on a NaN
         energy = (self.kinetic.energy(momentum) - value) / self.temperature
-        return Point(position, momentum, gradient, energy.astype(position.dtype))
+        return Point(position, momentum, gradient, energy)
 
 
 def fixed_path(
-    key: Array, leapfrog: Leapfrog, start: Point, steps: ArrayLike
+    key: random.Key, leapfrog: Leapfrog, start: Point, steps: ArrayLike
 ) -> tuple[Point, dict[str, Array]]:
     """The end of a path if it is accepted, and otherwise its start.
 
     A path fails at its first point of no finite energy. Its reverse would too, so the test is fair.
     """
 
+    xp, shape = namespace(start.energy), start.energy.shape
+
     def continues(path: tuple[Point, Array]) -> Array:
         point, taken = path
-        return (taken < steps) & jnp.isfinite(point.energy)
+        return (taken < steps) & xp.isfinite(point.energy)
 
     def extend(path: tuple[Point, Array]) -> tuple[Point, Array]:
         point, taken = path
         return leapfrog.step(point), taken + 1
 
-    end, taken = jax.lax.while_loop(continues, extend, (start, jnp.zeros((), jnp.int32)))
-    uniform = jax.random.uniform(key, dtype=start.energy.dtype)
+    end, taken = while_loop(continues, extend, (start, xp.zeros(shape, xp.int32)))
+    uniform = random.uniform(key, shape, start.energy.dtype)
     point, info = metropolis(uniform, end.energy - start.energy, end, start)
     return point, info | {"passes": taken + 1}

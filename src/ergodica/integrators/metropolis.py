@@ -2,9 +2,7 @@
 
 from typing import TypeVar
 
-import jax
-import jax.numpy as jnp
-from jax import Array
+from ergodica.backend.arrays import Array, namespace, select
 
 Tree = TypeVar("Tree")
 
@@ -12,16 +10,13 @@ DIVERGENCE = 1000.0  # an energy error, in units of the temperature
 
 
 def is_divergent(error: Array) -> Array:
-    return ~jnp.isfinite(error) | (error > DIVERGENCE)
+    return ~namespace(error).isfinite(error) | (error > DIVERGENCE)
 
 
 def acceptance(error: Array) -> Array:
     """min(1, exp(−error)), or 0 for a divergence."""
-    return jnp.where(is_divergent(error), 0, jnp.exp(-jnp.maximum(error, 0)))
-
-
-def select(condition: Array, new: Tree, old: Tree) -> Tree:
-    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), new, old)
+    xp = namespace(error)
+    return xp.where(is_divergent(error), 0, xp.exp(-xp.maximum(error, 0)))
 
 
 def metropolis(uniform: Array, error: Array, new: Tree, old: Tree) -> tuple[Tree, dict[str, Array]]:

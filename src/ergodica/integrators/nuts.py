@@ -10,8 +10,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from ergodica.backend.arrays import select
 from ergodica.integrators.leapfrog import Leapfrog, Point
-from ergodica.integrators.metropolis import acceptance, is_divergent, select
+from ergodica.integrators.metropolis import acceptance, is_divergent
 from ergodica.recipe.kinetic import Kinetic
 
 

@@ -6,31 +6,36 @@ the gradient at its start. Positions are exact on a Gaussian, and second order e
 
 from collections.abc import Callable
 
-import jax
 import jax.numpy as jnp
-from jax import Array
 
+from ergodica.backend import random
+from ergodica.backend.arrays import Array, namespace
+from ergodica.backend.random import Key
 from ergodica.errors import SettingError
-from ergodica.integrators.step import Step, is_kick, keys_for
+from ergodica.integrators.step import Step, is_kick
 from ergodica.recipe.blocks import Block
 from ergodica.recipe.dependence import dependence
 from ergodica.recipe.recipe import Entry, Recipe, Variables
 
 
-def splitting(key: Array, step: Step, z: Variables) -> Variables:
+def splitting(key: Key, step: Step, z: Variables) -> Variables:
     if obstacle := splitting_obstacle(step.recipe, z):
         raise SettingError(f'The splitting integrator needs {obstacle}. Use "symplectic".')
 
     def flow(z: Variables) -> Variables:
-        return step.recipe.drift(z, step.gradient, step.temperature, _is_flow)
+        return step.drift(z, _is_flow)
 
-    z = _midpoint(flow, _midpoint(step.kick, z, step.size), step.size / 2)
+    # With constant blocks, neither part's drift depends on what it moves.
+    solve = _straight if step.recipe.is_constant else _midpoint
+    z = solve(flow, solve(step.kick, z, step.size), step.size / 2)
     key, z = step.redrawn(key, z)  # here the momentum is in equilibrium; between steps it lags
-    return _midpoint(flow, _friction(key, step, z), step.size / 2)
+    return solve(flow, _friction(key, step, z), step.size / 2)
 
 
 def splitting_obstacle(recipe: Recipe, z: Variables) -> str | None:
     """What the recipe lacks for a splitting, if anything."""
+    if recipe.is_constant:  # which only the named Hamiltonian samplers declare
+        return None
     if not recipe.kinetic:
         return "a momentum with a declared kinetic energy, as in kinetic={'r': eg.gaussian()}"
     if recipe.energy and (shared := dependence(recipe.energy, z) & recipe.kinetic.keys()):
@@ -49,39 +54,52 @@ def _is_flow(entry: Entry) -> bool:
     return entry.matrix == "curl" and not is_kick(entry)
 
 
+def _straight(drift: Callable[[Variables], Variables], z: Variables, time: Array) -> Variables:
+    return {name: z[name] + time * slope for name, slope in drift(z).items()}
+
+
 def _midpoint(drift: Callable[[Variables], Variables], z: Variables, time: Array) -> Variables:
     """The midpoint rule, which keeps second order where Q depends on the state."""
-
-    def moved(slopes: Variables, time: Array) -> Variables:
-        return {name: z[name] + time * slopes[name] for name in z}
-
-    return moved(drift(moved(drift(z), time / 2)), time)
+    return _straight(lambda z: drift(_straight(drift, z, time / 2)), z, time)
 
 
-def _friction(key: Array, step: Step, z: Variables) -> Variables:
-    """Draw each momentum's mass, given which friction and noise are solved exactly."""
-    for name, subkey in keys_for(key, list(step.noise_rates(z))).items():
-        kinetic = step.recipe.kinetic[name]
-        normals = step.normal(subkey, (1 + kinetic.mass_normals, *z[name].shape), z[name].dtype)
-        mass = kinetic.mass_given(normals[1:], z[name], step.temperature)
-        friction = step.recipe.blocks(z)[Entry("diffusion", name, name)]
-        unit = Block(jax.lax.rsqrt(mass))
-        decay, noise = unit.sandwich(friction), unit.sandwich(step.noise_rates(z)[name])
-        momentum = decay.apply(lambda rate: jnp.exp(-step.size * rate)) @ (unit @ z[name])
-        covariance = _accumulated(decay, noise, step.size)  # if dense, semidefinite up to rounding
-        momentum += step.noise(normals[0], covariance, clip=covariance.is_dense)
-        z = z | {name: (jnp.sqrt(mass) * momentum).reshape(z[name].shape)}
+def _friction(key: Key, step: Step, z: Variables) -> Variables:
+    """Draw each momentum's mass w, and given that, solve dr = −Dr/w dt + noise exactly."""
+    rates = step.noise_rates(z)
+    for name, subkey in zip(rates, random.split(key, len(rates)), strict=True):
+        momentum, kinetic = z[name], step.recipe.kinetic[name]
+        mass_key, noise_key = random.split(subkey)
+        mass = kinetic.mass_given(mass_key, momentum, step.temperature)
+        normal = step.normal(noise_key, momentum.shape, momentum.dtype)
+        friction, noise = step.blocks(z)[Entry("diffusion", name, name)], rates[name]
+        solve = _coupled if friction.is_dense or noise.is_dense else _coordinatewise
+        moved = solve(step, momentum, mass, friction, noise, normal)
+        z = z | {name: moved.reshape(momentum.shape)}
     return z
 
 
-def _accumulated(decay: Block, noise: Block, time: Array) -> Block:
-    """∫ exp(−decay·t) noise exp(−decay·t) dt: the covariance of an Ornstein-Uhlenbeck step."""
+def _coordinatewise(
+    step: Step, momentum: Array, mass: Array, friction: Block, noise: Block, normal: Array
+) -> Array:
+    xp, rate = namespace(momentum), friction.value / mass
+    spread = xp.sqrt(_duration(2 * rate, step.size))
+    return xp.exp(-step.size * rate) * momentum + spread * step.noise(normal, noise)
 
-    def duration(rate: Array) -> Array:
-        return jnp.where(rate > 0, -jnp.expm1(-time * rate) / rate, time)
 
-    if not noise.is_dense:
-        return Block(noise.value * duration(2 * decay.value))
-    rates, axes = jnp.linalg.eigh(decay.matrix(len(noise.value)))
-    rotated = Block(axes.T).sandwich(noise).value
-    return Block(axes).sandwich(Block(rotated * duration(rates[:, None] + rates[None, :])))
+def _coupled(
+    step: Step, momentum: Array, mass: Array, friction: Block, noise: Block, normal: Array
+) -> Array:
+    """The same in the eigenbasis of the decay, for momenta in units of √w."""
+    unit = Block(mass**-0.5 * jnp.ones(momentum.size, momentum.dtype))
+    rates, axes = jnp.linalg.eigh(unit.sandwich(friction).matrix(momentum.size))
+    back, forth = Block(axes), Block(axes.T)
+    rotated = forth.sandwich(unit.sandwich(noise)).value
+    covariance = back.sandwich(Block(rotated * _duration(rates[:, None] + rates[None], step.size)))
+    decayed = back @ (jnp.exp(-step.size * rates) * (forth @ (unit @ momentum)))
+    return (decayed + covariance.root(clip=True) @ normal) / unit.value
+
+
+def _duration(rate: Array, time: Array) -> Array:
+    """∫ exp(−rate·t) dt from 0 to `time`."""
+    xp = namespace(rate)
+    return xp.where(rate > 0, -xp.expm1(-time * rate) / rate, time)

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
-from jax.typing import DTypeLike
+import numpy as np
 
+from ergodica.backend.arrays import Array
+from ergodica.backend.random import Key
 from ergodica.errors import SettingError
 from ergodica.recipe.blocks import Block
 from ergodica.recipe.recipe import Entry, Recipe, Variables
@@ -22,15 +23,25 @@ class Step(NamedTuple):
     gradient: Array
     gradient_noise: Block | None
     redraw_due: Array | None
-    normal: Callable[[Array, tuple[int, ...], DTypeLike], Array]
+    normal: Callable[[Key, tuple[int, ...], np.dtype], Array]
+    constant_blocks: dict[Entry, Block] | None = None
+    """The blocks of D + Q, if the recipe declares them constant."""
+
+    def blocks(self, z: Variables) -> dict[Entry, Block]:
+        return self.constant_blocks or self.recipe.blocks(z)
+
+    def drift(
+        self, z: Variables, only: Callable[[Entry], bool], given_correction: bool = True
+    ) -> Variables:
+        """The part of the drift that comes through `only` some blocks."""
+        arguments = (self.gradient, self.temperature, only, given_correction, self.constant_blocks)
+        return self.recipe.drift(z, *arguments)
 
     def kick(self, z: Variables) -> Variables:
         """The part of the drift that the gradient brings."""
-        return self.recipe.drift(
-            z, self.gradient, self.temperature, is_kick, given_correction=False
-        )
+        return self.drift(z, is_kick, given_correction=False)
 
-    def redrawn(self, key: Array, z: Variables, lead: float = 0) -> tuple[Array, Variables]:
+    def redrawn(self, key: Key, z: Variables, lead: float = 0) -> tuple[Key, Variables]:
         """An unused key, and `z` with fresh momenta if they are due.
 
         An integrator's momenta run `lead` steps ahead of theta. Fresh ones are kicked to match, or
@@ -56,7 +67,7 @@ class Step(NamedTuple):
 
         B̂ = MVMᵀ is the gradient's noise as it arrives through the block M of D + Q.
         """
-        blocks = self.recipe.blocks(z)
+        blocks = self.blocks(z)
         rates = {
             entry.row: (2 * self.temperature) * block
             for entry, block in blocks.items()
@@ -73,9 +84,9 @@ class Step(NamedTuple):
         size = self.size * (1 - 4 * float(jnp.finfo(self.size.dtype).eps))  # εB̂ may equal 2TD
         return rates | {name: rates[name] + (-size) * carrier.sandwich(self.gradient_noise)}
 
-    def noise(self, normal: Array, covariance: Block, clip: bool = False) -> Array:
+    def noise(self, normal: Array, covariance: Block) -> Array:
         """N(0, covariance), from N(0, I). Where εB̂ has taken more than there was, none is drawn."""
-        root = covariance.root(clip or self.gradient_noise is not None)
+        root = covariance.root(self.gradient_noise is not None)
         return (root @ normal).reshape(normal.shape)
 
 
@@ -92,9 +103,3 @@ def gradient_carrier(blocks: dict[Entry, Block]) -> tuple[str, Block]:
         )
     (name, first), *rest = carriers
     return name, sum((block for _, block in rest), first)
-
-
-def keys_for(key: Array, names: list[str]) -> dict[str, Array]:
-    """A key for each name. Splitting costs as much as a small step, so one name keeps the key."""
-    keys = [key] if len(names) == 1 else list(jax.random.split(key, len(names)))
-    return dict(zip(names, keys, strict=True))

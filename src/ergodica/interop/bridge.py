@@ -18,7 +18,7 @@ from ergodica.interop.source import Source, explained
 from ergodica.interop.sums import MOST_TOTALS
 from ergodica.interop.target import BridgedDensity, BridgedModel, JointSpace, Programs
 from ergodica.interop.verify import Point, finite_points, infinite_term, verify
-from ergodica.posterior.autodiff import Posterior
+from ergodica.posterior.autodiff import AutodiffPosterior
 from ergodica.target.model import Density, Model
 
 logger = logging.getLogger("ergodica")
@@ -105,7 +105,7 @@ def _by_rows(
         data = {"row": np.arange(programs.current.size)}  # all rows are alike
     model = BridgedModel(replace(whole, programs=programs), source.axes)
     try:
-        verify(Posterior(model, data), points)
+        verify(AutodiffPosterior(model, data), points)
     except DataError as error:
         raise Unsplittable(str(error).rstrip(".")) from error
     return model, data

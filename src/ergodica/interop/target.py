@@ -10,16 +10,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from ergodica.backend.compiling import compiled
 from ergodica.errors import ModelError
 from ergodica.interop.graph import constants, evaluate
 from ergodica.interop.program import Program
 from ergodica.interop.source import Values
 from ergodica.run.axes import Axes, Labelled
-from ergodica.run.prediction import map_draws
 from ergodica.target.model import Density, Model, Target
 from ergodica.target.space import PyTree, Space
 from ergodica.target.supports import Support
 
+BLOCK_NUMBERS = 2**22  # draws in a block, times the size of theta and of the data
 MOST_DETERMINISTIC = 2048  # entries of a site, unless the parameters themselves are more
 
 
@@ -97,12 +98,13 @@ class JointSpace(Space):
         return dict(zip(self.names, self.supports, strict=True))
 
     def free(self, theta: Any) -> Values:
-        pieces = zip(self.params.items(), self.split(theta), strict=True)
-        return {name: piece.reshape(site.free_shape) for (name, site), piece in pieces}
+        return dict(zip(self.names, self.pieces(theta), strict=True))
 
-    def constrain(self, theta: Array) -> tuple[PyTree, Array]:
+    def constrain_pieces(self, pieces: list[Any]) -> tuple[PyTree, Any]:
         program = self.programs.current
-        return evaluate(program.constrained, program.free, self.free(theta))
+        return evaluate(
+            program.constrained, program.free, dict(zip(self.names, pieces, strict=True))
+        )
 
     def unconstrain(self, values: PyTree, leading: int = 0) -> np.ndarray:
         """Values of deterministic sites, which a fit's draws have too, are passed over."""
@@ -158,18 +160,36 @@ class _Bridged(Target):
         self._left_out = [name for name in sites if name not in self._kept]
         self._axes = axes.only([*space.names, *self._kept])
 
-    def _report(self, draws: Values) -> Labelled:
-        if not self._kept:
-            return Labelled(draws, self._axes)
-        program = self._programs.current
-        outputs = {name: program.sites.deterministic[name] for name in self._kept}
-        arrays = constants(outputs)
+    def _draws(self, theta: np.ndarray) -> Labelled:
+        """The latent sites and the deterministic ones, worked out in blocks of one shape."""
+        data = jax.device_put([array.value for array in constants(self._deterministic)])
+        numbers = theta.shape[-1] + sum(array.size for array in data)
+        flat, size = (
+            theta.reshape(-1, theta.shape[-1]),
+            int(np.clip(BLOCK_NUMBERS // numbers, 1, 256)),
+        )
+        blocks = np.resize(flat, (max(1, -(-len(flat) // size)), size, flat.shape[1]))
 
-        def deterministic(p: Values, data: list) -> Values:
-            return evaluate(outputs, (program.values, arrays), (p, data))
+        def joined(*parts: Array) -> np.ndarray:
+            return np.concatenate(parts)[: len(flat)].reshape(*theta.shape[:2], *parts[0].shape[1:])
 
-        derived = map_draws(deterministic, draws, [array.value for array in arrays])
-        return Labelled(draws | derived, self._axes)
+        sites = jax.tree.map(joined, *(_sites(self, block, data) for block in blocks))
+        return Labelled(sites, self._axes)
+
+    @property
+    def _deterministic(self) -> Values:
+        return {name: self._programs.current.sites.deterministic[name] for name in self._kept}
+
+
+@compiled
+def _sites(target: _Bridged, thetas: Array, data: list[Array]) -> Values:
+    outputs, program = target._deterministic, target._programs.current
+
+    def at(theta: Array) -> Values:
+        latent, _ = target._space.constrain(theta)
+        return latent | evaluate(outputs, (program.values, constants(outputs)), (latent, data))
+
+    return jax.vmap(at)(thetas)
 
 
 class BridgedModel(_Bridged, Model):

@@ -11,7 +11,7 @@ from ergodica.backend.compiling import compiled
 from ergodica.interop.graph import constants, evaluate
 from ergodica.interop.rules import Unsplittable
 from ergodica.interop.target import JointSpace
-from ergodica.posterior.autodiff import Posterior
+from ergodica.posterior.protocol import Posterior
 
 POINTS = 3
 # How far from the origin points are tried. The origin itself is often a saddle.
@@ -19,13 +19,13 @@ RADII = [0.1, 0.5, 1, 0.1, 0.01, 0, *[0.5, 1, 2, 4, 8] * 4]
 TOLERANCES = {"float32": 2e-3, "float64": 1e-6}
 
 
-class Point(NamedTuple):
+class Evaluation(NamedTuple):
     theta: np.ndarray
     value: float
     gradient: np.ndarray
 
 
-def finite_points(space: JointSpace) -> list[Point]:
+def finite_points(space: JointSpace) -> list[Evaluation]:
     """Points around the space's first, at which the log density and its gradient are finite."""
     program = space.programs.current
     arrays = constants((program.constrained, program.prior))
@@ -39,9 +39,9 @@ def finite_points(space: JointSpace) -> list[Point]:
     data, rng, points = jax.device_put([x.value for x in arrays]), np.random.default_rng(0), []
     for radius in RADII:
         theta = space.first + rng.uniform(-radius, radius, space.size)
-        value, gradient = jax.device_get(whole(None, jnp.asarray(theta), data, brief=True))
+        value, gradient = jax.device_get(whole(None, jnp.asarray(theta), data))
         if np.isfinite(value) and np.isfinite(gradient).all():
-            points.append(Point(theta, float(value), gradient))
+            points.append(Evaluation(theta, float(value), gradient))
         if len(points) == POINTS:
             break
     return points
@@ -59,7 +59,7 @@ def infinite_term(space: JointSpace) -> str:
     return "the gradient is not finite"
 
 
-def verify(posterior: Posterior, points: list[Point]) -> None:
+def verify(posterior: Posterior, points: list[Evaluation]) -> None:
     """Raise unless the rows, added up as a sampler would, give each point's value and gradient."""
     tolerance = TOLERANCES[posterior.dtype.name]
     for point in points:

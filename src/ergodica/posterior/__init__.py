@@ -1,1 +1,1 @@
-"""Estimates of the gradient from batches of rows."""
+"""A target with its data: log likelihoods and gradients, on all rows or on batches."""

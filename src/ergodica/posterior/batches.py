@@ -2,13 +2,13 @@
 
 import weakref
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from ergodica.backend.processes import peers
+from ergodica.backend.processes import Processes
 
 UNIFORM_SHARE = 0.1  # of the probability, spread evenly: no weight can pass ten times N/n
 PART = 2**16  # rows that are worked on at a time
@@ -38,6 +38,7 @@ class Scores(np.ndarray):
 class Batches(ABC):
     """A way to choose `size` rows."""
 
+    kind: ClassVar[str]
     size: int
 
     @abstractmethod
@@ -52,6 +53,8 @@ class Batches(ABC):
 @dataclass(frozen=True)
 class Uniform(Batches):
     """Independent batches, each of `size` distinct rows."""
+
+    kind = "uniform"
 
     table_size: int
     size: int
@@ -75,6 +78,8 @@ class Epochs(Batches):
     Each row counts once an epoch, so the batches' errors cancel over it (Shaw and Whalley 2025).
     A batch may straddle two epochs: no row is left over.
     """
+
+    kind = "reshuffled epochs"
 
     table_size: int
     size: int
@@ -117,8 +122,11 @@ class Weighted(Batches):
     Among several processes, each has the `scores` of its own rows, and all get the same batches.
     """
 
+    kind = "influence-weighted"
+
     scores: np.ndarray
     size: int
+    processes: Processes = field(default_factory=Processes)
 
     def chances(self, rows: np.ndarray | slice) -> np.ndarray:
         """How often these rows are in a batch, on average: at most 1, and over all rows `size`."""
@@ -130,7 +138,8 @@ class Weighted(Batches):
         strata = self.size - len(certain)
         marks = (np.arange(strata * count) + rng.random(strata * count)) / count
         own = self._rows_at(self._strata.own_marks(marks))
-        found = peers().gathered("drawn", (self._strata.first_row + own, 1 / self.chances(own)))
+        drawn = (self._strata.first_row + own, 1 / self.chances(own))
+        found = self.processes.gathered("drawn", drawn)
         rows, weights = map(np.concatenate, zip(*found, strict=True))
         order = np.arange(strata * count).reshape(strata, count)
         dealt = (rng.permuted(order, axis=1) if count > 1 else order).T
@@ -157,22 +166,23 @@ class Weighted(Batches):
         if key not in _known:
             weakref.finalize(self.scores, _known.pop, key)
         sizes = _known.setdefault(key, {})
-        sizes[self.size] = strata = sizes.pop(self.size, None) or _Strata(self.scores, self.size)
+        strata = sizes.pop(self.size, None) or _Strata(self.scores, self.size, self.processes)
+        sizes[self.size] = strata
         if len(sizes) > 2:
             del sizes[next(iter(sizes))]
         return strata
 
 
 class _Strata:
-    """What one batch size makes of some scores, which are never copied whole.
+    """The rows' chances and strata for one batch size. The scores are never copied whole.
 
     Attributes:
         certain: the rows in every batch.
         edges: the total chance of this process's other rows, before each `run` of them.
     """
 
-    def __init__(self, scores: np.ndarray, size: int) -> None:
-        gathered, self._index, scores = peers().gathered, peers().index, np.asarray(scores)
+    def __init__(self, scores: np.ndarray, size: int, processes: Processes) -> None:
+        gathered, self._index, scores = processes.gathered, processes.index, np.asarray(scores)
         parts = [scores[start : start + PART] for start in range(0, len(scores), PART)]
         # The largest finite score stands for any that is not finite.
         most = max(part.max(where=np.isfinite(part), initial=0) for part in parts)

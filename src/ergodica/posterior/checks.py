@@ -1,30 +1,28 @@
 """Checks of a model against its data, at the starting point."""
 
-from functools import partial
 from operator import itemgetter
+from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.experimental import checkify
 
 from ergodica.backend.compiling import compiled
 from ergodica.errors import ModelError
-from ergodica.posterior.autodiff import Posterior
+from ergodica.posterior.autodiff import AutodiffPosterior, with_index_checks
+from ergodica.posterior.protocol import Posterior
 from ergodica.posterior.wrapping import warn_of_wrapping
-from ergodica.target.density import log_likelihood, log_prior
 from ergodica.target.model import Target
 from ergodica.target.table import Rows
-from ergodica.target.team import team
 
 _ADVICE = "Check the supports in params, or pass init= with a point where it is finite."
 
 
-def check_start(posterior: Posterior, theta: np.ndarray) -> None:
+def check_start(posterior: AutodiffPosterior, theta: np.ndarray) -> None:
     """Refuse an index out of range, or a value or gradient that is not finite, naming it."""
     value, gradient = posterior.evaluate(theta)
     if not np.isfinite(value):
+        _refuse_block(posterior, theta, 0)  # if the prior is at fault
         _check_row_by_row(posterior, theta)
     check_indices(posterior, theta)
     if not np.isfinite(gradient).all():
@@ -35,16 +33,12 @@ def check_start(posterior: Posterior, theta: np.ndarray) -> None:
         )
 
 
-def check_indices(posterior: Posterior, theta: np.ndarray) -> None:
+def check_indices(posterior: AutodiffPosterior, theta: np.ndarray) -> None:
     """Refuse an index out of range. Only a model that computes an index needs a pass for that."""
-    if posterior.target._indices_in_range:
-        return
-    arguments = (theta.astype(posterior.dtype), next(posterior.table.blocks()))
-    prior, rows, _ = jax.eval_shape(partial(_evaluate.function, posterior.target), *arguments)
-    if jax.tree.leaves((prior[0], rows[0])):
+    if posterior.has_indexing:
         _check_row_by_row(posterior, theta)
-        nearby = (theta + wave(len(theta)) / 10).astype(posterior.dtype)  # where effects differ
-        warn_of_wrapping(posterior.table, partial(_values_and_faults, posterior.target, nearby))
+        nearby = theta + wave(len(theta)) / 10  # where effects differ
+        warn_of_wrapping(posterior.table, lambda rows: posterior.at_one_point(nearby, rows)[::2])
 
 
 def needs_float64(posterior: Posterior, theta: np.ndarray) -> bool:
@@ -63,57 +57,36 @@ def wave(size: int) -> np.ndarray:
     return np.sin(1.0 + np.arange(size))
 
 
-def _check_row_by_row(posterior: Posterior, theta: np.ndarray) -> None:
+def _check_row_by_row(posterior: AutodiffPosterior, theta: np.ndarray) -> None:
     posterior.passes += 1
-    target, point = posterior.target, theta.astype(posterior.dtype)
-
-    def check(numbers: range) -> None:
-        evaluate = _evaluate
-        for number in numbers:
-            block = posterior.table.block(number)
-            prior, rows, bad = jax.device_get(evaluate(target, point, block, brief=True))
-            if prior[0].get() or bad.any():
-                evaluate = _evaluate_folded
-                prior, rows, bad = jax.device_get(evaluate(target, point, block, brief=True))
-            _check_prior(target, *prior)
-            if bad.any():
-                row = int(bad.argmax())
-                found = jax.tree.map(itemgetter(row), (block.values, *rows))
-                _refuse_row(posterior.table.own.start + number * len(bad) + row, *found)
-
-    team().spread(check, posterior.table.block_count)
-    posterior.table.peers.gathered("sound rows", 0)  # which raises if another has refused one
+    for number in range(posterior.table.block_count):
+        values, _, outside = posterior.at_one_point(theta, posterior.table.block(number))
+        if outside.any() or not np.isfinite(values).all():
+            _refuse_block(posterior, theta, number)
+    posterior.table.processes.gathered("sound rows", 0)  # which raises if another has refused one
 
 
-@compiled
-def _evaluate(target: Target, theta: Array, rows: Rows) -> tuple:
-    """JAX clamps an index that is out of range, so the model is run with that checked."""
-    prior = checkify.checkify(lambda: log_prior(target, theta), checkify.index_checks)
-    one_row = checkify.checkify(
-        lambda row: log_likelihood(target, theta, row.values), checkify.index_checks
-    )
-    errors, values = jax.vmap(one_row)(rows)
+def _refuse_block(posterior: Posterior, theta: np.ndarray, number: int) -> None:
+    """Name what is wrong with the prior or with a row of this block, if anything is."""
+    table, block = posterior.table, posterior.table.block(number)
+    found = _with_constants_folded(posterior.target, theta.astype(posterior.dtype), block)
+    prior, (errors, values) = jax.device_get(found)
+    _check_prior(posterior.target, *prior)
     flags = [leaf for leaf in jax.tree.leaves(errors) if leaf.dtype == bool]
-    return prior(), (errors, values), jnp.stack([~jnp.isfinite(values), *flags]).any(0)
+    if (bad := np.any([~np.isfinite(values), *flags], axis=0)).any():
+        row = int(bad.argmax())
+        found = jax.tree.map(itemgetter(row), (block.values, errors, values))
+        _refuse_row(table.own.start + number * table.pass_rows + row, *found)
 
 
 @compiled
-def _evaluate_folded(target: Target, theta: Array, rows: Rows) -> tuple:
-    """The same but for constants, where JAX drops indices on purpose, as in `jnp.tril_indices`.
-
-    Each operation on them is compiled apart, so this is kept for a second opinion.
-    """
+def _with_constants_folded(target: Target, theta: Array, rows: Rows) -> tuple:
+    """`with_index_checks`, but not of constants: `jnp.tril_indices` drops indices on purpose."""
     with jax.ensure_compile_time_eval():
-        return _evaluate.function(target, theta, rows)
+        return with_index_checks(target, theta, rows)
 
 
-def _values_and_faults(target: Target, theta: np.ndarray, rows: Rows) -> tuple[np.ndarray, ...]:
-    results = team().by_one(partial(_evaluate, target, theta, rows, brief=True))
-    _, (_, values), bad = jax.device_get(results)
-    return values, bad
-
-
-def _check_prior(target: Target, error: checkify.Error, value: float) -> None:
+def _check_prior(target: Target, error: Any, value: float) -> None:
     name = "log_prior" if target.log_likelihood else "log_density"
     if message := error.get():
         raise ModelError(f"{name} has an {message.strip()}")
@@ -121,7 +94,7 @@ def _check_prior(target: Target, error: checkify.Error, value: float) -> None:
         raise ModelError(f"{name} is {value} at the start. {_ADVICE}")
 
 
-def _refuse_row(number: int, row: object, error: checkify.Error, value: float) -> None:
+def _refuse_row(number: int, row: object, error: Any, value: float) -> None:
     shown = jax.tree.map(lambda leaf: _brief(np.asarray(leaf)), row)
     if message := error.get():
         raise ModelError(

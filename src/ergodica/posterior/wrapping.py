@@ -9,7 +9,7 @@ import numpy as np
 from ergodica.target.table import Rows, Table
 
 
-def warn_of_wrapping(table: Table, evaluate: Callable[[Rows], tuple[np.ndarray, ...]]) -> None:
+def warn_of_wrapping(table: Table, evaluate: Callable[[Rows], list[np.ndarray]]) -> None:
     """Try one row of each column that has negative integers, with other codes in their place.
 
     A model that masks such rows, or has an entry to spare for them, tells them from every level.
@@ -18,7 +18,7 @@ def warn_of_wrapping(table: Table, evaluate: Callable[[Rows], tuple[np.ndarray, 
         table: the data.
         evaluate: each row's log likelihood, and whether it has an index out of range.
     """
-    size = max(4, table.block_size)  # as it is already compiled for
+    size = max(4, table.pass_rows)  # as it is already compiled for
     for position, name, row, largest in table.negative_integers():
         leaves, structure = jax.tree.flatten(table.take(np.full(size, row), np.ones(size)))
         codes = leaves[position]

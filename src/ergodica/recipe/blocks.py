@@ -1,21 +1,24 @@
 """Blocks of D and Q: a multiple of the identity, a diagonal or a matrix behind one interface."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array
-from jax.typing import ArrayLike, DTypeLike
+from jax.typing import ArrayLike
 
+from ergodica.backend.arrays import Array, namespace
 from ergodica.errors import SettingError
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Block:
-    """A linear map whose `value` has 0 axes (times the identity), 1 (a diagonal) or 2."""
+    """A linear map whose `value` has 0 axes (times the identity), 1 (a diagonal) or 2.
+
+    Those that are not matrices also act on NumPy's many walkers at once.
+    """
 
     value: Array
     elementwise: bool = field(default=False, metadata={"static": True})
@@ -24,11 +27,11 @@ class Block:
     def between(cls, rows: Array, columns: Array, given: "ArrayLike | Block", name: str) -> "Block":
         """Read what a user wrote for the block that maps variable `columns` to variable `rows`."""
         if not isinstance(given, Block):
-            given = Block(_numbers(given, rows.dtype, name))
+            given = Block(_numbers(given, rows, name))
         value, declared = given.value.astype(rows.dtype), given.elementwise
-        full = (rows.size, columns.size)
-        if rows.size == columns.size:
-            allowed = [(), (rows.size,), full]
+        height, width = full = tuple(x.shape[-1] if x.ndim else 1 for x in (rows, columns))
+        if height == width:
+            allowed = [(), (height,), full]
         else:
             allowed = [(max(full),), full] if 1 in full else [full]
         if value.shape not in allowed:
@@ -36,7 +39,7 @@ class Block:
             raise SettingError(f"{name} has shape {value.shape}, but must have shape {shapes}.")
         if declared and value.ndim == 2:
             raise SettingError(f"{name} is a matrix, but eg.elementwise takes a vector.")
-        return cls(value if rows.size == columns.size else value.reshape(full), declared)
+        return cls(value if height == width else value.reshape(full), declared)
 
     @property
     def is_dense(self) -> bool:
@@ -44,10 +47,11 @@ class Block:
 
     @property
     def T(self) -> "Block":
-        return replace(self, value=self.value.T)
+        return Block(self.value.T, self.elementwise)
 
     def __rmul__(self, factor: ArrayLike) -> "Block":
-        return replace(self, value=self.value * jnp.asarray(factor, self.value.dtype))
+        factor = namespace(self.value).asarray(factor, self.value.dtype)
+        return Block(self.value * factor, self.elementwise)
 
     def __add__(self, other: "Block") -> "Block":
         if self.is_dense == other.is_dense:
@@ -58,7 +62,7 @@ class Block:
     def __matmul__(self, vector: Array) -> Array:
         if self.is_dense:
             return jnp.matmul(self.value, vector.ravel(), precision="highest")
-        return self.value * vector.ravel()
+        return self.value * (vector if vector.ndim else vector.ravel())
 
     def matrix(self, size: int) -> Array:
         return self.value if self.is_dense else jnp.diag(jnp.broadcast_to(self.value, (size,)))
@@ -83,7 +87,8 @@ class Block:
         """A factor R with RRᵀ = self. An indefinite part is NaN, or with `clip` is dropped."""
 
         def sqrt(variances: Array) -> Array:
-            return jnp.sqrt(jnp.maximum(variances, 0) if clip else variances)
+            xp = namespace(variances)
+            return xp.sqrt(xp.maximum(variances, 0) if clip else variances)
 
         if not self.is_dense:
             return self.apply(sqrt)
@@ -117,9 +122,9 @@ def elementwise(value: ArrayLike) -> Block:
     return Block(jnp.asarray(value), elementwise=True)
 
 
-def _numbers(given: Any, dtype: DTypeLike, name: str) -> Array:
+def _numbers(given: Any, like: Array, name: str) -> Array:
     try:
-        return jnp.asarray(given).astype(dtype)
+        return namespace(like).asarray(given).astype(like.dtype)
     except (TypeError, ValueError) as error:
         raise SettingError(f"{name} must be a number or an array, but is {given!r}.") from error
 

@@ -6,13 +6,13 @@ That gives both an exact draw and an exact partial refresh.
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar
 
-import jax
 import jax.numpy as jnp
-from jax import Array
 from jax.typing import ArrayLike
 
+from ergodica.backend import random
+from ergodica.backend.arrays import Array, namespace, stop_gradient, total
+from ergodica.backend.random import Key
 from ergodica.errors import SettingError
 from ergodica.recipe.arguments import require_positive
 from ergodica.recipe.variates import generalised_inverse_gaussian, inverse_gaussian
@@ -20,8 +20,6 @@ from ergodica.recipe.variates import generalised_inverse_gaussian, inverse_gauss
 
 class Kinetic(ABC):
     """An energy K of a flat momentum, zero at rest."""
-
-    mass_normals: ClassVar[int] = 0
 
     @abstractmethod
     def energy(self, momentum: Array) -> Array: ...
@@ -34,22 +32,19 @@ class Kinetic(ABC):
     def laplacian(self, momentum: Array) -> Array: ...
 
     @abstractmethod
-    def draw_mass(self, key: Array, like: Array, temperature: ArrayLike) -> Array:
+    def draw_mass(self, key: Key, like: Array, temperature: ArrayLike) -> Array:
         """The mass w from its marginal law."""
 
     @abstractmethod
-    def mass_given(self, normals: Array, momentum: Array, temperature: ArrayLike) -> Array:
-        """The mass w from its law given the momentum, made of `mass_normals` normals like it.
+    def mass_given(self, key: Key, momentum: Array, temperature: ArrayLike) -> Array:
+        """The mass w from its law given the momentum."""
 
-        The caller draws them with its own: each use of a key costs much time to compile.
-        """
-
-    def draw(self, key: Array, like: Array, temperature: ArrayLike = 1.0) -> Array:
+    def draw(self, key: Key, like: Array, temperature: ArrayLike = 1.0) -> Array:
         """An exact draw from exp(−K/T), with the shape and dtype of `like`."""
-        mass_key, normal_key = jax.random.split(key)
-        temperature = jnp.asarray(temperature, like.dtype)
-        mass = self.draw_mass(mass_key, like, jnp.where(temperature > 0, temperature, 1))
-        return jnp.sqrt(temperature * mass) * jax.random.normal(normal_key, like.shape, like.dtype)
+        xp, (mass_key, normal_key) = namespace(like), random.split(key)
+        temperature = xp.asarray(temperature, like.dtype)
+        mass = self.draw_mass(mass_key, like, xp.where(temperature > 0, temperature, 1))
+        return xp.sqrt(temperature * mass) * random.normal(normal_key, like.shape, like.dtype)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,18 +52,18 @@ class Gaussian(Kinetic):
     mass: ArrayLike
 
     def energy(self, momentum: Array) -> Array:
-        return 0.5 * jnp.sum(momentum * self.velocity(momentum))
+        return 0.5 * total(momentum * self.velocity(momentum))
 
     def velocity(self, momentum: Array) -> Array:
         return momentum / _fitted("mass", self.mass, momentum)
 
     def laplacian(self, momentum: Array) -> Array:
-        return self.velocity(jnp.ones_like(momentum)).sum()
+        return total(self.velocity(namespace(momentum).ones_like(momentum)))
 
-    def draw_mass(self, key: Array, like: Array, temperature: ArrayLike) -> Array:
+    def draw_mass(self, key: Key, like: Array, temperature: ArrayLike) -> Array:
         return _fitted("mass", self.mass, like)
 
-    def mass_given(self, normals: Array, momentum: Array, temperature: ArrayLike) -> Array:
+    def mass_given(self, key: Key, momentum: Array, temperature: ArrayLike) -> Array:
         return _fitted("mass", self.mass, momentum)
 
 
@@ -78,8 +73,6 @@ class Relativistic(Kinetic):
     speed_limit: ArrayLike
     separable: bool
 
-    mass_normals = 2
-
     def _constants(self, like: Array) -> tuple[Array, Array]:
         return _fitted("mass", self.mass, like), _fitted("speed_limit", self.speed_limit, like)
 
@@ -87,33 +80,34 @@ class Relativistic(Kinetic):
         mass, limit = self._constants(momentum)
         if self.separable:
             return _hypot(mass, momentum / limit)
-        return jnp.sqrt(mass**2 + jnp.sum((momentum / limit) ** 2))
+        return namespace(momentum).sqrt(mass**2 + total((momentum / limit) ** 2, keepdims=True))
 
     def energy(self, momentum: Array) -> Array:
         # c²(M − m), written so that nothing cancels when c is large
         mass, _ = self._constants(momentum)
-        return jnp.sum(momentum * (momentum / (self._moving_mass(momentum) + mass)))
+        return total(momentum * (momentum / (self._moving_mass(momentum) + mass)))
 
     def velocity(self, momentum: Array) -> Array:
         return momentum / self._moving_mass(momentum)
 
     def laplacian(self, momentum: Array) -> Array:
         _, limit = self._constants(momentum)
-        return jnp.sum((1 - (self.velocity(momentum) / limit) ** 2) / self._moving_mass(momentum))
+        return total((1 - (self.velocity(momentum) / limit) ** 2) / self._moving_mass(momentum))
 
-    def draw_mass(self, key: Array, like: Array, temperature: ArrayLike) -> Array:
+    def draw_mass(self, key: Key, like: Array, temperature: ArrayLike) -> Array:
         mass, limit = self._constants(like)
         shape, dimension = (like.shape, 1) if self.separable else ((), like.size)
         concentration = jnp.broadcast_to(mass * limit**2 / temperature, shape)
         return mass * generalised_inverse_gaussian(key, (dimension + 1) / 2, concentration)
 
-    def mass_given(self, normals: Array, momentum: Array, temperature: ArrayLike) -> Array:
+    def mass_given(self, key: Key, momentum: Array, temperature: ArrayLike) -> Array:
         _, limit = self._constants(momentum)
         moving = self._moving_mass(momentum)
-        variance = jnp.asarray(temperature, momentum.dtype) / (moving * limit**2)
-        return moving / inverse_gaussian(
-            normals if self.separable else normals.reshape(2, -1)[:, 0], variance
-        )
+        variance = namespace(momentum).asarray(temperature, momentum.dtype) / (moving * limit**2)
+        normal_key, uniform_key = random.split(key)
+        normal = random.normal(normal_key, moving.shape, moving.dtype)
+        uniform = random.uniform(uniform_key, moving.shape, moving.dtype)
+        return moving / inverse_gaussian(normal, uniform, variance)
 
 
 def gaussian(mass: ArrayLike = 1.0) -> Kinetic:
@@ -150,13 +144,14 @@ def relativistic(
 
 def _hypot(a: Array, b: Array) -> Array:
     """√(a² + b²) without overflow. `jnp.hypot` has a wrong second derivative at a = b."""
-    scale = jax.lax.stop_gradient(jnp.maximum(a, abs(b)))
-    return scale * jnp.sqrt((a / scale) ** 2 + (b / scale) ** 2)
+    xp = namespace(b)
+    scale = stop_gradient(xp.maximum(a, abs(b)))
+    return scale * xp.sqrt((a / scale) ** 2 + (b / scale) ** 2)
 
 
 def _fitted(name: str, value: ArrayLike, momentum: Array) -> Array:
-    array = jnp.asarray(value, momentum.dtype)
-    if array.shape not in [(), momentum.shape]:
+    array = namespace(momentum).asarray(value, momentum.dtype)
+    if array.shape not in [(), momentum.shape[-1:]]:
         raise SettingError(
             f"{name} has shape {array.shape}, but must be a number or have shape {momentum.shape}."
         )

@@ -1,6 +1,6 @@
 """The complete recipe of Ma, Chen and Fox (2015)."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 from numbers import Integral
@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
-from jax import Array
 from jax.typing import ArrayLike
 
+from ergodica.backend.arrays import Array, namespace
 from ergodica.errors import SettingError
 from ergodica.recipe.blocks import Block, divergence
 from ergodica.recipe.dependence import dependence
@@ -38,6 +38,16 @@ class Entry(NamedTuple):
         if self.matrix == "diffusion":
             return f"diffusion[{self.row!r}]"
         return f"curl[{self.row!r}, {self.column!r}]"
+
+
+@dataclass(frozen=True)
+class Constant:
+    """Declares that a recipe's `diffusion` or `curl` reads only the shapes of the variables."""
+
+    blocks: Callable[[Variables], Mapping[Any, Any]]
+
+    def __call__(self, z: Variables) -> Mapping[Any, Any]:
+        return self.blocks(z)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -105,6 +115,15 @@ class Recipe:
         return {**implied, **self.auxiliary}
 
     @property
+    def is_constant(self) -> bool:
+        """Whether D and Q are declared constant, and H is U plus kinetic energies.
+
+        Then the drift needs no derivative but the log density's, so NumPy can compute it.
+        """
+        declared = isinstance(self.diffusion, Constant) and isinstance(self.curl, Constant)
+        return declared and self.energy is None
+
+    @property
     def auxiliaries(self) -> list[str]:
         """The auxiliary variables' names, in the order given."""
         return list(self._shapes)
@@ -116,8 +135,8 @@ class Recipe:
 
     def start(self, key: Array, theta: Array) -> Variables:
         """Theta, with the auxiliaries at their starting values."""
-        shapes = self.shapes(theta.size)
-        z = {name: jnp.zeros(shapes[name], theta.dtype) for name in self.auxiliaries}
+        shapes, zeros = self.shapes(theta.shape[-1]), namespace(theta).zeros
+        z = {name: zeros(theta.shape[:-1] + shapes[name], theta.dtype) for name in self.auxiliaries}
         given = self.initial(key, theta) if self.initial else {}
         return {"theta": theta} | z | _like(z, given, "initial")
 
@@ -132,12 +151,19 @@ class Recipe:
             raise SettingError(f"energy must return a scalar, but returned shape {energy.shape}.")
         return energy
 
-    def slopes(self, z: Variables, gradient: Array) -> Variables:
-        """∇H, given the gradient of the log density."""
-        declared = {name: kinetic.velocity(z[name]) for name, kinetic in self.kinetic.items()}
-        declared["theta"] = -gradient
-        free = jax.grad(self._free_energy)(z)
-        return free | {name: free[name] + slope for name, slope in declared.items()}
+    def slopes(
+        self, z: Variables, gradient: Array, names: Iterable[str] | None = None
+    ) -> Variables:
+        """∇H for the variables named, by default all, given the gradient of the log density."""
+        free = jax.grad(self._free_energy)(z) if self.energy else {}
+
+        def slope(name: str) -> Array:
+            parts = [-gradient] if name == "theta" else []
+            parts += [self.kinetic[name].velocity(z[name])] if name in self.kinetic else []
+            parts += [free[name]] if free else []
+            return sum(parts[1:], parts[0]) if parts else 0 * z[name]
+
+        return {name: slope(name) for name in (z if names is None else names)}
 
     def blocks(self, z: Variables) -> dict[Entry, Block]:
         """The blocks of D + Q that are not zero, with Q mirrored."""
@@ -154,6 +180,8 @@ class Recipe:
 
     def reads(self, z: Variables) -> dict[Entry, frozenset[str]]:
         """The variables that each block depends on."""
+        if self.is_constant:
+            return {entry: frozenset() for entry in jax.eval_shape(self.blocks, z)}
         return dependence(lambda z: {at: block.value for at, block in self.blocks(z).items()}, z)
 
     def drift(
@@ -163,19 +191,22 @@ class Recipe:
         temperature: ArrayLike = 1.0,
         only: Callable[[Entry], bool] = lambda entry: True,
         given_correction: bool = True,
+        blocks: dict[Entry, Block] | None = None,
     ) -> Variables:
         """−(D + Q)∇H + TΓ by variable, given the gradient of the log density.
 
         A splitting takes `only` some blocks at a time, and the recipe's own `correction` once.
+        A caller that has the `blocks` at z already may pass them.
         """
-        slopes, reads = self.slopes(z, gradient), self.reads(z)
-        drift = {name: jnp.zeros_like(value) for name, value in z.items()}
-        for entry, block in self.blocks(z).items():
-            if only(entry):
-                term = -(block @ slopes[entry.column])
-                if self.correction is None and entry.column in reads[entry]:
-                    term += temperature * divergence(self.varying(z, entry), z[entry.column])
-                drift[entry.row] += term.reshape(z[entry.row].shape)
+        blocks = {at: block for at, block in (blocks or self.blocks(z)).items() if only(at)}
+        slopes = self.slopes(z, gradient, {entry.column for entry in blocks})
+        reads = {} if self.correction or self.is_constant else self.reads(z)
+        drift = {name: namespace(x).zeros(x.shape, x.dtype) for name, x in z.items()}
+        for entry, block in blocks.items():
+            term = block @ slopes[entry.column]
+            if entry.column in reads.get(entry, ()):
+                term -= temperature * divergence(self.varying(z, entry), z[entry.column])
+            drift[entry.row] -= term.reshape(z[entry.row].shape)
         if self.correction and given_correction:
             for name, term in _like(z, self.correction(z), "correction").items():
                 drift[name] += temperature * term

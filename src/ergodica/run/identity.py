@@ -15,33 +15,28 @@ import numpy as np
 from ergodica.posterior.checks import wave
 from ergodica.samplers.base import Sampler
 from ergodica.samplers.dynamics import Dynamics
-from ergodica.target.model import Density
-from ergodica.warmup.planner import Planner
+from ergodica.warmup.strategy import Request
 
 
-def identify(
-    planner: Planner, start: np.ndarray, keep_draws: bool, network: bool | None
-) -> dict[str, Any]:
+def identify(request: Request, start: np.ndarray, network: bool | None) -> dict[str, Any]:
     """Facts as JSON values, each under the words that a refusal uses for it."""
-    posterior, sampler = planner.posterior, planner.sampler
+    posterior, sampler = request.posterior, request.sampler
     target, space = posterior.target, posterior.target._space
-    points = [start + distance * wave(len(start)) for distance in (0.01, -1, 8)]
-    likelihood = [posterior.evaluate(point, with_prior=False)[1] for point in points[:2]]
+    points = start + np.outer([0.01, -1, 8], wave(len(start)))
+    _, likelihood = posterior.evaluate(points[:2], with_prior=False)
     no_rows = posterior.select(np.zeros(1, int), np.zeros(1))
-    noise = target.gradient_noise if isinstance(target, Density) else None
+    noise = target.gradient_noise
     leaves = zip(space.names, space.supports, strict=True)
     return {
-        **{name: getattr(planner, name) for name in ("chains", "warmup", "thin", "seed")},
-        "keep_draws": keep_draws,
+        **{name: getattr(request, name) for name in ("chains", "warmup", "thin", "seed")},
+        "keep_draws": request.keep_draws,
         "network": network,
         "JAX's precision": str(posterior.dtype),
         "the data's columns": list(checksums := posterior.table.checksums()),
         **{f"the data in `{name}`": checksum for name, checksum in checksums.items()},
         "the model's params": [f"{name} {support.shape}, {support}" for name, support in leaves],
         "the start (init)": _digest(start),
-        "the model's prior or density": _digest(
-            [posterior.evaluate(p, no_rows)[1] for p in points]
-        ),
+        "the model's prior or density": _digest(posterior.evaluate(points, no_rows)[1]),
         "the model's likelihood": _digest(likelihood),
         "the model's gradient_noise": _digest(0 if noise is None else noise),
         "sampler": sampler and sampler.name,
@@ -92,6 +87,9 @@ def _digest(array: Any) -> dict[str, list[float]]:
 
 
 def _is_close(then: list[float], now: list[float]) -> bool:
-    """Equal but for float32 rounding, which differs between processors."""
-    slack = 1e-6 * np.median(np.abs(then))
+    """Equal but for float32 rounding, which differs between processors and between releases.
+
+    A sum whose terms nearly cancel keeps the rounding of a typical one.
+    """
+    slack = 1e-5 * np.median(np.abs(then))
     return len(then) == len(now) and np.allclose(then, now, rtol=1e-5, atol=slack)

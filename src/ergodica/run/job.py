@@ -5,126 +5,131 @@ import logging
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from ergodica.backend.processes import peers
 from ergodica.chains.chains import Chains
-from ergodica.chains.loop import NEVER
+from ergodica.chains.interleaving import Interleaving
+from ergodica.chains.setup import NEVER, Walkers
 from ergodica.errors import ModelError, SettingError
 from ergodica.run.fit import Fit
-from ergodica.run.progress import Report
+from ergodica.run.outcome import build_fit
 from ergodica.run.record import Record
-from ergodica.run.report import build_fit
-from ergodica.warmup.repair import RepairingPlanner
-from ergodica.warmup.stage import Stage
+from ergodica.warmup.strategy import Plan, Stage, Strategy
 
 logger = logging.getLogger("ergodica")
 
 SAVES_A_STAGE, SAVE_SECONDS = 10, 30
 
 
+class Position(NamedTuple):
+    """How far a run has got. The record holds every draw that was due in so many steps."""
+
+    stage: Stage
+    steps: int
+    walkers: Walkers
+    record: Record
+
+
 @dataclass
 class Job:
-    """A request, and how far it has got."""
+    """Runs the stages that a strategy plans. `save` is given the position now and then."""
 
-    planner: RepairingPlanner
-    draws: int
-    keep_draws: bool
-    report: Report
-    save: Callable[[Stage, Chains, Record], None] | None
-    began: float
+    strategy: Strategy
+    save: Callable[[Strategy, Position], None] | None = None
+    began: float = 0.0
 
     def start(self, start: np.ndarray) -> Fit:
-        stage, theta = self.planner.first(start)
-        chains = Chains(self.planner.posterior, stage.setup, self.planner.seed, theta)
-        return self.resume(stage, chains, self._new_record(stage, chains))
+        self._enter(self.strategy.first(start))
+        return self._finish()
 
-    def resume(self, stage: Stage, chains: Chains, record: Record) -> Fit:
+    def resume(self, position: Position) -> Fit:
+        (stage, steps, walkers, record), request = position, self.strategy.request
+        self._enter(Plan(stage, stage.setup.transform.theta(walkers.state.position)), steps)
+        self._chains.walkers, self._position = walkers, position
+        if stage.pilot_steps or record.seen <= request.draws:
+            return self._finish()
+        if not record.keeps_draws:
+            raise SettingError(
+                f"The checkpoint holds summaries of {record.seen} draws. Ask for that many or more."
+            )
+        first = record.draws().at(slice(request.draws))
+        shorter = Record(Interleaving()).extended(request.posterior.target, first, request.draws)
+        return self._fit(shorter._replace(interleaving=record.interleaving))
+
+    def _finish(self) -> Fit:
         """Run stage after stage. An interrupt gives the draws so far, if there are any."""
-        if record.seen > self.draws and not stage.pilot_steps:
-            return self._fit(stage, chains, self._shortened(record))
-        self._state, fit, judged = (stage, chains, record), None, None
+        strategy, fit, judged = self.strategy, None, None
         try:
             while True:
-                stage, chains, record = self._collect()
+                stage, _, _, record = self._collect()
                 if stage.pilot_steps:
-                    self._enter(*self.planner.after_pilot(stage, chains, record.draws()))
+                    self._enter(strategy.after_pilot(stage, self._chains, record.draws()))
                     continue
-                self.report("checking the draws", None)
-                fit, judged = self._fit(stage, chains, record), record
-                found = self.planner.repair(stage, chains, record.draws(), fit.verdict)
-                if found is None:
+                strategy.request.report("checking the draws", None)
+                fit, judged = self._fit(record), record
+                if not (plan := strategy.repair(stage, self._chains, record.draws(), fit.verdict)):
                     return fit
-                logger.info(found.note)
-                self._enter(found.stage, found.theta)
+                logger.info(plan.stage.repairs[-1])
+                self._enter(plan)
         except ModelError:  # from a repair, which leaves the earlier attempt and its verdict
             if fit is None:
                 raise
             return fit
         except KeyboardInterrupt:
-            stage, chains, record = self._state
-            self._save(stage.draws_at(self.draws))
-            if peers().count > 1:  # the others were interrupted elsewhere, or not at all
-                raise
+            stage, _, _, record = self._position
+            self._save()
+            if strategy.request.posterior.backend.processes.count > 1:
+                raise  # the others were interrupted elsewhere, or not at all
             if record.seen and not stage.pilot_steps and record is not judged:
-                return self._fit(stage, chains, record, interrupted=True)
+                return self._fit(record, interrupted=True)
             if fit is None:
                 raise
             return fit
 
-    def _collect(self) -> tuple[Stage, Chains, Record]:
-        """Run the rest of the stage, or until a chain fails."""
-        stage, chains, record = self._state
-        draws_at = stage.draws_at(self.draws)
+    def _collect(self) -> Position:
+        """Run the rest of the stage, or until a walker fails."""
+        request, chains, (stage, _, _, record) = self.strategy.request, self._chains, self._position
+        draws_at = stage.draws_at(record.interleaving.needed(request.draws))
         if draws_at[-1] >= NEVER:
             raise SettingError(f"A chain can take {NEVER:,} steps. Lower draws, thin or warmup.")
-        task = f"warming up, pilot {stage.pilots + 1}" if stage.pilot_steps else "sampling"
-        task += f" (attempt {len(stage.repairs) + 1})" if stage.repairs else ""
-        origin = stage.first if self.planner.tunes else 0
-        length = int(draws_at[-1]) - origin
-        saved_at, period = self._save(draws_at), max(1, length // SAVES_A_STAGE)
+        phase = f"warming up, pilot {stage.pilots + 1}" if stage.pilot_steps else "sampling"
+        phase += f" (attempt {len(stage.repairs) + 1})" if stage.repairs else ""
+        origin = stage.first if request.tunes else 0
+        length, most = int(draws_at[-1]) - origin, NEVER if stage.pilot_steps else request.draws
+        saved_at, period = self._save(), max(1, length // SAVES_A_STAGE)
         every = period if self.save else NEVER
+        request.report(phase, None)
         # Steps before the first draw's are run apart, so that their flags are not charged to it.
-        warm_up = chains.run(np.array([stage.first] * (chains.steps < stage.first)), every)
-        discarded = (chunk.at(slice(0)) for chunk in warm_up)
-        for chunk in itertools.chain(discarded, chains.run(draws_at[record.seen :], every)):
-            sound = np.searchsorted(draws_at, chains.sound_steps, "right")
-            record = record.extended(chains.posterior.target, chunk.at(slice(sound - record.seen)))
-            self._state = (stage, chains, record)
-            self.report(task, (chains.steps - origin) / length)
+        discarded = (chunk.at(slice(0)) for chunk in chains.run(np.array([stage.first]), every))
+        left_over = [] if record.pending is None else [record.pending.at(slice(0))]
+        for chunk in itertools.chain(left_over, discarded, chains.run(draws_at, every)):
+            sound = max(0, np.searchsorted(draws_at, chains.sound_steps, "right") - record.made)
+            record = record.extended(request.posterior.target, chunk.at(slice(sound)), most)
+            self._position = Position(stage, chains.steps, chains.walkers, record)
+            request.report(phase, (chains.steps - origin) / length)
             if chains.steps % period == 0 or time.monotonic() > saved_at + SAVE_SECONDS:
-                saved_at = self._save(draws_at)
-        self._save(draws_at)
-        return self._state
+                saved_at = self._save()
+        self._save()
+        return self._position
 
-    def _enter(self, stage: Stage, theta: np.ndarray | None) -> None:
-        _, chains, _ = self._state
-        if theta is not None:
-            chains = Chains(chains.posterior, stage.setup, chains.seed, theta, stage.first)
-        self._state = (stage, chains, self._new_record(stage, chains))
+    def _enter(self, plan: Plan, steps: int | None = None) -> None:
+        request, stage = self.strategy.request, plan.stage
+        if plan.theta is not None:
+            steps = (stage.first if request.tunes else 0) if steps is None else steps
+            self._chains = Chains(request.posterior, stage.setup, request.seed, plan.theta, steps)
+        chains, record = self._chains, Record(Interleaving())
+        if not stage.pilot_steps:
+            interleaving = Interleaving(chains.count // request.chains)
+            record = Record(interleaving, keeps_draws=request.keep_draws)
+        self._position = Position(stage, chains.steps, chains.walkers, record)
 
-    def _save(self, draws_at: np.ndarray) -> float:
-        """Write a checkpoint, unless an interrupt fell between a chunk and its record."""
-        stage, chains, record = self._state
-        due = np.searchsorted(draws_at, chains.steps, "right")
-        if self.save and (record.seen == due or chains.failure):
-            self.save(stage, chains, record)
+    def _save(self) -> float:
+        if self.save:
+            self.save(self.strategy, self._position)
         return time.monotonic()
 
-    def _new_record(self, stage: Stage, chains: Chains) -> Record:
-        keep = self.keep_draws or stage.pilot_steps > 0
-        return Record.empty(chains.posterior.target, chains.no_draws, keep)
-
-    def _shortened(self, record: Record) -> Record:
-        if record.moments is not None:
-            raise SettingError(
-                f"The checkpoint holds summaries of {record.seen} draws. Ask for that many or more."
-            )
-        draws, target = record.draws(), self.planner.posterior.target
-        return Record.empty(target, draws.at(slice(0)), True).extended(
-            target, draws.at(slice(self.draws))
-        )
-
-    def _fit(self, stage: Stage, chains: Chains, record: Record, interrupted: bool = False) -> Fit:
-        return build_fit(stage, chains, record, self.draws if interrupted else None, self.began)
+    def _fit(self, record: Record, interrupted: bool = False) -> Fit:
+        stage, failure = self._position.stage, self._chains.failure
+        return build_fit(self.strategy, stage, record, failure, interrupted, self.began)

@@ -6,38 +6,40 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ergodica.backend.processes import peers
+from ergodica.backend.processes import Processes
+from ergodica.backend.resources import available_backend
 from ergodica.errors import FileError, SettingError
-from ergodica.posterior.autodiff import Posterior
+from ergodica.posterior.autodiff import AutodiffPosterior
 from ergodica.posterior.checks import check_start, needs_float64
+from ergodica.posterior.protocol import Posterior
 from ergodica.recipe.arguments import require_count
-from ergodica.run.checkpoint import Checkpoint
+from ergodica.run.checkpoint import Checkpoint, save_checkpoint
 from ergodica.run.fit import Fit
 from ergodica.run.identity import identify
 from ergodica.run.job import Job
 from ergodica.run.progress import reporting
 from ergodica.samplers.base import Sampler
-from ergodica.target.mesh import on_the_mesh
+from ergodica.target.layers import Layers
 from ergodica.target.model import Target
 from ergodica.target.space import PyTree
-from ergodica.target.team import suiting
-from ergodica.warmup.network import planner_for
-from ergodica.warmup.network_start import explaining_batch_axes
-from ergodica.warmup.planner import NeedsFloat64
-from ergodica.warmup.repair import RepairingPlanner
+from ergodica.warmup.anchor import NeedsFloat64
+from ergodica.warmup.fixed_step import FixedStep
+from ergodica.warmup.general import GeneralWarmup
+from ergodica.warmup.network import NetworkWarmup, network_layers
+from ergodica.warmup.strategy import Request, Strategy
 
 logger = logging.getLogger("ergodica")
 
 DRAWS_SHARE = 1 / 3  # of the memory: draws are copied once as they are gathered
 
 
-@on_the_mesh()
 def sample(
     model: Target,
     data: Any = None,
@@ -62,7 +64,8 @@ def sample(
         model: an `eg.Model` or an `eg.Density`.
         data: a pytree of arrays with one leading length, or a data frame.
         sampler: by default, one is chosen, tuned, and changed if its draws fail the checks.
-        chains: how many chains run side by side.
+        chains: how many chains the draws are laid out in. The default sampler runs about 32
+            walkers, and each chain takes its draws from several of them in turn.
         draws: how many draws each chain keeps.
         warmup: steps before the first draw. By default it is measured, or 1,000 for a sampler
             with a step size.
@@ -89,57 +92,74 @@ def sample(
     _check_options(sampler, chains, draws, warmup, thin, seed, checkpoint)
     if network not in (None, True, False):
         raise SettingError(f"network must be True, False or None, but got {network!r}.")
-    options = {"chains": chains, "draws": draws, "warmup": warmup, "thin": thin, "seed": seed}
-    _require_one_request(options | {"sampler": sampler and sampler.name}, checkpoint)
-    leads = peers().index == 0
-    with explaining_batch_axes():
-        posterior = Posterior(model, data)
-    start = model._space.start(model.params, init)
-    planner = RepairingPlanner(posterior, sampler, chains, warmup, thin, int(seed))
-    if keep_draws:
-        _check_memory(posterior, chains, draws)
-    with reporting(progress if leads else False) as report, suiting(chains):
-        report("preparing", None)
-        check_start(posterior, start)
-        store = None
-        if checkpoint is not None:
-            store = Checkpoint(Path(checkpoint), identify(planner, start, keep_draws, network))
-            network = store.network if store.path.exists() else network
-        planner = planner_for(planner, draws, network)
-        job = Job(planner, draws, keep_draws, report, store.save if store else None, began)
-        try:
-            fit = _begin_or_resume(job, store, start)
-        except NeedsFloat64 as coarse:
-            logger.info("Float32 is not enough for this posterior: using float64.")
-            with _in_precision(job, "float64") as wide:
-                fit = wide.start(coarse.theta)
+    options = {"chains": chains, "draws": draws, "warmup": warmup, "thin": thin, "seed": int(seed)}
+    path = None if checkpoint is None else Path(checkpoint)
+    with available_backend() as backend:
+        leads = backend.processes.index == 0
+        with reporting(progress if leads else False) as report:
+            report("checking the data", None)
+            _require_one_request(
+                backend.processes, options | {"sampler": sampler and sampler.name}, path
+            )
+            posterior = AutodiffPosterior(model, data, backend)
+            start = model._space.start(model.params, init)
+            request = Request(posterior, sampler, **options, keep_draws=keep_draws, report=report)
+            if keep_draws:
+                _check_memory(posterior, chains, draws)
+            stored = Checkpoint(path) if path and path.exists() else None
+            layers = network_layers(request, stored.is_of_a_network if stored else network)
+            if layers:  # whose rows are too dear to evaluate at points that nobody asked for
+                posterior.lanes = 1
+            report("compiling the model", None)
+            check_start(posterior, start)
+            identity = identify(request, start, network) if path else {}
+            if stored:
+                stored.require(identity)
+            job = Job(
+                _strategy(request, layers), path and partial(save_checkpoint, path, identity), began
+            )
+            fit = _run(job, stored, start)
     if leads and not fit.verdict.ok:
         logger.warning("%s", fit.verdict)
     return fit
 
 
-def _begin_or_resume(job: Job, store: Checkpoint | None, start: np.ndarray) -> Fit:
-    if store and store.path.exists():
-        with _in_precision(job, store.precision) as job:
-            return job.resume(*store.restore(job.planner))
-    if needs_float64(job.planner.posterior, start):
-        raise NeedsFloat64(start)
-    return job.start(start)
+def _strategy(request: Request, layers: Layers | None) -> Strategy:
+    if layers:
+        return NetworkWarmup(request, layers)
+    return GeneralWarmup(request) if request.tunes else FixedStep(request)
+
+
+def _run(job: Job, stored: Checkpoint | None, start: np.ndarray) -> Fit:
+    """Start or resume the job, and start it again in float64 if float32 proves too little."""
+    try:
+        if stored:
+            with _in_precision(job, stored.precision) as resumed:
+                return resumed.resume(stored.position(resumed.strategy))
+        if needs_float64(job.strategy.request.posterior, start):
+            raise NeedsFloat64(start)
+        return job.start(start)
+    except NeedsFloat64 as coarse:
+        logger.info("Float32 is not enough for this posterior: using float64.")
+        with _in_precision(job, "float64") as wide:
+            return wide.start(coarse.theta)
 
 
 @contextmanager
 def _in_precision(job: Job, precision: str) -> Iterator[Job]:
-    with job.planner.posterior.in_precision(precision) as posterior:
-        yield replace(job, planner=replace(job.planner, posterior=posterior))
+    strategy: Any = job.strategy
+    with strategy.request.posterior.in_precision(precision) as posterior:
+        request = replace(strategy.request, posterior=posterior)
+        yield replace(job, strategy=replace(strategy, request=request))
 
 
-def _require_one_request(options: dict[str, Any], checkpoint: str | PathLike[str] | None) -> None:
+def _require_one_request(
+    processes: Processes, options: dict[str, Any], checkpoint: Path | None
+) -> None:
     advice = "Make the same call in each: they share one run, whose chains have their own seeds."
-    peers().require_same("their options", options, advice)
-    found = (
-        "none" if checkpoint is None else "a file" if Path(checkpoint).exists() else "no file yet"
-    )
-    peers().require_same("their checkpoint", found, "Give them one path, on a disk that all see.")
+    processes.require_same("their options", options, advice)
+    found = "none" if checkpoint is None else "a file" if checkpoint.exists() else "no file yet"
+    processes.require_same("their checkpoint", found, "Give them one path, on a disk that all see.")
 
 
 def _check_memory(posterior: Posterior, chains: int, draws: int) -> None:

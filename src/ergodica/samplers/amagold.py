@@ -66,9 +66,9 @@ class Amagold(Sampler):
         return flat._replace(position=unravel(flat.position)), info
 
     def advance(self, key: Array, state: State, oracle: Oracle) -> tuple[State, Info]:
-        log_density = oracle.log_density_from(state.position)
-        moved, info = self._move(key, state, log_density, oracle.gradient)
-        info["energy"] -= oracle.row_values(state.position).sum() / self.temperature
+        exact, baseline = oracle.exact(state.position)
+        moved, info = self._move(key, state, lambda position: exact(position)[0], oracle.gradient)
+        info["energy"] -= baseline / self.temperature
         return moved, info
 
     def _move(

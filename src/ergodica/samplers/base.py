@@ -19,11 +19,12 @@ from typing import (
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 from jax.flatten_util import ravel_pytree
 from jax.tree_util import Partial
 from jax.typing import ArrayLike, DTypeLike
 
+from ergodica.backend.arrays import Array, namespace
+from ergodica.backend.random import Key
 from ergodica.errors import SettingError
 from ergodica.posterior.oracle import Oracle
 from ergodica.recipe.arguments import is_traced, require_count, require_positive
@@ -75,8 +76,8 @@ class Sampler(ABC):
         return 0
 
     @abstractmethod
-    def advance(self, key: Array, state: State, oracle: Oracle) -> tuple[State, Info]:
-        """One `step` of a flat position, asking `oracle` for what it needs."""
+    def advance(self, key: Key, state: State, oracle: Oracle) -> tuple[State, Info]:
+        """One `step` of a flat position, asking `oracle` for what it needs. Drivers call this."""
 
     def init(self, key: Array, position: PyTree) -> State:
         """The state of a chain at `position`, a pytree of unconstrained arrays."""
@@ -87,12 +88,12 @@ class Sampler(ABC):
             )
         position = jax.tree.map(_floating, position)
         theta, _ = ravel_pytree(position)
-        state = State(position, self._start_auxiliaries(key, theta), jnp.zeros((), jnp.int32))
+        state = State(position, self.start_auxiliaries(key, theta), jnp.zeros((), jnp.int32))
         if not is_traced((self, state)):
             self.check({"theta": theta} | state.auxiliary)
         return state
 
-    def _start_auxiliaries(self, key: Array, theta: Array) -> Variables:
+    def start_auxiliaries(self, key: Key, theta: Array) -> Variables:
         return {}
 
     def check(self, z: Variables) -> None:  # noqa: B027
@@ -100,7 +101,7 @@ class Sampler(ABC):
 
     def step_size_at(self, steps: Array, dtype: DTypeLike) -> Array:
         size = self.step_size(steps) if callable(self.step_size) else self.step_size
-        return jnp.asarray(size, dtype)
+        return namespace(steps).asarray(size, dtype)
 
 
 def common_settings(

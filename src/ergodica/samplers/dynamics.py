@@ -5,10 +5,11 @@ from typing import Literal, TypeAlias, TypedDict
 
 import jax
 import jax.numpy as jnp
-from jax import Array
 from jax.flatten_util import ravel_pytree
 from jax.typing import ArrayLike
 
+from ergodica.backend.arrays import Array, namespace
+from ergodica.backend.random import Key, normal, quick_normal
 from ergodica.errors import SettingError
 from ergodica.integrators.euler import euler, symplectic
 from ergodica.integrators.splitting import splitting
@@ -18,7 +19,6 @@ from ergodica.recipe.arguments import require_count
 from ergodica.recipe.blocks import Block
 from ergodica.recipe.claims import check_claims, is_semidefinite
 from ergodica.recipe.recipe import Recipe, Variables
-from ergodica.recipe.variates import quick_normal, standard_normal
 from ergodica.samplers.base import (
     Info,
     Sampler,
@@ -76,26 +76,30 @@ class Dynamics(Sampler):
             )
         _require_same_shapes(gradient, state.position)
         theta, unravel = ravel_pytree(state.position)
-        step = self.at(state.steps, ravel_pytree(gradient)[0].astype(theta.dtype))
-        z = {"theta": theta} | state.auxiliary
-        z = INTEGRATORS[self.integrator or "symplectic"](key, step, z)
-        auxiliary = {name: z[name] for name in state.auxiliary}
-        return State(unravel(z["theta"]), auxiliary, state.steps + 1), self._info(step, z)
+        gradient = ravel_pytree(gradient)[0].astype(theta.dtype)
+        moved, info = self._move(key, state._replace(position=theta), gradient)
+        return moved._replace(position=unravel(moved.position)), info
 
-    def advance(self, key: Array, state: State, oracle: Oracle) -> tuple[State, Info]:
+    def advance(self, key: Key, state: State, oracle: Oracle) -> tuple[State, Info]:
         sampler = self
         if self.noise_from_batch:
-            noise = oracle.batch_noise(state.position)
-            sampler = replace(self, noise_from_batch=False, noise_estimate=noise)
-        gradient = oracle.gradient(jax.random.fold_in(key, 2**31 - 1), state.position)
+            sampler = replace(self, noise_estimate=oracle.batch_noise(state.position))
+        gradient = oracle.gradient(key, state.position)
         if self.largest_kick:
             steepest = self.largest_kick / self.step_size_at(state.steps, gradient.dtype)
-            gradient = jnp.clip(gradient, -steepest, steepest)
-        return sampler.step(key, state, gradient)
+            gradient = gradient.clip(-steepest, steepest)
+        return sampler._move(key, state, gradient)
+
+    def _move(self, key: Key, state: State, gradient: Array) -> tuple[State, Info]:
+        z = {"theta": state.position} | state.auxiliary
+        step = self.at(state.steps, z, gradient)
+        z = INTEGRATORS[self.integrator or "symplectic"](key, step, z)
+        auxiliary = {name: z[name] for name in state.auxiliary}
+        return State(z["theta"], auxiliary, state.steps + 1), self._info(step, z)
 
     def check(self, z: Variables) -> None:
         check_claims(self.recipe, z)
-        step = self.at(jnp.zeros((), jnp.int32), jnp.zeros_like(z["theta"]))
+        step = self.at(jnp.zeros((), jnp.int32), z, jnp.zeros_like(z["theta"]))
         if step.gradient_noise is None:
             return
         if not is_semidefinite(step.gradient_noise):
@@ -108,29 +112,30 @@ class Dynamics(Sampler):
                     "friction, or use larger batches."
                 )
 
-    def _start_auxiliaries(self, key: Array, theta: Array) -> Variables:
+    def start_auxiliaries(self, key: Key, theta: Array) -> Variables:
         z = self.recipe.start(key, theta)
         return {name: z[name] for name in self.recipe.auxiliaries}
 
-    def at(self, steps: Array, gradient: Array) -> Step:
+    def at(self, steps: Array, z: Variables, gradient: Array) -> Step:
         """What the integrator needs for the step after `steps`."""
         noise = None
         if self.noise_estimate is not None:
             noise = Block.between(gradient, gradient, self.noise_estimate, "noise_estimate")
         size = self.step_size_at(steps, gradient.dtype)
-        temperature = jnp.asarray(self.temperature, size.dtype)
+        temperature = namespace(size).asarray(self.temperature, size.dtype)
         due = steps % self.redraw_every == 0 if self.redraw_every else None
-        normal = quick_normal if self.quick_noise else standard_normal
-        return Step(self.recipe, size, temperature, gradient, noise, due, normal)
+        constant = self.recipe.blocks(z) if self.recipe.is_constant else None
+        draw = quick_normal if self.quick_noise else normal
+        return Step(self.recipe, size, temperature, gradient, noise, due, draw, constant)
 
     def _info(self, step: Step, z: Variables) -> Info:
-        info = {"step_size": step.size}
+        xp, info = namespace(step.size), {"step_size": step.size}
         if momenta := self.recipe.kinetic.items():
-            terms = [(z[name] * kinetic.velocity(z[name])).ravel() for name, kinetic in momenta]
-            info["kinetic_temperature"] = jnp.concatenate(terms).mean()
+            terms = [xp.atleast_1d(z[name] * own.velocity(z[name])) for name, own in momenta]
+            info["kinetic_temperature"] = xp.concatenate(terms, -1).mean(-1)
         if step.gradient_noise is not None:
             lowest = [rate.spectrum().min() for rate in step.noise_rates(z).values()]
-            info["excess_noise"] = jnp.stack(lowest).min() < 0
+            info["excess_noise"] = xp.stack(lowest).min() < 0
         return info
 
 

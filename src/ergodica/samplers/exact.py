@@ -7,14 +7,16 @@ from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
-from jax import Array
 from jax.flatten_util import ravel_pytree
 from jax.typing import ArrayLike
 
+from ergodica.backend import random
+from ergodica.backend.arrays import Array, namespace
+from ergodica.backend.random import Key
 from ergodica.errors import SettingError
 from ergodica.integrators.leapfrog import Leapfrog, Point, fixed_path
 from ergodica.integrators.nuts import no_u_turn_path
-from ergodica.posterior.oracle import Oracle
+from ergodica.posterior.oracle import Oracle, ValueAndGradient
 from ergodica.recipe.arguments import require_count, require_positive
 from ergodica.recipe.blocks import Block
 from ergodica.recipe.kinetic import Kinetic, gaussian, relativistic
@@ -33,6 +35,7 @@ from ergodica.target.space import PyTree
 LogDensity: TypeAlias = Callable[[PyTree], Array]
 
 DEEPEST_TREE = 30  # steps are counted in 32 bits
+LONGEST_PATH = 256  # leapfrog steps, of a path that is given by its duration
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,29 +59,35 @@ class Hamiltonian(Sampler):
     def step(self, key: Array, state: State, log_density: LogDensity) -> tuple[State, Info]:
         """Move once, given the log density as a function of the position."""
         require_function(log_density)
-        momentum_key, path_key = jax.random.split(key)
         theta, unravel = ravel_pytree(state.position)
+        flat = jax.value_and_grad(lambda x: jnp.asarray(log_density(unravel(x)), theta.dtype))
+        moved, info = self._move(key, state._replace(position=theta), flat)
+        return moved._replace(position=unravel(moved.position)), info
+
+    def advance(self, key: Key, state: State, oracle: Oracle) -> tuple[State, Info]:
+        log_density, baseline = oracle.exact(state.position)
+        moved, info = self._move(key, state, log_density)
+        return moved, info | {"energy": info["energy"] - baseline / self.temperature}
+
+    def _move(self, key: Key, state: State, log_density: ValueAndGradient) -> tuple[State, Info]:
+        theta, xp = state.position, namespace(state.position)
+        momentum_key, path_key = random.split(key)
         root = Block.between(theta, theta, self.metric_root, "metric")
         size = self.step_size_at(state.steps, theta.dtype)
-        temperature = jnp.asarray(self.temperature, theta.dtype)
+        temperature = xp.asarray(self.temperature, theta.dtype)
 
-        def position(x: Array) -> PyTree:
-            return unravel(theta + root @ x)
+        def along_the_path(x: Array) -> tuple[Array, Array]:
+            value, gradient = log_density(theta + root @ x)
+            return value, root.T @ gradient
 
-        leapfrog = Leapfrog(lambda x: log_density(position(x)), self.kinetic, size, temperature)
-        momentum = self.kinetic.draw(momentum_key, theta, temperature)
-        start = leapfrog.start(jnp.zeros_like(theta), momentum)
-        end, info = self._follow(path_key, leapfrog, start)
+        leapfrog = Leapfrog(along_the_path, self.kinetic, size, temperature)
+        momentum = leapfrog.kinetic.draw(momentum_key, theta, temperature)
+        end, info = self._follow(path_key, leapfrog, leapfrog.start(xp.zeros_like(theta), momentum))
         info |= {"step_size": size, "energy": end.energy}
-        return State(position(end.position), {}, state.steps + 1), info
-
-    def advance(self, key: Array, state: State, oracle: Oracle) -> tuple[State, Info]:
-        moved, info = self.step(key, state, oracle.log_density_from(state.position))
-        info["energy"] -= oracle.row_values(state.position).sum() / self.temperature
-        return moved, info
+        return State(theta + root @ end.position, {}, state.steps + 1), info
 
     @abstractmethod
-    def _follow(self, key: Array, leapfrog: Leapfrog, start: Point) -> tuple[Point, Info]: ...
+    def _follow(self, key: Key, leapfrog: Leapfrog, start: Point) -> tuple[Point, Info]: ...
 
 
 @jax.tree_util.register_dataclass
@@ -87,13 +96,20 @@ class HMC(Hamiltonian):
     steps: int = static(10)
     jitter: bool = static(False)
     """Whether a path takes from 1 to `steps` steps at random, so that it cannot resonate."""
+    duration: ArrayLike | None = None
+    """If given, a path lasts from a third of this time to all of it, whatever the step size."""
 
-    def _follow(self, key: Array, leapfrog: Leapfrog, start: Point) -> tuple[Point, Info]:
+    def _follow(self, key: Key, leapfrog: Leapfrog, start: Point) -> tuple[Point, Info]:
         if not self.jitter:
             return fixed_path(key, leapfrog, start, self.steps)
-        key, length_key = jax.random.split(key)
-        steps = jax.random.randint(length_key, (), 1, self.steps + 1, jnp.int32)
-        return fixed_path(key, leapfrog, start, steps)
+        key, length_key = random.split(key)
+        share = random.uniform(length_key, (), leapfrog.size.dtype)  # one for all NumPy's walkers
+        if self.duration is None:
+            steps = namespace(share).floor(share * self.steps) + 1
+        else:
+            longest = namespace(share).minimum(self.duration / leapfrog.size, LONGEST_PATH)
+            steps = (longest * (1 + 2 * share) / 3).round().clip(1)
+        return fixed_path(key, leapfrog, start, steps.astype("int32"))
 
 
 @jax.tree_util.register_dataclass
@@ -101,7 +117,7 @@ class HMC(Hamiltonian):
 class NUTS(Hamiltonian):
     max_depth: int = static(10)
 
-    def _follow(self, key: Array, leapfrog: Leapfrog, start: Point) -> tuple[Point, Info]:
+    def _follow(self, key: Key, leapfrog: Leapfrog, start: Point) -> tuple[Point, Info]:
         return no_u_turn_path(key, leapfrog, start, self.max_depth)
 
 

@@ -8,7 +8,7 @@ from jax.typing import ArrayLike
 from ergodica.recipe.arguments import require_positive
 from ergodica.recipe.blocks import Block
 from ergodica.recipe.kinetic import Kinetic, gaussian, relativistic
-from ergodica.recipe.recipe import Recipe, like_theta
+from ergodica.recipe.recipe import Constant, Recipe, like_theta
 from ergodica.samplers.base import StepSize, refuses_other_keywords
 from ergodica.samplers.dynamics import Dynamics, MomentumOptions, from_recipe
 from ergodica.samplers.metric import Metric, check_metric, inverse_root, square
@@ -19,8 +19,8 @@ def hamiltonian(kinetic: Kinetic, friction: ArrayLike) -> Recipe:
     return Recipe(
         auxiliary={"r": like_theta},
         kinetic={"r": kinetic},
-        diffusion=lambda z: {"r": Block.between(z["r"], z["r"], friction, "friction")},
-        curl=lambda z: {("r", "theta"): 1.0},
+        diffusion=Constant(lambda z: {"r": Block.between(z["r"], z["r"], friction, "friction")}),
+        curl=Constant(lambda z: {("r", "theta"): 1.0}),
     )
 
 

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+from ergodica.backend.compiling import unfused
 from ergodica.errors import ModelError
-from ergodica.target.lookups import FENCED_ROWS, with_lookups_apart
 from ergodica.target.model import Target
 from ergodica.target.space import PyTree
 from ergodica.target.table import Rows
@@ -16,54 +16,78 @@ from ergodica.target.table import Rows
 
 def log_prior(target: Target, theta: Array) -> Array:
     """The log prior, with the Jacobian of the constraints."""
-    params, log_jacobian = target._space.constrain(theta)
-    name = "log_prior" if target.log_likelihood else "log_density"
-    advice = "Add .sum() to it."
-    return _scalar(target.log_prior(params), theta, f"{name}(p)", advice) + log_jacobian
+    return _log_prior(target, *target._space.constrain(theta))
 
 
 def log_likelihood(target: Target, theta: Array, row: PyTree) -> Array:
-    if target.log_likelihood is None:
-        return jnp.zeros((), theta.dtype)
-    params, _ = target._space.constrain(theta)
-    call = f"log_likelihood(p, row), for one row of shapes {jax.tree.map(jnp.shape, row)},"
-    advice = "It sees one row at a time. If the entries are that row's terms, add .sum()."
-    return _scalar(target.log_likelihood(params, row), theta, call, advice)
+    params, log_jacobian = target._space.constrain(theta)
+    return _log_likelihood(target, params, row, log_jacobian)
 
 
 def log_likelihoods(target: Target, theta: Array, rows: Rows) -> Array:
     """One unweighted value for each row."""
-    one_row = partial(log_likelihood, target)
-    if jnp.size(rows.weights) >= FENCED_ROWS:
-        one_row = partial(with_lookups_apart, one_row)
-    return jax.vmap(lambda row: one_row(theta, row.values))(rows)
+    return jax.vmap(lambda row: log_likelihood(target, theta, row.values))(rows)
 
 
-def log_density_terms(
-    target: Target, theta: Array, rows: Rows, prior_weight: ArrayLike
-) -> tuple[Array, Array]:
-    """Each row's weighted log likelihood, and the weighted log prior."""
-    prior = guarded(log_prior(target, theta), theta) * prior_weight
-    return log_likelihoods(target, theta, rows) * rows.weights, prior
+def log_density(target: Target, theta: Array, rows: Rows) -> Array:
+    """The log prior and the weighted log likelihoods, with a NaN gradient where the prior is not
+    finite. Past a bound written with `jnp.where` it would be finite, and hide that a chain left."""
+    prior = log_prior(target, theta)
+    guard = theta.sum() * jnp.where(jnp.isfinite(prior), 0, jnp.nan).astype(prior.dtype)
+    return jnp.sum(log_likelihoods(target, theta, rows) * rows.weights) + prior + guard
 
 
-def log_density(target: Target, theta: Array, rows: Rows, prior_weight: ArrayLike = 1.0) -> Array:
-    data, prior = log_density_terms(target, theta, rows, prior_weight)
-    return data.sum() + prior
+def terms_at_points(target: Target, thetas: Array, rows: Rows) -> tuple[Array, Array]:
+    """The log likelihoods with axes (row, point), and the log priors, for thetas (point, d).
 
-
-def guarded(value: Array, theta: Array) -> Array:
-    """`value`, but with a NaN gradient wherever it is not finite.
-
-    Past a bound written with `jnp.where` the gradient is finite, and would hide that a chain left.
+    The points are kept innermost, so that a row's lookup of a parameter is one contiguous read.
     """
-    return value + theta.sum() * jnp.where(jnp.isfinite(value), 0, jnp.nan).astype(value.dtype)
+    params, log_jacobians = jax.vmap(target._space.constrain, 1, -1)(thetas.T)
+
+    def of_row(row: Rows) -> Array:
+        at_point = jax.vmap(partial(_log_likelihood, target), (-1, None, 0))
+        return at_point(params, row.values, log_jacobians)
+
+    return jax.vmap(of_row)(rows), jax.vmap(partial(_log_prior, target), -1)(params, log_jacobians)
 
 
-def _scalar(value: ArrayLike, theta: Array, call: str, advice: str) -> Array:
+def layered_gradient(
+    target: Target, theta: Array, rows: Rows, step: Array, prior_weight: float = 1.0
+) -> Array:
+    """The gradient of `log_density` for a network. `step` is any integer known only at run time.
+
+    Differentiated as one flat vector, each layer's gradient would be padded to the length of all
+    the weights and added up, which takes half as long again as the network's own arithmetic.
+    """
+
+    def total(pieces: list[Array]) -> Array:
+        params, log_jacobian = target._space.constrain_pieces(pieces)
+        values = jax.vmap(lambda row: _log_likelihood(target, params, row, theta))(rows.values)
+        prior = _log_prior(target, params, log_jacobian)
+        return jnp.sum(values * rows.weights) + prior_weight * prior
+
+    slopes = jax.grad(total)(target._space.pieces(theta))
+    return unfused(lambda: jnp.concatenate([slope.ravel() for slope in slopes]), step)
+
+
+def _log_prior(target: Target, params: PyTree, log_jacobian: Array) -> Array:
+    name = "log_prior" if target.log_likelihood else "log_density"
+    value = _scalar(target.log_prior(params), log_jacobian, f"{name}(p)", "Add .sum() to it.")
+    return value + log_jacobian
+
+
+def _log_likelihood(target: Target, params: PyTree, row: PyTree, like: Array) -> Array:
+    if target.log_likelihood is None:
+        return jnp.zeros((), like.dtype)
+    call = f"log_likelihood(p, row), for one row of shapes {jax.tree.map(jnp.shape, row)},"
+    advice = "It sees one row at a time. If the entries are that row's terms, add .sum()."
+    return _scalar(target.log_likelihood(params, row), like, call, advice)
+
+
+def _scalar(value: ArrayLike, like: Array, call: str, advice: str) -> Array:
     if value is None:
         raise ModelError(f"{call} must return a number, but returned None.")
-    array = jnp.asarray(value, theta.dtype)
+    array = jnp.asarray(value, like.dtype)
     if array.size != 1:
         raise ModelError(f"{call} must return a scalar, but returned shape {array.shape}. {advice}")
     return array.reshape(())

@@ -5,6 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from jax.typing import ArrayLike
 
+from ergodica.backend import random
+from ergodica.backend.arrays import Array
 from ergodica.errors import ModelError
 from ergodica.target.space import PyTree, Space
 
@@ -12,6 +14,7 @@ from ergodica.target.space import PyTree, Space
 class Target:
     """A log prior over parameters, and perhaps a log likelihood for each row of data."""
 
+    gradient_noise: ArrayLike | None = None
     _indices_in_range = False
     """A ready-made model that makes its own codes says so, and is spared the pass to check them."""
 
@@ -26,6 +29,11 @@ class Target:
         self.params = params
         self._space = Space.of(params)
 
+    def _draws(self, theta: np.ndarray) -> PyTree:
+        """Draws as users see them, for theta with axes (chain, draw, coordinate)."""
+        with np.errstate(all="ignore"):
+            return self._report(self._space.constrain(theta)[0])
+
     def _report(self, draws: PyTree) -> PyTree:
         """What a fit shows for NumPy draws of `params`, whose leading axes are (chain, draw).
 
@@ -36,6 +44,9 @@ class Target:
     def _coordinate_names(self) -> list[str]:
         """What messages call each unconstrained coordinate."""
         return self._space.coordinate_names()
+
+    def _coordinate_name(self, coordinate: int) -> str:
+        return self._space.coordinate_name(coordinate)
 
 
 class Model(Target):
@@ -92,6 +103,16 @@ class Density(Target):
         self.gradient_noise = gradient_noise
         if gradient_noise is not None:
             _check_variance(np.asarray(gradient_noise, np.float64), self._space.size)
+
+
+def gradient_error(target: Target, key: random.Key, like: Array) -> Array:
+    """Draws of the N(0, V) that a `gradient_noise` adds to gradients, with the shape of `like`."""
+    variance = np.asarray(target.gradient_noise, float)
+    normal = random.normal(key, like.shape, like.dtype)
+    if variance.ndim < 2:
+        return normal * np.broadcast_to(np.sqrt(variance.clip(0)), like.shape).astype(like.dtype)
+    values, vectors = np.linalg.eigh(variance)
+    return normal @ (vectors * np.sqrt(values.clip(0))).T.astype(like.dtype)
 
 
 def _require_functions(**functions: object) -> None:

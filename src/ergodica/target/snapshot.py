@@ -3,8 +3,10 @@
 import copy
 import hashlib
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import jax
@@ -17,17 +19,29 @@ from ergodica.target.density import log_density
 from ergodica.target.model import Target
 from ergodica.target.table import Table
 
+FREEZE_STATISTICS = (
+    "Freeze batch normalisation's statistics (use_running_average=True in Flax, "
+    "eqx.nn.inference_mode in Equinox)."
+)
+
 _versions: WeakKeyDictionary[Target, dict[bytes, Target]] = WeakKeyDictionary()
 
 
-def as_it_is_now(target: Target, table: Table) -> Target:
+class Snapshot(NamedTuple):
+    target: Target
+    has_indexing: bool
+    """Whether it computes an index, which JAX would clamp if it were out of range."""
+
+
+def snapshot(target: Target, table: Table) -> Snapshot:
     """A copy of `target` that is the same object for as long as it computes the same thing.
 
     Compiled code is kept by the object. Without this, a prior that reads a global would keep the
     global's old value.
     """
     traced = _traced(target, table)
-    digest = hashlib.sha256(re.sub(r" at 0x\w+", "", str(traced.jaxpr)).encode())
+    text = re.sub(r" at 0x\w+", "", str(traced.jaxpr))
+    digest = hashlib.sha256(text.encode())
     for constant in traced.consts:
         if jax.typeof(constant).sharding.mesh.size > 1:
             raise ModelError(
@@ -37,16 +51,9 @@ def as_it_is_now(target: Target, table: Table) -> Target:
             )
         is_key = jnp.issubdtype(jnp.result_type(constant), jax.dtypes.prng_key)
         digest.update(np.asarray(jax.random.key_data(constant) if is_key else constant).tobytes())
-    return _versions.setdefault(target, {}).setdefault(digest.digest(), copy.copy(target))
-
-
-def may_hold_barriers(target: Target, table: Table) -> bool:
-    """Whether the model or its gradient might have optimisation barriers of its own."""
-    text = str(_traced(target, table).jaxpr)
-    # A rule for a derivative shows only in the gradient, which is too slow to trace for all models.
-    if "custom_jvp" in text and re.search(r"\b(scan|while)\[", text):
-        text += str(_traced(target, table, jax.grad(log_density, 1)).jaxpr)
-    return bool(re.search("barrier|checkpoint|custom_vjp|remat", text))
+    same = _versions.setdefault(target, {}).setdefault(digest.digest(), copy.copy(target))
+    indexes = re.search(r"\b(gather|scatter|dynamic_slice|dynamic_update_slice)", text)
+    return Snapshot(same, bool(indexes) and not target._indices_in_range)
 
 
 @contextmanager
@@ -64,13 +71,19 @@ def without_traces(target: Target, table: Table) -> Iterator[None]:
         drop()
 
 
-def _traced(target: Target, table: Table, function: Callable = log_density) -> ClosedJaxpr:
+def _traced(target: Target, table: Table) -> ClosedJaxpr:
     theta = jax.ShapeDtypeStruct((target._space.size,), jnp.result_type(float))
     rows = table.take(np.zeros(2, int), np.ones(2))
     try:
-        return jax.make_jaxpr(lambda *arguments: function(target, *arguments))(theta, rows)
+        return jax.make_jaxpr(partial(log_density, target))(theta, rows)
     except ErgodicaError:
         raise
+    except NameError as error:  # Equinox's batch normalisation averages over a named axis of rows
+        if "unbound axis name" not in str(error):
+            raise
+        raise ModelError(
+            f"log_likelihood averages over a batch, but sees one row at a time. {FREEZE_STATISTICS}"
+        ) from error
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise ModelError(_explained(error, target, table)) from error
 

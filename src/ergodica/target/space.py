@@ -1,6 +1,7 @@
 """The map between a pytree of parameters and the flat unconstrained vector, theta."""
 
 import math
+from bisect import bisect_right
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Any, TypeAlias, TypeVar
@@ -61,16 +62,29 @@ class Space:
             entry for name, support in leaves for entry in entry_names(name, support.free_shape)
         ]
 
+    def coordinate_name(self, coordinate: int) -> str:
+        """One of `coordinate_names`, without making a network's millions."""
+        ends = list(accumulate(self._sizes))
+        leaf = bisect_right(ends, coordinate)
+        place = coordinate - ends[leaf] + self._sizes[leaf]
+        index = np.unravel_index(place, self.supports[leaf].free_shape)
+        return self.names[leaf] + (f"[{', '.join(map(str, index))}]" if index else "")
+
     def split(self, theta: Vector) -> list[Vector]:
         """Each parameter's part of the last axis."""
         return [theta[..., a:b] for a, b in pairwise(accumulate(self._sizes, initial=0))]
 
-    def constrain(self, theta: Array) -> tuple[PyTree, Array]:
+    def pieces(self, theta: Vector) -> list[Vector]:
+        """Each parameter's unconstrained array, after any leading axes of theta."""
+        parts = zip(self.split(theta), self.supports, strict=True)
+        return [part.reshape(theta.shape[:-1] + support.free_shape) for part, support in parts]
+
+    def constrain(self, theta: Vector) -> tuple[PyTree, Vector]:
         """The parameters at theta, and the log determinant of the Jacobian."""
-        mapped = [
-            support.constrain(piece.reshape(support.free_shape))
-            for support, piece in zip(self.supports, self.split(theta), strict=True)
-        ]
+        return self.constrain_pieces(self.pieces(theta))
+
+    def constrain_pieces(self, pieces: list[Vector]) -> tuple[PyTree, Vector]:
+        mapped = [support.constrain(x) for support, x in zip(self.supports, pieces, strict=True)]
         values, log_jacobians = zip(*mapped, strict=True)
         return jax.tree.unflatten(self.structure, values), sum(log_jacobians[1:], log_jacobians[0])
 

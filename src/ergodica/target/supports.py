@@ -3,15 +3,14 @@
 The simplex and its Jacobian are computed in log space, so a small component is never clipped.
 """
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from numbers import Integral
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
+from ergodica.backend.arrays import Array, namespace
 from ergodica.errors import ModelError
 
 
@@ -35,7 +34,7 @@ class Support(ABC):
 
     @abstractmethod
     def constrain(self, free: Array) -> tuple[Array, Array]:
-        """The value in the support, and the log determinant of the map's Jacobian."""
+        """The value in the support, over any leading axes, and the Jacobian's log determinant."""
 
     @abstractmethod
     def unconstrain(self, value: np.ndarray) -> np.ndarray:
@@ -44,7 +43,7 @@ class Support(ABC):
 
 class Real(Support):
     def constrain(self, free: Array) -> tuple[Array, Array]:
-        return free, jnp.zeros((), free.dtype)
+        return free, namespace(free).zeros((), free.dtype)
 
     def unconstrain(self, value: np.ndarray) -> np.ndarray:
         return value
@@ -55,7 +54,7 @@ class Real(Support):
 
 class Positive(Support):
     def constrain(self, free: Array) -> tuple[Array, Array]:
-        return jnp.exp(free), free.sum()
+        return namespace(free).exp(free), free.sum()
 
     def unconstrain(self, value: np.ndarray) -> np.ndarray:
         return np.log(value)
@@ -71,8 +70,9 @@ class Interval(Support):
 
     def constrain(self, free: Array) -> tuple[Array, Array]:
         width = self.high - self.low
-        log_slopes = jnp.log(width) + jax.nn.log_sigmoid(free) + jax.nn.log_sigmoid(-free)
-        return self.low + width * jax.nn.sigmoid(free), log_slopes.sum()
+        log_share = _log_sigmoid(free)
+        log_slopes = math.log(width) + log_share + _log_sigmoid(-free)
+        return self.low + width * namespace(free).exp(log_share), log_slopes.sum()
 
     def unconstrain(self, value: np.ndarray) -> np.ndarray:
         return np.log(value - self.low) - np.log(self.high - value)
@@ -93,12 +93,13 @@ class Simplex(Support):
         return np.log(np.arange(self.shape[-1] - 1, 0, -1))
 
     def constrain(self, free: Array) -> tuple[Array, Array]:
-        logits = free - jnp.broadcast_to(self._shift, free.shape).astype(free.dtype)
-        whole = jnp.zeros_like(free[..., :1])
-        log_taken = jnp.concatenate([jax.nn.log_sigmoid(logits), whole], axis=-1)
-        log_left = jnp.concatenate([whole, jax.nn.log_sigmoid(-logits).cumsum(-1)], axis=-1)
+        xp = namespace(free)
+        logits = free - xp.broadcast_to(self._shift, free.shape).astype(free.dtype)
+        whole = xp.zeros_like(free[..., :1])
+        log_taken = xp.concatenate([_log_sigmoid(logits), whole], axis=-1)
+        log_left = xp.concatenate([whole, _log_sigmoid(-logits).cumsum(-1)], axis=-1)
         log_value = log_taken + log_left
-        return jnp.exp(log_value), log_value.sum()
+        return xp.exp(log_value), log_value.sum()
 
     def unconstrain(self, value: np.ndarray) -> np.ndarray:
         later = np.cumsum(value[..., :0:-1], axis=-1)[..., ::-1]
@@ -111,7 +112,8 @@ class Simplex(Support):
 
 class Ordered(Support):
     def constrain(self, free: Array) -> tuple[Array, Array]:
-        gaps = jnp.concatenate([free[..., :1], jnp.exp(free[..., 1:])], axis=-1)
+        xp = namespace(free)
+        gaps = xp.concatenate([free[..., :1], xp.exp(free[..., 1:])], axis=-1)
         return gaps.cumsum(-1), free[..., 1:].sum()
 
     def unconstrain(self, value: np.ndarray) -> np.ndarray:
@@ -119,6 +121,10 @@ class Ordered(Support):
 
     def __str__(self) -> str:
         return "strictly increasing along the last axis"
+
+
+def _log_sigmoid(x: Array) -> Array:
+    return -namespace(x).logaddexp(-x, 0)
 
 
 def real(*shape: int) -> Support:

@@ -3,25 +3,25 @@
 import math
 import zlib
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import islice
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jax.typing import ArrayLike
 
-from ergodica.backend.processes import ALONE, peers
+from ergodica.backend.arrays import Array
+from ergodica.backend.processes import Processes
+from ergodica.backend.resources import Backend
 from ergodica.errors import DataError
 from ergodica.target.checksums import concatenated
 from ergodica.target.space import PyTree, leaf_name
-from ergodica.target.team import placed, share_of, team
 
-BLOCK_ROWS = {"cpu": 2048}  # what keeps a pass's intermediate arrays in cache
-ACCELERATOR_BLOCK_ROWS, BLOCK_BYTES = 32768, 2**21
-VAST_ROWS, VAST_BLOCK_ROWS = 2**20, 16384  # where fewer calls repay a second compilation
+# On a CPU, a block's intermediate arrays for all the walkers should stay in cache. The longer the
+# table, the more it matters that calls are few.
+LONG_ROWS, VAST_ROWS = 2**17, 2**20
+SHORTEST_BLOCK, LONG_BLOCK, LONGEST_BLOCK, BLOCK_BYTES = 512, 1024, 32768, 2**21
 RESIDENT_BYTES = 2**29  # a larger table is streamed from the user's arrays, and never copied
-LARGE_GATHER = 2**21  # in bytes: from here the cores share it, and JAX is spared a copy
 
 _WHOLE_TABLE = (
     'Give every process the whole table, as from np.load(path, mmap_mode="r"): each reads only '
@@ -33,49 +33,72 @@ class Rows(NamedTuple):
     """Some rows, and the weight of each in the log likelihood."""
 
     values: PyTree
-    weights: ArrayLike
+    weights: Array
+
+    def blocks(self, size: int) -> list["Rows"]:
+        """The rows in blocks of one size. The last is filled up with rows of weight 0."""
+        count = len(self.weights)
+        if count == size:
+            return [self]
+        leaves, structure = jax.tree.flatten(self)
+        if padding := -count % size:
+            leaves = [np.concatenate([x, x[-1:].repeat(padding, 0)]) for x in leaves]
+            leaves[-1][count:] = 0
+        return [
+            structure.unflatten([x[k : k + size] for x in leaves]) for k in range(0, count, size)
+        ]
 
 
 class Table:
     """A pytree of arrays with one leading length. With no data, one row that holds nothing.
 
     Attributes:
-        own: the rows that this process reads, and that its blocks hold. Any others come from its
-            `peers`, who must all ask for the same.
+        own: the rows that this process reads. Any others come from the other `processes`, which
+            must all ask for the same.
+        block_size: the rows that many points are evaluated on at a time.
+        pass_rows: the rows that a pass reads at a time, which is a multiple of that.
     """
 
-    def __init__(self, data: Any, parameters: int = 1) -> None:
+    def __init__(self, data: Any, parameters: int = 1, backend: Backend | None = None) -> None:
+        backend = backend or Backend()
         leaves, self._structure = jax.tree.flatten_with_path(columns_of(data))
         self._columns = [(leaf_name(path, "data"), column) for path, column in leaves]
         self.size = _common_length(self._columns)
-        self.peers = peers() if self.size > 1 else ALONE
-        self._require_one_table()
-        self.own = share_of(self.size, self.peers)
+        self.processes = backend.processes if self.size > 1 else Processes()
+        self._require_one_table(backend.processes)
+        self.own = self.processes.share_of(self.size)
         self.row_bytes = 4 + sum(_narrow(column[:1]).nbytes for _, column in self._columns)
-        most = BLOCK_ROWS.get(jax.default_backend(), ACCELERATOR_BLOCK_ROWS)
-        # A block also costs work on every parameter, which its rows should outweigh.
-        most = max(most, min(2 * parameters, BLOCK_BYTES // self.row_bytes, ACCELERATOR_BLOCK_ROWS))
-        self.block_size = 2 ** math.ceil(math.log2(min(most, self.size)))
-        vast = self.size > VAST_ROWS and VAST_BLOCK_ROWS * self.row_bytes <= 4 * BLOCK_BYTES
-        self.pass_rows = max(self.block_size, VAST_BLOCK_ROWS * vast)
+        self.block_size, self.pass_rows = self._block_sizes(parameters, backend.is_cpu)
         self.block_count = -(-len(self.own) // self.pass_rows)
-        self._resident: dict[int, Rows] = {}
+        if self.fits_twice and not backend.is_cpu:  # a block stays on the device that first asks
+            self.block = cache(lambda number: jax.device_put(Table.block(self, number)))  # type: ignore[method-assign]
         for name, column in self._columns:
             _check_values(name, self._parts(column))
 
-    def _require_one_table(self) -> None:
+    def _block_sizes(self, parameters: int, is_cpu: bool) -> tuple[int, int]:
+        least = (
+            LONGEST_BLOCK if not is_cpu else LONG_BLOCK if self.size > LONG_ROWS else SHORTEST_BLOCK
+        )
+        # A block also costs work on every parameter, which its rows should outweigh.
+        fitting = BLOCK_BYTES // self.row_bytes
+        wanted = min(max(least, min(2 * parameters, fitting, LONGEST_BLOCK)), self.size)
+        block = 2 ** math.ceil(math.log2(wanted))
+        longer = 16384 if self.size > VAST_ROWS else 4096 if self.size > LONG_ROWS else 1
+        return block, max(block, longer if longer <= 4 * fitting else 1)
+
+    def _require_one_table(self, processes: Processes) -> None:
         """Tables of one length, each of a process's own rows, must not be taken for the same."""
-        if peers().count == 1:
+        if processes.count == 1:
             return
         ends = [np.asarray(column[[0, -1]], "<f8").tobytes() for _, column in self._columns]
         shapes = {name: column.shape for name, column in self._columns}
-        peers().require_same(
+        processes.require_same(
             "their data",
             f"{shapes}, whose first and last rows have checksum {zlib.crc32(b''.join(ends)):08x}",
             _WHOLE_TABLE,
         )
-        if self.size < self.peers.count:
-            raise DataError(f"{self.size} rows are too few for {self.peers.count} processes.")
+        if self.size < self.processes.count:
+            raise DataError(f"{self.size} rows are too few for {self.processes.count} processes.")
 
     def checksums(self) -> dict[str, str]:
         """For each column, its shape and a checksum of its values, whatever their dtype."""
@@ -85,7 +108,7 @@ class Table:
             for _, part in self._parts(column):
                 own = zlib.crc32(np.ascontiguousarray(part, "<f8").data, own)
                 length += 8 * part.size
-            for share in self.peers.gathered("checksums", (own, length)):
+            for share in self.processes.gathered("checksums", (own, length)):
                 checksum = concatenated(checksum, *map(int, share))
             checksums[name] = f"{column.shape} with checksum {checksum:08x}"
         return checksums
@@ -93,7 +116,7 @@ class Table:
     def is_fragile(self) -> bool:
         """Whether arithmetic on some column might go wrong in the working precision."""
         parts = (part for _, column in self._columns for _, part in self._parts(column))
-        return any(self.peers.gathered("fragile", any(map(_is_fragile, parts))))
+        return any(self.processes.gathered("fragile", any(map(_is_fragile, parts))))
 
     def negative_integers(self) -> Iterator[tuple[int, str, int, int]]:
         """For each column with any: its position, its name, the first such row, and its maximum."""
@@ -102,51 +125,39 @@ class Table:
                 continue
             parts = ((start, x) for start, x in self._parts(column) if x.min(initial=0) < 0)
             first = [start + np.argwhere(part < 0)[0, 0] for start, part in islice(parts, 1)]
-            if rows := self.peers.listed("negative", first, 0):
+            if rows := self.processes.listed("negative", first, 0):
                 largest = max(part.max() for _, part in self._parts(column))
-                yield position, name, rows[0], int(max(self.peers.gathered("largest", largest)))
+                yield position, name, rows[0], int(max(self.processes.gathered("largest", largest)))
 
     def take(self, index: np.ndarray, weights: np.ndarray) -> Rows:
         """The rows at `index`, which may have any shape, in the working precision."""
-        if self.peers.count == 1:
+        if self.processes.count == 1:
             return self._take_own(index, weights)
         order = index.argsort(None)
         ordered, places = index.ravel()[order], order.argsort().reshape(index.shape)
         own = self._take_own(ordered[self._owns(ordered)], weights).values
-        shares = self.peers.gathered(f"rows {zlib.crc32(ordered.astype('<i8').data)}", own)
+        shares = self.processes.gathered(f"rows {zlib.crc32(ordered.astype('<i8').data)}", own)
         return Rows(jax.tree.map(lambda *x: np.concatenate(x)[places], *shares), _narrow(weights))
 
-    def in_blocks(self, index: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Both with axes (block, row). The last block is padded with rows of weight 0."""
-        padding, shape = -len(index) % self.block_size, (-1, self.block_size)
-        return (
-            np.concatenate([index, index[-1:].repeat(padding)]).reshape(shape),
-            np.concatenate([weights, np.zeros(padding, weights.dtype)]).reshape(shape),
-        )
-
-    def blocks_of(self, index: np.ndarray, weights: np.ndarray) -> list[Rows]:
-        """This process's own among those rows, in one or more blocks of one shape."""
+    def take_own(self, index: np.ndarray, weights: np.ndarray) -> Rows:
+        """This process's own among those rows, or if it has none, one row of weight 0."""
         own = self._owns(index)
-        rows = (index[own], weights[own]) if own.any() else (np.array(self.own[:1]), np.zeros(1))
-        leaves, structure = jax.tree.flatten(self._take_own(*self.in_blocks(*rows)))
-        return [jax.tree.unflatten(structure, block) for block in zip(*leaves, strict=True)]
-
-    def blocks(self) -> Iterator[Rows]:
-        """Each of its own rows once, in order."""
-        return map(self.block, range(self.block_count))
+        if own.any():
+            return self._take_own(index[own], weights[own])
+        return self._take_own(np.array(self.own[:1]), np.zeros(1))
 
     def block(self, number: int) -> Rows:
-        """`pass_rows` rows, which stay on the device that first asks for them if there is room."""
-        if not self.fits_twice:
-            return self._read(number)
-        if number not in self._resident:
-            self._resident[number] = placed(self._read(number))
-        return self._resident[number]
+        """`pass_rows` of its own rows. The last block is filled up with rows of weight 0."""
+        start, end = self.own.start + number * self.pass_rows, self.own.stop
+        if (stop := start + self.pass_rows) <= end:
+            return self._take_own(slice(start, stop), np.ones(self.pass_rows))
+        index = np.arange(start, stop)
+        return self._take_own(index.clip(max=end - 1), 1.0 * (index < end))
 
     def whole(self) -> Rows:
         """Every row, in one piece."""
         is_large = self.size * self.row_bytes > RESIDENT_BYTES
-        if is_large and self.peers.count > 1:
+        if is_large and self.processes.count > 1:
             raise DataError(
                 "This sampler reads every row at each step, which would copy the whole table to "
                 "every process. Use a minibatch sampler with a batch_size, or one process."
@@ -161,13 +172,6 @@ class Table:
     @cached_property
     def _whole(self) -> Rows:
         return jax.device_put(self.take(np.arange(self.size), np.ones(self.size)))
-
-    def _read(self, number: int) -> Rows:
-        start, end = self.own.start + number * self.pass_rows, self.own.stop
-        if (stop := start + self.pass_rows) <= end:
-            return self._take_own(slice(start, stop), np.ones(self.pass_rows))
-        index = np.arange(start, stop)
-        return self._take_own(index.clip(max=end - 1), 1.0 * (index < end))
 
     def _take_own(self, index: np.ndarray | slice, weights: np.ndarray) -> Rows:
         columns = [_gathered(column, index) for _, column in self._columns]
@@ -219,33 +223,16 @@ def _gathered(column: np.ndarray, index: np.ndarray | slice) -> np.ndarray:
     column = np.asarray(column)  # a memory map's own indexing is slower
     if isinstance(index, slice) or not column.flags.c_contiguous:  # which `take` would copy whole
         return _narrow(column[index])
-    if index.size * column[:1].nbytes < LARGE_GATHER:
-        return _narrow(column.take(index, 0))
-    flat, dtype = index.ravel(), _narrow(column[:0]).dtype
-    rows = _aligned((len(flat), *column.shape[1:]), dtype)
-
-    def work(numbers: range) -> None:
-        part = slice(numbers.start, numbers.stop)
-        if dtype == column.dtype:
-            column.take(flat[part], 0, rows[part], "clip")  # the default mode writes twice
-        else:
-            rows[part] = column.take(flat[part], 0)
-
-    team().spread(work, len(flat))
-    return rows.reshape(*index.shape, *column.shape[1:])
-
-
-def _aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    """An empty array on a boundary of 64 bytes, which a CPU device reads where it lies."""
-    size = math.prod(shape) * dtype.itemsize
-    room = np.empty(size + 64, np.uint8)
-    return room[-room.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
+    return _narrow(column.take(index, 0))
 
 
 def _narrow(array: np.ndarray) -> np.ndarray:
     """The array in the precision that JAX is using."""
+    dtype = jax.dtypes.canonicalize_dtype(array.dtype.newbyteorder("="))
+    if dtype == array.dtype:
+        return np.asarray(array)
     with np.errstate(over="ignore"):
-        return np.asarray(array, jax.dtypes.canonicalize_dtype(array.dtype.newbyteorder("=")))
+        return np.asarray(array, dtype)
 
 
 def _common_length(columns: list[tuple[str, np.ndarray]]) -> int:

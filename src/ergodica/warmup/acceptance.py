@@ -6,22 +6,24 @@ import numpy as np
 
 from ergodica.chains.chains import Chains
 from ergodica.chains.setup import Setup
-from ergodica.posterior.autodiff import Posterior
+from ergodica.posterior.protocol import Posterior
+
+BURST = 16  # proposals, over all the walkers
 
 
 def step_for_acceptance(
     posterior: Posterior, setup: Setup, theta: np.ndarray, seed: int, target: float
 ) -> tuple[float, np.ndarray]:
-    """An exact sampler's step for a mean acceptance rate, and where the trial left the chains.
+    """An exact sampler's step for a mean acceptance rate, and where the trial left the walkers.
 
     This is stochastic approximation whose gain falls only when the error changes sign (Kesten
     1958), so a start that is wrong by orders of magnitude costs a few bursts.
     """
-    chains = Chains(posterior, setup, seed, theta)
     size, crossings, last_error = float(np.asarray(setup.sampler.step_size)), 0, 0.0
+    chains, steps = Chains(posterior, setup, seed, theta), 1 + np.arange(-(-BURST // len(theta)))
     for _ in range(60):
-        chains.setup = replace(setup, sampler=replace(setup.sampler, step_size=size))
-        burst = chains.run(chains.steps + np.arange(1, 5))
+        chains.sampler = replace(setup.sampler, step_size=size)
+        burst = chains.run(chains.steps + steps)
         error = np.hstack([draws.stats["acceptance_rate"] for draws in burst]).mean() - target
         crossings += error * last_error < 0
         size, last_error = size * float(np.exp(2 * error / (1 + crossings) ** 0.6)), error

@@ -5,13 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ergodica.geometry.matrices import LowRank, Matrix, row_lengths
-from ergodica.geometry.preconditioner import Frame
-from ergodica.posterior.autodiff import PROBES, Posterior
+from ergodica.geometry.metrics import Dense, Factor, LowRank
+from ergodica.geometry.transforms import Preconditioner
 from ergodica.posterior.batches import Weighted
-from ergodica.posterior.passes import Subset
+from ergodica.posterior.protocol import Posterior, Subset
 from ergodica.warmup import krylov
-from ergodica.warmup.ascent import Point, line_search, uphill
+from ergodica.warmup.ascent import Point, lbfgs, line_search, run_searches
 
 MOST_DENSE = 1000  # parameters; past that, the metric is a diagonal plus low rank
 ITERATIONS, RELEASED_ITERATIONS = 100, 25
@@ -20,21 +19,29 @@ QUASI_NEWTON_STEPS = 20
 COSTLY_PARAMETERS, COSTLY_PASSES = 200, 12  # a Hessian past both is worth that many of those steps
 TOLERANCE = 0.2  # the distance left to the mode, in posterior sd
 DAMPING = 1e-5
+COARSEST = 0.03  # the rounding of theta, in posterior sd, that central differences can bear
+
+
+class NeedsFloat64(Exception):
+    """Float32 is too coarse for the posterior, or underflows in it. `theta` is a good start."""
+
+    def __init__(self, theta: np.ndarray) -> None:
+        self.theta = theta
 
 
 class Mode(NamedTuple):
     """Where Newton's method got to. `basis` whitens the Hessian, and `scores` rank the rows."""
 
     theta: np.ndarray
-    basis: Matrix
+    basis: Factor
     scores: np.ndarray
     held: np.ndarray
     """The coordinates that the likelihood does not touch."""
     converged: bool = False
 
     @property
-    def frame(self) -> Frame:
-        return Frame.aligned(self.theta, self.basis)
+    def preconditioner(self) -> Preconditioner:
+        return Preconditioner(self.theta, self.basis.aligned())
 
 
 def find_mode(posterior: Posterior, start: np.ndarray, rng: np.random.Generator) -> Mode:
@@ -46,13 +53,15 @@ def find_mode(posterior: Posterior, start: np.ndarray, rng: np.random.Generator)
     """
     held, nothing = _untouched(posterior, start, rng), np.zeros(len(start), bool)
     dense = len(start) <= MOST_DENSE
-    basis = np.eye(len(start)) if dense else LowRank.of_diagonal(np.ones(len(start)))
+    basis = (Dense if dense else LowRank).of_diagonal(np.ones(len(start)))
     origin = Mode(start, basis, np.broadcast_to(np.float32(1), len(posterior.table.own)), held)
     first, second = (ITERATIONS, RELEASED_ITERATIONS) if dense else LOW_RANK_ITERATIONS
-    fitted = climb(posterior, origin, held, first, rng)
+    fitted = newton(posterior, origin, held, first, rng)
     if fitted.converged and not held.any():
         return fitted
-    released = climb(posterior, fitted, nothing, second, rng) if held.any() else fitted
+    if is_too_coarse(posterior, Preconditioner(fitted.theta, fitted.basis)):
+        return fitted
+    released = newton(posterior, fitted, nothing, second, rng) if held.any() else fitted
     if released.converged:
         return released
     fallback = fitted if fitted.converged or posterior.target.log_likelihood else origin
@@ -60,14 +69,59 @@ def find_mode(posterior: Posterior, start: np.ndarray, rng: np.random.Generator)
     return fallback._replace(basis=basis, converged=False)
 
 
+def newton(
+    posterior: Posterior, mode: Mode, held: np.ndarray, iterations: int, rng: np.random.Generator
+) -> Mode:
+    """Newton's method from `mode`, with the `held` coordinates fixed."""
+    mode = mode._replace(converged=False)
+    here = Point(mode.theta, *posterior.evaluate(mode.theta))
+    for _ in range(iterations):
+        even = posterior.table.processes.gathered("even", mode.scores.min() == mode.scores.max())
+        if all(even) and _subsample_size(posterior):
+            # Rare rows are missing from a uniform sample. That leaves their directions wide, so
+            # probes find them.
+            mode = _rescored(posterior, mode, _whitened(posterior, mode, held, rng)[0], held, rng)
+        basis, escape = _whitened(posterior, mode, held, rng)
+        settled = abs(np.log(basis.row_norms() / mode.basis.row_norms())).max() < 0.5
+        if not settled and _subsample_size(posterior):
+            mode = _rescored(posterior, mode, basis, held, rng)
+        mode = mode._replace(basis=basis)
+        if is_too_coarse(posterior, Preconditioner(mode.theta, basis)):
+            return mode
+        slope = np.where(held, 0, basis.T @ here.gradient)
+        distance = np.linalg.norm(slope)
+        if distance < TOLERANCE * max(1, len(slope) / MOST_DENSE) and escape is None:
+            if settled:
+                return mode._replace(converged=True)
+            continue
+        direction = basis @ slope
+        if distance < 1 and escape is not None:  # a saddle, such as a mixture's symmetric start
+            direction += escape * np.copysign(1, escape @ here.gradient)
+        (found,) = run_searches(posterior.evaluate, line_search(here, direction))
+        if found is None:  # rounding, or a kink, hides what is left
+            return mode._replace(converged=bool(distance**2 < len(slope)))
+        steps = QUASI_NEWTON_STEPS * _whitening_is_costly(posterior)
+        (here,) = run_searches(posterior.evaluate, lbfgs(found, basis, held, steps, TOLERANCE))
+        mode = mode._replace(theta=here.theta)
+    return mode
+
+
+def is_too_coarse(posterior: Posterior, preconditioner: Preconditioner) -> bool:
+    return (
+        posterior.dtype == np.float32 and not preconditioner.resolution(posterior.dtype) < COARSEST
+    )
+
+
 def subsample(posterior: Posterior, scores: np.ndarray, rng: np.random.Generator) -> Subset | None:
     """Enough rows to measure curvature to a few percent, or None for all of them."""
-    size = _subsample_size(posterior)
-    return posterior.select(*Weighted(scores, size).one(rng)) if size else None
+    if not (size := _subsample_size(posterior)):
+        return None
+    return posterior.select(*Weighted(scores, size, posterior.table.processes).one(rng))
 
 
 def _subsample_size(posterior: Posterior) -> int | None:
-    size = max(4096, 32 * posterior.dimension)
+    block = min(posterior.table.block_size, 2048)
+    size = block * -(-max(2048, 32 * posterior.dimension) // block)
     return size if 2 * size < posterior.table.size else None
 
 
@@ -85,64 +139,32 @@ def _untouched(posterior: Posterior, start: np.ndarray, rng: np.random.Generator
     return untouched & ~untouched.all()
 
 
-def climb(
-    posterior: Posterior, mode: Mode, held: np.ndarray, iterations: int, rng: np.random.Generator
-) -> Mode:
-    """Newton's method from `mode`, with the `held` coordinates fixed."""
-    mode = mode._replace(converged=False)
-    here = Point.at(posterior.evaluate, mode.theta)
-    for _ in range(iterations):
-        even = posterior.table.peers.gathered("even", mode.scores.min() == mode.scores.max())
-        if all(even) and _subsample_size(posterior):
-            # Rare rows are missing from a uniform sample. That leaves their directions wide, so
-            # probes find them.
-            mode = _rescored(posterior, mode, _whitened(posterior, mode, held, rng)[0], held, rng)
-        basis, escape = _whitened(posterior, mode, held, rng)
-        stretch = row_lengths(basis) / row_lengths(mode.basis)
-        settled = abs(np.log(stretch)).max() < 0.5
-        mode = (
-            mode._replace(basis=basis) if settled else _rescored(posterior, mode, basis, held, rng)
-        )
-        slope = np.where(held, 0, basis.T @ here.gradient)
-        distance = np.linalg.norm(slope)
-        if distance < TOLERANCE * max(1, len(slope) / MOST_DENSE) and escape is None:
-            if settled:
-                return mode._replace(converged=True)
-            continue
-        direction = basis @ slope
-        if distance < 1 and escape is not None:  # a saddle, such as a mixture's symmetric start
-            direction += escape * np.copysign(1, escape @ here.gradient)
-        found = line_search(posterior.evaluate, here, direction)
-        if found is None:  # rounding, or a kink, hides what is left
-            return mode._replace(converged=bool(distance**2 < len(slope)))
-        steps = QUASI_NEWTON_STEPS * _whitening_is_costly(posterior)
-        here = uphill(posterior.evaluate, found, basis, held, steps, near=TOLERANCE)
-        mode = mode._replace(theta=here.theta)
-    return mode
-
-
 def _rescored(
-    posterior: Posterior, mode: Mode, basis: Matrix, held: np.ndarray, rng: np.random.Generator
+    posterior: Posterior, mode: Mode, basis: Factor, held: np.ndarray, rng: np.random.Generator
 ) -> Mode:
-    offsets = (rng.normal(size=(PROBES, len(held))) * ~held) @ basis.T
+    offsets = (rng.normal(size=(posterior.probes, len(held))) * ~held) @ basis.T
     return mode._replace(basis=basis, scores=posterior.influence(mode.theta, offsets))
 
 
 def _whitened(
     posterior: Posterior, mode: Mode, held: np.ndarray, rng: np.random.Generator
-) -> tuple[Matrix, np.ndarray | None]:
+) -> tuple[Factor, np.ndarray | None]:
     """A basis that whitens the Hessian's absolute value, and its most negative direction if any."""
-    rows = subsample(posterior, mode.scores, rng)
+    product = partial(
+        posterior.hessian_times, mode.theta, rows=subsample(posterior, mode.scores, rng)
+    )
     if isinstance(mode.basis, LowRank):
-        product = partial(posterior.hessian_times, mode.theta, rows=rows, size=krylov.ROUND)
         return krylov.whiten(product, posterior.target._space, mode.basis.diagonal, held, DAMPING)
-    curvature = posterior.curvature(mode.theta, mode.basis, rows)
     unit = np.eye(len(held))
-    # A direction with no measurable curvature keeps its scale.
-    kept = held | ~np.isfinite(curvature).all(0) | (curvature == 0).all(0)
-    curvature = np.where(kept[:, None] | kept, unit, curvature)
+    basis = mode.basis @ unit
+    with np.errstate(all="ignore"):
+        curvature = product(basis * ~held).T @ basis
+    kept = held | ~np.isfinite(curvature).all(
+        1
+    )  # a direction that cannot be measured keeps its scale
+    curvature = np.where(kept[:, None] | kept, unit, (curvature + curvature.T) / 2)
     scales = np.maximum(abs(curvature.diagonal()), DAMPING) ** -0.5
-    curvature, basis = scales * curvature * scales[:, None], mode.basis * scales
+    curvature, basis = scales * curvature * scales[:, None], basis * scales
     try:
         lower, escape = np.linalg.cholesky(curvature + DAMPING * unit), None
     except np.linalg.LinAlgError:
@@ -150,4 +172,4 @@ def _whitened(
         absolute = vectors * np.maximum(abs(values), DAMPING) @ vectors.T
         lower = np.linalg.cholesky(np.where(kept[:, None] | kept, unit, absolute))
         escape = basis @ vectors[:, 0] / np.sqrt(max(-values[0], DAMPING))
-    return basis @ np.linalg.inv(lower.T), escape
+    return Dense(basis @ np.linalg.inv(lower.T)), escape

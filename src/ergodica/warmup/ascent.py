@@ -1,17 +1,18 @@
 """Going uphill with gradients alone.
 
-SciPy has L-BFGS too, but importing it takes a sixth of a small table's whole fit.
+A search is a generator, which yields each point that it needs and is sent the log density and its
+gradient there. So several searches can share each evaluation of the posterior.
 """
 
 from collections import deque
-from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from collections.abc import Callable, Generator
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from ergodica.geometry.matrices import Matrix
+from ergodica.geometry.metrics import Factor
 
-Evaluate: TypeAlias = Callable[[np.ndarray], tuple[float, np.ndarray]]
+T = TypeVar("T")
 
 MEMORY = 10
 
@@ -21,20 +22,37 @@ class Point(NamedTuple):
     value: float
     gradient: np.ndarray
 
-    @classmethod
-    def at(cls, evaluate: Evaluate, theta: np.ndarray) -> "Point":
-        return cls(theta, *evaluate(theta))
-
     @property
     def is_finite(self) -> bool:
         return bool(np.isfinite(self.value) and np.isfinite(self.gradient).all())
 
 
-def line_search(evaluate: Evaluate, start: Point, direction: np.ndarray) -> Point | None:
+Search: TypeAlias = Generator[np.ndarray, Point, T]
+
+
+@np.errstate(all="ignore")
+def run_searches(evaluate: Callable[[np.ndarray], tuple], *searches: Search[T]) -> list[T]:
+    """Each search's result. `evaluate` gives values and gradients for many points at once."""
+    results: list[Any] = [None] * len(searches)
+    answers: dict[int, Any] = dict.fromkeys(range(len(searches)))
+    while True:
+        wanted = {}
+        for number, answer in answers.items():
+            try:
+                wanted[number] = searches[number].send(answer)
+            except StopIteration as end:
+                results[number] = end.value
+        if not wanted:
+            return results
+        thetas = np.stack(list(wanted.values()))
+        answers = dict(zip(wanted, map(Point, thetas, *evaluate(thetas)), strict=True))
+
+
+def line_search(start: Point, direction: np.ndarray) -> Search[Point | None]:
     """A higher point along `direction`: the whole step, or that resized."""
     slope, length = start.gradient @ direction, 1.0
     for _ in range(30):
-        found = Point.at(evaluate, start.theta + length * direction)
+        found = yield start.theta + length * direction
         if found.is_finite:
             # Near the mode a float32 rise is mostly rounding, and the slope is the better guide.
             rise = found.value - start.value
@@ -45,37 +63,34 @@ def line_search(evaluate: Evaluate, start: Point, direction: np.ndarray) -> Poin
     else:
         return None
     while 1 <= length < 64 and found.gradient @ direction > 0.3 * slope:
-        further = Point.at(evaluate, start.theta + 2 * length * direction)
+        further = yield start.theta + 2 * length * direction
         if not (further.is_finite and further.value > found.value):
             break
         length, found = 2 * length, further
     return found
 
 
-def uphill(
-    evaluate: Evaluate, point: Point, basis: Matrix, held: np.ndarray, steps: int, near: float
-) -> Point:
+def lbfgs(point: Point, basis: Factor, held: np.ndarray, steps: int, near: float) -> Search[Point]:
     """Where L-BFGS gets to in the coordinates of `basis`, with theta's `held` ones fixed.
 
-    It stops once it reckons the top to be nearer than `near`, in sd.
+    It stops once it estimates the top to be nearer than `near`, in sd.
     """
 
     def slope_at(point: Point) -> np.ndarray:
         return np.where(held, 0, point.gradient) @ basis
 
     history: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=MEMORY)
-    with np.errstate(all="ignore"):
-        for _ in range(steps if point.is_finite else 0):
-            move = _quasi_newton(slope := slope_at(point), history)
-            if not move @ slope > near**2:
-                break
-            direction = np.where(held, 0, basis @ move)
-            if (found := line_search(evaluate, point, direction)) is None:
-                break
-            move *= (found.theta - point.theta) @ direction / (direction @ direction)
-            if move @ (fall := slope - slope_at(found)) > 0:
-                history.append((move, fall))
-            point = found
+    for _ in range(steps if point.is_finite else 0):
+        move = _quasi_newton(slope := slope_at(point), history)
+        if not move @ slope > near**2:
+            break
+        direction = np.where(held, 0, basis @ move)
+        if (found := (yield from line_search(point, direction))) is None:
+            break
+        move *= (found.theta - point.theta) @ direction / (direction @ direction)
+        if move @ (fall := slope - slope_at(found)) > 0:
+            history.append((move, fall))
+        point = found
     return point
 
 

@@ -1,30 +1,56 @@
-"""The setup for a sampler with a step size: nothing is added that was not asked for."""
+"""A sampler with a step size runs as published: nothing is added that was not asked for."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import jax
 import numpy as np
 
+from ergodica.chains.compiled_driver import CompiledDriver
 from ergodica.chains.setup import Setup
+from ergodica.diagnostics.verdict import Finding, Sample, Verdict, judge
 from ergodica.errors import SettingError
-from ergodica.posterior.autodiff import Posterior
 from ergodica.posterior.batches import Uniform
 from ergodica.posterior.oracle import Anchor
-from ergodica.samplers.base import Sampler
 from ergodica.samplers.dynamics import Dynamics
 from ergodica.warmup.anchor import find_mode
+from ergodica.warmup.strategy import Plan, Request, Stage, Stored, Strategy
+
+WARMUP = 1000
 
 
-def published_setup(
-    posterior: Posterior, sampler: Sampler, start: np.ndarray, rng: np.random.Generator
-) -> Setup:
+@dataclass(frozen=True)
+class FixedStep(Strategy[None]):
+    request: Request
+
+    def first(self, start: np.ndarray) -> Plan:
+        return as_published(self.request, self.untuned(""), start, None)
+
+    def judge(self, stage: Stage, sample: Sample, known: Sequence[Finding]) -> Verdict:
+        return judge(self.request.posterior, sample, self.request.temperature, known)
+
+    def untuned(self, name: str) -> Setup:
+        assert self.request.sampler is not None
+        return Setup(self.request.sampler, CompiledDriver)
+
+    def restored(self, stored: Stored) -> None:
+        return None
+
+
+def as_published(request: Request, setup: Setup, start: np.ndarray, state: object) -> Plan:
+    """The only stage of a run with a step size: uniform batches, and every chain at `start`."""
+    posterior, sampler = request.posterior, setup.sampler
     sampler.init(jax.random.key(0), start.astype(posterior.dtype))  # for its checks
     rows = posterior.table.size
     size = sampler.batch_size or rows
     if isinstance(sampler, Dynamics) and sampler.noise_from_batch and not 1 < size < rows:
         raise SettingError('noise_estimate="batch" needs a batch_size above 1, and below all rows.')
-    if size == rows:
-        return Setup(sampler)
-    anchor = None
-    if sampler.control_variate:
-        mode = find_mode(posterior, start, rng).theta.astype(posterior.dtype)
-        anchor = Anchor(mode, posterior.evaluate(mode)[1])
-    return Setup(sampler, None, anchor, Uniform(rows, size))
+    if size < rows:
+        setup = replace(setup, batches=Uniform(rows, size))
+    if size < rows and sampler.control_variate:
+        request.report("finding the mode", None)
+        mode = find_mode(posterior, start, request.rng(0)).theta.astype(posterior.dtype)
+        setup = replace(setup, anchor=Anchor(mode, posterior.evaluate(mode)[1]))
+    warmup = WARMUP if request.warmup is None else request.warmup
+    stage = Stage(setup=setup, state=state, first=warmup, thin=request.thin or 1)
+    return Plan(stage, np.tile(start, (request.chains, 1)))

@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ergodica.geometry.matrices import LowRank, orthonormal
+from ergodica.geometry.metrics import LowRank, orthonormal
 from ergodica.target.space import Space
 
 Product: TypeAlias = Callable[[np.ndarray], np.ndarray]

@@ -4,33 +4,34 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ergodica.geometry.matrices import LowRank, diagonal_like, orthonormal, stretches
-from ergodica.geometry.preconditioner import Frame
+from ergodica.geometry.metrics import Dense, LowRank, orthonormal
+from ergodica.geometry.transforms import Preconditioner
 
-PRIOR_DRAWS = 5  # how many draws the present frame counts as
+PRIOR_DRAWS = 5  # how many draws the present metric counts as
 NOTABLE = 1.5  # an axis that is no parameter's own is rescaled only past this ratio of sds
 REFITTED_RANK = 32  # the most directions that a refit adds to a low-rank metric
 
 
-def refit(frame: Frame, thetas: np.ndarray, gradients: np.ndarray) -> Frame:
-    """The frame in which draws and gradients have the same covariance, centred on the draws.
+def refit(present: Preconditioner, thetas: np.ndarray, gradients: np.ndarray) -> Preconditioner:
+    """The preconditioner under which draws and gradients have the same covariance, centred on the draws.
 
     That minimises the Fisher divergence from a standard normal, as nutpie's adaptation does. On a
-    Gaussian it is exact for any draws, however badly they mixed. The axes are (chain, draw,
-    coordinate), and spread is taken within chains, in case they are at different modes.
+    Gaussian it is exact for any draws, however badly they mixed. The axes are (walker, draw,
+    coordinate), and spread is taken within walkers, in case they are at different modes.
     """
-    z, slopes = frame.whiten(thetas), gradients @ frame.factor
+    z, slopes = present.position(thetas), gradients @ present.factor
     z, slopes = (np.concatenate(x - x.mean(1, keepdims=True)) for x in (z, slopes))
     scales = ((z.var(0) + 1e-12) / (slopes.var(0) + 1e-12)) ** 0.25
     z, slopes = z / scales, slopes * scales
-    stretch = _stretch(z, slopes) if frame.is_dense else _low_rank_stretch(z, slopes)
-    factor = frame.factor @ diagonal_like(frame.factor, scales) @ stretch
-    return Frame.aligned(thetas.mean((0, 1)), factor)
+    is_dense = isinstance(present.factor, Dense)
+    stretch = Dense(_stretch(z, slopes)) if is_dense else _low_rank_stretch(z, slopes)
+    factor = present.factor @ present.factor.of_diagonal(scales) @ stretch
+    return Preconditioner(thetas.mean((0, 1)), factor.aligned())
 
 
-def mismatch(old: Frame, new: Frame) -> float:
-    """The largest factor by which two frames differ along any direction."""
-    ratios = stretches(old.inverse @ new.factor)
+def mismatch(old: Preconditioner, new: Preconditioner) -> float:
+    """The largest factor by which two metrics differ in sd along any direction."""
+    ratios = (old.inverse @ new.factor).singular_values()
     return max(ratios.max(), 1 / ratios.min())
 
 

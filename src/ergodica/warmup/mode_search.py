@@ -1,11 +1,14 @@
-"""A search for other modes, which chains that start near the anchor might never see."""
+"""A search for other modes, which walkers that start near the anchor might never see."""
+
+from functools import partial
 
 import numpy as np
 
 from ergodica.diagnostics.modes import Modes
-from ergodica.posterior.autodiff import Posterior
-from ergodica.warmup.anchor import RELEASED_ITERATIONS, Mode, climb, subsample
-from ergodica.warmup.ascent import Point, uphill
+from ergodica.geometry.metrics import Dense
+from ergodica.posterior.protocol import Posterior
+from ergodica.warmup.anchor import RELEASED_ITERATIONS, Mode, newton, subsample
+from ergodica.warmup.ascent import Point, Search, lbfgs, run_searches
 
 REACHES = (0.5, 2, 10)  # each gives two opposite starts, at most this far off in every coordinate
 ITERATIONS = 25
@@ -13,62 +16,44 @@ VALLEY = 0.5  # how far the log density must dip between two modes
 NEGLIGIBLE = 0.01  # of the mass
 
 
-def find_rivals(
+def search_for_modes(
     posterior: Posterior, mode: Mode, start: np.ndarray, rng: np.random.Generator
 ) -> tuple[Mode, Modes]:
     """The mode with the most mass by Laplace's approximation, and all those that matter."""
     found, alone = [mode], Modes(mode.theta[None], np.ones(1))
-    if not (mode.converged and mode.frame.is_dense):  # a low-rank metric is too rough to weigh them
+    if not (
+        mode.converged and isinstance(mode.basis, Dense)
+    ):  # low rank is too rough to weigh them
         return mode, alone
-    search = _Search(posterior, mode, rng)
-    for reach in REACHES:
-        offset = rng.uniform(-reach, reach, len(start))
-        for theta in map(search.uphill_from, (start + offset, start - offset)):
-            if search.is_high(theta) and all(search.has_valley(theta, k.theta) for k in found):
-                nothing = np.zeros_like(mode.held)
-                rival = climb(
-                    posterior, mode._replace(theta=theta), nothing, RELEASED_ITERATIONS, rng
-                )
-                if rival.converged and all(search.has_valley(rival.theta, k.theta) for k in found):
-                    found.append(rival)
+    rows, whiten = subsample(posterior, mode.scores, rng), mode.basis.inverse()
+    evaluate = partial(posterior.evaluate, rows=rows)
+
+    def climb(theta: np.ndarray) -> Search[Point]:
+        """Group scales stay where they are, or the search would end in their funnel."""
+        point = yield np.where(mode.held, mode.theta, theta)
+        return (yield from lbfgs(point, mode.basis, mode.held, ITERATIONS, near=0.3))
+
+    def is_apart(theta: np.ndarray, other: Mode) -> bool:
+        if np.linalg.norm(whiten @ (theta - other.theta)) < 1:
+            return False
+        heights = np.nan_to_num(evaluate(np.linspace(theta, other.theta, 5))[0], nan=-np.inf)
+        return heights[1:-1].min() < min(heights[0], heights[-1]) - VALLEY
+
+    # The mass below this cannot matter, even allowing for a wider mode and for the subsample.
+    noise = np.sqrt(posterior.table.size / rows.share) if rows else 0
+    lowest = evaluate(mode.theta)[0] - 20 - 5 * (len(start) + noise)
+    offsets = [rng.uniform(-reach, reach, len(start)) for reach in REACHES]
+    for top in run_searches(evaluate, *(climb(start + s * x) for x in offsets for s in (1, -1))):
+        if top.is_finite and top.value > lowest and all(is_apart(top.theta, m) for m in found):
+            nothing, guess = np.zeros_like(mode.held), mode._replace(theta=top.theta)
+            other = newton(posterior, guess, nothing, RELEASED_ITERATIONS, rng)
+            if other.converged and all(is_apart(other.theta, m) for m in found):
+                found.append(other)
     if len(found) == 1:
         return mode, alone
-    masses = np.array(
-        [posterior.evaluate(m.theta)[0] + np.linalg.slogdet(np.asarray(m.basis))[1] for m in found]
-    )
-    shares = np.exp(masses - np.logaddexp.reduce(masses))
     centres = np.array([mode.theta for mode in found])
+    masses = posterior.evaluate(centres)[0] + [
+        np.log(m.basis.singular_values()).sum() for m in found
+    ]
+    shares = np.exp(masses - np.logaddexp.reduce(masses))
     return found[shares.argmax()], Modes(centres[shares > NEGLIGIBLE], shares[shares > NEGLIGIBLE])
-
-
-class _Search:
-    """The log density on a subsample."""
-
-    def __init__(self, posterior: Posterior, mode: Mode, rng: np.random.Generator) -> None:
-        self._posterior, self._mode = posterior, mode
-        self._rows = subsample(posterior, mode.scores, rng)
-        self._top, _ = self._evaluate(mode.theta)
-        self._frame = mode.frame
-
-    def uphill_from(self, theta: np.ndarray) -> np.ndarray:
-        """Group scales stay where they are, or the search would end in their funnel."""
-        held = self._mode.held
-        start = Point.at(self._evaluate, np.where(held, self._mode.theta, theta))
-        return uphill(self._evaluate, start, self._frame.factor, held, ITERATIONS, near=0.3).theta
-
-    def is_high(self, theta: np.ndarray) -> bool:
-        """Whether the mass there could matter, allowing for a wider mode and the subsample."""
-        noise = np.sqrt(self._posterior.table.size / self._rows.share) if self._rows else 0
-        return self._evaluate(theta)[0] > self._top - 20 - 5 * (len(theta) + noise)
-
-    def has_valley(self, one: np.ndarray, other: np.ndarray) -> bool:
-        if np.linalg.norm(self._frame.inverse @ (one - other)) < 1:
-            return False
-        heights = [self._evaluate(theta)[0] for theta in np.linspace(one, other, 5)]
-        return min(heights[1:-1]) < min(heights[0], heights[-1]) - VALLEY
-
-    def _evaluate(self, theta: np.ndarray) -> tuple[float, np.ndarray]:
-        value, gradient = self._posterior.evaluate(theta, self._rows)
-        if not (np.isfinite(value) and np.isfinite(gradient).all()):
-            return -np.inf, np.zeros_like(gradient)
-        return value, gradient

@@ -6,9 +6,9 @@ import numpy as np
 from jax import Array
 
 from ergodica.backend.compiling import compiled
-from ergodica.posterior.autodiff import Posterior
 from ergodica.posterior.batches import Batches
-from ergodica.posterior.layered import layered_gradient
+from ergodica.posterior.protocol import Posterior
+from ergodica.target.density import layered_gradient
 from ergodica.target.model import Target
 from ergodica.target.table import Rows
 
@@ -19,8 +19,8 @@ SMALLEST_WEIGHT = 0.01
 
 
 @dataclass(frozen=True)
-class Terrain:
-    """The posterior around the chains. All but `scales` are in units of those.
+class NetworkCurvature:
+    """Measurements at the chains' positions, in coordinates that are divided by `scales`.
 
     Attributes:
         scales: from the diagonal of the Fisher information, and the prior's curvature.
@@ -37,7 +37,7 @@ class Terrain:
     @classmethod
     def at(
         cls, posterior: Posterior, theta: np.ndarray, batches: Batches, rng: np.random.Generator
-    ) -> "Terrain":
+    ) -> "NetworkCurvature":
         """Pooled over the chains' positions, which are the rows of theta."""
         probe, rows = _Probe(posterior, batches, rng), posterior.table.size
         with np.errstate(all="ignore"):

@@ -1,25 +1,18 @@
 """Where a network's weights start, and how fast the warm start moves them."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import numpy as np
 
 from ergodica.errors import ModelError
-from ergodica.posterior.autodiff import Posterior
+from ergodica.posterior.protocol import Posterior
 from ergodica.target.layers import Layers
-from ergodica.target.snapshot import as_it_is_now
+from ergodica.target.snapshot import FREEZE_STATISTICS, snapshot
 from ergodica.target.space import Space
 
 JITTER = 0.1  # of their own spread, for weights that are given
 WIDEST_START = 0.3
 RATE, SLOWEST, FASTEST = 0.05, 1e-3, 1e-2
-
-_FREEZE = (
-    "Freeze batch normalisation's statistics (use_running_average=True in Flax, "
-    "eqx.nn.inference_mode in Equinox)."
-)
 
 
 def scattered(
@@ -35,7 +28,7 @@ def scattered(
     return np.concatenate(pieces)
 
 
-def climbing_rates(space: Space, layers: Layers) -> np.ndarray:
+def learning_rates(space: Space, layers: Layers) -> np.ndarray:
     """Adam's step for each coordinate.
 
     Parameters of the prior alone are nearly held, since the density grows without bound as a scale
@@ -54,25 +47,12 @@ def _fan_in(shape: tuple[int, ...]) -> int:
     return max(1, math.prod(shape) // (min(shape[0], shape[-1]) if len(shape) > 1 else 1))
 
 
-@contextmanager
-def explaining_batch_axes() -> Iterator[None]:
-    """Equinox's batch normalisation, in training mode, averages over a named axis of rows."""
-    try:
-        yield
-    except NameError as error:
-        if "unbound axis name" not in str(error):
-            raise
-        raise ModelError(
-            f"log_likelihood averages over a batch, but sees one row at a time. {_FREEZE}"
-        ) from error
-
-
 def check_layers(
     posterior: Posterior, layers: Layers, theta: np.ndarray, rng: np.random.Generator
 ) -> None:
     """Refuse a network left in training mode, whose rows have no likelihood of their own."""
     target, table, space = posterior.target, posterior.table, posterior.target._space
-    if layers.random or as_it_is_now(target, table) is not as_it_is_now(target, table):
+    if layers.random or snapshot(target, table) != snapshot(target, table):
         raise ModelError(
             "log_likelihood draws random numbers, as dropout does, so every row would get the same "
             "mask. Turn dropout off (deterministic=True in Flax, eqx.nn.inference_mode in Equinox)"
@@ -84,6 +64,6 @@ def check_layers(
     if idle := [space.names[leaf] for leaf in sorted(layers.matrices) if not slopes[leaf].any()]:
         raise ModelError(
             f"No row's log_likelihood changes with the weights `{idle[0]}`. It sees one row at a "
-            f"time, so batch normalisation in training mode erases its input. {_FREEZE} If there "
-            "is none, every unit after those weights is saturated: scale the inputs to about 1."
+            f"time, so batch normalisation in training mode erases its input. {FREEZE_STATISTICS} "
+            "If there is none, every unit after those weights is saturated: scale the inputs to about 1."
         )

@@ -14,7 +14,7 @@ from ergodica.backend.compiling import compiled
 from ergodica.errors import SettingError
 from ergodica.recipe.recipe import Recipe
 from ergodica.samplers.dynamics import Dynamics
-from ergodica.warmup.network_curvature import Terrain
+from ergodica.warmup.network_curvature import NetworkCurvature
 
 # All at a cycle's peak.
 DECAY = 0.05  # the share of the momentum that friction takes in a step
@@ -25,8 +25,8 @@ STABLE = 0.25  # the share that is taken of the longest step that curvature allo
 ROUGH = 2.0  # reach × roughness
 
 
-class Motion(NamedTuple):
-    """How a sampler answers a steady force of 1."""
+class ForceResponse(NamedTuple):
+    """How a sampler moves under a steady force of 1."""
 
     step_size: float
     reach: float
@@ -35,8 +35,8 @@ class Motion(NamedTuple):
     """The share of its speed that it loses in a step, which is 1 without momentum."""
 
     @classmethod
-    def of(cls, sampler: Dynamics) -> "Motion":
-        speed, acceleration, damping = map(float, _linearised(sampler.recipe, brief=True))
+    def of(cls, sampler: Dynamics) -> "ForceResponse":
+        speed, acceleration, damping = map(float, _linearised(sampler.recipe))
         if speed > 0:
             return cls(DECAY / speed, DECAY, 1.0)
         if not (damping > 0 and acceleration > 0):
@@ -46,13 +46,13 @@ class Motion(NamedTuple):
             )
         return cls(DECAY / damping, DECAY * acceleration / damping**2, DECAY)
 
-    def stretch(self, terrain: Terrain, temperature: float, period: int) -> float:
+    def stretch(self, curvature: NetworkCurvature, temperature: float, period: int) -> float:
         """The factor on the scales that makes the reach as long as heat and stability allow."""
         heating = HEATING * min(max(period / COOLING_STEPS, 0.05), 1)
         reach = min(
-            2 * heating * max(temperature, COLDEST) / max(terrain.noise, 1e-9),
-            ROUGH / terrain.roughness,
-            STABLE * 2 * (2 - self.decay) / (self.decay * terrain.stiffness),
+            2 * heating * max(temperature, COLDEST) / max(curvature.noise, 1e-9),
+            ROUGH / curvature.roughness,
+            STABLE * 2 * (2 - self.decay) / (self.decay * curvature.stiffness),
             DECAY,  # beyond this, weights that only the prior holds would swing to and fro
         )
         return (reach / self.reach) ** 0.5

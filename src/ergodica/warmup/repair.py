@@ -1,101 +1,100 @@
 """What to try when a tuned run falls short, within a budget of work."""
 
 import math
-from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from ergodica.chains.chains import Chains, Draws
+from ergodica.chains.setup import Draws
 from ergodica.diagnostics.verdict import LEAST_ESS, Fault, Verdict
-from ergodica.posterior.autodiff import POINTS, Posterior
-from ergodica.warmup.planner import DRAW_GRADIENTS, EXACT, NeedsFloat64, Planner, gradients_a_step
-from ergodica.warmup.stage import Stage
+from ergodica.posterior.protocol import Posterior
+from ergodica.samplers.base import Sampler
+from ergodica.warmup.anchor import NeedsFloat64
+from ergodica.warmup.defaults import EXACT, LAST_RESORT
+from ergodica.warmup.strategy import Request, Stage
 from ergodica.warmup.tuner import ACCEPTANCE
+from ergodica.warmup.typical_points import POINTS
 
 MOST_REPAIRS = 4
 MOST_GROWTH = 32  # of the work in one attempt, over that in the first
-MOST_DRAW_GRADIENTS = 2 * DRAW_GRADIENTS
-EXACT_BYTES = 2**24  # the largest table on which NUTS is a last resort
+DRAW_GRADIENTS, MOST_DRAW_GRADIENTS = 256, 512  # that a draw may cost, at first and after repairs
+EXACT_BYTES = 2**24  # the largest table on which an exact sampler may take over
 EFFECTIVE_SHARE, AIMED_SHARE = 0.5, 0.8  # of the draws, for the worst parameter
 
 
 class Repair(NamedTuple):
-    stage: Stage
-    theta: np.ndarray | None
-    """Where new chains start, or None for the old ones to go on."""
+    """The same walkers with a new `thin`; or else tuning again, perhaps of another `sampler`."""
+
     note: str
+    growth: float
+    thin: int | None = None
+    caution: int = 0
+    sampler: Sampler | None = None
 
 
-@dataclass(frozen=True)
-class RepairingPlanner(Planner):
-    """A planner that also says what follows a verdict."""
-
-    def repair(self, stage: Stage, chains: Chains, draws: Draws, verdict: Verdict) -> Repair | None:
-        """The next attempt, or None if the run stands: because it is good, or beyond help."""
-        faults = {finding.fault for finding in verdict._findings}
-        if (
-            not self.tunes
-            or len(stage.repairs) >= MOST_REPAIRS
-            or not stage.setup.sampler.temperature
-        ):
-            return None
-        stage = replace(stage, first=chains.sound_steps, pilots=0)
-        unstable = faults & {Fault.NOT_FINITE, Fault.FROZEN, Fault.DIVERGENCES}
-        if unstable and draws.theta.size and _underflows(self.posterior, draws.theta):
-            raise NeedsFloat64(draws.theta[0, -1].astype(float))
-        wrong = unstable or (Fault.BIAS in faults and Fault.SLOW not in faults)
-        found = _safer(self, stage, draws, faults) if wrong else None
-        found = found or (None if unstable else _longer(self, stage, draws, verdict, faults))
-        if found is None:
-            return None
-        return found._replace(stage=replace(found.stage, repairs=(*stage.repairs, found.note)))
-
-
-def _safer(planner: Planner, stage: Stage, draws: Draws, faults: set[Fault]) -> Repair | None:
-    """A new anchor and metric from the draws, with smaller steps or an exact sampler."""
-    table = planner.posterior.table
-    if (
-        planner.sampler is None
-        and stage.setup.batches is not None
-        and table.size * table.row_bytes <= EXACT_BYTES
-    ):
-        stage, choice, action = replace(stage, caution=0), EXACT, "changed to NUTS on all rows"
-    elif stage.caution + 1 < len(ACCEPTANCE) and _affordable(stage, draws) >= 2:
-        stage, choice = replace(stage, caution=stage.caution + 1, growth=2 * stage.growth), None
-        action = "tuned again for smaller steps" + (
-            " and larger batches" * bool(stage.setup.batches)
-        )
-    else:
+def choose_repair(
+    request: Request, stage: Stage, growth: float, draws: Draws, verdict: Verdict
+) -> Repair | None:
+    """None if the run stands. `growth` is how much earlier repairs have multiplied the work."""
+    if len(stage.repairs) >= MOST_REPAIRS or not request.temperature:
         return None
-    usable = not faults & {Fault.NOT_FINITE, Fault.FROZEN, Fault.CUT_SHORT}
-    if usable:
-        stage = replace(stage, shape=planner.refitted(stage, draws.theta))
-    note = f"After {' and '.join(sorted(faults))}, {action}."
-    return Repair(*planner.retuned(stage, draws.theta if usable else None, choice), note)
+    faults, posterior = verdict._faults, request.posterior
+    unstable = faults & {Fault.NOT_FINITE, Fault.FROZEN, Fault.DIVERGENCES}
+    if unstable and draws.theta.size and _underflows(posterior, draws.theta):
+        raise NeedsFloat64(draws.theta[0, -1].astype(float))
+    a_draw = stage.thin * max(1, gradients_a_step(stage, draws, stage.thin))
+    affordable = min(MOST_GROWTH / growth, MOST_DRAW_GRADIENTS / a_draw)
+    after, found = f"After {' and '.join(sorted(faults))},", None
+    if unstable or (Fault.BIAS in faults and Fault.SLOW not in faults):
+        found = _safer(request, stage, growth, affordable, after)
+    if not (found or unstable or request.thin):
+        found = _longer(stage, growth, affordable, draws, verdict)
+    mendable = faults & {Fault.SLOW, Fault.BIAS, *unstable} and _may_reach_least_ess(draws)
+    if request.sampler is None and stage.setup.sampler.name == EXACT.name and mendable:
+        is_last_chance = len(stage.repairs) == MOST_REPAIRS - 1
+        if (is_last_chance or not found) and not (request.thin and faults == {Fault.SLOW}):
+            caution = max(stage.caution, found.caution if found else 0)
+            return Repair(f"{after} changed to NUTS.", growth, None, caution, LAST_RESORT)
+    return found
+
+
+def gradients_a_step(stage: Stage, draws: Draws, spacing: int) -> float:
+    """On batches or on all rows, for draws that are `spacing` steps apart."""
+    passes = draws.stats.get("passes", np.zeros(0))
+    return stage.setup.sampler.batches_per_step + passes.sum() / max(1, passes.size * spacing)
+
+
+def _safer(
+    request: Request, stage: Stage, growth: float, affordable: float, after: str
+) -> Repair | None:
+    """An exact sampler if the table is small enough, or else smaller steps."""
+    table, has_batches = request.posterior.table, stage.setup.batches is not None
+    if request.sampler is None and has_batches and table.size * table.row_bytes <= EXACT_BYTES:
+        return Repair(f"{after} changed to HMC on all rows.", growth, sampler=EXACT)
+    if stage.caution + 1 >= len(ACCEPTANCE) or affordable < 2:
+        return None
+    note = f"{after} tuned again for smaller steps{' and larger batches' * has_batches}."
+    return Repair(note, 2 * growth, caution=stage.caution + 1)
 
 
 def _longer(
-    planner: Planner, stage: Stage, draws: Draws, verdict: Verdict, faults: set[Fault]
+    stage: Stage, growth: float, affordable: float, draws: Draws, verdict: Verdict
 ) -> Repair | None:
-    """The same chains, thinned more, if the draws are numerous enough for that to be the cure."""
-    total, size = draws.theta.shape[0] * draws.theta.shape[1], verdict._least_ess
-    short = size < EFFECTIVE_SHARE * total or Fault.SLOW in faults
-    if planner.thin or total < 2 * LEAST_ESS or not short or not size > 0:
+    """More thinning, if the draws are numerous enough for that to be the cure."""
+    total, size = math.prod(draws.theta.shape[:2]), verdict._least_ess
+    short = size < EFFECTIVE_SHARE * total or Fault.SLOW in verdict._faults
+    if not (short and size > 0 and _may_reach_least_ess(draws)):
         return None
-    affordable = _affordable(stage, draws)
     factor = min(max(AIMED_SHARE * total / size, 1.5), affordable)
     if factor < 1.5 or size * affordable < LEAST_ESS:
         return None
     thin = math.ceil(stage.thin * factor)
     note = f"With an effective sample size of only {size:.0f}, ran again with thin={thin}."
-    return Repair(replace(stage, thin=thin, growth=stage.growth * factor), None, note)
+    return Repair(note, growth * factor, thin)
 
 
-def _affordable(stage: Stage, draws: Draws) -> float:
-    """By what factor the work of an attempt may still grow."""
-    a_draw = stage.thin * max(1, gradients_a_step(stage, draws, stage.thin))
-    return min(MOST_GROWTH / stage.growth, MOST_DRAW_GRADIENTS / a_draw)
+def _may_reach_least_ess(draws: Draws) -> bool:
+    return math.prod(draws.theta.shape[:2]) >= 2 * LEAST_ESS
 
 
 def _underflows(posterior: Posterior, theta: np.ndarray) -> bool:

@@ -6,19 +6,19 @@ TYPICAL, WORST = 0.1, 0.2  # the autocorrelation allowed on average, and for any
 
 
 def decorrelation_lag(theta: np.ndarray) -> int:
-    """The first lag at which every parameter of (chain, draw, parameter) has forgotten itself.
+    """The first lag at which every parameter of (walker, draw, parameter) has forgotten itself.
 
     Squares count too, since a sampler that overshoots mixes means faster than variances. The worst
     of many noisy estimates is discounted by what noise alone would give.
     """
-    chains, draws, dimension = theta.shape
-    centred = theta - theta.mean(1, keepdims=True)
-    series = np.concatenate([centred, centred**2 - centred.var(1, keepdims=True)], axis=-1)
+    walkers, draws, dimension = theta.shape
+    centred = theta - theta.mean((0, 1))
+    series = np.concatenate([centred, centred**2 - centred.var((0, 1))], axis=-1)
     series /= np.maximum(series.std((0, 1)), np.finfo(series.dtype).tiny)
     for lag in range(1, draws // 2):
         correlations = np.einsum("cdp,cdp->p", series[:, lag:], series[:, :-lag])
-        correlations /= chains * (draws - lag)
-        noise = np.sqrt(2 * np.log(2 * dimension) * lag / (chains * draws))
+        correlations /= walkers * (draws - lag)
+        noise = np.sqrt(2 * np.log(2 * dimension) * lag / (walkers * draws))
         typical = correlations.reshape(2, dimension).mean(1).max()
         if typical < TYPICAL and correlations.max() < WORST + noise:
             return lag

@@ -55,7 +55,7 @@ def absorbs_noise(sampler: Dynamics, z: Variables) -> bool:
     """Whether a constant `noise_estimate` can be taken out of the sampler's injected noise."""
     trial = replace(sampler, step_size=1.0, noise_estimate=1.0, noise_from_batch=False)
     try:
-        jax.eval_shape(lambda z: trial.at(jnp.int32(0), z["theta"]).noise_rates(z), z)
+        jax.eval_shape(lambda z: trial.at(jnp.int32(0), z, z["theta"]).noise_rates(z), z)
     except SettingError:
         return False
     return not _reads_theta(sampler, z)

@@ -2,27 +2,28 @@
 
 import logging
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
+from ergodica.chains.numpy_driver import NumpyDriver
 from ergodica.chains.setup import Setup
-from ergodica.geometry.matrices import diagonal_like, row_lengths
-from ergodica.geometry.preconditioner import Frame
-from ergodica.posterior.autodiff import Posterior
+from ergodica.geometry.metrics import Factor
+from ergodica.geometry.transforms import Preconditioner
 from ergodica.posterior.batches import Uniform, Weighted
 from ergodica.posterior.oracle import Anchor
+from ergodica.posterior.protocol import Posterior
 from ergodica.recipe.blocks import Block
 from ergodica.recipe.claims import check_claims
-from ergodica.samplers.base import Sampler
 from ergodica.samplers.dynamics import Dynamics
 from ergodica.warmup import traits
 from ergodica.warmup.acceptance import step_for_acceptance
 from ergodica.warmup.anchor import subsample
-from ergodica.warmup.stability import Noise, Response, measure_noise
-from ergodica.warmup.typical_points import Survey
+from ergodica.warmup.stability import GradientNoise, Stability, measure_noise
+from ergodica.warmup.typical_points import TypicalPoints
 
 logger = logging.getLogger("ergodica")
 
@@ -36,6 +37,14 @@ ROUGH = 12  # times that limit
 STIFF_QUANTILE = 0.75
 
 
+class Tuned(NamedTuple):
+    setup: Setup
+    is_rough: bool
+    """Whether its gradients are known to be too noisy for anything but finding the way."""
+    theta: np.ndarray
+    """Where the walkers are, after any trial steps."""
+
+
 @dataclass(frozen=True)
 class Tuner:
     """Measures samplers on one posterior. Each degree of `caution` halves the step.
@@ -46,108 +55,127 @@ class Tuner:
     """
 
     posterior: Posterior
-    survey: Survey
+    typical: TypicalPoints
     caution: int
     rng: np.random.Generator
     may_be_rough: bool
 
-    def setup(
-        self, sampler: Sampler, theta: np.ndarray, earlier: Setup | None
-    ) -> tuple[Setup, np.ndarray]:
-        """The completed setup, and where chains that were at `theta` are after any trial steps."""
-        posterior, dimension = self.posterior, self.posterior.dimension
-        first = max(SMALLEST_BATCH, _rounded(ROWS_A_PARAMETER * dimension))
+    def tune(self, setup: Setup, theta: np.ndarray, earlier: Setup | None) -> Tuned:
+        """`setup` completed, for walkers at the rows of `theta`."""
+        sampler, dimension, fitted = (
+            setup.sampler,
+            self.posterior.dimension,
+            self.typical.preconditioner,
+        )
+        first = self._rounded(setup, max(SMALLEST_BATCH, ROWS_A_PARAMETER * dimension))
         size = sampler.batch_size or first * (EXACT_BATCH_FACTOR if sampler.exact else 1)
         if earlier is not None and earlier.sampler.name == sampler.name:
-            size = (earlier.batches or posterior.table).size
-        frame = self.survey.shape
+            size = (earlier.batches or self.posterior.table).size
+        coordinates = fitted
         if traits.has_own_geometry(sampler, dimension):
-            frame = Frame(np.zeros(dimension), diagonal_like(frame.factor, np.ones(dimension)))
-        setup = self._batched(Setup(sampler, frame), size)
+            coordinates = Preconditioner(
+                np.zeros(dimension), fitted.factor.of_diagonal(np.ones(dimension))
+            )
+        setup = self._batched(replace(setup, transform=coordinates), size)
         if isinstance(sampler, Dynamics):
-            return self._unadjusted(setup, sampler, frame, 1 if earlier is None else 2), theta
-        steepest = row_lengths((self.survey.shape.inverse @ frame.factor).T).max()
+            return Tuned(
+                *self._unadjusted(setup, sampler, coordinates, 1 if earlier is None else 2), theta
+            )
+        steepest = (fitted.inverse @ coordinates.factor).T.row_norms().max()
         trial = replace(
             setup, sampler=replace(sampler, step_size=float(dimension**-0.25 / steepest))
         )
         target = ACCEPTANCE[min(self.caution, len(ACCEPTANCE) - 1)]
         seed = int(self.rng.integers(2**62))
-        step_size, theta = step_for_acceptance(posterior, trial, theta, seed, target)
-        return replace(setup, sampler=replace(sampler, step_size=step_size)), theta
+        step_size, theta = step_for_acceptance(self.posterior, trial, theta, seed, target)
+        return Tuned(replace(setup, sampler=replace(sampler, step_size=step_size)), False, theta)
 
     def _batched(self, setup: Setup, size: int) -> Setup:
         """With batches of this size, or all rows if they would be most of the table."""
-        sampler, rows = setup.sampler, self.posterior.table.size
-        if not sampler.batches_per_step or size >= (rows if sampler.batch_size else rows / 2):
+        sampler, table = setup.sampler, self.posterior.table
+        if not sampler.batches_per_step or size >= table.size / (1 if sampler.batch_size else 2):
             return replace(setup, batches=None, anchor=None)
         if sampler.control_variate is False:
-            return replace(setup, batches=Uniform(rows, size))
-        origin = self.survey.shape.origin.astype(self.posterior.dtype)
+            return replace(setup, batches=Uniform(table.size, size))
+        origin = self.typical.preconditioner.origin.astype(self.posterior.dtype)
         anchor = setup.anchor or Anchor(origin, self.posterior.evaluate(origin)[1])
-        return replace(setup, batches=Weighted(self.survey.scores, size), anchor=anchor)
+        return replace(
+            setup, batches=Weighted(self.typical.scores, size, table.processes), anchor=anchor
+        )
 
-    def _unadjusted(self, setup: Setup, sampler: Dynamics, frame: Frame, slack: float) -> Setup:
+    def _unadjusted(
+        self, setup: Setup, sampler: Dynamics, coordinates: Preconditioner, slack: float
+    ) -> tuple[Setup, bool]:
         """The largest step that curvature allows, and batches that make its noise tolerable."""
-        posterior, survey = self.posterior, self.survey
+        posterior, typical = self.posterior, self.typical
         z = traits.variables(sampler, posterior.dimension)
-        start = frame.whiten(survey.points[0]).astype(posterior.dtype)
-        if frame is not survey.shape or sampler.name == "from_recipe":
+        start = coordinates.position(typical.points[0]).astype(posterior.dtype)
+        if coordinates is not typical.preconditioner or sampler.name == "from_recipe":
             check_claims(
                 sampler.recipe, sampler.recipe.start(jax.random.key(0), jnp.asarray(start))
             )
         sampler = traits.with_integrator(sampler, z)
-        response = Response(posterior, setup, sampler.recipe, survey.points)
-        size = traits.step_times_rate(sampler, z) / self._fastest_rate(response) / 2**self.caution
+        stability = Stability(posterior, sampler, coordinates, typical.points)
+        size = traits.step_times_rate(sampler, z) / self._fastest_rate(stability) / 2**self.caution
         corrects = traits.absorbs_noise(sampler, z) and bool(sampler.temperature)
         allowed = (CORRECTED_HEATING if corrects else HEATING) / 4**self.caution
-        setup, noise, excess = self._quietened(setup, response, allowed / size, slack)
-        estimate = noise.variance(frame.factor) if corrects and noise.errors.any() else None
+        setup, noise, excess = self._quietened(setup, stability, allowed / size, slack)
+        estimate = noise.variance(coordinates.factor) if corrects and noise.errors.any() else None
         if sampler.noise_estimate is not None:
-            estimate = _variance_in(frame, sampler.noise_estimate)
+            estimate = _variance_in(coordinates.factor, sampler.noise_estimate, posterior.dimension)
+        is_rough = self._is_rough(setup, excess)
         tuned = replace(
             sampler,
-            step_size=size / max(1.0, excess),
+            step_size=size / (2.0 if is_rough else max(1.0, excess)),
             noise_estimate=None if estimate is None else estimate.astype(posterior.dtype),
             noise_from_batch=False,
         )
         if sampler.noise_estimate is not None:
             tuned.init(jax.random.key(0), start)  # for its checks
-        return replace(setup, sampler=tuned)
+        return replace(setup, sampler=tuned), is_rough
 
-    def _fastest_rate(self, response: Response) -> float:
-        rows = subsample(self.posterior, self.survey.scores, self.rng)
-        rates = response.rates(self.survey.shape, rows, self.rng)
+    def _fastest_rate(self, stability: Stability) -> float:
+        rows = subsample(self.posterior, self.typical.scores, self.rng)
+        rates = stability.rates(self.typical.preconditioner, rows, self.rng)
         rates = rates[np.isfinite(rates) & (rates > 0)]
         return float(np.quantile(rates, STIFF_QUANTILE)) if len(rates) else 1.0
 
     def _quietened(
-        self, setup: Setup, response: Response, limit: float, slack: float
-    ) -> tuple[Setup, Noise, float]:
+        self, setup: Setup, stability: Stability, limit: float, slack: float
+    ) -> tuple[Setup, GradientNoise, float]:
         """Batches grown until their heating nears `limit`, their noise, and the excess left.
 
-        A new size means a new compilation, so a size stands unless it is too small by the factor
-        `slack`. Short of that, the step gives way.
+        A new size makes the compiled loop compile again, so there a size stands unless it is too
+        small by the factor `slack`. Short of that, the step gives way.
         """
+        slack = 1 if setup.driver is NumpyDriver else slack
         while True:
-            noise = measure_noise(self.posterior, setup, self.survey.points, self.rng)
-            excess = response.heating(noise) / limit
+            noise = measure_noise(self.posterior, setup, self.typical.points, self.rng)
+            excess = stability.heating(noise) / limit
             if setup.batches is None or setup.sampler.batch_size or excess <= 1.2 * slack:
                 return setup, noise, excess
             logger.debug("Batches of %d are %.1f times too noisy.", setup.batches.size, excess)
-            if self.may_be_rough and setup.anchor and excess > ROUGH:
-                return replace(setup, rough=True), noise, 2.0
-            setup = self._batched(setup, _rounded(setup.batches.size * min(excess, 4) ** 0.8))
+            if self._is_rough(setup, excess):
+                return setup, noise, excess
+            size = self._rounded(setup, setup.batches.size * min(excess, 4) ** 0.8)
+            setup = self._batched(setup, size)
+
+    def _is_rough(self, setup: Setup, excess: float) -> bool:
+        may_be = self.may_be_rough and setup.anchor is not None and not setup.sampler.batch_size
+        return may_be and excess > ROUGH
+
+    def _rounded(self, setup: Setup, size: float) -> int:
+        """Up to whole blocks for NumPy. Otherwise to 2ᵏ or 1.5·2ᵏ, so that code is often reused."""
+        unit = self.posterior.table.block_size
+        if setup.driver is not NumpyDriver:
+            unit = max(1, 2 ** (int(np.ceil(np.log2(size))) - 2))
+        return unit * int(np.ceil(size / unit))
 
 
-def _variance_in(frame: Frame, given: ArrayLike) -> np.ndarray:
-    """For each of the frame's coordinates, from a user's covariance of theta's gradient."""
-    like = jnp.asarray(frame.origin, float)
+def _variance_in(factor: Factor, given: ArrayLike, dimension: int) -> np.ndarray:
+    """For each whitened coordinate, from a user's covariance of theta's gradient."""
+    like = jnp.zeros(dimension)
     root = np.asarray(Block.between(like, like, given, "noise_estimate").root().value, float)
-    whole = root.T if root.ndim == 2 else diagonal_like(frame.factor, root * np.ones(like.size))
-    return row_lengths((whole @ frame.factor).T) ** 2
-
-
-def _rounded(size: float) -> int:
-    """Up to 2ᵏ or 1.5·2ᵏ, so that similar tables share their compiled code."""
-    power = 2 ** int(np.ceil(np.log2(size)))
-    return 3 * power // 4 if 3 * power // 4 >= size else power
+    if root.ndim == 2:
+        return np.sum((root.T @ factor) ** 2, axis=0)
+    return (factor.of_diagonal(root * np.ones(dimension)) @ factor).T.row_norms() ** 2

@@ -106,6 +106,9 @@ class LinearModel(Model):
             report |= group.report_effects(drawn)
         return OrderedDict((name, x.reshape(chains, count)) for name, x in report.items())
 
+    def _coordinate_name(self, coordinate: int) -> str:
+        return self._coordinate_names()[coordinate]
+
     def _coordinate_names(self) -> list[str]:
         leaves = self.fixed.coordinate_names() | {name: [name] for name in self._dispersions}
         for group in self.groups.terms:

@@ -65,7 +65,7 @@ class GroupTerms:
                 name: np.resize(x[start : start + size], (size, *x.shape[1:]))
                 for name, x in own.items()
             }
-            found = jax.device_get(_reported(self, block, brief=True))
+            found = jax.device_get(_reported(self, block))
             results = results or jax.tree.map(
                 lambda x: np.empty((*x.shape[1:], total), x.dtype), found
             )

@@ -13,8 +13,8 @@ from ergodica.samplers.base import Info, Sampler, State, static
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, kw_only=True)
-class Climb(Sampler):
-    """Each step moves a coordinate uphill by about `step_size` at most."""
+class Adam(Sampler):
+    """Gradient ascent, in which each step moves a coordinate uphill by about `step_size` at most."""
 
     exact = False
 
@@ -34,5 +34,5 @@ class Climb(Sampler):
         moved = State(state.position + size * direction, {"mean": mean, "square": square}, steps)
         return moved, {"step_size": size}
 
-    def _start_auxiliaries(self, key: Array, theta: Array) -> Variables:
+    def start_auxiliaries(self, key: Array, theta: Array) -> Variables:
         return {"mean": jnp.zeros_like(theta), "square": jnp.zeros_like(theta)}

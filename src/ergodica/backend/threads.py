@@ -1,0 +1,84 @@
+"""A thread pool whose tasks run under the caller's settings of JAX and NumPy."""
+
+import contextvars
+import math
+import os
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import jax
+from threadpoolctl import threadpool_limits
+
+T = TypeVar("T")
+
+MOST_THREADS = 16  # between compiled calls each needs Python's lock, for which more would queue
+_THREAD_LOCAL: tuple[Any, ...] = (
+    jax.enable_x64,
+    jax.default_device,
+    jax.numpy_rank_promotion,
+    jax.numpy_dtype_promotion,
+    jax.default_prng_impl,
+    jax.threefry_partitionable,
+    jax.debug_nans,
+    jax.debug_infs,
+)
+
+_pool = cache(ThreadPoolExecutor)
+
+
+def usable_cores() -> int:
+    """The cores that this process may keep busy, under a container's quota and `PJRT_NPROC`."""
+    count = (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
+    with suppress(OSError, ValueError):
+        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        count = min(count, math.ceil(int(quota) / int(period)))
+    with suppress(KeyError, ValueError):
+        count = min(count, int(os.environ["PJRT_NPROC"]))
+    return max(1, min(count, MOST_THREADS))
+
+
+def in_threads(work: Callable[[int], T], count: int, threads: int) -> Iterator[T]:
+    """`work(i)` for each i below `count`, in order. An error or Ctrl-C cancels those not begun."""
+    if jax.config.values["jax_disable_jit"] or not threading.main_thread().is_alive():
+        return map(work, range(count))  # pools take no work once the main thread has ended
+    values, context = [setting.value for setting in _THREAD_LOCAL], contextvars.copy_context()
+
+    def task(number: int) -> T:
+        with ExitStack() as stack:
+            for setting, value in zip(_THREAD_LOCAL, values, strict=True):
+                if setting.value != value:
+                    stack.enter_context(setting(value))
+            return context.copy().run(work, number)
+
+    return _pool(threads, "ergodica").map(task, range(count))
+
+
+def interruptibly(work: Callable[[], T]) -> T:
+    """`work()`, left to finish in another thread on Ctrl-C, which native code would not notice."""
+    if threading.current_thread() is not threading.main_thread():
+        return work()
+    return next(in_threads(lambda _: work(), 1, MOST_THREADS))
+
+
+_blas_lock, _blas_users = threading.Lock(), list[Any]()
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """BLAS's sums depend on its number of threads, which also spin on the cores that we need."""
+    with _blas_lock:  # fits in several threads share one limit, which the last of them lifts
+        _blas_users.append(_blas_users[0] if _blas_users else threadpool_limits(1, "blas"))
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            limit = _blas_users.pop()
+            if not _blas_users:
+                limit.restore_original_limits()

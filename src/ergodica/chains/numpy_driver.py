@@ -1,0 +1,109 @@
+"""The plain loop that drives the default samplers on a CPU. It compiles nothing of its own."""
+
+from dataclasses import dataclass, replace
+
+import jax
+import numpy as np
+
+from ergodica.chains.pool import Pool
+from ergodica.chains.setup import NEVER, Draws, Setup, Walkers, accumulating
+from ergodica.geometry.transforms import Transform
+from ergodica.posterior.oracle import Oracle, ValueAndGradient
+from ergodica.posterior.protocol import Posterior, Subset
+from ergodica.samplers.base import Info, Sampler, State
+from ergodica.target.model import gradient_error
+
+
+@dataclass(frozen=True)
+class PosteriorOracle(Oracle):
+    """Answers for all the walkers at once, on a batch with its control variate or on all rows."""
+
+    posterior: Posterior
+    transform: Transform
+    batch: Subset | None = None
+    offset: np.ndarray | float = 0.0
+
+    def gradient(self, key: np.random.Generator, position: np.ndarray, pick: int = 0) -> np.ndarray:
+        target, theta = self.posterior.target, self.transform.theta(position)
+        gradient = (self.posterior.gradients(theta, self.batch) + self.offset).astype(theta.dtype)
+        if target.gradient_noise is not None:
+            gradient += gradient_error(target, key, gradient)
+        return self.transform.pull_back(position, gradient)
+
+    def exact(self, start: np.ndarray) -> tuple[ValueAndGradient, float]:
+        """Values are in float64, and need no baseline."""
+
+        def value_and_gradient(position: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            value, gradient = self.posterior.evaluate(self.transform.theta(position))
+            return value, self.transform.pull_back(position, gradient.astype(position.dtype))
+
+        return value_and_gradient, 0.0
+
+
+class NumpyDriver:
+    """For HMC, or a recipe with constant blocks, whose walkers share each batch."""
+
+    def __init__(self, posterior: Posterior, setup: Setup, seed: int, walkers: int) -> None:
+        self._sampler, self._seed, self._dtype = setup.sampler, seed, posterior.dtype
+        transform = jax.tree.map(lambda array: array.astype(posterior.dtype), setup.transform)
+        self._all_rows = PosteriorOracle(posterior, transform)
+        self._pool, self._stretch = Pool(posterior, setup, seed, walkers), -1
+
+    def start(self, position: np.ndarray, step: int) -> Walkers:
+        """The info has no entries until the first step."""
+        count, position = len(position), position.astype(self._dtype)
+        auxiliary = self._sampler.start_auxiliaries(self._generator(NEVER), position)
+        state = State(position, auxiliary, np.zeros(count, np.int32))
+        return Walkers(state, np.tile(np.array([NEVER, 0], np.int32), (count, 1)), {})
+
+    @np.errstate(all="ignore")
+    def advance(
+        self, sampler: Sampler, walkers: Walkers, first: int, last: int, due: np.ndarray
+    ) -> tuple[Walkers, Draws, int]:
+        (state, failure, info), thetas, infos = walkers, list[np.ndarray](), list[Info]()
+        count, state = len(failure), state._replace(steps=state.steps[0])
+        for number in range(first, last):
+            before, oracle = state.position, self._oracle(number)
+            state, new = sampler.advance(self._generator(number), state, oracle)
+            info = new | {name: new[name] + info[name] for name in accumulating(info)}
+            if not (finite := np.isfinite(state.position)).all():
+                largest = np.where(finite, -1, abs(before)).argmax(1)
+                here = np.column_stack([np.full(count, number), largest]).astype(np.int32)
+                failure = np.where(finite.all(1, keepdims=True), failure, here)
+                break
+            if len(thetas) < len(due) and due[len(thetas)] == number + 1:
+                thetas.append(oracle.transform.theta(state.position))
+                infos.append(info)
+                info = info | {name: np.zeros_like(info[name]) for name in accumulating(info)}
+        info = {name: self._by_walker(value, count) for name, value in info.items()}
+        draws = Draws(
+            _stacked(thetas, state.position),
+            {name: _stacked([each[name] for each in infos], like) for name, like in info.items()},
+        )
+        state = state._replace(steps=np.full(count, state.steps))
+        return Walkers(state, failure, info), draws, number + 1
+
+    def _oracle(self, step: int) -> PosteriorOracle:
+        if self._pool.setup.batches is None:
+            return self._all_rows
+        stretch, place = divmod(step, self._pool.steps)
+        if stretch != self._stretch:
+            selection, self._picks = self._pool.draw(stretch)
+            assert selection is not None
+            batches = self._pool.with_offsets(self._pool.posterior.table.take(*selection))
+            self._oracles = [replace(self._all_rows, batch=b, offset=c) for b, c in batches]
+            self._stretch = stretch
+        return self._oracles[self._picks[place, 0]]
+
+    def _generator(self, step: int) -> np.random.Generator:
+        return np.random.Generator(np.random.SFC64([self._seed, 0, step]))
+
+    def _by_walker(self, value: np.ndarray, count: int) -> np.ndarray:
+        return np.full(count, value, self._dtype if value.dtype.kind == "f" else value.dtype)
+
+
+def _stacked(draws: list[np.ndarray], like: np.ndarray) -> np.ndarray:
+    stacked = np.empty((len(like), len(draws), *like.shape[1:]), like.dtype)
+    for number, draw in enumerate(draws):
+        stacked[:, number] = draw
+    return stacked

@@ -1,0 +1,186 @@
+"""All that the warm-up, the NumPy driver and the verdict know of a model and its data."""
+
+from abc import abstractmethod
+from contextlib import AbstractContextManager
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ergodica.backend.resources import Backend
+from ergodica.posterior.batches import Scores
+from ergodica.target.model import Target
+from ergodica.target.table import VAST_ROWS, Rows, Table
+
+MOST_TASKS = 64  # into which a pass is cut, however many threads there are
+LARGE_SAMPLE_A_PARAMETER = 2048  # rows that give curvature to 1 or 2%
+DIFFERENCE = 0.1  # in posterior sd: the step of a central difference
+PROBES, VAST_PROBES = 15, 7  # with their opposites and the anchor, 31 points and 15
+MOST_INFLUENCE = 10.0  # in nats; a few rows past this would leave the others no share of a batch
+LEAST_MEAN_DIFFERENCE = 1e-4  # in nats: well above the float32 rounding of a log likelihood
+
+
+class Terms(NamedTuple):
+    """The parts of the log density at some points."""
+
+    log_likelihoods: np.ndarray
+    """Unweighted, with axes (row, point)."""
+    log_prior: np.ndarray
+    """Times the prior's weight, with the Jacobian of the constraints."""
+    gradients: np.ndarray
+    """Of the weighted sum of both, with axes (point, coordinate)."""
+
+
+class Subset(NamedTuple):
+    """Weighted rows that stand for the table, in blocks, and their number over the table's."""
+
+    blocks: list[Rows]
+    share: float
+    is_replicated: bool = False
+    """Whether every process holds all of them, and not just its own."""
+
+
+class Posterior(Protocol):
+    """A target with its data. An implementation gives `terms`, from which the rest follows.
+
+    One that has exact curvature or influence cheaply may override `hessian_times` or `influence`.
+
+    Attributes:
+        passes: the work done so far, in row evaluations ÷ N.
+    """
+
+    target: Target
+    table: Table
+    backend: Backend
+    dtype: np.dtype
+    passes: float = 0.0
+
+    @abstractmethod
+    def terms(self, thetas: np.ndarray, rows: Rows, prior_weight: float) -> Terms:
+        """At thetas with axes (point, coordinate), on a block of the table or of a `Subset`."""
+
+    @abstractmethod
+    def in_precision(self, dtype: DTypeLike) -> AbstractContextManager["Posterior"]:
+        """The same posterior in this precision. Its work is added to this one's."""
+
+    @property
+    def dimension(self) -> int:
+        return self.target._space.size
+
+    @property
+    def is_vast(self) -> bool:
+        """Whether passes over the rows take so long that few can be afforded."""
+        return self.table.size > max(VAST_ROWS, 4 * LARGE_SAMPLE_A_PARAMETER * self.dimension)
+
+    @property
+    def probes(self) -> int:
+        """How many offsets `influence` should be given."""
+        return VAST_PROBES if self.is_vast else PROBES
+
+    def select(self, index: np.ndarray, weights: np.ndarray) -> Subset:
+        blocks = self.table.take_own(index, weights).blocks(self.table.block_size)
+        return Subset(blocks, len(index) / self.table.size)
+
+    def evaluate(
+        self, thetas: np.ndarray, rows: Subset | None = None, with_prior: bool = True
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The log density and its gradient at one theta or many, on `rows` or the whole table.
+
+        Blocks are added in float64 and in a fixed order, so the sums do not depend on the number
+        of threads. The gradient is NaN where the prior is not finite.
+        """
+        table, points = self.table, self._rounded(thetas.reshape(-1, self.dimension))
+        block = table.block if rows is None else rows.blocks.__getitem__
+        tasks = _tasks(table.block_count if rows is None else len(rows.blocks))
+        is_shared = not (rows and rows.is_replicated)
+        has_prior = with_prior and not (is_shared and table.processes.index)
+
+        def summed(task: int) -> np.ndarray:
+            sums = np.zeros((len(points), 1 + self.dimension))  # the value, then the gradient
+            for number in tasks[task]:
+                own = block(number)
+                terms = self.terms(points, own, float(has_prior and number == 0))
+                sums[:, 0] += np.asarray(own.weights, float) @ terms.log_likelihoods
+                sums[:, 1:] += terms.gradients
+                if number == 0:
+                    sums[:, 0] += terms.log_prior
+                    sums[~np.isfinite(terms.log_prior), 1:] = np.nan
+            return sums
+
+        self.passes += len(points) * (1 if rows is None else rows.share)
+        with np.errstate(invalid="ignore", over="ignore"):
+            parts = self.backend.map(summed, len(tasks))
+            sums = next(parts)
+            for part in parts:
+                sums += part
+            if is_shared and table.processes.count > 1:
+                sums = np.sum(table.processes.gathered("a sum", sums), axis=0)
+        return sums[:, 0].reshape(thetas.shape[:-1])[()], sums[:, 1:].reshape(thetas.shape)
+
+    def gradients(self, thetas: np.ndarray, rows: Subset | None = None) -> np.ndarray:
+        """The log density's gradient at each theta, or NaN where the density is not finite."""
+        values, gradients = self.evaluate(thetas, rows)
+        gradients[~np.isfinite(values)] = np.nan
+        return gradients
+
+    def hessian_times(
+        self, theta: np.ndarray, columns: np.ndarray, rows: Subset | None
+    ) -> np.ndarray:
+        """The Hessian of minus the log density times `columns`, each about a posterior sd long.
+
+        These are central differences of the gradient. A step that turns out to span more than one
+        sd, or to leave the support, is taken again shorter.
+        """
+        directions, steps = columns.T, np.full((columns.shape[1], 1), DIFFERENCE)
+        products, todo = np.zeros(directions.shape), np.flatnonzero(directions.any(1))
+        with np.errstate(all="ignore"):
+            for _ in range(10):
+                if not len(todo):
+                    break
+                moves = steps[todo] * directions[todo]
+                behind, ahead = self.gradients(np.stack([theta - moves, theta + moves]), rows)
+                products[todo] = (behind - ahead) / (2 * steps[todo])
+                spans = np.sqrt(abs(np.vecdot(behind - ahead, moves)) / 2)
+                steps[todo, 0] *= np.fmax(DIFFERENCE / spans, 0.01)
+                todo = todo[~(spans < 1)]
+        return products.T
+
+    def influence(self, anchor: np.ndarray, offsets: np.ndarray) -> Scores:
+        """For each own row, the root mean square of ℓ(a + δ) + ℓ(a − δ) − 2ℓ(a) over offsets δ.
+
+        Over typical offsets that averages d/N, so on a vast table they are stretched until
+        float32 can resolve it.
+        """
+        table, count = self.table, len(offsets)
+        mean = self.dimension / table.size
+        stretch = max(1, LEAST_MEAN_DIFFERENCE / mean) if self.dtype == np.float32 else 1
+        moves = stretch**0.5 * offsets
+        points = self._rounded(np.vstack([anchor + moves, anchor - moves, anchor]))
+        scores, tasks = np.empty(len(table.own), np.float32), _tasks(table.block_count)
+
+        def score(task: int) -> None:
+            for number in tasks[task]:
+                values = self.terms(points, table.block(number), 0.0).log_likelihoods.T.copy()
+                squares = (values[:count] + values[count:-1] - 2 * values[-1]) ** 2
+                if not (finite := np.isfinite(squares)).all():
+                    # An offset at which most rows fail has left the support, and singles none out.
+                    telling = finite.mean(1, keepdims=True) > 0.5
+                    squares = np.where(finite, squares, np.where(telling, np.inf, 0))
+                room = scores[number * table.pass_rows :][: table.pass_rows]
+                room[:] = np.minimum(np.sqrt(squares.mean(0)) / stretch, MOST_INFLUENCE)[
+                    : len(room)
+                ]
+
+        self.passes += len(points)
+        with np.errstate(all="ignore"):
+            list(self.backend.map(score, len(tasks)))
+        return Scores.of(scores, np.vstack([anchor, offsets]))
+
+    def _rounded(self, thetas: np.ndarray) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            return thetas.astype(self.dtype, copy=False)
+
+
+def _tasks(blocks: int) -> list[range]:
+    length = -(-blocks // MOST_TASKS)
+    return [range(start, min(start + length, blocks)) for start in range(0, blocks, length)]

@@ -1,0 +1,242 @@
+"""The warm-up of any model but a network: Laplace's approximation, improved by pilot runs."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ergodica.chains.chains import Chains
+from ergodica.chains.compiled_driver import CompiledDriver
+from ergodica.chains.numpy_driver import NumpyDriver
+from ergodica.chains.setup import Draws, Setup
+from ergodica.diagnostics.modes import Modes, missed_modes
+from ergodica.diagnostics.verdict import Fault, Finding, Sample, Verdict, judge
+from ergodica.geometry.transforms import Preconditioner
+from ergodica.posterior.batches import Weighted
+from ergodica.samplers.base import Sampler
+from ergodica.samplers.exact import HMC
+from ergodica.warmup.anchor import NeedsFloat64, find_mode, is_too_coarse, subsample
+from ergodica.warmup.defaults import BY_NAME, EXACT, LAST_RESORT, MINIBATCH, SMALL_TABLE, WALKERS
+from ergodica.warmup.metric import mismatch, refit
+from ergodica.warmup.mode_search import search_for_modes
+from ergodica.warmup.repair import DRAW_GRADIENTS, choose_repair, gradients_a_step
+from ergodica.warmup.strategy import Plan, Request, Stage, Stored, Strategy
+from ergodica.warmup.thinning import decorrelation_lag
+from ergodica.warmup.tuner import Tuned, Tuner
+from ergodica.warmup.typical_points import TypicalPoints, require_proper
+
+logger = logging.getLogger("ergodica")
+
+# For a few walkers. Many need only MANY_WALKER_STEPS, and MANY_WALKER_LAGS.
+PILOT_STEPS, EXACT_PILOT_STEPS, MANY_WALKER_STEPS = 256, 128, 32
+PILOT_LAGS, MANY_WALKER_LAGS = 25, 8  # decorrelation times, in a pilot that measures the thinning
+MOST_PILOTS, ROUGH_PILOTS = 7, 4
+SETTLED = 2  # the factor by which a refitted metric may still differ, in any direction
+SHORTEST_MEASURE = 24  # draws a walker; a shorter pilot only moves the walkers
+METRIC_DRAWS = 384
+PILOT_GRADIENTS = 32_768  # the most that a chain plans to spend on one pilot
+
+
+@dataclass(frozen=True)
+class Knowledge:
+    """What the general warm-up has learnt.
+
+    Attributes:
+        preconditioner: the posterior's estimated centre, and its spread at temperature 1.
+        is_rough: whether the stage's gradients are too noisy for anything but finding the way.
+        growth: roughly how much more work repairs have made of an attempt.
+    """
+
+    preconditioner: Preconditioner
+    modes: Modes | None = None
+    is_rough: bool = False
+    growth: float = 1.0
+
+
+@dataclass(frozen=True)
+class GeneralWarmup(Strategy[Knowledge]):
+    request: Request
+
+    def first(self, start: np.ndarray) -> Plan:
+        request, posterior, rng = self.request, self.request.posterior, self.request.rng(0)
+        request.report("finding the mode", None)
+        mode, modes = search_for_modes(posterior, find_mode(posterior, start, rng), start, rng)
+        laplace = mode.preconditioner
+        require_proper(posterior, laplace)
+        if is_too_coarse(posterior, laplace):
+            raise NeedsFloat64(mode.theta)
+        request.report("tuning", None)
+        typical = TypicalPoints.of_normal(posterior, laplace, mode.scores, request.temperature, rng)
+        tall = posterior.table.size > SMALL_TABLE or request.is_noisy
+        sampler = request.sampler or (MINIBATCH if tall else EXACT)
+        tuner = Tuner(posterior, typical, 0, rng, request.warmup is None)
+        setup, is_rough, theta = self._tuned(tuner, sampler, typical.points[:, None], None)
+        stage = Stage(setup=setup, state=Knowledge(laplace, modes, is_rough))
+        return Plan(self._pilot(stage), theta)
+
+    def after_pilot(self, stage: Stage[Knowledge], chains: Chains, draws: Draws) -> Plan:
+        request, length = self.request, stage.pilot_steps
+        ahead = replace(stage, first=chains.sound_steps, pilots=stage.pilots + 1)
+        if chains.failure:
+            logger.info("A chain failed in a pilot run: halving the step.")
+            stage, theta = self._retuned(replace(ahead, caution=stage.caution + 1), None)
+            is_last = ahead.pilots >= MOST_PILOTS
+            return Plan(
+                replace(stage, pilot_steps=0) if is_last else self._pilot(stage, length), theta
+            )
+        theta = draws.theta[:, draws.theta.shape[1] // 8 :].astype(float)
+        if theta.shape[1] < SHORTEST_MEASURE or not request.temperature:
+            return Plan(self._pilot(ahead, 0), None)
+        request.report("tuning", None)
+        spacing = -(-length // draws.theta.shape[1])
+        lag, gradients = decorrelation_lag(theta) * spacing, gradients_a_step(stage, draws, spacing)
+        thin = request.thin or int(np.clip(DRAW_GRADIENTS // gradients, 1, lag))
+        ahead = replace(ahead, thin=thin)
+        refitted = self._refitted(ahead, theta)
+        change = mismatch(stage.state.preconditioner, refitted.state.preconditioner)
+        logger.debug("Pilot of %d steps: lag %d, metric off by %.2f.", length, lag, change)
+        each = chains.count // request.chains
+        lags = MANY_WALKER_LAGS if each > 1 else PILOT_LAGS
+        may_double = 2 * length * gradients * each <= PILOT_GRADIENTS
+        # After a pilot four times as long as needed, what still changes in the metric is noise.
+        settled = length >= lag * lags * (1 if change < SETTLED else 4)
+        settled |= not may_double and stage.pilots > 2
+        spent = ahead.pilots >= MOST_PILOTS or chains.steps == request.warmup
+        if spent or (stage.pilots > 0 and settled and not stage.state.is_rough):
+            return Plan(self._pilot(ahead, 0), None)
+        ahead, start = self._retuned(refitted, theta, self._for_lag(stage, lag, change))
+        if ahead.setup.sampler.name == stage.setup.sampler.name:
+            ahead = self._pilot(ahead, length * (2 if may_double else 1))
+        return Plan(ahead, start)
+
+    def repair(
+        self, stage: Stage[Knowledge], chains: Chains, draws: Draws, verdict: Verdict
+    ) -> Plan | None:
+        repair = choose_repair(self.request, stage, stage.state.growth, draws, verdict)
+        if repair is None:
+            return None
+        state, repairs = replace(stage.state, growth=repair.growth), (*stage.repairs, repair.note)
+        stage = replace(stage, state=state, repairs=repairs, first=chains.sound_steps, pilots=0)
+        if repair.thin:
+            return Plan(replace(stage, thin=repair.thin), None)
+        self.request.report("tuning", None)
+        stage = replace(stage, caution=repair.caution)
+        if verdict._faults & {Fault.NOT_FINITE, Fault.FROZEN, Fault.CUT_SHORT}:
+            return self._retuned(stage, None, repair.sampler)
+        return self._retuned(self._refitted(stage, draws.theta), draws.theta, repair.sampler)
+
+    def judge(self, stage: Stage[Knowledge], sample: Sample, known: Sequence[Finding]) -> Verdict:
+        posterior, state = self.request.posterior, stage.state
+        if state.modes:
+            names = posterior.target._coordinate_names()
+            known = [*known, *missed_modes(state.modes, sample.theta, names)]
+        return judge(posterior, sample, self.request.temperature, known, state.preconditioner)
+
+    def metric(self, stage: Stage[Knowledge]) -> str:
+        transform, fitted = stage.setup.transform, stage.state.preconditioner
+        whitens = isinstance(transform, Preconditioner) and np.array_equal(
+            transform.sds, fitted.sds
+        )
+        return fitted.factor.kind if whitens else super().metric(stage)
+
+    def untuned(self, name: str) -> Setup:
+        sampler = self.request.sampler or BY_NAME[name]
+        in_numpy = self._has_many_walkers(sampler) and self.request.posterior.backend.is_cpu
+        return Setup(sampler, NumpyDriver if in_numpy else CompiledDriver)
+
+    def stored(self, state: Knowledge) -> Stored:
+        modes = state.modes._asdict() if state.modes else {}
+        return vars(state) | {"preconditioner": state.preconditioner.stored(), "modes": modes}
+
+    def restored(self, stored: Stored) -> Knowledge:
+        return Knowledge(
+            Preconditioner.restored(stored["preconditioner"]),
+            Modes(**stored["modes"]) if "modes" in stored else None,
+            bool(stored["is_rough"]),
+            float(stored["growth"]),
+        )
+
+    def _has_many_walkers(self, sampler: Sampler) -> bool:
+        return self.request.sampler is None and sampler.name != LAST_RESORT.name
+
+    def _retuned(
+        self, stage: Stage[Knowledge], theta: np.ndarray | None, sampler: Sampler | None = None
+    ) -> Plan:
+        """A pilot under the stage's preconditioner, tuned at the draws `theta` if there are any."""
+        request, posterior, fitted = (
+            self.request,
+            self.request.posterior,
+            stage.state.preconditioner,
+        )
+        rng = request.rng(stage.first, 3 + stage.caution)
+        if theta is None:
+            scores = self._scores(stage)
+            typical = TypicalPoints.of_normal(posterior, fitted, scores, request.temperature, rng)
+            theta = typical.points[:, None]
+        else:
+            typical = TypicalPoints.of_draws(posterior, fitted, theta, rng)
+        early = request.warmup is None and stage.pilots < ROUGH_PILOTS and not stage.repairs
+        tuner = Tuner(posterior, typical, stage.caution, rng, early)
+        sampler = sampler or self._for_lag(stage, 1, 1)
+        setup, is_rough, start = self._tuned(tuner, sampler, theta, stage.setup)
+        stage = replace(stage, setup=setup, state=replace(stage.state, is_rough=is_rough))
+        return Plan(self._pilot(stage), start)
+
+    def _for_lag(self, stage: Stage, lag: int, change: float) -> Sampler:
+        """The stage's sampler, untuned. If the default's paths diffuse although the metric fits,
+        they are made longer: the lag falls as the square of their duration."""
+        present, sampler = stage.setup.sampler, self.untuned(stage.setup.sampler.name).sampler
+        if not (isinstance(present, HMC) and present.duration):
+            return sampler
+        factor = np.clip(lag / 4, 1, 4) ** 0.5 if change < SETTLED else 1
+        return replace(present, step_size=None, duration=float(present.duration * factor))
+
+    def _refitted(self, stage: Stage[Knowledge], theta: np.ndarray) -> Stage[Knowledge]:
+        """The stage with its preconditioner improved from its draws."""
+        posterior, (count, draws, _) = self.request.posterior, theta.shape
+        points = theta[:, np.linspace(0, draws - 1, max(2, METRIC_DRAWS // count)).astype(int)]
+        rows = subsample(posterior, self._scores(stage), self.request.rng(stage.first))
+        if not np.isfinite(gradients := posterior.gradients(points, rows)).all():
+            return stage
+        refitted = refit(stage.state.preconditioner, points.astype(float), gradients)
+        require_proper(posterior, refitted)
+        return replace(stage, state=replace(stage.state, preconditioner=refitted))
+
+    def _tuned(
+        self, tuner: Tuner, sampler: Sampler, theta: np.ndarray, earlier: Setup | None
+    ) -> Tuned:
+        """`sampler`, with walkers that start at the last of the draws `theta`, or spread over them.
+
+        If the default's batches would have to be most of the table, HMC takes its place. Not with
+        thousands of parameters, where a Metropolis test needs far smaller steps.
+        """
+        chains, flat = self.request.chains, np.concatenate(theta)
+        count = chains * (max(1, WALKERS // chains) if self._has_many_walkers(sampler) else 1)
+        start = flat[-(-len(flat) * np.arange(1, count + 1) // count) - 1]
+        tuned = tuner.tune(replace(self.untuned(sampler.name), sampler=sampler), start, earlier)
+        may_be_exact = (
+            tuner.typical.preconditioner.factor.kind == "dense" and not self.request.is_noisy
+        )
+        if sampler is MINIBATCH and tuned.setup.batches is None and may_be_exact:
+            return tuner.tune(self.untuned(EXACT.name), start, None)
+        return tuned
+
+    def _pilot(self, stage: Stage[Knowledge], length: int | None = None) -> Stage[Knowledge]:
+        """`stage` as a pilot of this length, as far as `warmup` allows; at 0, as the last stage."""
+        request, sampler = self.request, stage.setup.sampler
+        if length is None and self._has_many_walkers(sampler):
+            length = MANY_WALKER_STEPS
+        elif length is None:
+            length = EXACT_PILOT_STEPS if sampler.exact else PILOT_STEPS
+        if request.warmup is not None:
+            left = max(0, request.warmup - stage.first)
+            length = length if 0 < 3 * length <= left else left
+        return replace(stage, pilot_steps=length, thin=request.thin or stage.thin)
+
+    def _scores(self, stage: Stage[Knowledge]) -> np.ndarray:
+        if isinstance(stage.setup.batches, Weighted):
+            return stage.setup.batches.scores
+        posterior, fitted = self.request.posterior, stage.state.preconditioner
+        z = self.request.rng(stage.first, 2).normal(size=(posterior.probes, posterior.dimension))
+        return TypicalPoints.at(posterior, fitted, fitted.theta(z)).scores
