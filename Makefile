@@ -2,8 +2,11 @@ PYTHON ?= python3
 DATA ?= ../shared/data
 TESTS ?= tests
 BIN := .venv/bin
+RELEASE := f6c1c05
+BESIDE := --release .venv/release/bin/python
 
 .PHONY: demo test test-slow test-install test-oldest lint docs bench rivals calibration papers mnist
+.PHONY: .venv/release
 
 demo: .venv/.demo
 	$(BIN)/python examples/demo.py
@@ -33,14 +36,14 @@ lint: .venv/.lint
 docs: .venv/.docs
 	$(BIN)/mkdocs build --strict
 
-bench: .venv/.bench
-	$(BIN)/python benchmarks/speed.py --data $(DATA)
-	$(BIN)/python benchmarks/midsize.py --data $(DATA)
+bench: .venv/release
+	$(BIN)/python benchmarks/speed.py --data $(DATA) $(BESIDE)
 	$(BIN)/python benchmarks/cores.py --data $(DATA)
-	$(BIN)/python benchmarks/command.py --data $(DATA)
+	$(BIN)/python benchmarks/command.py --data $(DATA) $(BESIDE)
+	$(BIN)/python benchmarks/topics.py --data $(DATA) $(BESIDE) ergodica
 	PYTHONPATH=benchmarks $(BIN)/python -m race --data $(DATA)
 	$(BIN)/python benchmarks/generality.py
-	$(BIN)/python benchmarks/networks.py --data $(DATA)
+	$(BIN)/python benchmarks/networks.py --data $(DATA) $(BESIDE)
 
 rivals: .venv/.rivals
 	$(BIN)/python benchmarks/regression.py --data $(DATA)
@@ -62,6 +65,16 @@ mnist: .venv/.bench
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
+
+# The release, with the dependencies' versions in .venv. It is checked each time, as those and the
+# source change. Both sides get bytecode, but for any file of a dependency that does not compile.
+.venv/release: .venv/.bench
+	$(BIN)/python -m venv $@
+	$(BIN)/python -m pip freeze --exclude ergodica --exclude-editable > $@/versions.txt
+	$@/bin/python -m pip install --quiet --compile --constraint $@/versions.txt \
+		"git+file://$(CURDIR)@$$(git rev-parse $(RELEASE))"
+	$(BIN)/python -m compileall -q src
+	$(BIN)/python -m compileall -qq -j 0 .venv/lib || true
 
 # One stamp for each extra in pyproject.toml.
 .venv/.%: pyproject.toml | $(BIN)/python

@@ -1,27 +1,19 @@
-"""Accuracy and speed against the NUTS clock, on logistic tables of 35,000 rows.
+"""Five logistic tables of 35,000 rows, for speed.py, and the making of their references.
 
-    python benchmarks/midsize.py --data FOLDER [--seeds 3] [NAME ...]
+    python benchmarks/midsize.py --data FOLDER [NAME ...]
 
-Each fit runs in a new process on one core, with no settings and no compilation cache. The
-references in midsize.json are nutpie's; `--references` makes them again, in about five minutes.
+This runs nutpie, for about five minutes in all, and rewrites midsize.json.
 """
 
 import argparse
 import json
-import sys
-import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import tall
-from processes import on_one_core
-from speed import gradient_seconds
-
-import ergodica as eg
 
 ROWS = 35_000
-TARGET = 20
 REFERENCES = Path(__file__).with_suffix(".json")
 
 
@@ -87,7 +79,7 @@ def run_nutpie(posterior, chains=2, draws=3000):
         expanded_dtypes=[np.dtype(float)],
         expanded_shapes=[(density.dimension,)],
         expanded_names=["b"],
-        make_initial_point_fn=lambda _: density.start(),  # a random start would lengthen the clock
+        make_initial_point_fn=lambda _: density.start(),
     )
     options = {"cores": 1, "seed": 0, "progress_bar": False, "low_rank_modified_mass_matrix": True}
     trace = nutpie.sample(model, chains=chains, draws=draws, **options)
@@ -100,11 +92,6 @@ def run_nutpie(posterior, chains=2, draws=3000):
         "min_ess_bulk": round(ess),
         "max_r_hat": round(array_stats.rhat(b, chain_axis=0, draw_axis=1).max(), 4),
         "divergences": int(trace.sample_stats["diverging"].sum()),
-        "nuts_warmup_gradients_per_chain": int(trace.warmup_sample_stats["n_steps"].sum())
-        // chains,
-        "nuts_gradients_per_effective_draw": round(
-            int(trace.sample_stats["n_steps"].sum()) / ess, 1
-        ),
         "parameters": summary.map(lambda value: float(f"{value:.6g}")).to_dict(),
     }
 
@@ -113,57 +100,14 @@ def references():
     return json.loads(REFERENCES.read_text()) if REFERENCES.exists() else {}
 
 
-def measure(name, posterior, seed):
-    reference, began = references()[name], time.perf_counter()
-    fit = eg.sample(posterior.model, posterior.data, seed=seed, progress=False)
-    seconds = time.perf_counter() - began
-    errors = tall.errors(tall.named_draws(posterior, fit.draws), reference["parameters"]).abs()
-    gradients = 4 * reference["nuts_warmup_gradients_per_chain"]
-    gradients += 2000 * reference["nuts_gradients_per_effective_draw"]
-    return {
-        "posterior": name,
-        "columns": len(errors),
-        "mean error": errors["mean"].max(),
-        "sd error": errors["sd"].max(),
-        "ok": fit.verdict.ok,
-        "ESS": fit.summary()["ess_bulk"].min(),
-        "batch": fit.settings.batch_size,
-        "passes": fit.cost.full_gradients,
-        "seconds": seconds,
-        "NUTS clock": gradients * gradient_seconds(posterior),
-    }
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=list(TABLES))
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--references", action="store_true", help="run nutpie, not Ergodica")
-    parser.add_argument("--only-seed", type=int, help="fit once, here, and print JSON")
     options = parser.parse_args()
-    if options.references:
-        for name in options.names:
-            made = run_nutpie(TABLES[name](options.data))
-            REFERENCES.write_text(json.dumps(references() | {name: made}) + "\n")
-    elif options.only_seed is not None:
-        name = options.names[0]
-        print(json.dumps(measure(name, TABLES[name](options.data), options.only_seed)))
-    else:
-        command = [sys.executable, __file__, "--data", options.data, "--only-seed"]
-        seeds = range(options.seeds)
-        runs = pd.DataFrame(on_one_core([*command, s, n]) for n in options.names for s in seeds)
-        worst = {
-            "columns": "max",
-            "mean error": "max",
-            "sd error": "max",
-            "ok": "all",
-            "ESS": "min",
-        }
-        typical = dict.fromkeys(["batch", "passes", "seconds", "NUTS clock"], "median")
-        table = runs.groupby("posterior", sort=False).agg(worst | typical)
-        table["speed"], table["target"] = table["NUTS clock"] / table["seconds"], TARGET
-        print(table.round(3).to_string())
+    for name in options.names:
+        made = run_nutpie(TABLES[name](options.data))
+        REFERENCES.write_text(json.dumps(references() | {name: made}) + "\n")
 
 
 if __name__ == "__main__":

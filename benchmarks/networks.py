@@ -1,15 +1,19 @@
 """A Bayesian network on MNIST beside ensembles, and a small one beside NUTS.
 
-    python benchmarks/networks.py --data DIR              everything, in about ten minutes
-    python benchmarks/networks.py --data DIR target       three seeds beside five Adam runs
-    python benchmarks/networks.py --data DIR step         the cost of a step
+    python benchmarks/networks.py --data DIR              everything
+    python benchmarks/networks.py --data DIR fit          the time of a fit, on one core and two
+    python benchmarks/networks.py --data DIR step         the cost of a step, likewise
+    python benchmarks/networks.py --data DIR ensemble     three seeds beside five Adam runs
     python benchmarks/networks.py --data DIR samplers     AdamW, other samplers, temperature 1
     python benchmarks/networks.py nuts                    the small network
 
-Fashion-MNIST is Debian's dataset-fashion-mnist. Times include compilation, and not prediction.
+`fit` and `step` run in new processes, in turn with the release if given `--release PYTHON`.
+`ensemble` and `samplers` need Debian's dataset-fashion-mnist. Times include compilation, and not
+prediction.
 """
 
 import argparse
+import json
 import logging
 import time
 from functools import partial
@@ -21,6 +25,7 @@ import numpy as np
 import optax
 from papers.mnist import hardware
 from papers.mnist_training import BATCH_SIZE, initial_layers, logits, loss, read_digits, select
+from processes import add_release_option, cold, compared, in_turn
 from scipy.stats import entropy, mannwhitneyu
 
 import ergodica as eg
@@ -31,6 +36,7 @@ OPTIMISERS = {
     "Adam": optax.adam(1e-3),
     "AdamW, cosine": optax.adamw(optax.cosine_decay_schedule(1e-2, STEPS), weight_decay=0.1),
 }
+PARTS = ["fit", "step", "ensemble", "samplers", "nuts"]
 COLD = eg.sghmc(temperature=0.1)
 OTHER_SAMPLERS = {
     "relativistic SGHMC, T = 0.1": eg.relativistic_sghmc(temperature=0.1),
@@ -108,13 +114,23 @@ def ensemble(name, training, test, clothes):
     return seconds
 
 
-def bayesian(name, sampler, seed, training, test, clothes):
+def timed_fit(sampler, seed, training):
     options = {"sampler": sampler, "chains": 2, "draws": 25, "seed": seed, "progress": False}
-    fit, seconds = timed(eg.sample, digit_model(seed), training, **options)
+    return timed(eg.sample, digit_model(seed), training, **options)
+
+
+def bayesian(name, sampler, seed, training, test, clothes):
+    fit, seconds = timed_fit(sampler, seed, training)
     means = (fit.predict(probabilities, x).mean((0, 1)) for x in (test.images, clothes))
     figures = scores(*means, test.labels)
     show(name, figures, seconds, f"{fit.verdict.reasons or 'ok'} {fit.verdict.notes[-1]}")
     return figures, seconds
+
+
+def fit_cost(seed, training, test):
+    fit, seconds = timed_fit(COLD, seed, training)
+    wrong = fit.predict(probabilities, test.images).mean((0, 1)).argmax(1) != test.labels
+    return {"ok": fit.verdict.ok, "error %": 100 * float(wrong.mean()), "seconds": seconds}
 
 
 def step_cost(training):
@@ -130,7 +146,18 @@ def step_cost(training):
         adam = timed(train, OPTIMISERS["Adam"], epochs, jax.random.key(0), training)[1]
         pairs.append((adam, -sampling(10) + sampling(10 + steps // 8)))
     adam, ours = 1e6 * np.median(pairs[1:], axis=0) / steps
-    print(f"A step: Adam {adam:.0f} µs, SGHMC {ours:.0f} µs, ratio {ours / adam:.2f}", flush=True)
+    return {"Adam's µs": adam, "µs": ours}
+
+
+def beside_release(part, seeds, figures, unit, arguments):
+    def measure(python, cores, seed):
+        return cold([python, __file__, "--data", arguments.data, "--only-seed", seed, part], cores)
+
+    runs = []
+    for seed in range(seeds):
+        for cores in arguments.cores:
+            runs += in_turn(measure, arguments.release, cores=cores, seed=seed)
+    print(compared(runs, "cores", figures, unit).round(2).to_string(), flush=True)
 
 
 def beside_nuts():
@@ -161,23 +188,38 @@ def beside_nuts():
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("parts", nargs="*", default=["target", "step", "samplers", "nuts"])
+    parser.add_argument("parts", nargs="*", default=PARTS)
     parser.add_argument("--data", type=Path, default="../shared/data")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--fashion", type=Path, default="/usr/share/datasets/fashion-mnist")
+    parser.add_argument("--cores", type=int, nargs="+", default=[1, 2], help="for fit and step")
+    parser.add_argument("--only-seed", type=int, help="run fit or step once, here, and print JSON")
+    add_release_option(parser)
     arguments = parser.parse_args()
+    if set(arguments.parts) - set(PARTS):
+        parser.error(f"the parts are {', '.join(PARTS)}")
     logging.getLogger("ergodica").setLevel(logging.ERROR)  # the step's short runs fail the verdict
+    digits = (read_digits(arguments.data / "mnist", part) for part in ("train", "t10k"))
+    if arguments.only_seed is not None:
+        training, test = digits
+        step = arguments.parts == ["step"]
+        run = step_cost(training) if step else fit_cost(arguments.only_seed, training, test)
+        print(json.dumps(run))
+        return
     print(hardware())
+    if "fit" in arguments.parts:
+        figures = {"ok": "all", "error %": "mean"}
+        beside_release("fit", arguments.seeds, figures, "seconds", arguments)
+    if "step" in arguments.parts:
+        beside_release("step", 1, {"Adam's µs": "median"}, "µs", arguments)
     if "nuts" in arguments.parts:
         beside_nuts()
-    if arguments.parts == ["nuts"]:
+    if not {"ensemble", "samplers"} & set(arguments.parts):
         return
-    training, test = (read_digits(arguments.data / "mnist", part) for part in ("train", "t10k"))
+    training, test = digits
     sets = (training, jax.device_get(test), read_digits(arguments.fashion, "t10k").images)
-    if "step" in arguments.parts:
-        step_cost(training)
     print("| method | error % | log loss | calibration error % | AUROC | seconds |")
-    if "target" in arguments.parts:
+    if "ensemble" in arguments.parts:
         budget, seeds = ensemble("Adam", *sets), range(arguments.seeds)
         runs = [bayesian(f"SGHMC, T = 0.1, seed {seed}", COLD, seed, *sets) for seed in seeds]
         figures, seconds = (np.mean(column, axis=0) for column in zip(*runs, strict=True))

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from processes import on_one_core
+from processes import cold
 
 SCALE = 2.5
 
@@ -219,7 +219,7 @@ def rival_result(options, name):
     if path and path.exists():
         return json.loads(path.read_text())
     command = [options.rival_python, __file__, "--data", options.data, "--tool", "rival", name]
-    result = on_one_core(command)
+    result = cold(command)
     if path:
         path.write_text(json.dumps(result))
     return result
@@ -240,7 +240,7 @@ def main():
     command = [sys.executable, __file__, "--data", options.data, "--seed", options.seed]
     rows = []
     for name in options.names:
-        rival, ours = rival_result(options, name), on_one_core([*command, "--tool", "ours", name])
+        rival, ours = rival_result(options, name), cold([*command, "--tool", "ours", name])
         rows.append(compared(options.data, name, ours, rival))
     print(pd.DataFrame(rows).round(3).to_string(index=False))
 

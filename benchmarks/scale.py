@@ -1,6 +1,7 @@
 """How time and memory grow with the rows, on a memory-mapped logistic table of 20 columns.
 
     python benchmarks/scale.py --scratch FOLDER [--rows 2e6 2e7] [--processes 1 2]
+        [--release PYTHON]
 
 Each fit runs in new processes, on one core each, which are joined on loopback. Memory is the first
 one's. A few hundred rows alone decide the last coefficient.
@@ -11,22 +12,21 @@ import argparse
 import json
 import os
 import socket
-import subprocess
-import sys
 import threading
 import time
 import timeit
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
+from processes import COLD, add_release_option, compared, in_turn, result, start
 
 COLUMNS, RARE_ROWS, PART = 20, 800, 2**20
 TRUTH = np.linspace(-0.5, 0.5, COLUMNS)
 
 
 def parts(rows):
-    return [slice(start, min(start + PART, rows)) for start in range(0, rows, PART)]
+    return [slice(first, min(first + PART, rows)) for first in range(0, rows, PART)]
 
 
 def write_table(folder, rows):
@@ -61,20 +61,11 @@ def measure(folder, port, index, count):
     import jax
 
     import ergodica as eg
-    from ergodica.backend.processes import Joined
 
     if count > 1:
         address = f"127.0.0.1:{port}"
         options = {"cluster_detection_method": "deactivate", "coordinator_bind_address": address}
         jax.distributed.initialize(address, count, index, **options)
-    all_gather, meetings = Joined._all_gather, []
-
-    def timed(self, message, size):
-        began, result = time.perf_counter(), all_gather(self, message, size)
-        meetings.append((time.perf_counter() - began, len(message)))
-        return result
-
-    Joined._all_gather = timed
 
     def watch():
         while True:
@@ -90,7 +81,7 @@ def measure(folder, port, index, count):
     peaks = [0]
     threading.Thread(target=watch, daemon=True).start()
     began = time.perf_counter()
-    with jax.set_mesh(jax.make_mesh((count,), ("processes",))):
+    with jax.set_mesh(jax.make_mesh((count,), ("processes",))) if count > 1 else nullcontext():
         fit = eg.sample(model, data, progress=False)
     seconds, megabytes = time.perf_counter() - began, peaks[0]
 
@@ -99,11 +90,6 @@ def measure(folder, port, index, count):
     runs = timeit.repeat(lambda: gradient(TRUTH, rows).block_until_ready(), number=1, repeat=9)
     mean, sd = np.load(folder / "answer.npy")
     return {
-        "rows": len(data["y"]),
-        "processes": count,
-        "gathers": len(meetings),
-        "ms a gather": 1e3 * np.median([wait for wait, _ in meetings] or 0),
-        "MB sent": sum(size for _, size in meetings) / 1e6,
         "ok": fit.verdict.ok,
         "mean error": float(abs((fit.draws.mean((0, 1), float) - mean) / sd).max()),
         "sd error": float(abs(fit.draws.std((0, 1), float) / sd - 1).max()),
@@ -115,21 +101,15 @@ def measure(folder, port, index, count):
     }
 
 
-def on_processes(folder, count):
+def on_processes(python, folder, count):
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         port = free.getsockname()[1]
-    processes = [
-        subprocess.Popen(
-            [sys.executable, __file__, "--scratch", folder, "--here", *map(str, (port, k, count))],
-            preexec_fn=lambda core=core: os.sched_setaffinity(0, {core}),
-            env={name: value for name, value in os.environ.items() if "proxy" not in name.lower()},
-            stdout=subprocess.PIPE,
-        )
-        for k, core in enumerate(sorted(os.sched_getaffinity(0))[:count])
-    ]
-    outputs = [process.communicate()[0] for process in processes]
-    return json.loads(outputs[0].splitlines()[-1])
+    command = [python, __file__, "--scratch", folder, "--here", port]
+    env = {name: value for name, value in os.environ.items() if "proxy" not in name.lower()} | COLD
+    processes = [start([*command, k, count], [k], env) for k in range(count)]
+    results = [result(process) for process in processes]
+    return results[0]
 
 
 def main():
@@ -138,20 +118,29 @@ def main():
     parser.add_argument("--rows", type=float, nargs="+", default=[2e6, 2e7])
     parser.add_argument("--processes", type=int, nargs="+", default=[1])
     parser.add_argument("--here", type=int, nargs=3, help="be one process: port, index, count")
+    add_release_option(parser)
     options = parser.parse_args()
     if max(options.processes) > len(os.sched_getaffinity(0)) and not options.here:
         parser.error("each process needs a core")
     if options.here:
         print(json.dumps(measure(options.scratch, *options.here)))
         return
+
+    def fit(python, rows, processes):
+        return on_processes(python, options.scratch / str(rows), processes)
+
     runs = []
     for rows in map(int, options.rows):
         folder = options.scratch / str(rows)
         if not (folder / "answer.npy").exists():
             folder.mkdir(parents=True, exist_ok=True)
             write_table(folder, rows)
-        runs += [on_processes(folder, count) for count in options.processes]
-    table = pd.DataFrame(runs)
+        for name in "xy":  # into the page cache, or the first to run would pay for the disk
+            np.load(folder / f"{name}.npy", mmap_mode="r").max()
+        for count in options.processes:
+            runs += in_turn(fit, options.release, rows=rows, processes=count)
+    figures = ["ok", "mean error", "sd error", "batch", "passes", "MB", "ns a row's gradient"]
+    table = compared(runs, ["rows", "processes"], dict.fromkeys(figures, "first")).reset_index()
     growth = table.groupby("processes")[["rows", "seconds"]].diff()
     added = growth["rows"] * table["ns a row's gradient"].min() / 1e9
     table["added time, in gradients"] = growth["seconds"] / added

@@ -1,6 +1,7 @@
 """Topics of Wikipedia: perplexity against time, beside scikit-learn, gensim and tomotopy.
 
     python benchmarks/topics.py --data FOLDER [--rivals PYTHON] [TOOL ...]
+    python benchmarks/topics.py --data FOLDER --release PYTHON ergodica
     python benchmarks/topics.py --data FOLDER --sizes
     python benchmarks/topics.py --data FOLDER --samplers
     python benchmarks/topics.py --spread
@@ -21,10 +22,11 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from processes import COLD, add_release_option, compared, in_turn, start
 from scipy import sparse
 
 TOPICS, HOLDOUT = 50, 1000
-OUR_TARGET, RIVAL_TARGET = 2190, 2193
+FINISH = 2193  # the perplexity at which a rival is stopped
 SAMPLERS = ["cir", "sgld", "sghmc", "sgrld", "sgrhmc"]
 
 
@@ -90,44 +92,33 @@ def serve(name, corpus, folder):
             break
 
 
-def on_one_core(command, **options):
-    core = max(os.sched_getaffinity(0))
-    threads = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
-    command = ["taskset", "-c", *map(str, [core, *command])]
-    cold = {"JAX_ENABLE_COMPILATION_CACHE": "false"}
-    return subprocess.Popen(command, env=os.environ | threads | cold, text=True, **options)
-
-
 def race(options):
     corpus = options.data / "text/docword.enwiki.txt.gz"
     score = runpy.run_path(str(options.data / "../tools/perplexity.py"))["perplexity"]
-    print("| tool | stage | seconds | perplexity |\n|---|---|---|---|")
+    env = os.environ | COLD | dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
 
-    def record(tool, label, seconds, folder):
-        found = score(np.load(Path(folder, "topics.npy")))
-        print(f"| {tool} | {label} | {seconds:.1f} | {found:.1f} |", flush=True)
-        return found
-
-    def ours(seed):
+    def ours(python, seed):
         with tempfile.TemporaryDirectory() as folder:
             flags = ["--topics", TOPICS, "--holdout", HOLDOUT, "--seed", seed, "--out", folder]
             began, quiet = time.perf_counter(), subprocess.DEVNULL
-            command = [sys.executable, "-m", "ergodica", "topics", corpus, *flags]
-            _, status, usage = os.wait4(on_one_core(command, stdout=quiet, stderr=quiet).pid, 0)
+            command = [python, "-m", "ergodica", "topics", corpus, *flags]
+            _, status, usage = os.wait4(start(command, env=env, stdout=quiet, stderr=quiet).pid, 0)
             seconds = time.perf_counter() - began
             assert status == 0, f"ergodica topics ended with status {status}"
-            label = f"seed {seed}, {usage.ru_maxrss / 1024:.0f} MB"
-            return seconds, record("Ergodica", label, seconds, folder)
+            found = float(score(np.load(Path(folder, "topics.npy"))))
+            return {"perplexity": found, "MB": usage.ru_maxrss / 1024, "seconds": seconds}
 
     def rival(name):
-        """The seconds to reach the target, if it does so within the limit."""
+        """The seconds to reach the finish, if it does so within the limit."""
         with tempfile.TemporaryDirectory() as folder:
             command = [options.rivals, __file__, "--serve", name, corpus, folder]
             seconds, began = 0.0, time.perf_counter()
-            with on_one_core(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+            with start(command, env=env, stdin=subprocess.PIPE) as process:
                 for label in process.stdout:
                     seconds += time.perf_counter() - began
-                    if record(name, label.strip(), seconds, folder) <= RIVAL_TARGET:
+                    found = score(np.load(Path(folder, "topics.npy")))
+                    print(f"| {name} | {label.strip()} | {seconds:.1f} | {found:.1f} |", flush=True)
+                    if found <= FINISH:
                         return seconds
                     if seconds > options.limit:
                         break
@@ -135,15 +126,19 @@ def race(options):
                     print(file=process.stdin, flush=True)
         return None
 
-    tools = options.tools or ["ergodica", *RIVALS]
-    runs = [ours(seed) for seed in range(options.seeds)] if "ergodica" in tools else []
+    tools, runs = options.tools or ["ergodica", *RIVALS], []
+    for seed in range(options.seeds if "ergodica" in tools else 0):
+        runs += in_turn(ours, options.release, seed=seed)
+    if runs:
+        runs = [run | {"tool": "Ergodica"} for run in runs]
+        table = compared(runs, "tool", {"perplexity": "max", "MB": "max"})
+        print(table.round(2).to_string(), flush=True)
+    if set(tools) & set(RIVALS):
+        print("\n| tool | stage | seconds | perplexity |\n|---|---|---|---|")
     times = {name: rival(name) for name in RIVALS if name in tools}
     if runs and times.get("scikit-learn"):
-        seconds, worst = np.median(runs, 0)[0], np.max(runs, 0)[1]
-        print(f"\nWorst perplexity {worst:.1f} (target {OUR_TARGET}).", end=" ")
-        print(
-            f"Median time over scikit-learn's: {seconds / times['scikit-learn']:.2f} (target 0.5)."
-        )
+        share = table["seconds"].item() / times["scikit-learn"]
+        print(f"\nOur median time over scikit-learn's: {share:.2f}")
 
 
 def stored(path, documents):
@@ -253,6 +248,7 @@ def main():
     for flag in ("--sizes", "--samplers", "--spread", "--million"):
         parser.add_argument(flag, action="store_true")
     parser.add_argument("--serve", nargs=3, help=argparse.SUPPRESS)
+    add_release_option(parser)
     options = parser.parse_args()
     if options.serve:
         serve(*options.serve)

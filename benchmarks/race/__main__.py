@@ -18,7 +18,7 @@ from pathlib import Path
 
 import pandas as pd
 import tall
-from processes import on_one_core
+from processes import cold
 
 from race.entrants import ENTRANTS
 from race.track import Entry, Grader, follow, time_to_grade, typical
@@ -55,7 +55,7 @@ def run_here(folder, name, key, cap, seed, trial):
 
 def run_apart(folder, name, key, cap, seed):
     options = ["--data", folder, "--only", key, "--cap", cap or 0, "--seed", seed]
-    return on_one_core([sys.executable, "-m", "race", "--here", *options, name])
+    return cold([sys.executable, "-m", "race", "--here", *options, name])
 
 
 def load():
