@@ -11,8 +11,8 @@ from ergodica.diagnostics.bias import measure_bias
 from ergodica.geometry.matrices import LowRank
 from ergodica.geometry.preconditioner import Frame
 from ergodica.posterior.autodiff import Posterior
-from ergodica.warmup.anchor import find_mode
 from ergodica.warmup.metric import mismatch, refit
+from ergodica.warmup.newton import find_mode
 
 ROWS, PUPILS, TEACHERS = 12_000, 800, 300
 SIZE = 3 + PUPILS + TEACHERS

@@ -11,9 +11,9 @@ import ergodica as eg
 from ergodica.chains.setup import Setup
 from ergodica.geometry.preconditioner import Frame
 from ergodica.posterior.autodiff import Posterior
-from ergodica.warmup.anchor import TOLERANCE, find_mode
 from ergodica.warmup.metric import NOTABLE, mismatch, refit
 from ergodica.warmup.mode_search import find_rivals
+from ergodica.warmup.newton import TOLERANCE, find_mode
 from ergodica.warmup.stability import Response, measure_noise
 from ergodica.warmup.thinning import decorrelation_lag
 

@@ -153,7 +153,7 @@ class LowRank(Factor):
         return np.hstack([np.sqrt(abs(np.linalg.eigvalsh(image.T @ image))), self.row_norms()])
 
     def aligned(self) -> "LowRank":
-        """Its stretches are symmetric already. A round rank spares the compiled loop a new shape."""
+        """Its stretches are symmetric already. The rank is rounded up, so that code is reused."""
         used = self.left.any(0)
         padding = ((0, 0), (0, -used.sum() % RANK_STEP))
         left, right = (np.pad(side[:, used], padding) for side in (self.left, self.right))

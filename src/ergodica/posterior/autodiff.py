@@ -78,20 +78,25 @@ class AutodiffPosterior(Posterior):
 
     def _in_lanes(self, thetas: np.ndarray, blocks: list[Rows], prior_weight: float) -> Terms:
         """The last group of points is filled up with repeats, so that all calls have one shape."""
-        count, lanes, size = len(thetas), self.lanes, self.table.block_size
-        values = np.empty((len(blocks) * size, count), self.dtype)
-        priors, gradients = np.empty(count), np.zeros(thetas.shape)
-        for start in range(0, count, lanes):
-            own, used = slice(start, start + lanes), min(lanes, count - start)
-            points = thetas[own] if used == lanes else thetas[own][np.arange(lanes) % used]
-            for number, block in enumerate(blocks):
-                weight = prior_weight * (number == 0)
-                value, prior, slopes = _at_many_points(self.target, points, block, weight)
-                values[number * size :][:size, own] = np.asarray(value)[:, :used]
-                gradients[own] += np.asarray(slopes)[:used]
-                if number == 0:
-                    priors[own] = prior_weight * np.asarray(prior)[:used]
-        return Terms(values, priors, gradients)
+        if (count := len(thetas)) > self.lanes:
+            groups = np.split(thetas, range(self.lanes, count, self.lanes))
+            values, *rest = zip(
+                *(self._in_lanes(x, blocks, prior_weight) for x in groups), strict=True
+            )
+            return Terms(np.hstack(values), *map(np.concatenate, rest))
+        points = thetas if count == self.lanes else thetas[np.arange(self.lanes) % count]
+        queued = [
+            _at_many_points(self.target, points, block, prior_weight * (number == 0))
+            for number, block in enumerate(blocks)
+        ]
+        values, priors, gradients = (
+            [np.asarray(x) for x in part] for part in zip(*queued, strict=True)
+        )
+        return Terms(
+            (values[0] if len(blocks) == 1 else np.concatenate(values))[:, :count],
+            prior_weight * priors[0][:count],
+            sum(gradients[1:], gradients[0].astype(float))[:count],
+        )
 
 
 @compiled

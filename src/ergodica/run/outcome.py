@@ -29,8 +29,8 @@ def build_fit(
     known = list(_faults_of_the_run(request, stage, record, failure))
     if interrupted:
         text = (
-            f"The run was interrupted, and cut short at {record.seen} of {request.draws} draws, which "
-            "are unchecked. Run it again; with checkpoint= it goes on from where it stopped."
+            f"The run was interrupted, and cut short at {record.seen} of {request.draws} draws, "
+            "which are unchecked. Run it again; with checkpoint= it goes on from where it stopped."
         )
         verdict = Verdict((Finding(Fault.CUT_SHORT, text), *known))
     else:
@@ -48,9 +48,9 @@ def _faults_of_the_run(
         name = request.posterior.target._coordinate_name(failure.coordinate)
         yield Finding(
             Fault.NOT_FINITE,
-            f"In chain {failure.walker // record.interleaving.walkers}, {name} stopped being finite "
-            f"at step {failure.step}. The {record.seen} draws before that are kept. Use a smaller "
-            "step_size or a relativistic sampler, and declare any bounds as supports.",
+            f"In chain {failure.walker // record.interleaving.walkers}, {name} stopped being "
+            f"finite at step {failure.step}. The {record.seen} draws before that are kept. Use a "
+            "smaller step_size or a relativistic sampler, and declare any bounds as supports.",
         )
     cautious = stage.caution >= len(ACCEPTANCE) - 1
     if (divergences := record.flags.get("diverging", 0)) > cautious * STRAY_DIVERGENCES * total:

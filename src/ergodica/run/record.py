@@ -15,7 +15,7 @@ SAMPLE_DRAWS, SAMPLE_NUMBERS = 2000, 2**24  # the most that a record of summarie
 
 
 class Record(NamedTuple):
-    """Every `stride`-th of the chains' `seen` draws. With `moments`, the stride grows to bound them.
+    """Every `stride`-th of the chains' `seen` draws. With `moments`, the stride bounds them.
 
     Attributes:
         parts: the chains' draws, in order.

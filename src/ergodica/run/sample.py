@@ -29,10 +29,10 @@ from ergodica.samplers.base import Sampler
 from ergodica.target.layers import Layers
 from ergodica.target.model import Target
 from ergodica.target.space import PyTree
-from ergodica.warmup.anchor import NeedsFloat64
 from ergodica.warmup.fixed_step import FixedStep
 from ergodica.warmup.general import GeneralWarmup
 from ergodica.warmup.network import NetworkWarmup, network_layers
+from ergodica.warmup.newton import NeedsFloat64
 from ergodica.warmup.strategy import Request, Strategy
 
 logger = logging.getLogger("ergodica")

@@ -14,7 +14,7 @@ from ergodica.samplers.base import Info, Sampler, State, static
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, kw_only=True)
 class Adam(Sampler):
-    """Gradient ascent, in which each step moves a coordinate uphill by about `step_size` at most."""
+    """Gradient ascent, in which a step moves each coordinate by about `step_size` at most."""
 
     exact = False
 

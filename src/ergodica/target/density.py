@@ -40,7 +40,7 @@ def log_density(target: Target, theta: Array, rows: Rows) -> Array:
 def terms_at_points(target: Target, thetas: Array, rows: Rows) -> tuple[Array, Array]:
     """The log likelihoods with axes (row, point), and the log priors, for thetas (point, d).
 
-    The points are kept innermost, so that a row's lookup of a parameter is one contiguous read.
+    With the points innermost, XLA's loops over looked-up parameters take two thirds of the time.
     """
     params, log_jacobians = jax.vmap(target._space.constrain, 1, -1)(thetas.T)
 

@@ -19,8 +19,10 @@ from ergodica.target.space import PyTree, leaf_name
 
 # On a CPU, a block's intermediate arrays for all the walkers should stay in cache. The longer the
 # table, the more it matters that calls are few.
-LONG_ROWS, VAST_ROWS = 2**17, 2**20
-SHORTEST_BLOCK, LONG_BLOCK, LONGEST_BLOCK, BLOCK_BYTES = 512, 1024, 32768, 2**21
+VAST_ROWS = 2**20
+BLOCK_ROWS = {VAST_ROWS: (2048, 16384), 2**17: (2048, 8192), 2**15: (1024, 1024), 0: (512, 512)}
+"""For a table of more than so many rows: the least `block_size` and `pass_rows`."""
+LONGEST_BLOCK, BLOCK_BYTES = 32768, 2**21  # an accelerator's blocks are the longest
 RESIDENT_BYTES = 2**29  # a larger table is streamed from the user's arrays, and never copied
 
 _WHOLE_TABLE = (
@@ -76,15 +78,14 @@ class Table:
             _check_values(name, self._parts(column))
 
     def _block_sizes(self, parameters: int, is_cpu: bool) -> tuple[int, int]:
-        least = (
-            LONGEST_BLOCK if not is_cpu else LONG_BLOCK if self.size > LONG_ROWS else SHORTEST_BLOCK
-        )
+        least, longer = next(sizes for rows, sizes in BLOCK_ROWS.items() if self.size > rows)
         # A block also costs work on every parameter, which its rows should outweigh.
         fitting = BLOCK_BYTES // self.row_bytes
-        wanted = min(max(least, min(2 * parameters, fitting, LONGEST_BLOCK)), self.size)
-        block = 2 ** math.ceil(math.log2(wanted))
-        longer = 16384 if self.size > VAST_ROWS else 4096 if self.size > LONG_ROWS else 1
-        return block, max(block, longer if longer <= 4 * fitting else 1)
+        wanted = (
+            max(least, min(2 * parameters, fitting, LONGEST_BLOCK)) if is_cpu else LONGEST_BLOCK
+        )
+        block = 2 ** math.ceil(math.log2(min(wanted, self.size)))
+        return block, max(block, longer) if least < longer <= 4 * fitting else block
 
     def _require_one_table(self, processes: Processes) -> None:
         """Tables of one length, each of a process's own rows, must not be taken for the same."""

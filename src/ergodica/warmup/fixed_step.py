@@ -13,7 +13,7 @@ from ergodica.errors import SettingError
 from ergodica.posterior.batches import Uniform
 from ergodica.posterior.oracle import Anchor
 from ergodica.samplers.dynamics import Dynamics
-from ergodica.warmup.anchor import find_mode
+from ergodica.warmup.newton import find_mode
 from ergodica.warmup.strategy import Plan, Request, Stage, Stored, Strategy
 
 WARMUP = 1000

@@ -16,10 +16,11 @@ from ergodica.geometry.transforms import Preconditioner
 from ergodica.posterior.batches import Weighted
 from ergodica.samplers.base import Sampler
 from ergodica.samplers.exact import HMC
-from ergodica.warmup.anchor import NeedsFloat64, find_mode, is_too_coarse, subsample
+from ergodica.warmup.curvature import subsample
 from ergodica.warmup.defaults import BY_NAME, EXACT, LAST_RESORT, MINIBATCH, SMALL_TABLE, WALKERS
 from ergodica.warmup.metric import mismatch, refit
 from ergodica.warmup.mode_search import search_for_modes
+from ergodica.warmup.newton import NeedsFloat64, find_mode, is_too_coarse
 from ergodica.warmup.repair import DRAW_GRADIENTS, choose_repair, gradients_a_step
 from ergodica.warmup.strategy import Plan, Request, Stage, Stored, Strategy
 from ergodica.warmup.thinning import decorrelation_lag
@@ -64,7 +65,7 @@ class GeneralWarmup(Strategy[Knowledge]):
         mode, modes = search_for_modes(posterior, find_mode(posterior, start, rng), start, rng)
         laplace = mode.preconditioner
         require_proper(posterior, laplace)
-        if is_too_coarse(posterior, laplace):
+        if is_too_coarse(posterior, mode.theta, mode.basis):
             raise NeedsFloat64(mode.theta)
         request.report("tuning", None)
         typical = TypicalPoints.of_normal(posterior, laplace, mode.scores, request.temperature, rng)

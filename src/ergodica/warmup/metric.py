@@ -13,7 +13,7 @@ REFITTED_RANK = 32  # the most directions that a refit adds to a low-rank metric
 
 
 def refit(present: Preconditioner, thetas: np.ndarray, gradients: np.ndarray) -> Preconditioner:
-    """The preconditioner under which draws and gradients have the same covariance, centred on the draws.
+    """The preconditioner, centred on the draws, under which they and their gradients vary alike.
 
     That minimises the Fisher divergence from a standard normal, as nutpie's adaptation does. On a
     Gaussian it is exact for any draws, however badly they mixed. The axes are (walker, draw,

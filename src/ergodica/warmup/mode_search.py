@@ -7,8 +7,9 @@ import numpy as np
 from ergodica.diagnostics.modes import Modes
 from ergodica.geometry.metrics import Dense
 from ergodica.posterior.protocol import Posterior
-from ergodica.warmup.anchor import RELEASED_ITERATIONS, Mode, newton, subsample
 from ergodica.warmup.ascent import Point, Search, lbfgs, run_searches
+from ergodica.warmup.curvature import subsample
+from ergodica.warmup.newton import RELEASED_ITERATIONS, Mode, Newton
 
 REACHES = (0.5, 2, 10)  # each gives two opposite starts, at most this far off in every coordinate
 ITERATIONS = 25
@@ -45,8 +46,8 @@ def search_for_modes(
     offsets = [rng.uniform(-reach, reach, len(start)) for reach in REACHES]
     for top in run_searches(evaluate, *(climb(start + s * x) for x in offsets for s in (1, -1))):
         if top.is_finite and top.value > lowest and all(is_apart(top.theta, m) for m in found):
-            nothing, guess = np.zeros_like(mode.held), mode._replace(theta=top.theta)
-            other = newton(posterior, guess, nothing, RELEASED_ITERATIONS, rng)
+            newton = Newton(posterior, np.zeros_like(mode.held), rng)
+            other = newton.converge(mode._replace(theta=top.theta), RELEASED_ITERATIONS)
             if other.converged and all(is_apart(other.theta, m) for m in found):
                 found.append(other)
     if len(found) == 1:

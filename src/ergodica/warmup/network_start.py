@@ -65,5 +65,6 @@ def check_layers(
         raise ModelError(
             f"No row's log_likelihood changes with the weights `{idle[0]}`. It sees one row at a "
             f"time, so batch normalisation in training mode erases its input. {FREEZE_STATISTICS} "
-            "If there is none, every unit after those weights is saturated: scale the inputs to about 1."
+            "If there is none, every unit after those weights is saturated: scale the inputs to "
+            "about 1."
         )

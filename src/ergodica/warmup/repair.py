@@ -9,8 +9,8 @@ from ergodica.chains.setup import Draws
 from ergodica.diagnostics.verdict import LEAST_ESS, Fault, Verdict
 from ergodica.posterior.protocol import Posterior
 from ergodica.samplers.base import Sampler
-from ergodica.warmup.anchor import NeedsFloat64
 from ergodica.warmup.defaults import EXACT, LAST_RESORT
+from ergodica.warmup.newton import NeedsFloat64
 from ergodica.warmup.strategy import Request, Stage
 from ergodica.warmup.tuner import ACCEPTANCE
 from ergodica.warmup.typical_points import POINTS

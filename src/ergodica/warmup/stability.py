@@ -50,7 +50,7 @@ def measure_noise(
 
 
 class Stability:
-    """How a recipe's drift responds at some typical points, in the coordinates of a preconditioner."""
+    """How a recipe's drift responds at some typical points, in the sampler's `coordinates`."""
 
     def __init__(
         self,

@@ -21,7 +21,7 @@ from ergodica.recipe.claims import check_claims
 from ergodica.samplers.dynamics import Dynamics
 from ergodica.warmup import traits
 from ergodica.warmup.acceptance import step_for_acceptance
-from ergodica.warmup.anchor import subsample
+from ergodica.warmup.curvature import subsample
 from ergodica.warmup.stability import GradientNoise, Stability, measure_noise
 from ergodica.warmup.typical_points import TypicalPoints
 

@@ -6,8 +6,9 @@ import numpy as np
 
 from ergodica.errors import ModelError
 from ergodica.geometry.transforms import Preconditioner
+from ergodica.posterior.batches import Scores
 from ergodica.posterior.protocol import Posterior
-from ergodica.warmup.anchor import subsample
+from ergodica.warmup.curvature import subsample
 
 POINTS = 32
 STEEPEST = 20  # the whitened gradient past which a point has hit a wall
@@ -47,7 +48,10 @@ class TypicalPoints(NamedTuple):
         temperature: float,
         rng: np.random.Generator,
     ) -> "TypicalPoints":
-        """Draws from the `fitted` normal, pulled in where they have hit a wall."""
+        """Draws from the `fitted` normal, pulled in where they have hit a wall.
+
+        The rows keep their `scores`, unless those have not been measured.
+        """
         spread = np.sqrt(temperature or 1)
         z = spread * rng.normal(size=(POINTS, posterior.dimension))
         rows = subsample(posterior, scores, rng)
@@ -59,6 +63,8 @@ class TypicalPoints(NamedTuple):
             if sound.all():
                 break
             z[~sound] *= 0.7
+        if isinstance(scores, Scores):
+            return cls(fitted, fitted.theta(z), scores)
         return cls.at(posterior, fitted, fitted.theta(z))
 
 

@@ -1,0 +1,55 @@
+"""A basis that whitens the Hessian, measured on rows that are drawn by their influence."""
+
+from functools import partial
+
+import numpy as np
+
+from ergodica.geometry.metrics import Dense, Factor, LowRank
+from ergodica.posterior.batches import Weighted
+from ergodica.posterior.protocol import Posterior, Subset
+from ergodica.warmup import krylov
+
+FEWEST_ROWS, ROWS_A_PARAMETER = 2048, 32
+DAMPING = 1e-5
+
+
+def subsample_size(posterior: Posterior) -> int | None:
+    """Enough rows to measure curvature to a few percent, or None if all are needed."""
+    block = min(posterior.table.block_size, FEWEST_ROWS)
+    size = block * -(-max(FEWEST_ROWS, ROWS_A_PARAMETER * posterior.dimension) // block)
+    return size if 2 * size < posterior.table.size else None
+
+
+def subsample(posterior: Posterior, scores: np.ndarray, rng: np.random.Generator) -> Subset | None:
+    if not (size := subsample_size(posterior)):
+        return None
+    return posterior.select(*Weighted(scores, size, posterior.table.processes).one(rng))
+
+
+def whitening(
+    posterior: Posterior, theta: np.ndarray, guess: Factor, held: np.ndarray, rows: Subset | None
+) -> tuple[Factor, np.ndarray | None]:
+    """A basis that whitens the Hessian's absolute value, and its most negative direction if any.
+
+    Differentiating along a `guess` that nearly whitens it keeps float32 accurate. The `held`
+    coordinates keep their scales, and so does a direction that cannot be measured.
+    """
+    product = partial(posterior.hessian_times, theta, rows=rows)
+    if isinstance(guess, LowRank):
+        return krylov.whiten(product, posterior.target._space, guess.diagonal, held, DAMPING)
+    assert isinstance(guess, Dense)
+    unit, basis = np.eye(len(held)), guess.factor
+    with np.errstate(all="ignore"):
+        curvature = product(basis * ~held).T @ basis
+    kept = held | ~np.isfinite(curvature).all(1)
+    curvature = np.where(kept[:, None] | kept, unit, (curvature + curvature.T) / 2)
+    scales = np.maximum(abs(curvature.diagonal()), DAMPING) ** -0.5
+    curvature, basis = scales * curvature * scales[:, None], basis * scales
+    try:
+        lower, escape = np.linalg.cholesky(curvature + DAMPING * unit), None
+    except np.linalg.LinAlgError:
+        values, vectors = np.linalg.eigh(curvature)
+        absolute = vectors * np.maximum(abs(values), DAMPING) @ vectors.T
+        lower = np.linalg.cholesky(np.where(kept[:, None] | kept, unit, absolute))
+        escape = basis @ vectors[:, 0] / np.sqrt(max(-values[0], DAMPING))
+    return Dense(basis @ np.linalg.inv(lower.T)), escape

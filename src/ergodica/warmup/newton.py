@@ -1,0 +1,189 @@
+"""A mode and the curvature there, by Newton's method on a subsample, corrected by all the rows."""
+
+import logging
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ergodica.geometry.metrics import Dense, Factor, LowRank
+from ergodica.geometry.transforms import Preconditioner
+from ergodica.posterior.protocol import Posterior, Subset
+from ergodica.warmup.ascent import Point, Search, lbfgs, line_search, run_searches
+from ergodica.warmup.curvature import subsample, subsample_size, whitening
+
+logger = logging.getLogger("ergodica")
+
+MOST_DENSE = 1000  # parameters; past that, the metric is a diagonal plus low rank
+ITERATIONS, RELEASED_ITERATIONS = 100, 25
+LOW_RANK_ITERATIONS = 25, 10
+COSTLY_PARAMETERS = 200  # past which a Hessian serves for longer, with more quasi-Newton steps
+QUASI_NEWTON_STEPS, COSTLY_QUASI_NEWTON_STEPS = 4, 20
+TOLERANCE = 0.2  # the distance left to the mode, in posterior sd
+COARSEST = 0.03  # the rounding of theta, in posterior sd, that central differences can bear
+
+
+class NeedsFloat64(Exception):
+    """Float32 is too coarse for the posterior, or underflows in it. `theta` is a good start."""
+
+    def __init__(self, theta: np.ndarray) -> None:
+        self.theta = theta
+
+
+class Mode(NamedTuple):
+    """Where Newton's method got to. `basis` whitens the Hessian, and `scores` rank the rows."""
+
+    theta: np.ndarray
+    basis: Factor
+    scores: np.ndarray
+    held: np.ndarray
+    """The coordinates that the likelihood does not touch."""
+    converged: bool = False
+
+    @property
+    def preconditioner(self) -> Preconditioner:
+        return Preconditioner(self.theta, self.basis.aligned())
+
+
+def find_mode(posterior: Posterior, start: np.ndarray, rng: np.random.Generator) -> Mode:
+    """The local mode that is useful as an anchor, or the best point short of one.
+
+    A centred hierarchy's density is unbounded as a group scale shrinks. So the parameters that the
+    likelihood does not touch are held while the rest are fitted, and then released. If they fall
+    into the funnel even so, the held fit stands, and pilot runs take it from there.
+    """
+    held, dense = _untouched(posterior, start, rng), len(start) <= MOST_DENSE
+    holding, free = Newton(posterior, held, rng), Newton(posterior, np.zeros_like(held), rng)
+    basis = (Dense if dense else LowRank).of_diagonal(np.ones(len(start)))
+    origin = Mode(start, basis, np.broadcast_to(np.float32(1), len(posterior.table.own)), held)
+    first, second = (ITERATIONS, RELEASED_ITERATIONS) if dense else LOW_RANK_ITERATIONS
+    fitted = holding.converge(holding.approach(origin, first), first)
+    if fitted.converged and not held.any():
+        return fitted
+    if is_too_coarse(posterior, fitted.theta, fitted.basis):
+        return fitted
+    released = free.converge(fitted, second) if held.any() else fitted
+    if released.converged:
+        return released
+    fallback = fitted if fitted.converged or posterior.target.log_likelihood else origin
+    rows = subsample(posterior, fallback.scores, rng)
+    basis, _ = whitening(posterior, fallback.theta, fallback.basis, free.held, rows)
+    return fallback._replace(basis=basis, converged=False)
+
+
+def is_too_coarse(posterior: Posterior, theta: np.ndarray, basis: Factor) -> bool:
+    """Whether float32 cannot resolve a posterior with this centre and spread."""
+    fitted = Preconditioner(theta, basis)
+    return posterior.dtype == np.float32 and not fitted.resolution(posterior.dtype) < COARSEST
+
+
+@dataclass(frozen=True)
+class Newton:
+    """Newton's method with the `held` coordinates fixed. Each step goes on by L-BFGS."""
+
+    posterior: Posterior
+    held: np.ndarray
+    rng: np.random.Generator
+
+    def approach(self, mode: Mode, iterations: int) -> Mode:
+        """On a tall table, climb one subsample until its own error is most of the distance left.
+
+        Rare rows are missing from a uniform sample. That leaves their directions wide, so the
+        probes of influence find them, and the sample that is climbed has them.
+        """
+        posterior = self.posterior
+        if not (size := subsample_size(posterior)):
+            return mode
+        basis, _ = self._whitening(mode, subsample(posterior, mode.scores, self.rng))
+        mode = self._rescored(mode._replace(basis=basis))
+        rows, scored = subsample(posterior, mode.scores, self.rng), mode
+        evaluate = partial(posterior.evaluate, rows=rows)
+        here = Point(mode.theta, *evaluate(mode.theta))
+        error = np.sqrt(posterior.dimension * posterior.table.size / size)
+        for _ in range(iterations):
+            mode = mode._replace(basis=self._whitening(mode, rows)[0])
+            if not np.linalg.norm(self._slope(here, mode.basis)) > error:
+                break
+            (top,) = run_searches(evaluate, self._lbfgs(here, mode.basis, error / 2))
+            if top is here:
+                break
+            here, mode = top, mode._replace(theta=top.theta)
+        return mode if self._are_alike(scored.basis, mode.basis) else self._rescored(mode)
+
+    def converge(self, mode: Mode, iterations: int) -> Mode:
+        """Climb the whole table's log density, with one pass for each step."""
+        posterior, mode = self.posterior, mode._replace(converged=False)
+        here, scored = Point(mode.theta, *posterior.evaluate(mode.theta)), mode.basis
+        dimension, settled, escape = posterior.dimension, False, None
+        near = TOLERANCE * max(1, dimension / MOST_DENSE)
+        if subsample_size(posterior):  # whose last step, which is not checked, goes further
+            near = max(1, TOLERANCE * dimension**0.5)
+        for _ in range(iterations):
+            rows = subsample(posterior, mode.scores, self.rng)
+            is_near = np.linalg.norm(self._slope(here, mode.basis)) < near
+            if is_near or not settled or escape is not None or dimension <= COSTLY_PARAMETERS:
+                basis, escape = self._whitening(mode, rows)
+                settled, mode = self._are_alike(mode.basis, basis), mode._replace(basis=basis)
+                if is_too_coarse(posterior, mode.theta, basis):
+                    return mode
+            if rows and not self._are_alike(scored, mode.basis, ~mode.held):
+                mode, scored, settled = self._rescored(mode), mode.basis, False
+            slope = self._slope(here, mode.basis)
+            distance = np.linalg.norm(slope)
+            logger.debug("Newton's method is %.3g sd from the mode.", distance)
+            direction = mode.basis @ slope
+            if distance < 1 and escape is not None:  # a saddle, such as a mixture's symmetric start
+                direction += escape * np.copysign(1, escape @ here.gradient)
+            elif rows:
+                direction = self._towards_the_top(here, mode.basis, rows, distance / 10)
+            if distance < near and escape is None:
+                if settled:
+                    return mode._replace(theta=mode.theta + direction * bool(rows), converged=True)
+                continue
+            (found,) = run_searches(posterior.evaluate, line_search(here, direction))
+            if found is None:  # rounding, or a kink, hides what is left
+                return mode._replace(converged=bool(distance**2 < dimension))
+            if not rows and dimension > COSTLY_PARAMETERS:
+                (found,) = run_searches(posterior.evaluate, self._lbfgs(found, mode.basis, near))
+            here, mode = found, mode._replace(theta=found.theta)
+        return mode
+
+    def _towards_the_top(self, here: Point, basis: Factor, rows: Subset, near: float) -> np.ndarray:
+        """The way up a subsample's log density, tilted to have the whole table's gradient here."""
+        value, gradient = self.posterior.evaluate(here.theta, rows)
+        tilt = here.gradient - gradient
+
+        def evaluate(thetas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            values, gradients = self.posterior.evaluate(thetas, rows)
+            return values + (thetas - here.theta) @ tilt, gradients + tilt
+
+        start = here._replace(value=value)
+        (top,) = run_searches(evaluate, self._lbfgs(start, basis, near))
+        return basis @ self._slope(here, basis) if top is start else top.theta - here.theta
+
+    def _lbfgs(self, start: Point, basis: Factor, near: float) -> Search[Point]:
+        is_costly = self.posterior.dimension > COSTLY_PARAMETERS
+        steps = COSTLY_QUASI_NEWTON_STEPS if is_costly else QUASI_NEWTON_STEPS
+        return lbfgs(start, basis, self.held, steps, near)
+
+    def _whitening(self, mode: Mode, rows: Subset | None) -> tuple[Factor, np.ndarray | None]:
+        return whitening(self.posterior, mode.theta, mode.basis, self.held, rows)
+
+    def _slope(self, point: Point, basis: Factor) -> np.ndarray:
+        return np.where(self.held, 0, point.gradient @ basis)
+
+    def _rescored(self, mode: Mode) -> Mode:
+        z = self.rng.normal(size=(self.posterior.probes, len(self.held))) * ~self.held
+        return mode._replace(scores=self.posterior.influence(mode.theta, z @ mode.basis.T))
+
+    @staticmethod
+    def _are_alike(one: Factor, other: Factor, among: np.ndarray | slice = slice(None)) -> bool:
+        """Whether each parameter's sd is within a factor of 1.6 in the two."""
+        return abs(np.log(one.row_norms() / other.row_norms()))[among].max() < 0.5
+
+
+def _untouched(posterior: Posterior, start: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    nearby = start + 1e-3 * rng.normal(size=len(start))
+    untouched = posterior.evaluate(nearby, with_prior=False)[1] == 0
+    return untouched & ~untouched.all()
