@@ -11,7 +11,6 @@ from typer import Argument, Option
 from ergodica.cli.delivery import Delivery, Writers
 from ergodica.cli.messages import VERDICT_FAILED, plain_messages, show, tell
 from ergodica.cli.process import importing
-from ergodica.cli.reading import reading_ahead
 from ergodica.errors import FileError, SettingError
 
 if TYPE_CHECKING:
@@ -80,12 +79,12 @@ def fit(
         options: dict[str, Any] = {"priors": _priors(prior or []), "weights": weights, "df": df}
         options |= {"seed": seed} | ({"draws": draws} if draws else {})
 
-        with reading_ahead(file, formula, weights, na or [], encoding) as read:
-            with importing():
-                from ergodica.cli import output
-                from ergodica.models.regression.fit import regression
-            table = read()
+        with importing():
+            from ergodica.cli import output
+            from ergodica.models.regression.fit import regression
+            from ergodica.models.regression.tables import table_to_fit
 
+        table = table_to_fit(file, formula, weights, na or [], encoding)
         result = regression(formula, table, family, prior_scale, **options)
         result, scores = replace(result, _marks=na or []), list["Loo"]()
 
