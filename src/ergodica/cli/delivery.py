@@ -1,46 +1,55 @@
-"""The steps that every fitting command takes around its work."""
+"""What `fit` and `topics` share: a check of `--out`, progress, then the files and the results."""
 
 import time
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 import typer
 
 from ergodica.cli.folder import Folder
 from ergodica.cli.messages import VERDICT_FAILED, show, tell
+from ergodica.run.progress import reporting
 
 Writers = Sequence[Callable[[Path], object]]
 
 
-class Delivery:
-    """Made before the work, so that a bad `--out` is refused first. `names` are its files."""
+class Delivery(ExitStack):
+    """Entered before the work, so that a bad `--out` is refused first. `names` are its files."""
 
     def __init__(self, out: Path | None, overwrite: bool, names: Sequence[str]) -> None:
+        super().__init__()
         self._started, self._names = time.perf_counter(), names
         self._folder = out and Folder(out, overwrite)
         if self._folder:
             self._folder.check(names)
+        self.report = self.enter_context(reporting(None))
 
     def finish(
         self,
         ok: bool,
         writers: Writers,
         describe: Callable[[float], str],
-        further: Callable[[], object] | None = None,
+        cross_validate: Callable[[], object] | None = None,
     ) -> None:
-        """Write the files, do any `further` work, and print the results, whatever failed there.
+        """Write the files and cross-validate, then print the results even if those steps failed.
 
         Args:
             ok: whether the verdict passed.
-            describe: from the seconds taken to the results.
+            describe: returns the text of the results, given the seconds taken.
         """
         try:
             if self._folder:
+                self.report("writing", None)
                 self._folder.write(dict(zip(self._names, writers, strict=True)))
-            if further:
-                further()
+            if cross_validate:
+                self.report("cross-validating", None)
+                cross_validate()
         finally:
-            show(describe(time.perf_counter() - self._started))
+            self.report("summarising", None)
+            results = describe(time.perf_counter() - self._started)
+            self.close()  # takes the bar off the screen
+            show(results)
         if self._folder:
             tell(f"Wrote {', '.join(self._names)} in {self._folder.path}.")
         if not ok:

@@ -1,6 +1,8 @@
 """The commands `fit` and `predict`. What is slow to import waits until a command runs."""
 
 import re
+import sys
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -12,6 +14,7 @@ from ergodica.cli.delivery import Delivery, Writers
 from ergodica.cli.messages import VERDICT_FAILED, plain_messages, show, tell
 from ergodica.cli.process import importing
 from ergodica.errors import FileError, SettingError
+from ergodica.run.progress import reporting
 
 if TYPE_CHECKING:
     from ergodica.diagnostics.loo import Loo
@@ -74,16 +77,17 @@ def fit(
 
     Exit status: 0 done, 2 refused input, 3 done but the verdict failed.
     """
-    with plain_messages():
-        delivery = Delivery(out, overwrite, RESULTS)
+    with plain_messages(), Delivery(out, overwrite, RESULTS) as delivery:
         options: dict[str, Any] = {"priors": _priors(prior or []), "weights": weights, "df": df}
         options |= {"seed": seed} | ({"draws": draws} if draws else {})
 
         with importing():
             from ergodica.cli import output
+            from ergodica.models.regression import sampling  # noqa: F401
             from ergodica.models.regression.fit import regression
             from ergodica.models.regression.tables import table_to_fit
 
+        delivery.report("reading the file", None)
         table = table_to_fit(file, formula, weights, na or [], encoding)
         result = regression(formula, table, family, prior_scale, **options)
         result, scores = replace(result, _marks=na or []), list["Loo"]()
@@ -93,8 +97,8 @@ def fit(
                 return output.as_json(result, *scores)
             return output.as_text(result, seconds, *scores)
 
-        further = (lambda: scores.append(result.loo())) if loo else None
-        delivery.finish(result.verdict.ok, _writers(result), describe, further)
+        cross_validate = (lambda: scores.append(result.loo())) if loo else None
+        delivery.finish(result.verdict.ok, _writers(result), describe, cross_validate)
 
 
 def predict(
@@ -114,7 +118,8 @@ def predict(
 
     Exit status: 0 done, 2 refused input, 3 done but the fit's verdict had failed.
     """
-    with plain_messages():
+    with plain_messages(), ExitStack() as display:
+        report = display.enter_context(reporting(None))
         if not 0 < level < 1:
             raise SettingError(f"--level must be between 0 and 1, as 0.95 is, but is {level:g}.")
 
@@ -124,13 +129,21 @@ def predict(
             from ergodica.models.regression.result import RegressionFit
             from ergodica.models.regression.tables import table_to_predict
 
+        report("reading the fit", None)
         if not isinstance(saved := load(folder), RegressionFit):
             raise FileError(f"{folder} holds no regression. Give what `ergodica fit --out` wrote.")
         marks = [*saved._marks, *(na or [])]
+        report("reading the file", None)
         table = table_to_predict(file, saved._specification, marks, encoding)
-        for text in (rows_as_json if json else rows_as_csv)(saved._predictions(table, level, seed)):
+        report("predicting", None)
+        blocks, done = saved._predictions(table, level, seed), 0
+        for text in (rows_as_json if json else rows_as_csv)(blocks):
+            if sys.stderr.isatty() and not sys.stdout.seekable():  # rows may reach the screen
+                display.close()
             if not show(text, end=""):
                 break
+            done += text.count("\n")
+            report("predicting", done / (len(table) + 2))
     if not saved.verdict.ok:
         tell(f"Warning: do not rely on these predictions. {saved.verdict}")
         raise typer.Exit(VERDICT_FAILED)

@@ -50,10 +50,9 @@ def topics(
 
     Exit status: 0 done, 2 refused input, 3 done but the verdict failed.
     """
-    with plain_messages():
-        delivery = Delivery(out, overwrite, RESULTS)
+    with plain_messages(), Delivery(out, overwrite, RESULTS) as delivery:
         with importing():
-            from ergodica.topics import fit
+            from ergodica.topics import fit, search  # noqa: F401
 
         result = fit.topics(
             corpus,

@@ -1,53 +1,130 @@
-"""Showing how far a run has got, on standard error."""
+"""Showing a run's phase, its time so far and the time left, on standard error."""
 
+import logging
+import math
+import os
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TypeAlias
+from contextvars import ContextVar
+from datetime import timedelta
+from typing import Any, TypeAlias
 
 Report: TypeAlias = Callable[[str, float | None], None]
-"""Takes what is being done, and the share of it that is finished, if that is known."""
+"""Takes the name of the phase, and the share of it that is finished, if that is known."""
 
 LINE_SECONDS = 30
+ERASE_LINE = "\r\x1b[2K"
+
+_current: ContextVar["Progress | None"] = ContextVar("progress", default=None)
+
+
+def no_report(phase: str, share: float | None) -> None:
+    """The `Report` that shows nothing."""
 
 
 @contextmanager
 def reporting(progress: bool | None) -> Iterator[Report]:
-    """A bar where one can be drawn. Elsewhere, plain lines: by default only in a long run."""
+    """Show a bar on a terminal or in a notebook, and elsewhere a line every `LINE_SECONDS`.
+
+    With True there is also a line as each phase begins, and with False nothing is shown. A nested
+    call reports to the outer one's display.
+    """
+    outer = _current.get()
     if progress is False:
-        yield lambda task, share: None
-    elif sys.stderr.isatty() or "ipykernel" in sys.modules:
-        with _bar() as report:
-            yield report
+        if outer:  # as in a regression, on all but the first of a cluster's processes
+            outer.hidden = True
+        yield no_report
+    elif outer:
+        yield outer.report
     else:
-        yield _lines(at_each_task=bool(progress))
+        is_terminal = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+        has_bar = is_terminal or "ipykernel" in sys.modules
+        state = Progress(logs_phases=bool(progress) and not has_bar)
+        token = _current.set(state)
+        try:
+            with (_bar if has_bar else _lines)(state):
+                yield state.report
+        finally:
+            _current.reset(token)
+
+
+class Progress:
+    """The latest report. A thread shows it, so the clock runs while the work reports nothing."""
+
+    def __init__(self, logs_phases: bool = False) -> None:
+        self.phase, self.hidden, self._logs_phases = "starting", False, logs_phases
+        self.share: float | None = None
+        self._began = self._due = time.monotonic()
+        self._origin = self._began, 0.0
+
+    def report(self, phase: str, share: float | None) -> None:
+        """The phase's end is extrapolated from its pace since its first share, over 1 s or more."""
+        now, is_new = time.monotonic(), phase != self.phase
+        if is_new or share is None or self.share is None or share < self.share:
+            self._origin, self._due = (now, share or 0.0), now
+        elif (seconds := now - self._origin[0]) >= 1 and (done := share - self._origin[1]) > 0:
+            self._due = now + seconds * (1 - share) / done
+        self.phase, self.share = phase, share
+        if is_new and self._logs_phases:
+            self.log()
+
+    def log(self) -> None:
+        if not self.hidden:
+            print(f"ergodica: {self}\n", end="", file=sys.stderr, flush=True)
+
+    def __str__(self) -> str:
+        now, share = time.monotonic(), self.share
+        done = "" if share is None else f", {share:.0%}"
+        left = f", about {_duration(math.ceil(self._due - now))} left" if self._due > now else ""
+        return f"{self.phase}{done} ({_duration(int(now - self._began))}{left})"
+
+
+def _duration(seconds: int) -> str:
+    return f"{seconds} s" if seconds < 600 else str(timedelta(seconds=seconds))
 
 
 @contextmanager
-def _bar() -> Iterator[Report]:
-    from rich import progress
+def _lines(state: Progress) -> Iterator[None]:
+    def log_until_finished() -> None:
+        while not finished.wait(LINE_SECONDS):
+            state.log()
+
+    finished = threading.Event()
+    threading.Thread(target=log_until_finished, daemon=True).start()
+    try:
+        yield
+    finally:
+        finished.set()
+
+
+@contextmanager
+def _bar(state: Progress) -> Iterator[None]:
     from rich.console import Console
+    from rich.live import Live
+    from rich.progress_bar import ProgressBar
+    from rich.table import Column, Table
 
-    columns = (*progress.Progress.get_default_columns()[:3], progress.TimeElapsedColumn())
-    with progress.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-        row = bar.add_task("", total=None)
-        # Never quite finished: that would stop the clock between tasks.
-        yield lambda task, share: bar.update(
-            row, description=task, completed=share or 0, total=1.001
-        )
+    def line() -> Table:
+        row, share = Table.grid(Column(), Column(no_wrap=True), padding=(0, 1)), state.share
+        if not state.hidden:
+            row.add_row(ProgressBar(None if share is None else 1, share or 0, 20), str(state))
+        return row
 
+    def make_way(record: Any) -> bool:
+        """Rich prints above the bar what goes to `sys.stderr`, but a log handler may bypass it."""
+        console.file.write(ERASE_LINE * console.is_terminal)
+        return True
 
-def _lines(at_each_task: bool) -> Report:
-    began = last_line = time.monotonic()
-    last_task = ""
-
-    def report(task: str, share: float | None) -> None:
-        nonlocal last_line, last_task
-        now = time.monotonic()
-        if now - last_line >= LINE_SECONDS or (at_each_task and task != last_task):
-            done = "" if share is None else f", {share:.0%}"
-            print(f"ergodica: {task}{done} ({now - began:.0f} s)", file=sys.stderr, flush=True)
-            last_line, last_task = now, task
-
-    return report
+    console = Console(stderr=True, soft_wrap=True, markup=False, highlight=False, emoji=False)
+    logger, shares_screen = logging.getLogger("ergodica"), sys.stdout.isatty()
+    with Live(console=console, get_renderable=line, transient=True, redirect_stdout=shares_screen):
+        console.show_cursor()  # or a killed process would leave it hidden
+        console.print(end="")  # draws the first frame
+        logger.addFilter(make_way)
+        try:
+            yield
+        finally:
+            logger.removeFilter(make_way)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
-from ergodica.errors import DataError
+from ergodica.errors import DataError, SettingError
 from ergodica.files.counts import MOST_COUNT, Counts
 
 EM_STEPS = 50
@@ -29,6 +29,24 @@ def perplexity(topics: np.ndarray, corpus: Counts, prior: float) -> float:
             log_probability += counts @ np.log(by_word[distinct] @ shares)
             tokens += len(words)
     return float(np.exp(-log_probability / tokens))
+
+
+def hold_out(corpus: Counts, holdout: int) -> tuple[Counts, Counts]:
+    """The documents to train on, and the last `holdout`, which are scored."""
+    if not (len(corpus) and corpus.vocabulary):
+        raise DataError(
+            "The corpus has no words to count. In text, a word has two or more letters, is not a "
+            "stop word and, among 100 documents or more, occurs in two of them."
+        )
+    if holdout >= len(corpus):
+        raise SettingError(
+            f"A holdout of {holdout:,} leaves none of the {len(corpus):,} documents to train on. "
+            "Hold out fewer."
+        )
+    cut = len(corpus) - holdout
+    if holdout:
+        require_scorable(corpus.part(cut, len(corpus)))
+    return corpus.part(0, cut), corpus.part(cut, len(corpus))
 
 
 def require_scorable(corpus: Counts) -> None:

@@ -4,10 +4,12 @@ Lengths are times of the CIR process, in which θ forgets its past at rate 1 wha
 Work is counted in nominal seconds, never by the clock, so that a seed gives the same draws.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ergodica.errors import DataError, SettingError
+from ergodica.recipe.arguments import require_count, require_positive
 from ergodica.topics.blocks import Blocks, Census
 from ergodica.topics.chain import CHUNK
 
@@ -16,6 +18,7 @@ MOST_PARAMETERS = 2**25
 MOST_GIBBS_NUMBERS = 2**24
 """Topics × the tokens of a batch, and so of a document."""
 MOST_TOPICS, MOST_PASSES = 2000, 100_000
+PRIOR_RANGE = (1e-4, 1e3)
 DRAWN_NUMBERS, MOST_DRAWN_NUMBERS = 2**23, 2**29
 SEARCH_SECONDS, DRAWING_SECONDS = 3.0, 2.0
 CLIMBING_PASSES, DRAWING_PASSES = 5, 3
@@ -92,3 +95,35 @@ def word_prior_for(census: Census, topics: int) -> float:
     """2/K, or a hundredth of a topic's mean count of a word if that is more."""
     mean_count = census.tokens.sum() / (topics * len(census.frequencies))
     return float(np.clip(max(2 / topics, mean_count / 100), 0.01, 0.3))
+
+
+def check_options(
+    topics: Any, holdout: Any, word_prior: Any, prior: Any, passes: Any, draws: Any, seed: Any
+) -> None:
+    require_count("topics", topics)
+    require_count("holdout", holdout, minimum=0)
+    require_count("passes", 1 if passes is None else passes)
+    require_count("draws", 2 if draws is None else draws, minimum=2)
+    require_count("seed", seed, minimum=0)
+    limits = ("topics", topics, MOST_TOPICS), ("passes", passes or 1, MOST_PASSES)
+    for name, count, most in limits:
+        if count > most:
+            raise SettingError(f"{name} is {count:,}, and the limit is {most:,}. Ask for fewer.")
+    low, high = PRIOR_RANGE
+    given = {"word_prior": 1 if word_prior is None else word_prior, "document_prior": prior}
+    for name, value in given.items():
+        require_positive(name, value)
+        if not low <= value <= high:
+            raise SettingError(f"{name} must be from {low:g} to {high:g}, but is {value:g}.")
+
+
+def check_sizes(census: Census, topics: int, draws: int | None, gibbs: bool) -> None:
+    if not census.tokens.any():
+        raise DataError("The documents to train on are all empty, or have only unknown words.")
+    if (draws or 0) > (most := MOST_DRAWN_NUMBERS // (topics * len(census.frequencies))):
+        raise SettingError(f"{draws:,} draws would take more than 2 GB. Keep {most:,} or fewer.")
+    if gibbs and census.tokens.max() > (most := MOST_GIBBS_NUMBERS // topics):
+        raise DataError(
+            f"Document {census.tokens.argmax() + 1:,} has {census.tokens.max():,} tokens, and with "
+            f"this many topics the Gibbs local step takes {most:,}. Use the default sampler."
+        )

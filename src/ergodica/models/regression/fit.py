@@ -1,23 +1,12 @@
-"""Regression by formula."""
+"""Regression by formula. What is slow to import waits until progress is shown."""
 
 from collections.abc import Mapping
-from contextlib import nullcontext, suppress
-from dataclasses import fields, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import jax
-import numpy as np
+from ergodica.run.progress import reporting
 
-from ergodica.errors import FileError
-from ergodica.files.blocks import summed
-from ergodica.models.regression.merging import merged
-from ergodica.models.regression.problem import Problem, pose
-from ergodica.models.regression.result import RegressionFit
-from ergodica.run.fit import Fit
-from ergodica.run.sample import sample
-from ergodica.target.table import RESIDENT_BYTES
-
-HEAVIEST = 2**20  # the length of the vector of weights that float32 can bear
+if TYPE_CHECKING:
+    from ergodica.models.regression.result import RegressionFit
 
 
 def regression(
@@ -30,7 +19,7 @@ def regression(
     weights: str | None = None,
     df: float | None = None,
     **options: Any,
-) -> RegressionFit:
+) -> "RegressionFit":
     """Fit a generalised linear model. Rows with a missing value in a used column are dropped.
 
     Args:
@@ -56,45 +45,9 @@ def regression(
         >>> list(fit.predict_table({"x": [2.5], "g": ["a"]}))
         ['mean', 'sd', 'lower', 'upper']
     """
-    problem = pose(formula, table, family, prior_scale, priors=priors, weights=weights, df=df)
-    fit = _sampled(problem, options)
-    return RegressionFit(
-        **{own.name: getattr(fit, own.name) for own in fields(fit)},
-        rows=problem.rows,
-        dropped=problem.dropped,
-        priors=problem.priors,
-        event=problem.event,
-        _stored=problem.specification.to_json(),
-        _cases=problem.cases,
-    )
+    with reporting(options.get("progress")) as report:
+        from ergodica.models.regression.problem import pose
+        from ergodica.models.regression.sampling import fit_problem
 
-
-def _sampled(problem: Problem, options: dict[str, Any]) -> Fit:
-    """With equal rows merged, unless the user's own sampler draws batches of the table's rows."""
-    takes_batches = getattr(options.get("sampler"), "batches_per_step", 0)
-    every = _loadable(problem.data, bool(options.get("sampler")))
-    data = every if takes_batches else merged(every) or every
-    is_heavy = _is_heavy(data)
-    try:
-        with jax.enable_x64() if is_heavy else nullcontext():
-            fit = sample(problem.model, data, **options)
-    except FileError:
-        if is_heavy or data is not every:
-            with suppress(FileError):  # An older checkpoint has neither merged rows nor float64.
-                return sample(problem.model, every, **options)
-        raise
-    passes = fit.cost.full_gradients * len(data["y"]) / problem.rows
-    return replace(fit, cost=replace(fit.cost, full_gradients=passes))
-
-
-def _loadable(data: dict[str, np.ndarray], any_size: bool) -> dict[str, np.ndarray]:
-    """`sample` never loads a memory map. Small data is quicker loaded, and NUTS needs it so."""
-    if any_size or sum(x.nbytes for x in data.values()) <= RESIDENT_BYTES:
-        return {name: np.asarray(x) for name, x in data.items()}
-    return data
-
-
-def _is_heavy(data: dict[str, np.ndarray]) -> bool:
-    """A weight multiplies its row's rounding error, and past about 0.1 in all, NUTS stalls."""
-    weights = data.get("weight", np.zeros(0))
-    return summed(lambda part: np.square(part, dtype=float).sum(), weights) > HEAVIEST**2
+        given: dict[str, Any] = {"priors": priors, "weights": weights, "df": df, "report": report}
+        return fit_problem(pose(formula, table, family, prior_scale, **given), options)

@@ -25,6 +25,7 @@ from ergodica.models.regression.scales import Scale
 from ergodica.models.regression.specification import Specification
 from ergodica.models.regression.tables import is_path, table_to_fit
 from ergodica.models.regression.varying import GroupTerms
+from ergodica.run.progress import Report, no_report
 
 
 @dataclass(frozen=True)
@@ -59,10 +60,14 @@ def pose(
     priors: Mapping[str, str] | None = None,
     weights: str | None = None,
     df: float | None = None,
+    report: Report = no_report,
 ) -> Problem:
     """Everything that can be refused about a regression is refused here, before any sampling."""
     chosen, given = find_family(family, df), parse_priors(priors, prior_scale)
-    table = table_to_fit(table, formula, weights) if is_path(table) else table
+    if is_path(table):
+        report("reading the file", None)
+        table = table_to_fit(table, formula, weights)
+    report("building the design", None)
     columns = [str(label) for label in column_labels(table)]
     parsed = Formula.parse(formula, columns, weights)
     scope = Scope(Rows.some(table, parsed.columns), Memory(), fitting=True)
