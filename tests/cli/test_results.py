@@ -158,16 +158,6 @@ def test_predict_refuses_in_one_line(first, tmp_path):
         assert message in result.stderr
 
 
-@pytest.mark.parametrize("sign", [KeyboardInterrupt(), RuntimeError("Query interrupted")])
-def test_ctrl_c_gives_no_traceback(first, monkeypatch, sign):
-    def interrupted(*_, **__):
-        raise sign
-
-    monkeypatch.setattr(regression, "regression", interrupted)
-    result = run("fit", first[0], FORMULA)
-    assert (result.exit_code, result.output.strip()) == (130, "")
-
-
 @pytest.mark.slow
 def test_a_closed_pipe_is_no_error(first):
     reader, writer = os.pipe()

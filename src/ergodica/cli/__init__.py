@@ -1,5 +1,22 @@
 """The `ergodica` command."""
 
-from ergodica.cli.app import main
+import os
+import sys
 
-__all__ = ["main"]
+from ergodica.cli import interrupts
+
+
+def main() -> None:
+    """Run the command line."""
+    interrupts.listen()
+    from ergodica.cli import app, process
+
+    # A label that the terminal cannot show must not cost the user a finished fit.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    process.set_up()
+    try:
+        app.app(prog_name="ergodica")
+    except SystemExit as end:
+        if interrupts.raised.is_set():  # Python would wait for any thread that is still compiling.
+            os._exit(int(end.code or 0))
+        raise

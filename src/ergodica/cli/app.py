@@ -1,13 +1,10 @@
 """The commands and their options. What is slow to import waits until a command runs."""
 
-import sys
 from typing import Annotated
 
 import typer
 from typer import Option
 
-from ergodica.cli import process
-from ergodica.cli.messages import INTERRUPTED
 from ergodica.cli.regression import fit, predict
 from ergodica.cli.topics import topics
 
@@ -18,17 +15,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-
-
-def main() -> None:
-    """Run the command line."""
-    # A label that the terminal cannot show must not cost the user a finished fit.
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    process.set_up()
-    try:
-        app(prog_name="ergodica")
-    except KeyboardInterrupt:  # before Typer is listening
-        sys.exit(INTERRUPTED)
 
 
 def _show_version(asked: bool) -> None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 
+from ergodica.cli import interrupts
 from ergodica.errors import FileError
 
 
@@ -47,13 +48,15 @@ class Folder:
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             with TemporaryDirectory(prefix=".partial-", dir=self.path) as scratch:
+                interrupts.scratch_folders.append(scratch)
                 for batch in [list(writers)] if replacing else [[name] for name in writers]:
                     for name in batch:
                         writers[name](Path(scratch, name))
                         with Path(scratch, name).open("rb+") as file:
                             os.fsync(file.fileno())
-                    for name in batch:
-                        Path(scratch, name).replace(self.path / name)
+                    with interrupts.handled_by(interrupts.postpone):
+                        for name in batch:
+                            Path(scratch, name).replace(self.path / name)
         except OSError as error:
             reason = getattr(error.__cause__ or error, "strerror", None) or error
             raise FileError(

@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 
 REFUSED = 2
 VERDICT_FAILED = 3
-INTERRUPTED = 130
 
 
 @contextmanager
@@ -24,18 +23,12 @@ def plain_messages() -> Iterator[None]:
     """Warnings and refusals go to standard error, with no file names or traceback."""
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: tell(f"Warning: {message}")
-        warnings.filterwarnings(
-            "ignore", "Error .* persistent compilation cache"
-        )  # it only costs time
+        warnings.filterwarnings("ignore", "Error .* persistent compilation cache")  # harmless
         try:
             yield
         except ErgodicaError as error:
             tell(f"Error: {error}")
             raise typer.Exit(REFUSED) from error
-        except RuntimeError as error:
-            if str(error) == "Query interrupted":  # as DuckDB reports Ctrl-C
-                raise typer.Exit(INTERRUPTED) from error
-            raise
 
 
 def show(results: str, end: str = "\n") -> bool:

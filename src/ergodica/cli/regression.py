@@ -11,6 +11,7 @@ import typer
 from typer import Argument, Option
 
 from ergodica.cli.delivery import Delivery, Writers
+from ergodica.cli.interrupts import handled_by, interrupt_sampler
 from ergodica.cli.messages import VERDICT_FAILED, plain_messages, show, tell
 from ergodica.cli.process import importing
 from ergodica.errors import FileError, SettingError
@@ -89,7 +90,8 @@ def fit(
 
         delivery.report("reading the file", None)
         table = table_to_fit(file, formula, weights, na or [], encoding)
-        result = regression(formula, table, family, prior_scale, **options)
+        with handled_by(interrupt_sampler):
+            result = regression(formula, table, family, prior_scale, **options)
         result, scores = replace(result, _marks=na or []), list["Loo"]()
 
         def describe(seconds: float) -> str:
