@@ -1,7 +1,7 @@
 import base64
 import re
 import sys
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from html.parser import HTMLParser
 from io import BytesIO, StringIO
 from xml.etree import ElementTree
@@ -23,9 +23,11 @@ class Replicating(eg.Fit):
     observed: pd.Series
     replicated: np.ndarray
     formula: str = "y ~ `<script>`"
-    priors: dict = field(default_factory=lambda: {"<script>": "Normal(0, 1)"})
 
-    def replicate(self, table=None, seed=0):
+    def _description(self):
+        return {"formula": self.formula}, {"<script>": "Normal(0, 1)"}
+
+    def _replicated(self, table, seed):
         return self.observed, self.replicated
 
 

@@ -15,6 +15,7 @@ from ergodica.display.intervals import interval_panels
 from ergodica.display.markup import Row, render, rows_of
 from ergodica.display.panels import Panel, lay_out
 from ergodica.display.plots import MOST_PANELS, check_of
+from ergodica.display.predictive import predictive_panel
 from ergodica.display.terms import LONG, Term, columns_in, summary_of, terms_of
 from ergodica.display.traces import trace_panels, worth_tracing
 from ergodica.errors import ErgodicaError
@@ -48,10 +49,12 @@ def write_report(fit: "Fit", path: Path, table: Any = None) -> None:
     intervals = interval_panels(terms, summary)
     traced = {name: columns[name] for name in worth_tracing(terms, summary)}
     check, no_check = _check(fit, table)
+    facts, priors = fit._description()
     page = render(
         "report.html",
         fit=fit,
-        model=_model(fit, count),
+        model=facts | {"parameters": f"{count:,}"},
+        priors=list(priors.items()),
         settings=_settings(fit),
         whole_summary=summary if len(columns) == count else None,
         intervals=[_picture(panel) for panel in intervals[:MOST_PANELS]],
@@ -68,24 +71,13 @@ def write_report(fit: "Fit", path: Path, table: Any = None) -> None:
 
 def _check(fit: "Fit", table: Any) -> tuple[Panel | None, str]:
     """The predictive check, or why there is none, as when a loaded fit lacks its rows."""
-    try:
+    if table is not None:
         return check_of(fit, table), ""
+    try:
+        responses = fit._replicated(None, seed=0)
     except ErgodicaError as error:
-        if table is not None:
-            raise
-        return None, str(error) if hasattr(fit, "replicate") else ""
-
-
-def _model(fit: "Fit", parameters: int) -> dict[str, str]:
-    facts = {name: getattr(fit, name, None) for name in ("formula", "family", "event", "rows")}
-    if (levels := getattr(fit, "levels", None)) and not facts["event"]:
-        is_ordered = facts["family"] == "ordinal"
-        facts |= {"order": " < ".join(levels)} if is_ordered else {"reference": levels[0]}
-    if facts["rows"] is not None:
-        dropped = getattr(fit, "dropped", 0)
-        facts["rows"] = f"{facts['rows']:,} used, {dropped:,} dropped for a missing value"
-    known = {name: str(value) for name, value in facts.items() if value}
-    return known | {"parameters": f"{parameters:,}"}
+        return None, str(error)
+    return predictive_panel(*responses) if responses else None, ""
 
 
 def _settings(fit: "Fit") -> dict[str, str]:

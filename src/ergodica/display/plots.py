@@ -51,9 +51,9 @@ def plot_predictive(fit: "Fit", table: Any, seed: int) -> Figure:
 
 
 def check_of(fit: "Fit", table: Any, seed: int = 0) -> Panel:
-    if not hasattr(fit, "replicate"):
+    if not (responses := fit._replicated(table, seed)):
         raise SettingError(
             "Only a fit from eg.regression can draw responses. For a model of your own, simulate "
             "them with fit.predict."
         )
-    return predictive_panel(*fit.replicate(table, seed=seed))
+    return predictive_panel(*responses)

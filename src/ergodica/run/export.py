@@ -11,9 +11,7 @@ import numpy as np
 from ergodica.errors import SettingError
 from ergodica.run.axes import Axes
 from ergodica.run.packing import Place, Variable, arrange, axis_names, netcdf_name
-from ergodica.target.model import Model
 from ergodica.target.space import PyTree, leaf_name
-from ergodica.target.table import Table
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -76,50 +74,13 @@ def for_arviz(tree: "xr.DataTree") -> Any:
     return tree
 
 
-def pointwise_groups(fit: Any, table: Any, model: Model | None) -> dict[str, "xr.DataTree"]:
-    """The group `log_likelihood`, and `observed_data` if the fit knows its response."""
-    import xarray as xr
-
-    if hasattr(fit, "_log_likelihoods"):
-        name, values, observed = _of_regression(fit, table)
-        groups = {"observed_data": dataset({name: observed}, leading=())}
-    else:
-        name, values, groups = "rows", _of_model(fit, table, model), {}
-    groups["log_likelihood"] = dataset({name: values})
-    return {group: xr.DataTree(arrays) for group, arrays in groups.items()}
-
-
-def _of_regression(fit: Any, table: Any) -> tuple[str, np.ndarray, np.ndarray]:
-    cases = fit._cases_of(table)
-    name, observed = netcdf_name(cases.response.name), cases.response.values
-    advice = "Use fit.loo() and eg.compare, which work in blocks, or give"
-    shape, dtype = _pointwise_layout(fit, len(observed), advice)
-    values, start = np.empty(shape, dtype), 0
-    for block in fit._log_likelihoods(cases):
-        values[..., start : start + block.shape[-1]] = block
-        start += block.shape[-1]
-    return name + "_" * (name in DRAW_AXES), values, observed
-
-
-def _of_model(fit: Any, table: Any, model: Model | None) -> np.ndarray:
-    if table is None or model is None or not (of_row := getattr(model, "log_likelihood", None)):
+def empty_log_likelihoods(shape: tuple[int, ...], advice: str) -> np.ndarray:
+    """An array with axes (chain, draw, row) to fill, unless it would be too large."""
+    if (size := math.prod(shape)) > MOST_LOG_LIKELIHOODS:
         raise SettingError(
-            "This fit holds neither its model nor its data. Give the eg.Model and the data that "
-            "eg.sample had: fit.to_arviz(log_likelihood=True, model=model, table=data). For any "
-            "other function of the draws, use fit.predict."
+            f"{size:,} log likelihoods are too many to hold. {advice} some of the rows as table=."
         )
-    shape, dtype = _pointwise_layout(fit, Table(table).size, "Give")
-    return np.asarray(fit.predict(jax.vmap(of_row, (None, 0)), table), dtype).reshape(shape)
-
-
-def _pointwise_layout(fit: Any, rows: int, advice: str) -> tuple[tuple[int, ...], np.dtype]:
-    shape = (*fit.stats["step_size"].shape, rows)
-    if math.prod(shape) > MOST_LOG_LIKELIHOODS:
-        raise SettingError(
-            f"{math.prod(shape):,} log likelihoods are too many to hold. {advice} some of the "
-            "rows as table=."
-        )
-    return shape, np.dtype(np.float64 if math.prod(shape) <= MOST_IN_FLOAT64 else np.float32)
+    return np.empty(shape, np.float64 if size <= MOST_IN_FLOAT64 else np.float32)
 
 
 def dataset(arrays: Mapping[str, np.ndarray], leading: Sequence[str] = DRAW_AXES) -> "xr.Dataset":

@@ -16,11 +16,11 @@ from ergodica.diagnostics.summary import summarise
 from ergodica.diagnostics.verdict import Verdict
 from ergodica.errors import SettingError
 from ergodica.run.axes import Axes, Labelled
-from ergodica.run.export import for_arviz, pointwise_groups, to_datatree, variables_of
+from ergodica.run.export import dataset, empty_log_likelihoods, for_arviz, to_datatree, variables_of
 from ergodica.run.prediction import map_draws
 from ergodica.target.model import Model
 from ergodica.target.space import PyTree
-from ergodica.target.table import columns_of
+from ergodica.target.table import Table, columns_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -124,8 +124,21 @@ class Fit:
         """
         tree = to_datatree(self.draws, variables_of(self.draws), self.stats, self._axes)
         if log_likelihood:
-            tree.update(pointwise_groups(self, table, model))
+            for group, arrays in self._pointwise_groups(table, model).items():
+                tree[group] = arrays
         return for_arviz(tree)
+
+    def _pointwise_groups(self, table: Any, model: Model | None) -> dict[str, Any]:
+        """ArviZ's group `log_likelihood`, and `observed_data` if the fit knows its response."""
+        if table is None or not (of_row := getattr(model, "log_likelihood", None)):
+            raise SettingError(
+                "This fit holds neither its model nor its data. Give the eg.Model and the data "
+                "that eg.sample had: fit.to_arviz(log_likelihood=True, model=model, table=data). "
+                "For any other function of the draws, use fit.predict."
+            )
+        values = empty_log_likelihoods((*self.stats["step_size"].shape, Table(table).size), "Give")
+        values[:] = self.predict(jax.vmap(of_row, (None, 0)), table).reshape(values.shape)
+        return {"log_likelihood": dataset({"rows": values})}
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a netCDF file, which `eg.load`, ArviZ and xarray open."""
@@ -163,6 +176,14 @@ class Fit:
         from ergodica.display.page import write_report
 
         write_report(self, Path(path), table)
+
+    def _replicated(self, table: Any, seed: int) -> tuple["pd.Series", np.ndarray] | None:
+        """Observed and simulated responses, or None if the fit has no model of a response."""
+        return None
+
+    def _description(self) -> tuple[dict[str, str], dict[str, str]]:
+        """What the report says of the model: facts such as its family, and its priors."""
+        return {}, {}
 
     def _repr_html_(self) -> str:
         from ergodica.display.markup import notebook_view

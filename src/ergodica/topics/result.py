@@ -9,7 +9,6 @@ import numpy as np
 
 from ergodica.diagnostics.columns import Columns
 from ergodica.diagnostics.summary import summarise
-from ergodica.display.terms import MOST_ENTRIES
 from ergodica.files.corpus import read_new_documents
 from ergodica.recipe.arguments import require_count
 from ergodica.run.fit import Fit
@@ -20,6 +19,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 SHOWN_WORDS = 10
+MOST_ENTRIES = 5000  # topics × words, up to which the summary has them all
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)

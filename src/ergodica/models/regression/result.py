@@ -21,7 +21,9 @@ from ergodica.models.regression.rows import Rows
 from ergodica.models.regression.specification import Specification
 from ergodica.models.regression.tables import is_path, table_to_check, table_to_predict
 from ergodica.recipe.arguments import require_count
+from ergodica.run.export import DRAW_AXES, dataset, empty_log_likelihoods
 from ergodica.run.fit import Fit
+from ergodica.run.packing import netcdf_name
 
 SHOWN_PRIORS = 60
 WIDEST_LEVEL = 0.9999
@@ -160,6 +162,21 @@ class RegressionFit(Fit):
         checksum = cases.response.checksum
         return Loo(by_row["pointwise"], by_row["pareto_k"], sum(effective), limits[0], checksum)
 
+    def _replicated(self, table: Any, seed: int) -> tuple[pd.Series, np.ndarray]:
+        return self.replicate(table, seed=seed)
+
+    def _pointwise_groups(self, table: Any, model: Any) -> dict[str, Any]:
+        cases, start = self._cases_of(table), 0
+        advice = "Use fit.loo() and eg.compare, which work in blocks, or give"
+        values = empty_log_likelihoods((*self.stats["step_size"].shape, len(cases)), advice)
+        for block in self._log_likelihoods(cases):
+            values[..., start : start + block.shape[-1]] = block
+            start += block.shape[-1]
+        name = netcdf_name(cases.response.name)
+        name += "_" * (name in DRAW_AXES)
+        observed = dataset({name: cases.response.values}, leading=())
+        return {"observed_data": observed, "log_likelihood": dataset({name: values})}
+
     def _log_likelihoods(self, cases: Cases) -> Iterator[np.ndarray]:
         """Blocks with axes (chain, draw, row)."""
         shape = self.stats["step_size"].shape
@@ -205,17 +222,25 @@ class RegressionFit(Fit):
         draws = Draws(self.draws, chosen, count or total)
         return Predictive(self._specification, predictors, draws, seed)
 
-    def _preamble(self) -> list[str]:
-        priors = (f"  {name} ~ {prior}" for name, prior in self.priors.items())
-        hidden = len(self.priors) - SHOWN_PRIORS
+    def _description(self) -> tuple[dict[str, str], dict[str, str]]:
         levels = self.levels or [""]
+        facts = {
+            "formula": self.formula,
+            "family": self.family,
+            "rows": f"{self.rows:,} used, {self.dropped:,} dropped for a missing value",
+            "event": self.event,
+            "order": " < ".join(levels) if self.family == "ordinal" else None,
+            "reference": levels[0] if self.family == "categorical" else None,
+        }
+        return {name: text for name, text in facts.items() if text}, self.priors
+
+    def _preamble(self) -> list[str]:
+        facts, priors = self._description()
+        hidden = len(priors) - SHOWN_PRIORS
         return [
-            f"Rows: {self.rows:,} used, {self.dropped:,} dropped for a missing value",
-            *([f"Event: {self.event}"] if self.event else []),
-            *([f"Order: {' < '.join(levels)}"] if self.family == "ordinal" else []),
-            *([f"Reference: {levels[0]}"] if self.family == "categorical" else []),
+            *(f"{k.title()}: {facts[k]}" for k in facts if k not in ("formula", "family")),
             "Priors:",
-            *islice(priors, SHOWN_PRIORS),
+            *(f"  {name} ~ {prior}" for name, prior in islice(priors.items(), SHOWN_PRIORS)),
             *([f"  and {hidden:,} more"] if hidden > 0 else []),
         ]
 
