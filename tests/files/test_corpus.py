@@ -11,7 +11,6 @@ from scipy import sparse
 
 import ergodica as eg
 from ergodica.files import counts as store
-from ergodica.files import pieces
 from ergodica.files.corpus import read_corpus, read_new_documents
 
 CLEAN = "4\n3\n4\n1 1 2\n1 3 1\n3 2 5\n3 3 1\n"
@@ -42,7 +41,7 @@ def uci(folder, text, name="docword.x.txt", vocabulary="vocab.x.txt"):
 @pytest.fixture(params=["whole", "streamed"])
 def piecewise(request, monkeypatch):
     if request.param == "streamed":
-        monkeypatch.setattr(pieces, "PIECE_BYTES", 14)
+        monkeypatch.setattr("ergodica.files.text.PIECE_BYTES", 14)
         monkeypatch.setattr(store, "SLAB_ENTRIES", 3)
 
 

@@ -1,5 +1,6 @@
 """The pieces of a step, each against an exact answer."""
 
+from contextlib import contextmanager
 from itertools import islice, product
 
 import jax
@@ -21,9 +22,13 @@ from ergodica.topics.verdict import judge
 KEY = jax.random.key(0)
 
 
+@contextmanager
 def blocks_of(matrix, by_token=False):
-    with read_corpus(np.array(matrix), None, None, 10**6) as corpus:
-        return Blocks.of(corpus, Census.of(corpus), np.random.default_rng(0), by_token)
+    with (
+        read_corpus(np.array(matrix), None, None, 10**6) as corpus,
+        Blocks.of(corpus, Census.of(corpus), np.random.default_rng(0), by_token) as blocks,
+    ):
+        yield blocks
 
 
 def whole(matrix, by_token=False):

@@ -5,14 +5,11 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import Any
 
 import typer
 
 from ergodica.errors import ErgodicaError, FileError
-
-if TYPE_CHECKING:
-    from ergodica.diagnostics.verdict import Verdict
 
 REFUSED = 2
 VERDICT_FAILED = 3
@@ -43,9 +40,15 @@ def show(results: str, end: str = "\n") -> bool:
     return True
 
 
-def verdict_lines(verdict: "Verdict") -> list[str]:
+def with_verdict(lines: list[str], fit: Any, seconds: float, source: str) -> str:
+    """A command's text: these lines, then the verdict and the cost in passes over `source`."""
+    from ergodica.run.packing import printable
+
+    verdict, passes = fit.verdict, fit.cost.full_gradients
     details = [*verdict.reasons, *(f"Note: {note}" for note in verdict.notes)]
-    return [f"Verdict: {'ok' if verdict.ok else 'FAILED'}", *(f"  {line}" for line in details)]
+    judged = [f"Verdict: {'ok' if verdict.ok else 'FAILED'}", *(f"  {line}" for line in details)]
+    cost = f"Time: {seconds:.1f} s, with {passes:,.0f} passes over the {source}"
+    return "\n".join(map(printable, [*lines, "", *judged, cost]))
 
 
 def tell(message: str) -> None:

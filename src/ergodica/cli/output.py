@@ -8,13 +8,12 @@ from typing import Any
 import pandas as pd
 from rich.cells import cell_len
 
-from ergodica.cli.messages import verdict_lines
+from ergodica.cli.messages import with_verdict
 from ergodica.cli.spreadsheet import as_csv
 from ergodica.diagnostics.loo import Loo
-from ergodica.display.digits import HEADINGS, summary_cells
 from ergodica.display.terms import LONG, columns_in, terms_of
+from ergodica.display.text import HEADINGS, summary_cells
 from ergodica.models.regression.result import RegressionFit
-from ergodica.run.packing import printable
 
 
 def as_json(fit: RegressionFit, loo: Loo | None = None) -> str:
@@ -47,10 +46,8 @@ def rows_as_csv(blocks: Iterable[pd.DataFrame]) -> Iterator[str]:
 
 def as_text(fit: RegressionFit, seconds: float, loo: Loo | None = None) -> str:
     """Plain lines that are never wrapped or cut, whatever the terminal's width."""
-    time = f"Time: {seconds:.1f} s, with {fit.cost.full_gradients:,.0f} passes over the data"
-    scores = [*repr(loo).splitlines(), ""] if loo else []
-    lines = [*fit._preamble(), "", *_parameters(fit), "", *scores, *verdict_lines(fit.verdict)]
-    return "\n".join(map(printable, [*lines, time]))
+    scores = ["", *repr(loo).splitlines()] if loo else []
+    return with_verdict([*fit._preamble(), "", *_parameters(fit), *scores], fit, seconds, "data")
 
 
 def _parameters(fit: RegressionFit) -> list[str]:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from ergodica.cli.delivery import Delivery, Writers
+from ergodica.cli.delivery import Delivery
 from ergodica.cli.interrupts import handled_by, interrupt_sampler
 from ergodica.cli.messages import VERDICT_FAILED, plain_messages, show, tell
 from ergodica.cli.process import importing
@@ -19,7 +19,6 @@ from ergodica.run.progress import reporting
 
 if TYPE_CHECKING:
     from ergodica.diagnostics.loo import Loo
-    from ergodica.models.regression.result import RegressionFit
 
 RESULTS = ("fit.nc", "summary.csv", "report.html")
 FAMILIES = (
@@ -99,8 +98,12 @@ def fit(
                 return output.as_json(result, *scores)
             return output.as_text(result, seconds, *scores)
 
+        def write_summary(path: Path) -> None:
+            path.write_text(output.as_csv(result.summary()), encoding="utf-8")
+
+        writers = result.save, write_summary, result.report
         cross_validate = (lambda: scores.append(result.loo())) if loo else None
-        delivery.finish(result.verdict.ok, _writers(result), describe, cross_validate)
+        delivery.finish(result.verdict.ok, writers, describe, cross_validate)
 
 
 def predict(
@@ -161,12 +164,3 @@ def _priors(texts: list[str]) -> dict[str, str]:
             raise SettingError(f"`{match[1]}` has two priors. Give --prior once for each name.")
         priors[match[1]] = match[2]
     return priors
-
-
-def _writers(fit: "RegressionFit") -> Writers:
-    from ergodica.cli.spreadsheet import as_csv
-
-    def write_summary(path: Path) -> None:
-        path.write_text(as_csv(fit.summary()), encoding="utf-8")
-
-    return fit.save, write_summary, fit.report

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from ergodica.cli.delivery import Delivery, Writers
-from ergodica.cli.messages import plain_messages, verdict_lines
+from ergodica.cli.messages import plain_messages, with_verdict
 from ergodica.cli.process import importing
 from ergodica.cli.regression import Json, Overwrite, Seed
 
@@ -66,7 +66,9 @@ def topics(
         )
 
         def describe(seconds: float) -> str:
-            return _as_json(result, words) if json else _as_text(result, words, seconds)
+            if json:
+                return _as_json(result, words)
+            return with_verdict(result._lines(words), result, seconds, "corpus")
 
         delivery.finish(result.verdict.ok, _writers(result, words), describe)
 
@@ -81,18 +83,6 @@ def _as_json(fit: "TopicFit", words: int) -> str:
         "verdict": {"ok": verdict.ok, "reasons": verdict.reasons, "notes": verdict.notes},
     }
     return dumps(results, indent=2)
-
-
-def _as_text(fit: "TopicFit", words: int, seconds: float) -> str:
-    from ergodica.run.packing import printable
-
-    lines = [
-        *fit._lines(words),
-        "",
-        *verdict_lines(fit.verdict),
-        f"Time: {seconds:.1f} s, with {fit.cost.full_gradients:,.0f} passes over the corpus",
-    ]
-    return "\n".join(map(printable, lines))
 
 
 def _writers(fit: "TopicFit", words: int) -> Writers:

@@ -1,19 +1,15 @@
 """What the report and a notebook's view share: templates that escape all text, and table rows."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
+import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ergodica.diagnostics.verdict import LEAST_ESS, MOST_R_HAT
-from ergodica.display.digits import HEADINGS, summary_cells
 from ergodica.display.terms import first_rows
-from ergodica.display.text import heading_of
+from ergodica.display.text import HEADINGS, heading_of, summary_cells
+from ergodica.run.fit import Fit
 from ergodica.run.packing import printable
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from ergodica.run.fit import Fit
 
 
 class Row(NamedTuple):
@@ -21,7 +17,7 @@ class Row(NamedTuple):
     mixes_badly: bool
 
 
-def rows_of(summary: "pd.DataFrame") -> list[Row]:
+def rows_of(summary: pd.DataFrame) -> list[Row]:
     bad = (summary["r_hat"] > MOST_R_HAT) | (summary["ess_bulk"] < LEAST_ESS)
     return list(map(Row, summary_cells(summary), bad))
 
@@ -39,7 +35,7 @@ def render(template: str, **values: Any) -> str:
     return environment.get_template(template).render(values)
 
 
-def notebook_view(fit: "Fit") -> str:
+def notebook_view(fit: Fit) -> str:
     summary, hidden = first_rows(fit)
     lines = heading_of(fit).splitlines()
     return render("notebook.html", fit=fit, lines=lines, rows=rows_of(summary), hidden=hidden)

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from importlib.metadata import version
 from io import BytesIO
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import matplotlib.style
 import pandas as pd
@@ -20,9 +20,7 @@ from ergodica.display.terms import LONG, Term, columns_in, summary_of, terms_of
 from ergodica.display.traces import trace_panels, worth_tracing
 from ergodica.errors import ErgodicaError
 from ergodica.run.files import replacing
-
-if TYPE_CHECKING:
-    from ergodica.run.fit import Fit
+from ergodica.run.fit import Fit
 
 PICTURE_INCHES = 4.6  # legible on a phone, and two to a row on a desk
 MOST_ROWS = 10_000  # in the folded tables together
@@ -42,7 +40,7 @@ class Fold(NamedTuple):
     rows: list[Row]
 
 
-def write_report(fit: "Fit", path: Path, table: Any = None) -> None:
+def write_report(fit: Fit, path: Path, table: Any = None) -> None:
     terms = terms_of(fit._draws)
     columns, count = columns_in(terms), sum(term.size for term in terms)
     summary = summary_of(fit, columns)
@@ -69,7 +67,7 @@ def write_report(fit: "Fit", path: Path, table: Any = None) -> None:
         scratch.write_text(page, encoding="utf-8")
 
 
-def _check(fit: "Fit", table: Any) -> tuple[Panel | None, str]:
+def _check(fit: Fit, table: Any) -> tuple[Panel | None, str]:
     """The predictive check, or why there is none, as when a loaded fit lacks its rows."""
     if table is not None:
         return check_of(fit, table), ""
@@ -80,7 +78,7 @@ def _check(fit: "Fit", table: Any) -> tuple[Panel | None, str]:
     return predictive_panel(*responses) if responses else None, ""
 
 
-def _settings(fit: "Fit") -> dict[str, str]:
+def _settings(fit: Fit) -> dict[str, str]:
     def words(value: Any) -> str:
         if isinstance(value, bool):
             return "yes" if value else "no"

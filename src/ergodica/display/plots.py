@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from matplotlib.figure import Figure
 
@@ -12,14 +12,12 @@ from ergodica.display.predictive import predictive_panel
 from ergodica.display.terms import columns_in, summary_of, terms_of
 from ergodica.display.traces import trace_panels, worth_tracing
 from ergodica.errors import SettingError
-
-if TYPE_CHECKING:
-    from ergodica.run.fit import Fit
+from ergodica.run.fit import Fit
 
 MOST_PANELS, MOST_TRACES = 12, 40
 
 
-def plot_intervals(fit: "Fit", names: str | Iterable[str] | None) -> Figure:
+def plot_intervals(fit: Fit, names: str | Iterable[str] | None) -> Figure:
     terms = terms_of(fit._draws, names)
     panels = interval_panels(terms, summary_of(fit, columns_in(terms)))
     if len(panels) > MOST_PANELS:
@@ -30,7 +28,7 @@ def plot_intervals(fit: "Fit", names: str | Iterable[str] | None) -> Figure:
     return figure
 
 
-def plot_traces(fit: "Fit", names: str | Iterable[str] | None) -> Figure:
+def plot_traces(fit: Fit, names: str | Iterable[str] | None) -> Figure:
     terms = terms_of(fit._draws, names)
     columns = columns_in(terms)
     if names is not None and len(columns) > MOST_TRACES:
@@ -46,11 +44,11 @@ def plot_traces(fit: "Fit", names: str | Iterable[str] | None) -> Figure:
     return figure
 
 
-def plot_predictive(fit: "Fit", table: Any, seed: int) -> Figure:
+def plot_predictive(fit: Fit, table: Any, seed: int) -> Figure:
     return lay_out([check_of(fit, table, seed)], width=6)
 
 
-def check_of(fit: "Fit", table: Any, seed: int = 0) -> Panel:
+def check_of(fit: Fit, table: Any, seed: int = 0) -> Panel:
     if not (responses := fit._replicated(table, seed)):
         raise SettingError(
             "Only a fit from eg.regression can draw responses. For a model of your own, simulate "

@@ -5,21 +5,18 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+import pandas as pd
 
 from ergodica.diagnostics.columns import Columns
 from ergodica.diagnostics.summary import summarise
 from ergodica.errors import SettingError
+from ergodica.run.fit import Fit
 from ergodica.run.packing import group_and_level
 from ergodica.target.space import PyTree, leaf_name
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from ergodica.run.fit import Fit
 
 LONG = 30  # past this many parameters, a term's are not listed one by one
 FIRST_ROWS = 20  # of the summary, with which a fit shows itself
@@ -61,7 +58,7 @@ def terms_of(draws: PyTree, names: str | Iterable[str] | None = None) -> list[Te
     return [term for name in wanted for term in _find(name, terms, leaves)]
 
 
-def summary_of(fit: "Fit", columns: dict[str, np.ndarray]) -> "pd.DataFrame":
+def summary_of(fit: Fit, columns: dict[str, np.ndarray]) -> pd.DataFrame:
     """These columns' rows of the summary. A few are worked out without the others."""
     count = sum(map(_size, jax.tree.leaves(fit._draws)))
     if fit._moments is not None or len(columns) == count:
@@ -69,7 +66,7 @@ def summary_of(fit: "Fit", columns: dict[str, np.ndarray]) -> "pd.DataFrame":
     return summarise(Columns(list(columns), np.stack(list(columns.values()), -1)), fit.weights)
 
 
-def first_rows(fit: "Fit") -> tuple["pd.DataFrame", int]:
+def first_rows(fit: Fit) -> tuple[pd.DataFrame, int]:
     """The summary of a few parameters, main terms ahead, and how many more there are."""
     terms = sorted(terms_of(fit._draws), key=lambda term: not term.is_main)
     shown = dict(islice(columns_in(terms).items(), FIRST_ROWS))

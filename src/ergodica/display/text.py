@@ -1,18 +1,38 @@
-"""A fit as plain text, for `print`."""
+"""A fit as plain text, with no more digits than the draws support."""
 
-from typing import TYPE_CHECKING
+import math
+from collections.abc import Iterator
 
 import pandas as pd
 
-from ergodica.display.digits import HEADINGS, summary_cells
 from ergodica.display.terms import first_rows
+from ergodica.run.fit import Fit
 from ergodica.run.packing import printable
 
-if TYPE_CHECKING:
-    from ergodica.run.fit import Fit
+ESTIMATES = ("mean", "sd", "q5", "q50", "q95")
+DIAGNOSTICS = {"ess_bulk": ".0f", "ess_tail": ".0f", "r_hat": ".3f"}
+HEADINGS = (*ESTIMATES, *DIAGNOSTICS)
 
 
-def terminal_view(fit: "Fit") -> str:
+def summary_cells(summary: pd.DataFrame) -> Iterator[list[str]]:
+    """For each parameter, its name and then its figures under `HEADINGS`."""
+    for name, row in zip(summary.index, summary.to_dict("records"), strict=True):
+        estimates = [rounded(row[key], row["sd"]) for key in ESTIMATES]
+        diagnostics = [format(row[key], style) for key, style in DIAGNOSTICS.items()]
+        yield [printable(str(name)), *estimates, *diagnostics]
+
+
+def rounded(value: float, sd: float) -> str:
+    """To the place of the sd's third digit, past which a sample says nothing."""
+    if not (0 < sd < math.inf and 0 < abs(value) < math.inf):
+        return f"{value:.4g}"
+    places = 2 - math.floor(math.log10(sd))
+    if -6 <= places <= 8:
+        return f"{value:.{max(places, 0)}f}"
+    return f"{value:.{max(math.floor(math.log10(abs(value))) + places, 0)}e}"
+
+
+def terminal_view(fit: Fit) -> str:
     summary, hidden = first_rows(fit)
     table = pd.DataFrame(summary_cells(summary), columns=["", *HEADINGS]).set_index("")
     with pd.option_context("display.unicode.east_asian_width", True):
@@ -22,6 +42,6 @@ def terminal_view(fit: "Fit") -> str:
     return "\n".join(map(printable, text.split("\n")))
 
 
-def heading_of(fit: "Fit") -> str:
+def heading_of(fit: Fit) -> str:
     """What the repr says ahead of the verdict."""
     return repr(fit).removesuffix(repr(fit.verdict)).rstrip()

@@ -13,7 +13,7 @@ import numpy as np
 
 from ergodica.errors import DataError
 from ergodica.files.counts import MOST_COUNT, MOST_DOCUMENTS, Counts
-from ergodica.files.pieces import lines_of, pieces_of
+from ergodica.files.text import lines_of, pieces_of
 
 _NAME = re.compile("docword", re.IGNORECASE)
 _OPENING = re.compile(r"\s*(\d+\s+){2}\d+[ \t]*\n\s*\d+[ \t]+\d+[ \t]+\d+\s")

@@ -12,7 +12,7 @@ from ergodica.errors import DataError, SettingError
 from ergodica.files import bag_of_words
 from ergodica.files.counts import MOST_COUNT, MOST_DOCUMENTS, SLAB_ENTRIES, Counts
 from ergodica.files.documents import common_words, count_words, files_of
-from ergodica.files.pieces import lines_of
+from ergodica.files.text import lines_of
 
 FORMS = (
     "the path of a UCI bag-of-words file, of a text file with a document a line, or of a folder "

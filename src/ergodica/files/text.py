@@ -18,6 +18,8 @@ from ergodica.errors import DataError, SettingError
 # statistical detectors read many small Western tables in a wrong one.
 _ENCODINGS = ["utf-8", "windows-1252", "latin-1"]
 _ADVICE = "save it as text in UTF-8, or name its encoding, as in cp1250 or shift_jis"
+PIECE_BYTES = 2**18
+_WIDE = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 
 
 def read_text(path: str | Path, encoding: str | None = None) -> str:
@@ -29,6 +31,19 @@ def read_text(path: str | Path, encoding: str | None = None) -> str:
     """
     with unpacked(Path(path)) as file:
         return text_of(file.read(), path, encoding)
+
+
+def pieces_of(path: Path) -> Iterator[str]:
+    """Each ends in a line break. UTF-16 and UTF-32 cannot be cut at a byte, and are one piece."""
+    with unpacked(path) as file:
+        size = -1 if file.peek(4).startswith(_WIDE) else PIECE_BYTES
+        while piece := text_of(file.read(size) + file.readline(), path):
+            yield piece if piece.endswith("\n") else f"{piece}\n"
+
+
+def lines_of(path: Path) -> Iterator[str]:
+    for piece in pieces_of(path):
+        yield from piece[:-1].split("\n")
 
 
 def text_of(data: bytes, path: str | Path, encoding: str | None = None) -> str:

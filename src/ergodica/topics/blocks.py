@@ -6,9 +6,10 @@ little is padding, and a block's share of the topics stays in the cache while it
 
 from bisect import bisect_left, insort
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
-from typing import IO, NamedTuple, Self
+from typing import IO, NamedTuple
 
 import numpy as np
 from jax.typing import ArrayLike
@@ -48,7 +49,7 @@ class Census(NamedTuple):
 
 @dataclass(frozen=True)
 class Blocks:
-    """`size` blocks of `rows` × `width` slots, in a file that is gone once it is closed."""
+    """`size` blocks of `rows` × `width` slots, in a temporary file."""
 
     file: IO[bytes]
     size: int
@@ -56,9 +57,10 @@ class Blocks:
     width: int
 
     @classmethod
+    @contextmanager
     def of(
         cls, corpus: Counts, census: Census, rng: np.random.Generator, by_token: bool = False
-    ) -> "Blocks":
+    ) -> Iterator["Blocks"]:
         """A slot holds a word and its count, or `by_token` one token, in rows of one."""
         lengths = census.tokens if by_token else census.distinct
         used = np.flatnonzero(lengths)
@@ -66,18 +68,10 @@ class Blocks:
         width = 1 if by_token else 2 ** int(np.clip(np.log2(typical / 3), 3, 6))
         heights = -(-lengths // width)
         rows = int(max(heights.max(), min(BLOCK_SLOTS // width, heights.sum() // 8)))
-        file, size = scratch_file(), 0
-        for slab in corpus.slabs(rng.permutation(used)):
-            records = _packed(_tokens(slab) if by_token else slab, rows, width)
-            append(file, records)
-            size += len(records)
-        return cls(file, size, rows, width)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.file.close()
+        with scratch_file() as file:
+            for slab in corpus.slabs(rng.permutation(used)):
+                append(file, _packed(_tokens(slab) if by_token else slab, rows, width))
+            yield cls(file, file.tell() // _record(rows, width).itemsize, rows, width)
 
     def read(self, chosen: np.ndarray) -> Batch:
         """The blocks with these numbers, in the same layout. Those past the end are empty."""

@@ -95,7 +95,6 @@ def _fisher(theta: Array) -> Block:
 _CIR = Recipe(diffusion=lambda z: {"theta": elementwise(z["theta"])})
 """The Cox-Ingersoll-Ross process: dθ = (prior + counts − θ) dt + √(2θ) dW."""
 
-DEFAULT = "cir"
 METHODS = {
     "cir": Method(from_recipe(_CIR, 1.0), gradient=gammas, gibbs=False, reflects=False),
     "sgld": Method(sgld(1.0), lambda time: time / 2, lambda size: size**0.5 / 4, euclidean=True),
@@ -110,7 +109,7 @@ METHODS = {
 
 
 def method_named(name: object) -> str:
-    name = DEFAULT if name is None else name
+    name = "cir" if name is None else name
     if not (isinstance(name, str) and name.strip().lower() in METHODS):
         raise SettingError(f"sampler must be one of {', '.join(METHODS)}, but got {name!r}.")
     return name.strip().lower()
