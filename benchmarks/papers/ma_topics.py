@@ -17,8 +17,8 @@ import matplotlib.pyplot as plt
 import numpy as np
 
 from ergodica.files.corpus import read_corpus
-from ergodica.topics.blocks import Blocks, Census
-from ergodica.topics.chain import CHUNK, Chain, Target
+from ergodica.topics.blocks import Blocks, CorpusTotals
+from ergodica.topics.chain import CHUNK, TopicChain, TopicPosterior
 from ergodica.topics.completion import perplexity
 from ergodica.topics.dynamics import METHODS, Priors
 from ergodica.topics.local import GIBBS_SWEEPS
@@ -47,17 +47,17 @@ def curve(data, training, seen, points, job):
     rng = np.random.default_rng(seed)
     with read_corpus(data / "text/docword.enwiki.txt.gz", None, None, 10**6) as corpus:
         train, scored = corpus.part(0, training), corpus.part(training, training + SCORED)
-        with Blocks.of(train, Census.of(train), rng, by_token=True) as blocks:
+        with Blocks.of(train, CorpusTotals.of(train), rng, by_token=True) as blocks:
             batches = blocks.size // round(blocks.size * BATCH / training)
             blocks = replace(blocks, size=blocks.size - blocks.size % batches)
             method = replace(METHODS[name], step_size=lambda size: size)
-            chain = Chain(method, Target(PRIORS, batches, frequencies=None), blocks, batches)
+            chain = TopicChain(
+                method, TopicPosterior(PRIORS, batches, frequencies=None), blocks, batches
+            )
             chunks = round(seen / training * batches / CHUNK)
             start = rng.gamma(1, size=(len(corpus.vocabulary), TOPICS))
-            stretches = chain.run(rng, start, np.full(chunks * CHUNK, step), temperature=1)
-            draws = [
-                np.asarray(each.theta / each.theta.sum(0, keepdims=True)) for each in stretches
-            ]
+            segments = chain.run(rng, start, np.full(chunks * CHUNK, step), temperature=1)
+            draws = [np.asarray(each.theta / each.theta.sum(0, keepdims=True)) for each in segments]
         ends = np.unique(np.geomspace(chunks, 2, points).round().astype(int))
         scores = [
             perplexity(np.mean(draws[end // 2 : end], 0).T, scored, PRIORS.document) for end in ends

@@ -13,9 +13,9 @@ from scipy.special import gammaln, softmax
 
 from ergodica.files.corpus import read_corpus
 from ergodica.topics import local
-from ergodica.topics.blocks import Blocks, Census
-from ergodica.topics.chain import Target, _for_corpus
-from ergodica.topics.draws import Drawn, _matched, _roots
+from ergodica.topics.blocks import Blocks, CorpusTotals
+from ergodica.topics.chain import TopicPosterior, _for_corpus
+from ergodica.topics.draws import TopicDraws, _matched, _roots
 from ergodica.topics.dynamics import METHODS, Priors, expanded_mean, gammas, positive
 from ergodica.topics.verdict import judge
 
@@ -26,7 +26,7 @@ KEY = jax.random.key(0)
 def blocks_of(matrix, by_token=False):
     with (
         read_corpus(np.array(matrix), None, None, 10**6) as corpus,
-        Blocks.of(corpus, Census.of(corpus), np.random.default_rng(0), by_token) as blocks,
+        Blocks.of(corpus, CorpusTotals.of(corpus), np.random.default_rng(0), by_token) as blocks,
     ):
         yield blocks
 
@@ -80,7 +80,7 @@ def test_gibbs_counts_equal_the_sum_over_all_assignments():
 def test_the_control_variate_keeps_the_mean_and_knows_each_words_total():
     rng = np.random.default_rng(0)
     parts, theta = rng.gamma(1, size=(4, 6, 3)), jnp.array(rng.gamma(5, size=(6, 3)))
-    target = Target(Priors(0.1, 0.1), 4, parts.sum((0, 2)))
+    target = TopicPosterior(Priors(0.1, 0.1), 4, parts.sum((0, 2)))
     estimates = np.array([_for_corpus(jnp.array(part), theta, target, 0.1) for part in parts])
     np.testing.assert_allclose(estimates.mean(0), parts.sum(0), 1e-5)
     np.testing.assert_allclose(estimates.sum(2), [target.frequencies] * 4, 1e-5)
@@ -157,7 +157,9 @@ def test_the_verdict_flags_narrow_drifting_and_broken_draws():
     exact = np.stack([rng.dirichlet(0.1 + row, 100) for row in counts], axis=1)
 
     def reasons(topics, later):
-        return " ".join(judge(Drawn(topics, np.stack([counts, later])), 0.1, 100, True).reasons)
+        return " ".join(
+            judge(TopicDraws(topics, np.stack([counts, later])), 0.1, 100, True).reasons
+        )
 
     assert not reasons(exact, counts)
     assert "too narrow" in reasons(0.3 * exact + 0.7 * exact.mean(0), counts)

@@ -17,7 +17,7 @@ class Folder:
     overwrite: bool = False
 
     def check(self, names: Iterable[str]) -> None:
-        """Refuse now what `write` would refuse later. Nothing is created."""
+        """Raise if these files exist and may not be replaced, or could not be written."""
         try:
             for file in (self.path / name for name in names):
                 try:

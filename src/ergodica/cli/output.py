@@ -70,6 +70,6 @@ def _table(summary: pd.DataFrame) -> list[str]:
 
 
 def _records(table: pd.DataFrame) -> list[dict[Any, Any]]:
-    """JSON has null for what is missing or not finite."""
+    """A dict for each row, with None for what is missing or not finite."""
     known = table.notna() & ~table.isin([math.inf, -math.inf])
     return table.astype(object).where(known, None).to_dict("records")

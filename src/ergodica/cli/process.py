@@ -11,7 +11,7 @@ CACHE_BYTES = 2**28
 
 
 def set_up() -> None:
-    """Libraries read these when they are imported. The user's own settings come first."""
+    """Set defaults that libraries read from the environment on import. The user's own win."""
     settings: dict[str, object] = {
         "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": 0,
         # Otherwise BLAS's threads spin for 2²⁸ cycles after each call, on cores that XLA needs.
@@ -27,7 +27,7 @@ def set_up() -> None:
 
 @contextmanager
 def importing() -> Iterator[None]:
-    """Modules make no garbage, so the collector is kept off them, now and afterwards."""
+    """Keep the garbage collector off what is imported here, which makes start and exit quicker."""
     gc.disable()
     try:
         yield

@@ -155,7 +155,7 @@ def predict(
 
 
 def _priors(texts: list[str]) -> dict[str, str]:
-    """Both a name and a prior may hold `=`, so the split is before the last call."""
+    """Each `NAME=PRIOR` as an item. Both may hold `=`, so the split is before the last call."""
     priors = {}
     for text in texts:
         if not (match := re.fullmatch(_PRIOR, text.strip())):

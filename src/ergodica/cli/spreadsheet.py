@@ -11,7 +11,7 @@ _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
 def as_csv(table: pd.DataFrame, index: bool = True, header: bool = True) -> str:
-    """A missing value is an empty cell."""
+    """The table as CSV, with an empty cell for a missing value."""
     table = table.rename(columns=inert)
     for name, words in table.select_dtypes(exclude="number").items():
         table[name] = words.map(inert, na_action="ignore")
@@ -20,6 +20,6 @@ def as_csv(table: pd.DataFrame, index: bool = True, header: bool = True) -> str:
 
 
 def inert(label: object) -> str:
-    """An apostrophe goes before what would be run as a formula."""
+    """The label as text, after an apostrophe if a spreadsheet would run it as a formula."""
     text = printable(str(label))
     return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text

@@ -8,14 +8,14 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from ergodica.display.panels import BLUE, GREY, LITERAL, PALE_BLUE, Panel, label
-from ergodica.display.terms import LONG, Term
+from ergodica.display.terms import LONG, TermDraws
 
 SPREAD = 25  # the most by which terms that share an axis may differ in size
 MOST_LINES = 1000  # in a caterpillar, which has no pixels for more
 ROW_INCHES = 0.21
 
 
-def interval_panels(terms: Sequence[Term], summary: pd.DataFrame) -> list[Panel]:
+def interval_panels(terms: Sequence[TermDraws], summary: pd.DataFrame) -> list[Panel]:
     """The main terms, on shared axes where their sizes allow, and a panel for each other term."""
     rows = summary[["q5", "q50", "q95"]]
     tables = [rows.loc[list(term.columns)] for term in terms]
@@ -33,7 +33,7 @@ def interval_panels(terms: Sequence[Term], summary: pd.DataFrame) -> list[Panel]
 
 
 def _sharing_axes(tables: Sequence[pd.DataFrame]) -> Iterator[pd.DataFrame]:
-    """Beside an intercept of 3,000, a slope of 0.01 would be a dot at zero."""
+    """The tables, joined into groups of like magnitude that can share an axis."""
     sizes = np.nan_to_num([table.abs().max(axis=None) for table in tables], posinf=0)
     bands: list[list[int]] = []
     for position in np.argsort(-sizes, kind="stable"):

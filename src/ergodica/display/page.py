@@ -16,7 +16,7 @@ from ergodica.display.markup import Row, render, rows_of
 from ergodica.display.panels import Panel, lay_out
 from ergodica.display.plots import MOST_PANELS, check_of
 from ergodica.display.predictive import predictive_panel
-from ergodica.display.terms import LONG, Term, columns_in, summary_of, terms_of
+from ergodica.display.terms import LONG, TermDraws, columns_in, summary_of, terms_of
 from ergodica.display.traces import trace_panels, worth_tracing
 from ergodica.errors import ErgodicaError
 from ergodica.run.files import replacing
@@ -96,7 +96,7 @@ def _settings(fit: Fit) -> dict[str, str]:
     return {"draws": f"{draws:,} in each of {chains} chains", **chosen, "cost": cost}
 
 
-def _tables(terms: list[Term], summary: pd.DataFrame) -> dict[str, Any]:
+def _tables(terms: list[TermDraws], summary: pd.DataFrame) -> dict[str, Any]:
     """The main terms' rows stand open, as far as they are few. Other terms are folded."""
     main = list(columns_in(term for term in terms if term.is_main))
     folded = [(term.name, term.size, list(term.columns)) for term in terms if not term.is_main]

@@ -23,7 +23,7 @@ FIRST_ROWS = 20  # of the summary, with which a fit shows itself
 MOST_ENTRIES = 5000  # of one array; a network's layer is shown by evenly spaced weights
 
 
-class Term(NamedTuple):
+class TermDraws(NamedTuple):
     name: str
     columns: dict[str, np.ndarray]
     """Draws with axes (chain, draw), by the names that the summary uses."""
@@ -36,7 +36,7 @@ class Term(NamedTuple):
         return not self.is_group and self.size <= LONG
 
 
-def terms_of(draws: PyTree, names: str | Iterable[str] | None = None) -> list[Term]:
+def terms_of(draws: PyTree, names: str | Iterable[str] | None = None) -> list[TermDraws]:
     """All the terms, or those named. One parameter of a term may be named too."""
     leaves = {leaf_name(path): leaf for path, leaf in jax.tree.leaves_with_path(draws)}
     gathered: dict[tuple[str, bool], dict[str, np.ndarray]] = {}
@@ -46,7 +46,9 @@ def terms_of(draws: PyTree, names: str | Iterable[str] | None = None) -> list[Te
     # `cutpoint[a|b]` has brackets too, but only group effects have a population's sd.
     scaled = {match[1] for name in leaves if (match := re.match(r"sd\((.*?)\)(\[|$)", name))}
     terms = [
-        Term(name, columns, max(len(columns), _size(leaves.get(name))), indexed and name in scaled)
+        TermDraws(
+            name, columns, max(len(columns), _size(leaves.get(name))), indexed and name in scaled
+        )
         for (name, indexed), columns in gathered.items()
         if columns
     ]
@@ -59,7 +61,7 @@ def terms_of(draws: PyTree, names: str | Iterable[str] | None = None) -> list[Te
 
 
 def summary_of(fit: Fit, columns: dict[str, np.ndarray]) -> pd.DataFrame:
-    """These columns' rows of the summary. A few are worked out without the others."""
+    """The summary's rows for these parameters, computed alone if they are only some."""
     count = sum(map(_size, jax.tree.leaves(fit._draws)))
     if fit._moments is not None or len(columns) == count:
         return fit.summary().loc[list(columns)]
@@ -73,7 +75,7 @@ def first_rows(fit: Fit) -> tuple[pd.DataFrame, int]:
     return summary_of(fit, shown), sum(term.size for term in terms) - len(shown)
 
 
-def columns_in(terms: Iterable[Term]) -> dict[str, np.ndarray]:
+def columns_in(terms: Iterable[TermDraws]) -> dict[str, np.ndarray]:
     return {name: column for term in terms for name, column in term.columns.items()}
 
 
@@ -104,15 +106,15 @@ def _entry(name: str, leaf: np.ndarray, index: tuple[Any, ...]) -> tuple[str, np
     return f"{name}[{', '.join(map(str, index))}]", leaf[:, :, *index]
 
 
-def _find(name: str, terms: Sequence[Term], leaves: dict[str, np.ndarray]) -> list[Term]:
+def _find(name: str, terms: Sequence[TermDraws], leaves: dict[str, np.ndarray]) -> list[TermDraws]:
     if whole := [term for term in terms if term.name == name]:
         return whole
     if name in leaves:
-        return [Term(name, {name: leaves[name]}, 1)]
+        return [TermDraws(name, {name: leaves[name]}, 1)]
     if (entry := re.fullmatch(r"(.*)\[(\d+(?:, ?\d+)*)\]", name)) and entry[1] in leaves:
         leaf, index = leaves[entry[1]], tuple(map(int, entry[2].split(",")))
         if len(index) == leaf.ndim - 2 and np.less(index, leaf.shape[2:]).all():
-            return [Term(name, dict([_entry(entry[1], leaf, index)]), 1)]
+            return [TermDraws(name, dict([_entry(entry[1], leaf, index)]), 1)]
     close = difflib.get_close_matches(name, [term.name for term in terms], 1)
     advice = f"Did you mean `{close[0]}`?" if close else "fit.summary() lists the names."
     raise SettingError(f"The fit has no parameter `{name}`. {advice}")

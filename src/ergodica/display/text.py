@@ -23,7 +23,7 @@ def summary_cells(summary: pd.DataFrame) -> Iterator[list[str]]:
 
 
 def rounded(value: float, sd: float) -> str:
-    """To the place of the sd's third digit, past which a sample says nothing."""
+    """The value as text, rounded at the third significant digit of its sd."""
     if not (0 < sd < math.inf and 0 < abs(value) < math.inf):
         return f"{value:.4g}"
     places = 2 - math.floor(math.log10(sd))

@@ -9,14 +9,14 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from ergodica.display.panels import CHAINS, Panel, label
-from ergodica.display.terms import Term
+from ergodica.display.terms import TermDraws
 
 WORST, SHOWN = 3, 6
 MIXING = "  ·  R-hat {r_hat:.3f}, ESS {ess_bulk:,.0f}"
 MOST_DRAWS = 2000  # of one chain, which is thinned to this
 
 
-def worth_tracing(terms: Sequence[Term], summary: pd.DataFrame) -> list[str]:
+def worth_tracing(terms: Sequence[TermDraws], summary: pd.DataFrame) -> list[str]:
     """The parameters that mix worst, by R-hat and by ESS in turn, and then the main terms'."""
     by_r_hat = summary["r_hat"].sort_values(ascending=False).index[:WORST]
     by_size = summary["ess_bulk"].sort_values(na_position="first").index[:WORST]  # frozen first

@@ -47,7 +47,7 @@ def pieces_of(columns: Mapping[str, np.ndarray]) -> Iterator[pd.DataFrame]:
 
 
 def _native(cells: np.ndarray) -> np.ndarray:
-    """pandas takes bytes for objects, and needs numbers in this machine's byte order."""
+    """The cells with bytes decoded and numbers in native byte order, as pandas needs them."""
     if cells.dtype.kind == "S":
         return np.strings.decode(cells, "utf-8", "backslashreplace")
     return np.asarray(cells, cells.dtype.newbyteorder("="))

@@ -27,7 +27,7 @@ class Header(NamedTuple):
 
 
 def is_bag_of_words(path: Path) -> bool:
-    """By its name, or else by its first lines."""
+    """Whether the file has this format, judged by its name or else by its first lines."""
     if path.name.lower().startswith("docword."):
         return True
     return bool(_OPENING.match(next(pieces_of(path), "")[:1000]))

@@ -15,13 +15,13 @@ BLOCK_ROWS, BLOCK_CELLS = 2**15, 2**22
 
 
 def slices(rows: int, width: int = 1) -> Iterator[slice]:
-    """At least one, and shorter ones for a table of many columns."""
+    """Slices that cover the rows: at least one, and shorter ones for a table of many columns."""
     size = min(BLOCK_ROWS, max(BLOCK_CELLS // max(width, 1), 1))
     return (slice(start, min(start + size, rows)) for start in range(0, max(rows, 1), size))
 
 
 def each(function: Callable[..., Any], *columns: Any, width: int = 1) -> Iterator[Any]:
-    """Its result for each block."""
+    """The function's result on each block."""
     for rows in slices(len(columns[0]), width):
         yield function(*(_plain(column[rows]) for column in columns))
 
@@ -31,7 +31,7 @@ def summed(function: Callable[..., Any], *columns: Any) -> Any:
 
 
 def mapped(function: Callable[..., Any], *columns: Any, width: int = 1) -> np.ndarray:
-    """Its results, end to end."""
+    """The function's results on the blocks, concatenated."""
     blocks = each(lambda *parts: {0: np.asarray(function(*parts))}, *columns, width=width)
     return joined(blocks, len(columns[0]))[0]
 
@@ -92,5 +92,5 @@ def in_order(column: np.ndarray) -> np.ndarray:
 
 
 def _plain(part: Any) -> Any:
-    """A memory map's subclass would add its own cost to each step of arithmetic."""
+    """A memory map as a plain array, on which arithmetic is quicker."""
     return np.asarray(part) if isinstance(part, np.memmap) else part

@@ -36,7 +36,7 @@ class Coder:
 
 
 def codes_of(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
-    """Each row's position among some values, of which a Categorical may leave some unused."""
+    """An integer code for each row, and the values that they index, of which some may be unused."""
     if isinstance(cells := column.array, pd.Categorical):
         return cells.codes, cells.categories.tolist()
     coder = Coder(column.name)
@@ -53,5 +53,5 @@ def categorical(codes: np.ndarray, values: Sequence[Any]) -> pd.Categorical:
 
 
 def is_declared(column: pd.Series) -> bool:
-    """Whether its owner made it a Categorical, which says that its values are labels."""
+    """Whether the user, and not our file reader, made the column a Categorical."""
     return isinstance(column.dtype, pd.CategoricalDtype) and column.dtype.categories.name != _FOUND

@@ -43,7 +43,7 @@ def read_corpus(source: Any, vocabulary: Any, stop_words: Any, most_words: int) 
 
 
 def read_new_documents(source: Any, vocabulary: Sequence[str]) -> Counts:
-    """Documents in the columns of a known vocabulary. Every line of a text file is one."""
+    """Counts under a known vocabulary. Every line of a text file, even blank, is a document."""
     if not _is_counts(source):
         return count_words(_texts(source, keep_blank=True)).translated(vocabulary)
     if (words := _own_words(source)) is not None:

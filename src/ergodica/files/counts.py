@@ -78,7 +78,7 @@ class Counts:
         return replace(self, starts=np.pad(starts, (0, stop + 1 - start - len(starts)), "edge"))
 
     def slabs(self, order: np.ndarray | None = None) -> Iterator[sparse.csr_array]:
-        """The documents, or those in `order`, a few at a time, with sorted words."""
+        """The documents, or those in `order`, as sparse matrices of a few at a time."""
         order = np.arange(len(self)) if order is None else order
         ends = (np.diff(self.starts)[order] + 1).cumsum()
         for documents in np.split(order, np.flatnonzero(np.diff(ends // SLAB_ENTRIES)) + 1):

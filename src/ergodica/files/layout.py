@@ -74,7 +74,7 @@ class Layout:
 
 
 def is_comment(line: str, separator: str) -> bool:
-    """Also the fence around a table copied from Markdown. `#1` and `#N/A` are cells."""
+    """Whether the line is a comment or a Markdown fence. `#1` and `#N/A` are cells."""
     first = line.partition(separator)[0] if separator != " " else line
     return re.match(r"#+ +\S|##+[^#\s]|```", first) is not None
 
@@ -105,7 +105,7 @@ def find_layout(lines: Lines, wanted: Collection[str]) -> Layout:
 
 
 def _head(lines: Lines) -> list[str]:
-    """Fewer lines are taken from a very wide table."""
+    """The first lines of the file: fewer, for a very wide table."""
     count = int((lines.sizes[:HEAD_LINES].cumsum() <= _HEAD_BYTES).sum())
     return [lines[i] for i in range(min(count + 3, HEAD_LINES, len(lines)))]
 

@@ -13,7 +13,7 @@ from ergodica.files.notation import COMMA, POINT, is_number
 
 
 def without_marks(table: pd.DataFrame, na: Sequence[str]) -> pd.DataFrame:
-    """A mark that is a number matches by value, so that -200 also finds -200.0."""
+    """The table with the values in `na` made missing. The mark -200 also finds -200.0."""
     if not na:
         return table
     numbers = [
@@ -26,7 +26,7 @@ def without_marks(table: pd.DataFrame, na: Sequence[str]) -> pd.DataFrame:
 
 
 def check_for_marks(column: pd.Series) -> None:
-    """Instruments and surveys write a missing value as a number far from all the others."""
+    """Warn of an extreme such as -999, which instruments and surveys write for a missing value."""
     for end in _range(column.array):
         is_round = re.fullmatch(r"-99+|-[1-9]00+|999+", mark := f"{end:.12g}")
         if is_round and (count := _count_if_far(column.array, end)) > 1:

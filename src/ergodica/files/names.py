@@ -16,7 +16,7 @@ def tidy(name: str) -> str:
 
 
 def loosely(name: str) -> str:
-    """What two spellings of one name have in common."""
+    """The name tidied and case-folded, for comparing spellings."""
     return tidy(name).casefold()
 
 
@@ -34,7 +34,7 @@ def find_column(name: str, names: Sequence[str]) -> int:
 
 
 def positions_of(wanted: Sequence[str], rest: bool, names: Sequence[str]) -> list[int]:
-    """Those of the `wanted` columns, in order. With `rest`, of all that have a name."""
+    """The sorted positions of the `wanted` columns, and with `rest` of all that have a name."""
     found = {find_column(name, names) for name in wanted}
     return sorted(found.union(_named_columns(names) if rest else ()))
 

@@ -75,7 +75,7 @@ def _listed(names: Any) -> list[Any]:
 
 
 def _reader(column: pd.Series) -> Any:
-    """From a slice of the rows to the column's numbers there."""
+    """A function from a slice of the rows to the column's numbers there."""
     cells = column.array
     if (row := first(pd.isna, cells)) is not None:
         raise DataError(

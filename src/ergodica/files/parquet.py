@@ -47,7 +47,7 @@ def open_parquet(path: Path, choose: Choice) -> Iterator[tuple[int, Iterator[pd.
 
 
 def parts_of(folder: Path) -> list[Path]:
-    """By name, with 2 before 10. Names that start with `_` or `.` are a writer's own records."""
+    """The folder's Parquet files by name, with 2 before 10, less those under `_` or `.` names."""
     files = sorted(
         file
         for file in folder.rglob("*")
@@ -83,7 +83,7 @@ def _create_view(database: "DuckDBPyConnection", path: Path) -> list[str]:
 
 
 def _as_saved(database: "DuckDBPyConnection", files: list[str], names: list[str]) -> list[str]:
-    """DuckDB ignores letter case, so it calls a column `T` that comes after `t` `T_1`."""
+    """The columns' names in the file. DuckDB ignores case, and calls a `T` after `t` `T_1`."""
     folded = {name.lower() for name in names}
     if folded.isdisjoint(name.rpartition("_")[0] for name in folded):
         return names
@@ -131,7 +131,7 @@ def _read_as(database: "DuckDBPyConnection", column: str, kind: Any, position: i
 def _pieces(
     database: "DuckDBPyConnection", names: list[str], vectors: int, rows: int
 ) -> Iterator[pd.DataFrame]:
-    """At least one, which shows the types."""
+    """The query's rows as data frames: at least one, so that the types are known."""
     while True:
         piece = database.fetch_df_chunk(vectors).set_axis(names, axis=1)
         if rows and not len(piece):

@@ -31,16 +31,16 @@ class Kind(Enum):
     UNITS = auto()
 
 
-class Record(NamedTuple):
-    """It runs up to the line `end`, which is not the next where a cell holds a line break."""
+class ParsedLine(NamedTuple):
+    """A CSV record. `end` is the line after it: a quoted cell may hold line breaks."""
 
     kind: Kind
     cells: list[str]
     end: int
 
 
-def unusual_records(lines: Lines, layout: Layout, na: Collection[str]) -> dict[int, Record]:
-    """By first line. All other lines are rows with the right number of cells."""
+def unusual_records(lines: Lines, layout: Layout, na: Collection[str]) -> dict[int, ParsedLine]:
+    """Records that may not be plain rows, by first line. All others have the right cell count."""
     records, end = {}, layout.header_line
     for start in _suspects(lines, layout):
         if start >= end:
@@ -68,7 +68,7 @@ def _are_units(cells: list[str], layout: Layout, na: Collection[str]) -> bool:
 
 
 def _suspects(lines: Lines, layout: Layout) -> list[int]:
-    """A few passes over the bytes spare nearly all lines of a tall file any work in Python."""
+    """The lines that need parsing in Python, found by a few quick passes over the bytes."""
     suspect = lines.cell_counts(layout.separator) != layout.cells
     suspect[layout.header_line : layout.header_line + 1] = True  # It may hold units.
     if layout.cells > len(layout.names):
@@ -86,10 +86,10 @@ def _suspects(lines: Lines, layout: Layout) -> list[int]:
     return np.flatnonzero(suspect).tolist()
 
 
-def _record(lines: Lines, start: int, layout: Layout) -> Record:
+def _record(lines: Lines, start: int, layout: Layout) -> ParsedLine:
     line, separator = lines[start], layout.separator
     if is_comment(line, separator):
-        return Record(Kind.COMMENT, [], start + 1)
+        return ParsedLine(Kind.COMMENT, [], start + 1)
     rest = (_close_up(lines[i], separator) for i in range(start, len(lines)))
     reader = csv.reader(rest, delimiter=separator, skipinitialspace=True, strict=True)
     try:
@@ -99,7 +99,7 @@ def _record(lines: Lines, start: int, layout: Layout) -> Record:
             f"Line {start + 1} cannot be split into cells at {separator!r}. Close any open quote, "
             'and write "" for a quote inside a quoted cell.'
         ) from error
-    return Record(_kind(cells, line, layout), cells, start + reader.line_num)
+    return ParsedLine(_kind(cells, line, layout), cells, start + reader.line_num)
 
 
 def _close_up(line: str, separator: str) -> str:

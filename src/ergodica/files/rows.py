@@ -15,7 +15,7 @@ from ergodica.files.layout import Layout
 from ergodica.files.lines import Lines
 from ergodica.files.names import PADDING
 from ergodica.files.notation import Notation, is_number
-from ergodica.files.records import Kind, Record, unusual_records
+from ergodica.files.records import Kind, ParsedLine, unusual_records
 
 _BLANK = (Kind.EMPTY, Kind.SPACER)
 
@@ -78,8 +78,10 @@ def find_body(
     return Body(layout, lines.edited(changes), pd.Index(np.flatnonzero(kept) + 1, name="line"))
 
 
-def _not_rows(records: dict[int, Record], end: int, layout: Layout, every_row: bool) -> list[int]:
-    """Going up from the `end`, since what a line is can depend on the row or header below it."""
+def _not_rows(
+    records: dict[int, ParsedLine], end: int, layout: Layout, every_row: bool
+) -> list[int]:
+    """The lines to skip, found from the `end` up, since a line's kind can depend on the next."""
     kinds = Counter(record.kind for record in records.values())
     after_a_gap = {record.end for record in records.values() if record.kind in _BLANK}
     left_out, notes, below = [], [], None
@@ -119,7 +121,7 @@ def _not_rows(records: dict[int, Record], end: int, layout: Layout, every_row: b
     return left_out
 
 
-def _whole_row(record: Record, line: int, layout: Layout) -> str:
+def _whole_row(record: ParsedLine, line: int, layout: Layout) -> str:
     """With a cell too many or too few, nothing says which values have moved."""
     cells, count, header = record.cells, len(layout.names), layout.header_line
     if "".join(cells[count:]).strip(PADDING):
@@ -146,7 +148,7 @@ def _check_for_hash(cells: list[str], line: int, layout: Layout) -> None:
 def _check_for_shift(
     cells: list[str], line: int, layout: Layout, positions: Collection[int]
 ) -> None:
-    """Two numbers in one cell, and an empty cell further on, suggest a lost separator."""
+    """Look for a lost separator: two numbers in one cell, and an empty cell further on."""
     if "" not in cells:
         return
     for i, cell in enumerate(cells):

@@ -53,7 +53,7 @@ def scratch_file() -> IO[bytes]:
 
 
 def reserve(file: IO[bytes], size: int) -> np.memmap:
-    """`size` bytes of it. They are claimed now, since a full disk kills a process that maps it."""
+    """A map of `size` bytes of the file, allocated now, since a full disk would kill it later."""
     with explaining_the_disk():
         if size > (free := shutil.disk_usage(_folder()).free):
             need = f"{size / 1e6:,.0f} MB more is needed, and {free / 1e6:,.0f} MB is free"
@@ -88,6 +88,6 @@ def _advice(error: OSError) -> str:
 
 
 def _folder() -> str:
-    """Many systems keep /tmp in memory, and /var/tmp on a disk."""
+    """TMPDIR, or else /var/tmp, since many systems keep /tmp in memory."""
     default = "/var/tmp" if os.access("/var/tmp", os.W_OK) else tempfile.gettempdir()
     return os.environ.get("TMPDIR") or default

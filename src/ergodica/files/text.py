@@ -34,7 +34,7 @@ def read_text(path: str | Path, encoding: str | None = None) -> str:
 
 
 def pieces_of(path: Path) -> Iterator[str]:
-    """Each ends in a line break. UTF-16 and UTF-32 cannot be cut at a byte, and are one piece."""
+    """The file's text in pieces of whole lines. UTF-16 and UTF-32 come as one piece."""
     with unpacked(path) as file:
         size = -1 if file.peek(4).startswith(_WIDE) else PIECE_BYTES
         while piece := text_of(file.read(size) + file.readline(), path):
@@ -96,7 +96,7 @@ def unpacked(path: Path) -> Iterator[Any]:
 
 
 def _only_member(archive: zipfile.ZipFile, path: Path) -> str:
-    """macOS adds hidden files to the archives that it makes."""
+    """The name of the archive's one file, ignoring the hidden ones that macOS adds."""
     files = [name for name in archive.namelist() if not name.endswith("/")]
     files = [name for name in files if not PurePosixPath(name).name.startswith(".")]
     if len(files) != 1:

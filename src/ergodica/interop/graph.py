@@ -97,7 +97,7 @@ def trace(function: Callable[..., PyTree], *arguments: PyTree) -> PyTree:
 
 
 def inline(program: Any, arguments: Sequence[Node]) -> list[Node]:
-    """The outputs of a jaxpr, with the functions that it calls laid open."""
+    """The outputs of a jaxpr as nodes, with the functions that it calls inlined."""
     body = getattr(program, "jaxpr", program)
     nodes = dict(zip(body.invars, arguments, strict=True))
     for variable, value in zip(body.constvars, getattr(program, "consts", ()), strict=True):
@@ -168,7 +168,7 @@ def value_of(nodes: PyTree) -> PyTree:
 
 
 def folded(outputs: PyTree) -> PyTree:
-    """The same, with small constants worked out once and for all.
+    """The same graph, with small constant subexpressions evaluated.
 
     That shortens every compilation, and hides from the check of indices those that JAX itself
     lets fall out of range, as `jnp.tril_indices` does.

@@ -42,7 +42,7 @@ def from_numpyro(model_fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> 
         )
     run = partial(_run, partial(_call, model_fn, args, kwargs))
     with explained("NumPyro"):
-        origin, axes = _survey(run)
+        origin, axes = _latent_sites(run)
         arrays = _named_arrays(inspect.signature(model_fn).bind(*args, **kwargs).arguments)
     return bridge(
         Source("NumPyro", origin, partial(_constrain, run), partial(_sites, run), axes, arrays)
@@ -76,7 +76,7 @@ def _is_latent(site: Message) -> bool:
     return site["type"] == "sample" and not site["is_observed"]
 
 
-def _survey(run: Run) -> tuple[dict[str, np.ndarray], Axes]:
+def _latent_sites(run: Run) -> tuple[dict[str, np.ndarray], Axes]:
     """Each latent site's unconstrained zero, and the names of the sites' axes."""
     from numpyro.distributions import biject_to
 

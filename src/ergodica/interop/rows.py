@@ -21,7 +21,7 @@ from ergodica.interop.graph import Node, ancestors, constant, evaluate, inline, 
 from ergodica.interop.rules import RULES, Along, Unsplittable, with_one
 
 
-class Rows:
+class RowSlicer:
     """Rewrites nodes for one row of a table of `size` rows."""
 
     def __init__(self, size: int, columns: Columns) -> None:
@@ -105,7 +105,7 @@ def _advice(kind: str) -> str:
     )
 
 
-class _Body(Rows):
+class _Body(RowSlicer):
     """The inside of a function with its own derivative. Its arguments are sliced by the caller."""
 
     def __init__(self, size: int) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ergodica.interop.columns import Columns
 from ergodica.interop.graph import Node, constant, trace
-from ergodica.interop.rows import Rows
+from ergodica.interop.rows import RowSlicer
 from ergodica.interop.rules import Along, Unsplittable
 
 FEWEST_ROWS = 512  # a shorter sum, beside a longer one, costs less as a part of the prior
@@ -36,7 +36,7 @@ class Sums:
     def __init__(self, terms: Mapping[str, Node], columns: Columns) -> None:
         self._longest: dict[Node, int] = {}
         self._parts: dict[Node, Parts] = {}
-        self.rows = Rows(max(map(self.longest, terms.values()), default=0), columns)
+        self.rows = RowSlicer(max(map(self.longest, terms.values()), default=0), columns)
 
     def longest(self, node: Node) -> int:
         """The length of the longest sum in which `node` is linear."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from ergodica.errors import SettingError
 from ergodica.run.axes import Axes
-from ergodica.run.packing import Place, Variable, arrange, axis_names, netcdf_name
+from ergodica.run.packing import NetcdfVariable, Place, arrange, axis_names, netcdf_name
 from ergodica.target.space import PyTree, leaf_name
 
 if TYPE_CHECKING:
@@ -23,13 +23,16 @@ MOST_IN_FLOAT64 = 2**28
 _CONTAINERS: dict[str, type] = {"dict": dict, "ordered": OrderedDict, "list": list, "tuple": tuple}
 
 
-def variables_of(draws: PyTree, most: int = 5000) -> list[Variable]:
+def variables_of(draws: PyTree, most: int = 5000) -> list[NetcdfVariable]:
     leaves = jax.tree.leaves_with_path(draws)
     return arrange([leaf_name(path) for path, _ in leaves], [leaf for _, leaf in leaves], most)
 
 
 def to_datatree(
-    draws: PyTree, variables: Sequence[Variable], stats: Mapping[str, np.ndarray], axes: Axes | None
+    draws: PyTree,
+    variables: Sequence[NetcdfVariable],
+    stats: Mapping[str, np.ndarray],
+    axes: Axes | None,
 ) -> "xr.DataTree":
     import xarray as xr
 

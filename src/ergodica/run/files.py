@@ -29,7 +29,7 @@ def replacing(path: Path) -> Iterator[Path]:
             scratch.unlink()
 
 
-class PatientFile(io.RawIOBase):
+class DeferredErrorFile(io.RawIOBase):
     """A file that, should a write fail, carries on in memory and raises only when it is left.
 
     HDF5 crashes the process if a write fails under it, as on a full disk.

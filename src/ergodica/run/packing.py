@@ -20,7 +20,7 @@ Place = str | tuple[str, int]
 _INDEXED = re.compile(r"([^\[]+)\[(.*)\]", re.DOTALL)
 
 
-class Variable(NamedTuple):
+class NetcdfVariable(NamedTuple):
     name: str
     leaves: list[int]
     labels: list[str] | None = None
@@ -46,7 +46,7 @@ def group_and_level(name: str) -> tuple[str, str] | None:
     return None if "=" in match[1].rpartition("|")[2] else (match[1], match[2])
 
 
-def arrange(names: Sequence[str], arrays: Sequence[np.ndarray], most: int) -> list[Variable]:
+def arrange(names: Sequence[str], arrays: Sequence[np.ndarray], most: int) -> list[NetcdfVariable]:
     """The variables, in the order of their first leaves, under names that netCDF allows.
 
     If scalars would take more than `most` variables, all but the large groups share one.
@@ -64,9 +64,11 @@ def arrange(names: Sequence[str], arrays: Sequence[np.ndarray], most: int) -> li
             scalars += [leaf for leaf, _ in groups.pop(key)]
         for leaf in sorted(scalars):
             groups[POOL, arrays[leaf].dtype].append((leaf, names[leaf]))
-    variables = [Variable(names[leaf], [leaf]) for leaf in alone]
+    variables = [NetcdfVariable(names[leaf], [leaf]) for leaf in alone]
     variables += [
-        Variable(name, [leaf for leaf, _ in members], [printable(label) for _, label in members])
+        NetcdfVariable(
+            name, [leaf for leaf, _ in members], [printable(label) for _, label in members]
+        )
         for (name, _), members in groups.items()
     ]
     taken = {"chain", "draw", "."}
@@ -74,7 +76,7 @@ def arrange(names: Sequence[str], arrays: Sequence[np.ndarray], most: int) -> li
     return sorted(named, key=lambda variable: variable.leaves[0])
 
 
-def places(variables: Sequence[Variable]) -> list[Place]:
+def places(variables: Sequence[NetcdfVariable]) -> list[Place]:
     """Where each leaf is, in the order of the leaves."""
     found: dict[int, Place] = {
         leaf: name if labels is None else (name, position)
@@ -99,7 +101,7 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
-def _named(variable: Variable, rank: int, taken: set[str]) -> Variable:
+def _named(variable: NetcdfVariable, rank: int, taken: set[str]) -> NetcdfVariable:
     name = netcdf_name(variable.name)
     axes = rank - 2 + (variable.labels is not None)
     while not taken.isdisjoint(needed := [name, *axis_names(name, axes)]):

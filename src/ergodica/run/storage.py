@@ -17,7 +17,7 @@ from ergodica.diagnostics.verdict import Fault, Finding, Verdict
 from ergodica.errors import FileError
 from ergodica.run.axes import Axes
 from ergodica.run.export import dataset, describe_tree, rebuild_tree, to_datatree, variables_of
-from ergodica.run.files import PatientFile, replacing, require_version
+from ergodica.run.files import DeferredErrorFile, replacing, require_version
 from ergodica.run.fit import Cost, Fit, Settings
 from ergodica.run.packing import netcdf_name, places
 
@@ -56,7 +56,7 @@ def write_fit(fit: Fit, path: Path) -> None:
         tree["fields"] = dataset(arrays, leading=())
     tree.attrs["ergodica_format_version"] = FORMAT_VERSION
     tree.attrs["ergodica"] = json.dumps(header, default=lambda array: array.tolist())
-    with replacing(path) as scratch, PatientFile(scratch) as file:
+    with replacing(path) as scratch, DeferredErrorFile(scratch) as file:
         tree.to_netcdf(file, engine="h5netcdf")
 
 

@@ -21,7 +21,7 @@ from ergodica.files.scratch import scratch_file
 BLOCK_SLOTS = 3072
 
 
-class Batch(NamedTuple):
+class DocumentBatch(NamedTuple):
     """Any leading axes, then (row, slot), or (row) for `owners`. Padding has a count of 0."""
 
     words: ArrayLike
@@ -30,7 +30,7 @@ class Batch(NamedTuple):
     """Each row's document, numbered within its block."""
 
 
-class Census(NamedTuple):
+class CorpusTotals(NamedTuple):
     """How many distinct words and tokens each document has, and how often each word occurs."""
 
     distinct: np.ndarray
@@ -38,7 +38,7 @@ class Census(NamedTuple):
     frequencies: np.ndarray
 
     @classmethod
-    def of(cls, corpus: Counts) -> "Census":
+    def of(cls, corpus: Counts) -> "CorpusTotals":
         distinct, tokens, frequencies = [], [], np.zeros(len(corpus.vocabulary), np.int64)
         for slab in corpus.slabs():
             distinct.append(np.diff(slab.indptr).astype(np.int32))
@@ -59,10 +59,10 @@ class Blocks:
     @classmethod
     @contextmanager
     def of(
-        cls, corpus: Counts, census: Census, rng: np.random.Generator, by_token: bool = False
+        cls, corpus: Counts, totals: CorpusTotals, rng: np.random.Generator, by_token: bool = False
     ) -> Iterator["Blocks"]:
         """A slot holds a word and its count, or `by_token` one token, in rows of one."""
-        lengths = census.tokens if by_token else census.distinct
+        lengths = totals.tokens if by_token else totals.distinct
         used = np.flatnonzero(lengths)
         typical = lengths.sum() / len(used)
         width = 1 if by_token else 2 ** int(np.clip(np.log2(typical / 3), 3, 6))
@@ -73,16 +73,18 @@ class Blocks:
                 append(file, _packed(_tokens(slab) if by_token else slab, rows, width))
             yield cls(file, file.tell() // _record(rows, width).itemsize, rows, width)
 
-    def read(self, chosen: np.ndarray) -> Batch:
+    def read(self, chosen: np.ndarray) -> DocumentBatch:
         """The blocks with these numbers, in the same layout. Those past the end are empty."""
         records = np.zeros(chosen.size, _record(self.rows, self.width))
         for buffer, block in zip(records[:, None].view(np.uint8), chosen.flat, strict=True):
             self.file.seek(int(block) * records.itemsize)
             self.file.readinto(buffer)  # type: ignore[attr-defined]
-        return Batch(*(records.reshape(chosen.shape)[name] for name in Batch._fields))
+        return DocumentBatch(
+            *(records.reshape(chosen.shape)[name] for name in DocumentBatch._fields)
+        )
 
     def epochs(self, rng: np.random.Generator, batches: int) -> Iterator[np.ndarray]:
-        """The blocks of each batch, without end. Every `batches` batches hold each block once."""
+        """Each batch's block numbers, without end. A pass of `batches` holds each block once."""
         while True:
             yield from rng.permutation(-(-self.size // batches) * batches).reshape(batches, -1)
 

@@ -13,16 +13,16 @@ from jax.typing import ArrayLike
 
 from ergodica.backend.compiling import compiled
 from ergodica.samplers.base import State
-from ergodica.topics.blocks import Batch, Blocks
-from ergodica.topics.dynamics import Method, Priors, positive
+from ergodica.topics.blocks import Blocks, DocumentBatch
+from ergodica.topics.dynamics import Priors, TopicSampler, positive
 from ergodica.topics.local import gibbs, smoothed_em
 
 CHUNK = 4
 """Steps to a call."""
 
 
-class Target(NamedTuple):
-    """The posterior, as a batch sees it.
+class TopicPosterior(NamedTuple):
+    """What a step needs, beside its batch, to estimate the posterior's gradient.
 
     Attributes:
         batches: how many make one pass over the corpus.
@@ -36,7 +36,7 @@ class Target(NamedTuple):
     scales: ArrayLike = 1.0
 
 
-class Stretch(NamedTuple):
+class Segment(NamedTuple):
     """Some steps of a chain: where they ended, their mean counts, and each one's log likelihood."""
 
     theta: Array
@@ -45,22 +45,22 @@ class Stretch(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Chain:
-    """A method at work on a corpus."""
+class TopicChain:
+    """A sampler, with the posterior and the corpus that it runs on."""
 
-    method: Method
-    target: Target
+    method: TopicSampler
+    target: TopicPosterior
     blocks: Blocks
     batches: int
     """How many the blocks are dealt into."""
 
-    def on_first(self, batches: int) -> "Chain":
-        """On a random part of the corpus, which stands for all of it."""
+    def on_first(self, batches: int) -> "TopicChain":
+        """The chain on only this many batches, a random subsample that stands for the corpus."""
         size = min(self.blocks.size, batches * -(-self.blocks.size // self.batches))
         return replace(self, blocks=replace(self.blocks, size=size), batches=batches)
 
-    def around(self, counts: np.ndarray) -> "Chain":
-        """With the Gamma rates, and for a sampler with no metric the scales, that suit a mode."""
+    def around(self, counts: np.ndarray) -> "TopicChain":
+        """The chain with its Gamma rates, and any preconditioner, set from the counts at a mode."""
         priors = self.target.priors
         theta = priors.word + counts
         priors = priors._replace(rates=priors.word * len(theta) / theta.sum(0))
@@ -69,7 +69,7 @@ class Chain:
 
     def run(
         self, rng: np.random.Generator, theta: np.ndarray, times: np.ndarray, temperature: float
-    ) -> Iterator[Stretch]:
+    ) -> Iterator[Segment]:
         """A step for each of `times`, from theta. The batches begin a new pass."""
         order = self.blocks.epochs(rng, self.batches)
         key = jax.random.key(rng.integers(2**31))
@@ -78,28 +78,28 @@ class Chain:
             batches = self.blocks.read(np.array(list(islice(order, CHUNK))))
             jax.block_until_ready(state)  # or batches would pile up ahead of the steps
             given = key, state, batches, chunk.astype(np.float32), np.float32(temperature)
-            state, stretch = _advance(self.method, self.target, *given)
-            yield stretch
+            state, segment = _advance(self.method, self.target, *given)
+            yield segment
 
 
 @compiled
-def _start(method: Method, key: Array, theta: Array) -> State:
+def _start(method: TopicSampler, key: Array, theta: Array) -> State:
     return method.sampler.init(key, theta)
 
 
 @compiled
 def _advance(
-    method: Method,
-    target: Target,
+    method: TopicSampler,
+    target: TopicPosterior,
     key: Array,
     state: State,
-    batches: Batch,
+    batches: DocumentBatch,
     times: Array,
     temperature: Array,
-) -> tuple[State, Stretch]:
+) -> tuple[State, Segment]:
     local_step = gibbs if method.gibbs else smoothed_em
 
-    def step(carry: tuple[State, Array], given: tuple[Batch, Array]) -> tuple[tuple, Array]:
+    def step(carry: tuple[State, Array], given: tuple[DocumentBatch, Array]) -> tuple[tuple, Array]:
         (state, total), (batch, time) = carry, given
         local_key, step_key = jax.random.split(jax.random.fold_in(key, state.steps))
         theta = positive(state.position) * target.scales
@@ -112,12 +112,12 @@ def _advance(
 
     start = state, jnp.zeros_like(state.position)
     (state, total), log_likelihoods = jax.lax.scan(step, start, (batches, times))
-    return state, Stretch(
+    return state, Segment(
         positive(state.position) * target.scales, total / len(times), log_likelihoods
     )
 
 
-def _for_corpus(counts: Array, theta: Array, target: Target, time: Array) -> Array:
+def _for_corpus(counts: Array, theta: Array, target: TopicPosterior, time: Array) -> Array:
     """The whole corpus's counts, estimated from a batch's.
 
     Most of a batch's error is that it has too much or too little of a word. Each word's true

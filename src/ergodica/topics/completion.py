@@ -20,7 +20,7 @@ def topic_weights(topics: np.ndarray, corpus: Counts, prior: float) -> np.ndarra
 
 
 def perplexity(topics: np.ndarray, corpus: Counts, prior: float) -> float:
-    """Weights fitted to a random four fifths of each document's tokens predict the other fifth."""
+    """exp(−mean log probability) of a fifth of each document, with weights from the rest."""
     by_word, log_probability, tokens = _by_word(topics), 0.0, 0
     for observed, scored in split(corpus):
         weights = _weights(by_word, observed, prior)

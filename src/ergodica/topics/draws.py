@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ergodica.run.progress import Report
-from ergodica.topics.chain import CHUNK, Chain
+from ergodica.topics.chain import CHUNK, TopicChain
 
 
-class Drawn(NamedTuple):
+class TopicDraws(NamedTuple):
     """Topics from the largest to the smallest.
 
     Attributes:
@@ -26,28 +26,28 @@ class Drawn(NamedTuple):
 
 
 def draw_topics(
-    chain: Chain, rng: np.random.Generator, mode: np.ndarray, times: np.ndarray, report: Report
-) -> Drawn:
+    chain: TopicChain, rng: np.random.Generator, mode: np.ndarray, times: np.ndarray, report: Report
+) -> TopicDraws:
     """A draw after each row of `times`, starting from θ's law given the counts at the mode."""
     (draws, thin), prior = times.shape, chain.target.priors.word
     theta = np.maximum(rng.standard_gamma(prior + mode, dtype=np.float32), (prior + mode) / 10)
-    stretches, labels = chain.run(rng, theta, times, temperature=1), _roots(prior + mode)
+    segments, labels = chain.run(rng, theta, times, temperature=1), _roots(prior + mode)
     topics, halves = np.empty((draws, *mode.T.shape), np.float32), np.zeros((2, *mode.T.shape))
     for draw in range(draws):
         counts = np.zeros(mode.shape)
-        for chunk, stretch in enumerate(islice(stretches, thin // CHUNK)):
+        for chunk, segment in enumerate(islice(segments, thin // CHUNK)):
             report("drawing topics", (draw * thin + chunk * CHUNK) / times.size)
-            counts += np.asarray(stretch.counts)
+            counts += np.asarray(segment.counts)
         counts *= CHUNK / thin
         order = _matched(labels, _roots(prior + np.maximum(counts, 0)))
-        theta = np.asarray(stretch.theta, float)
+        theta = np.asarray(segment.theta, float)
         topics[draw] = (theta / theta.sum(0)).T[order]
         for half, share in enumerate(np.clip([draws / 2 - draw, draw + 1 - draws / 2], 0, 1)):
             halves[half] += counts.T[order] * (share * 2 / draws)
     order = np.argsort(-halves.sum((0, 2)), kind="stable")
     for topic in topics:
         topic[:] = topic[order]
-    return Drawn(topics, halves[:, order])
+    return TopicDraws(topics, halves[:, order])
 
 
 def _roots(theta: np.ndarray) -> np.ndarray:
@@ -56,7 +56,7 @@ def _roots(theta: np.ndarray) -> np.ndarray:
 
 
 def _matched(labels: np.ndarray, roots: np.ndarray) -> np.ndarray:
-    """The posterior is the same under any order of the topics, so a chain may swap them."""
+    """The order of the topics that best matches `labels`, which undoes label switching."""
     overlaps = np.nan_to_num(labels.T @ roots)
     if (overlaps.argmax(1) == np.arange(len(overlaps))).all():
         return np.arange(len(overlaps))

@@ -36,7 +36,7 @@ def expanded_mean(theta: Array, counts: Array, priors: Priors, temperature: Arra
 
 
 def gammas(theta: Array, counts: Array, priors: Priors, temperature: Array) -> Array:
-    """That of θ ~ Gamma(prior + counts, 1), which gives β the same law, given the counts.
+    """The gradient for θ ~ Gamma(prior + counts, 1), under which β has the same law.
 
     With the temperature in place of 1, it is log θ that is tempered. So at temperature 0 the
     process below is online EM, and does not fall to the density's pole at θ = 0.
@@ -45,7 +45,7 @@ def gammas(theta: Array, counts: Array, priors: Priors, temperature: Array) -> A
 
 
 @dataclass(frozen=True, eq=False)
-class Method:
+class TopicSampler:
     """One of the library's samplers, and what it needs to sample topics.
 
     Attributes:
@@ -70,14 +70,14 @@ class Method:
         """One step, given the gradient at `positive(state.position)`.
 
         A reflection flips the momentum too. It adds a little to every θ near zero, which over a
-        large vocabulary takes much from the top words. Truncation instead leaves the position
-        below zero until the drift has paid it back, so each θ keeps its exact mean.
+        large vocabulary takes much from the top words. Full truncation instead evaluates the step
+        at max(θ, 0) and adds it to θ, which may stay negative, so each θ keeps its exact mean.
         """
-        size, owed = self.step_size(time), jnp.minimum(state.position, 0)
+        size, below_zero = self.step_size(time), jnp.minimum(state.position, 0)
         sampler = replace(self.sampler, step_size=size, temperature=temperature, quick_noise=True)
         state, _ = sampler.step(key, state._replace(position=positive(state.position)), gradient)
         if not self.reflects:
-            return state._replace(position=state.position + owed)
+            return state._replace(position=state.position + below_zero)
         crossed = state.position.ravel() < 0
         momenta = {name: jnp.where(crossed, -r, r) for name, r in state.auxiliary.items()}
         return State(jnp.maximum(abs(state.position), self.floor(size)), momenta, state.steps)
@@ -96,11 +96,13 @@ _CIR = Recipe(diffusion=lambda z: {"theta": elementwise(z["theta"])})
 """The Cox-Ingersoll-Ross process: dθ = (prior + counts − θ) dt + √(2θ) dW."""
 
 METHODS = {
-    "cir": Method(from_recipe(_CIR, 1.0), gradient=gammas, gibbs=False, reflects=False),
-    "sgld": Method(sgld(1.0), lambda time: time / 2, lambda size: size**0.5 / 4, euclidean=True),
-    "sghmc": Method(sghmc(1.0), lambda time: 2 * time, lambda size: size / 4, euclidean=True),
-    "sgrld": Method(sgrld(1.0, metric=_fisher)),
-    "sgrhmc": Method(
+    "cir": TopicSampler(from_recipe(_CIR, 1.0), gradient=gammas, gibbs=False, reflects=False),
+    "sgld": TopicSampler(
+        sgld(1.0), lambda time: time / 2, lambda size: size**0.5 / 4, euclidean=True
+    ),
+    "sghmc": TopicSampler(sghmc(1.0), lambda time: 2 * time, lambda size: size / 4, euclidean=True),
+    "sgrld": TopicSampler(sgrld(1.0, metric=_fisher)),
+    "sgrhmc": TopicSampler(
         sgrhmc(1.0, metric=_fisher, integrator="splitting"),
         lambda time: time**0.5,
         lambda size: size**2 / 4,

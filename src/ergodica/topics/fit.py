@@ -61,10 +61,10 @@ def topics(
         from ergodica.files.corpus import read_corpus
         from ergodica.run.fit import Cost, Settings
         from ergodica.topics import completion, plan
-        from ergodica.topics.blocks import Blocks, Census
-        from ergodica.topics.chain import Chain, Target
+        from ergodica.topics.blocks import Blocks, CorpusTotals
+        from ergodica.topics.chain import TopicChain, TopicPosterior
         from ergodica.topics.draws import draw_topics
-        from ergodica.topics.dynamics import METHODS, Method, Priors, method_named
+        from ergodica.topics.dynamics import METHODS, Priors, TopicSampler, method_named
         from ergodica.topics.result import TopicFit
         from ergodica.topics.search import find_mode
         from ergodica.topics.verdict import judge
@@ -77,25 +77,26 @@ def topics(
         most_words = plan.MOST_PARAMETERS // topics
         counts = stack.enter_context(read_corpus(corpus, vocabulary, stop_words, most_words))
         training, held_out = completion.hold_out(counts, holdout)
-        census = Census.of(training)
-        plan.check_sizes(census, topics, draws, method.gibbs)
-        word_prior = float(word_prior or plan.word_prior_for(census, topics))
+        totals = CorpusTotals.of(training)
+        plan.check_sizes(totals, topics, draws, method.gibbs)
+        word_prior = float(word_prior or plan.word_prior_for(totals, topics))
 
-        def chain_of(method: Method) -> tuple[Chain, plan.Pace]:
+        def chain_of(method: TopicSampler) -> tuple[TopicChain, plan.BatchPlan]:
             report("shuffling the documents", None)
-            blocks = stack.enter_context(Blocks.of(training, census, rng, by_token=method.gibbs))
-            pace, priors = plan.Pace.of(blocks, census, topics), Priors(word_prior, document_prior)
-            target = Target(priors, pace.batches, census.frequencies.astype(np.float32))
+            blocks = stack.enter_context(Blocks.of(training, totals, rng, by_token=method.gibbs))
+            batching = plan.BatchPlan.of(blocks, totals, topics)
+            priors = Priors(word_prior, document_prior)
+            target = TopicPosterior(priors, batching.batches, totals.frequencies.astype(np.float32))
             report("compiling", None)
-            return Chain(method, target, blocks, pace.batches), pace
+            return TopicChain(method, target, blocks, batching.batches), batching
 
-        chain, pace = chain_of(METHODS["cir"])
-        mode, steps = find_mode(chain, rng, topics, pace.warmup(topics, passes), report)
-        work = steps / pace.batches
+        chain, batching = chain_of(METHODS["cir"])
+        mode, steps = find_mode(chain, rng, topics, batching.warmup(topics, passes), report)
+        work = steps / batching.batches
         if method is not chain.method:
-            chain, pace = chain_of(method)
+            chain, batching = chain_of(method)
             chain = chain.around(mode)
-        times = pace.drawing(mode.size, passes, draws)
+        times = batching.drawing(mode.size, passes, draws)
         drawn = draw_topics(chain, rng, mode, times, report)
 
         report("checking the draws", None)
@@ -108,9 +109,9 @@ def topics(
         sampler=name,
         integrator=str(method.sampler.integrator),
         step_size=step_size,
-        batch_size=round(len(training) / pace.batches) if pace.batches > 1 else None,
-        batches="uniform" if pace.batches > 1 else "all rows",
-        control_variate=pace.batches > 1,
+        batch_size=round(len(training) / batching.batches) if batching.batches > 1 else None,
+        batches="uniform" if batching.batches > 1 else "all rows",
+        control_variate=batching.batches > 1,
         metric="diagonal" if method.euclidean else "given",
         temperature=1.0,
         warmup=steps,
@@ -126,13 +127,13 @@ def topics(
         {"topics": drawn.topics[None]},
         {"step_size": np.full((1, len(times)), step_size)},
         settings,
-        Cost(work + times.size / pace.batches, time.perf_counter() - began),
+        Cost(work + times.size / batching.batches, time.perf_counter() - began),
         verdict,
         topics=mean,
         vocabulary=list(counts.vocabulary),
         shares=sizes / sizes.sum(),
         documents=len(training),
-        tokens=int(census.tokens.sum()),
+        tokens=int(totals.tokens.sum()),
         word_prior=word_prior,
         document_prior=document_prior,
         perplexity=score,

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from ergodica.topics.blocks import Batch
+from ergodica.topics.blocks import DocumentBatch
 
 EM_SWEEPS = 6
 GIBBS_SWEEPS = 10
@@ -20,7 +20,9 @@ VECTOR = 8  # padded to whole vector registers, 50 topics take a third less time
 _TRUSTED: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
 
-def smoothed_em(key: Array, topics: Array, batch: Batch, prior: ArrayLike) -> tuple[Array, Array]:
+def smoothed_em(
+    key: Array, topics: Array, batch: DocumentBatch, prior: ArrayLike
+) -> tuple[Array, Array]:
     """Expected counts at one estimate of each document's weights. Quick, and biased.
 
         mixₖ ← prior + Σⱼ mixₖ·βₖ[wordⱼ] / Σₗ mixₗ·βₗ[wordⱼ]
@@ -30,7 +32,7 @@ def smoothed_em(key: Array, topics: Array, batch: Batch, prior: ArrayLike) -> tu
     size = topics.shape[1]
     topics = jnp.pad(topics, ((0, 0), (0, -size % VECTOR)))
 
-    def add_block(total: Array, block: Batch) -> tuple[Array, Array]:
+    def add_block(total: Array, block: DocumentBatch) -> tuple[Array, Array]:
         words, counts, owners = map(jnp.asarray, block)
         rows = topics.at[words].get(**_TRUSTED)
 
@@ -54,7 +56,7 @@ def smoothed_em(key: Array, topics: Array, batch: Batch, prior: ArrayLike) -> tu
     return (topics * total)[:, :size], log_likelihoods.sum()
 
 
-def gibbs(key: Array, topics: Array, batch: Batch, prior: ArrayLike) -> tuple[Array, Array]:
+def gibbs(key: Array, topics: Array, batch: DocumentBatch, prior: ArrayLike) -> tuple[Array, Array]:
     """Mean counts over the later half of some Gibbs sweeps, with the weights integrated out.
 
         P(zⱼ = k) ∝ (prior + the document's other tokens in k)·βₖ[wordⱼ]

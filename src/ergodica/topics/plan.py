@@ -10,7 +10,7 @@ import numpy as np
 
 from ergodica.errors import DataError, SettingError
 from ergodica.recipe.arguments import require_count, require_positive
-from ergodica.topics.blocks import Blocks, Census
+from ergodica.topics.blocks import Blocks, CorpusTotals
 from ergodica.topics.chain import CHUNK
 
 MOST_PARAMETERS = 2**25
@@ -27,8 +27,8 @@ TRIAL_BATCHES = 16
 LONGEST_TIME = 0.1  # at which Euler steps add 2.5% to a standard deviation
 
 
-class Warmup(NamedTuple):
-    """At most so many trials on so many batches, and the times of a trial and of the last climb."""
+class SearchPlan(NamedTuple):
+    """The mode search: its trials, their batches, and the step times of a trial and a climb."""
 
     trials: int
     trial_batches: int
@@ -36,17 +36,17 @@ class Warmup(NamedTuple):
     climb: np.ndarray
 
 
-class Pace(NamedTuple):
+class BatchPlan(NamedTuple):
     """How many batches make a pass, and the nominal seconds of a step."""
 
     batches: int
     seconds: float
 
     @classmethod
-    def of(cls, blocks: Blocks, census: Census, topics: int) -> "Pace":
-        """A batch outweighs the update of all of θ, and has a few documents for each topic."""
-        words, slots = len(census.frequencies), blocks.size * blocks.rows * blocks.width
-        documents = np.count_nonzero(census.tokens)
+    def of(cls, blocks: Blocks, totals: CorpusTotals, topics: int) -> "BatchPlan":
+        """Batches large enough to outweigh the update of θ, with a few documents for each topic."""
+        words, slots = len(totals.frequencies), blocks.size * blocks.rows * blocks.width
+        documents = np.count_nonzero(totals.tokens)
         batches = min(slots / (8 * words), documents / max(64, 2 * topics))
         batches = max(min(batches, 200), batches / 4)
         if blocks.width == 1:
@@ -56,23 +56,23 @@ class Pace(NamedTuple):
         slot_seconds = 3e-9 * (topics + 8) if blocks.width > 1 else 6e-8 * (topics + 4)
         return cls(batches, 1e-4 + slots / batches * slot_seconds + 8e-9 * words * topics)
 
-    def whole(self, steps: float) -> int:
+    def rounded_up(self, steps: float) -> int:
         """At least that many steps, in whole passes and whole chunks."""
         unit = max(self.batches, CHUNK)
         return int(-(-steps // unit) * unit)
 
-    def falling(self, passes: int | None = None) -> np.ndarray:
-        """The times of a climb at temperature 0. They fall, as far as batches are noisy."""
+    def decaying_times(self, passes: int | None = None) -> np.ndarray:
+        """The step times of a climb at temperature 0, which decay further for smaller batches."""
         steps = max(CLIMBING_PASSES, passes or 0) * self.batches
-        steps = self.whole(np.clip(steps, LEAST_STEPS, max(MOST_STEPS, 2 * self.batches)))
+        steps = self.rounded_up(np.clip(steps, LEAST_STEPS, max(MOST_STEPS, 2 * self.batches)))
         return np.maximum(0.5 * (1 + np.arange(steps) / 30) ** -0.55, min(1, 4 / self.batches))
 
-    def warmup(self, topics: int, passes: int | None) -> Warmup:
-        """Trials are made only where three or more are quick."""
+    def warmup(self, topics: int, passes: int | None) -> SearchPlan:
+        """The plan of the mode search, with trial starts only if three or more are quick."""
         few = self._replace(batches=min(self.batches, TRIAL_BATCHES))
-        trials = min(int(SEARCH_SECONDS / (len(few.falling()) * self.seconds)), 10 + topics)
+        trials = min(int(SEARCH_SECONDS / (len(few.decaying_times()) * self.seconds)), 10 + topics)
         trials = trials if trials >= 3 and topics > 1 else 0
-        return Warmup(trials, few.batches, few.falling(), self.falling(passes))
+        return SearchPlan(trials, few.batches, few.decaying_times(), self.decaying_times(passes))
 
     def drawing(self, parameters: int, passes: int | None, draws: int | None) -> np.ndarray:
         """The times of the steps at temperature 1, with axes (draw, step).
@@ -82,7 +82,7 @@ class Pace(NamedTuple):
         """
         steps = np.clip(DRAWING_SECONDS / self.seconds, LEAST_STEPS, MOST_STEPS)
         steps = passes * self.batches if passes else max(steps, DRAWING_PASSES * self.batches)
-        chunks = self.whole(steps) // CHUNK
+        chunks = self.rounded_up(steps) // CHUNK
         affordable = np.clip(DRAWN_NUMBERS // parameters, 10, 1000)
         draws = draws or max(8, chunks // int(-(-chunks // affordable)))
         thin = CHUNK * max(1, round(chunks / draws))
@@ -91,9 +91,9 @@ class Pace(NamedTuple):
         return np.broadcast_to(time, (draws, thin))
 
 
-def word_prior_for(census: Census, topics: int) -> float:
-    """2/K, or a hundredth of a topic's mean count of a word if that is more."""
-    mean_count = census.tokens.sum() / (topics * len(census.frequencies))
+def word_prior_for(totals: CorpusTotals, topics: int) -> float:
+    """The default word prior: 2/K, or a hundredth of a topic's mean count of a word if more."""
+    mean_count = totals.tokens.sum() / (topics * len(totals.frequencies))
     return float(np.clip(max(2 / topics, mean_count / 100), 0.01, 0.3))
 
 
@@ -117,13 +117,13 @@ def check_options(
             raise SettingError(f"{name} must be from {low:g} to {high:g}, but is {value:g}.")
 
 
-def check_sizes(census: Census, topics: int, draws: int | None, gibbs: bool) -> None:
-    if not census.tokens.any():
+def check_sizes(totals: CorpusTotals, topics: int, draws: int | None, gibbs: bool) -> None:
+    if not totals.tokens.any():
         raise DataError("The documents to train on are all empty, or have only unknown words.")
-    if (draws or 0) > (most := MOST_DRAWN_NUMBERS // (topics * len(census.frequencies))):
+    if (draws or 0) > (most := MOST_DRAWN_NUMBERS // (topics * len(totals.frequencies))):
         raise SettingError(f"{draws:,} draws would take more than 2 GB. Keep {most:,} or fewer.")
-    if gibbs and census.tokens.max() > (most := MOST_GIBBS_NUMBERS // topics):
+    if gibbs and totals.tokens.max() > (most := MOST_GIBBS_NUMBERS // topics):
         raise DataError(
-            f"Document {census.tokens.argmax() + 1:,} has {census.tokens.max():,} tokens, and with "
+            f"Document {totals.tokens.argmax() + 1:,} has {totals.tokens.max():,} tokens, and with "
             f"this many topics the Gibbs local step takes {most:,}. Use the default sampler."
         )

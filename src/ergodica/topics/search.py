@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ergodica.run.progress import Report
-from ergodica.topics.chain import CHUNK, Chain
-from ergodica.topics.plan import Warmup
+from ergodica.topics.chain import CHUNK, TopicChain
+from ergodica.topics.plan import SearchPlan
 
 STARTS = 3
 LEAST_GAIN = 1e-3  # in log likelihood a token
 
 
-class Mode(NamedTuple):
+class TopicMode(NamedTuple):
     """The mean counts and the log likelihood a token, both over a climb's last pass."""
 
     counts: np.ndarray
@@ -22,24 +22,24 @@ class Mode(NamedTuple):
 
 
 def find_mode(
-    chain: Chain, rng: np.random.Generator, topics: int, warmup: Warmup, report: Report
+    chain: TopicChain, rng: np.random.Generator, topics: int, warmup: SearchPlan, report: Report
 ) -> tuple[np.ndarray, int]:
     """The counts at a mode, and the steps taken. Trials on a few batches choose where to start."""
     frequencies, done = np.asarray(chain.target.frequencies), 0
     planned = warmup.trials * len(warmup.trial) + len(warmup.climb)
 
-    def climb(chain: Chain, times: np.ndarray, counts: np.ndarray) -> Mode:
+    def climb(chain: TopicChain, times: np.ndarray, counts: np.ndarray) -> TopicMode:
         nonlocal done
-        stretches = chain.run(rng, chain.target.priors.word + counts, times, temperature=0)
+        segments = chain.run(rng, chain.target.priors.word + counts, times, temperature=0)
         last_pass, total, fits = max(1, chain.batches // CHUNK), np.zeros_like(counts), []
-        for left, stretch in zip(range(len(times) // CHUNK)[::-1], stretches, strict=True):
+        for left, segment in zip(range(len(times) // CHUNK)[::-1], segments, strict=True):
             done += CHUNK
             report("finding topics", done / planned)
             if left < last_pass:
-                total += np.asarray(stretch.counts)
-                fits.append(np.asarray(stretch.log_likelihoods, float))
+                total += np.asarray(segment.counts)
+                fits.append(np.asarray(segment.log_likelihoods, float))
         fit = np.mean(fits) * chain.target.batches / frequencies.sum()
-        return Mode(np.maximum(total / last_pass, 0), float(fit))
+        return TopicMode(np.maximum(total / last_pass, 0), float(fit))
 
     def at_random() -> np.ndarray:
         shares = rng.standard_gamma(4, (len(frequencies), topics), np.float32) / (4 * topics)
@@ -51,7 +51,7 @@ def find_mode(
 
 
 def _best_of(
-    trial: Callable[[np.ndarray], Mode],
+    trial: Callable[[np.ndarray], TopicMode],
     at_random: Callable[[], np.ndarray],
     most: int,
     rng: np.random.Generator,

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ergodica.diagnostics.verdict import Fault, Finding, Verdict
-from ergodica.topics.draws import Drawn
+from ergodica.topics.draws import TopicDraws
 
 CHECKED_WORDS = 10
 MOST_DRIFT = 0.5
@@ -14,7 +14,7 @@ NOTED_SHORTFALL = 0.02
 ROUGH_DRAWS = 25
 
 
-def judge(drawn: Drawn, word_prior: float, time: float, gibbs: bool) -> Verdict:
+def judge(drawn: TopicDraws, word_prior: float, time: float, gibbs: bool) -> Verdict:
     """The verdict on a run that lasted `time`, in the units of the CIR process."""
     if not (np.isfinite(drawn.halves).all() and np.isfinite(drawn.topics[-1]).all()):
         text = "The draws are not finite. Use the default sampler and priors."
@@ -44,7 +44,7 @@ def _drifting(prior: float, counts: np.ndarray, used: np.ndarray) -> Iterator[Fi
 
 
 def _narrow(draws: np.ndarray, mean: np.ndarray, totals: np.ndarray) -> Iterator[Finding]:
-    """Given every token's topic the law is Dirichlet, and not knowing them can only widen it."""
+    """A finding if the draws spread far less than the Dirichlet law given each token's topic."""
     least = np.sqrt(mean * (1 - mean) / (totals + 1))
     spread = draws.std(0, dtype=float)[least > 0] / least[least > 0]
     if spread.size and np.median(spread) < LEAST_SPREAD:
