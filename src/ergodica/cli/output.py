@@ -6,13 +6,12 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import pandas as pd
-from rich.cells import cell_len
 
 from ergodica.cli.messages import with_verdict
 from ergodica.cli.spreadsheet import as_csv
 from ergodica.diagnostics.loo import Loo
 from ergodica.display.terms import LONG, columns_in, terms_of
-from ergodica.display.text import HEADINGS, summary_cells
+from ergodica.display.text import table_lines
 from ergodica.models.regression.result import RegressionFit
 
 
@@ -53,20 +52,11 @@ def as_text(fit: RegressionFit, seconds: float, loo: Loo | None = None) -> str:
 def _parameters(fit: RegressionFit) -> list[str]:
     """The table, less the effects of groups that have many levels."""
     long = [term for term in terms_of(fit._draws) if term.is_group and term.size > LONG]
-    lines = _table(fit.summary().drop(list(columns_in(long))))
+    lines = table_lines(fit.summary().drop(list(columns_in(long))))
     if long:
         counts = ", ".join(f"{term.size:,} of {term.name}" for term in long)
         lines += ["", f"Group effects not shown: {counts}. --json and --out give them all."]
     return lines
-
-
-def _table(summary: pd.DataFrame) -> list[str]:
-    cells = [["", *HEADINGS], *summary_cells(summary)]
-    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-    return [
-        "  ".join([name + " " * (widths[0] - cell_len(name)), *map(str.rjust, figures, widths[1:])])
-        for name, *figures in cells
-    ]
 
 
 def _records(table: pd.DataFrame) -> list[dict[Any, Any]]:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 
 import pandas as pd
+from rich.cells import cell_len
 
 from ergodica.display.terms import first_rows
 from ergodica.run.fit import Fit
@@ -32,11 +33,18 @@ def rounded(value: float, sd: float) -> str:
     return f"{value:.{max(math.floor(math.log10(abs(value))) + places, 0)}e}"
 
 
+def table_lines(summary: pd.DataFrame) -> list[str]:
+    cells = [["", *HEADINGS], *summary_cells(summary)]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    return [
+        "  ".join([name + " " * (widths[0] - cell_len(name)), *map(str.rjust, figures, widths[1:])])
+        for name, *figures in cells
+    ]
+
+
 def terminal_view(fit: Fit) -> str:
     summary, hidden = first_rows(fit)
-    table = pd.DataFrame(summary_cells(summary), columns=["", *HEADINGS]).set_index("")
-    with pd.option_context("display.unicode.east_asian_width", True):
-        rows = table.to_string(index_names=False)
+    rows = "\n".join(table_lines(summary))
     more = f"\n{hidden:,} more are in summary()." if hidden else ""
     text = f"{heading_of(fit)}\n\n{rows}{more}\n\n{fit.verdict}"
     return "\n".join(map(printable, text.split("\n")))
