@@ -4,7 +4,8 @@
 
 Each run is a new process with no cache of compiled code, and is sent one SIGINT. The latency is
 the time until the process has ended or, for a Python program, until `eg.sample` has raised or
-returned. A command that ends with status 3 has summarised and printed its draws so far by then.
+returned. A `fit` that has draws says that it is stopping, and goes on to summarise and write them
+with status 3. There the latency is the time to that notice, and the time to the end is given too.
 """
 
 import argparse
@@ -16,8 +17,10 @@ import tempfile
 import time
 from collections import Counter
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from command import FORMULA, OPTIONS
 
 EARLIEST = 0.2  # seconds; before this, Python itself is starting
@@ -43,8 +46,15 @@ os._exit(0)
 """
 
 
+class Answer(NamedTuple):
+    latency: float
+    ended: float
+    status: int
+    errors: str
+
+
 def run(arguments, moment=None):
-    """The seconds from the signal (or with none, from the start) to the end; status; stderr."""
+    """None if the run ends before `moment`. With no moment, times are from the start."""
     settings = os.environ | {"JAX_ENABLE_COMPILATION_CACHE": "false"}
     is_program = arguments[0] == "-c"
     with subprocess.Popen(
@@ -58,31 +68,30 @@ def run(arguments, moment=None):
     ) as process:
         if is_program:
             process.stdout.readline()
-        began = time.perf_counter()
-        try:
-            errors = process.communicate(timeout=moment)[1]
-            if moment:
+        if moment:
+            time.sleep(moment)
+            if process.poll() is not None:
                 return None
-        except subprocess.TimeoutExpired:
-            began = time.perf_counter()
             process.send_signal(signal.SIGINT)
-            errors = process.communicate()[1]
-    return time.perf_counter() - began, process.returncode, errors
+        began = time.perf_counter()
+        lines = [(line, time.perf_counter() - began) for line in process.stderr]
+    ended, status = time.perf_counter() - began, process.returncode
+    notices = [seconds for line, seconds in lines if line.startswith("Stopping") and status == 3]
+    return Answer(min([ended, *notices]), ended, status, "".join(line for line, _ in lines))
 
 
 def measure(name, arguments, count, out):
-    whole, status, errors = run(arguments)
-    if status not in (0, 3):
-        sys.exit(errors)
-    moments = np.linspace(EARLIEST, 0.95 * whole, count)
+    if (whole := run(arguments)).status not in (0, 3):
+        sys.exit(whole.errors)
+    moments = np.linspace(EARLIEST, 0.95 * whole.ended, count)
     answers = {moment: answer for moment in moments if (answer := run(arguments, moment))}
-    worst = max(answers, key=lambda moment: answers[moment][0])
-    statuses = Counter(status for _, status, _ in answers.values())
+    worst = max(answers, key=lambda moment: answers[moment].latency)
+    latencies, ends, statuses, errors = zip(*answers.values(), strict=True)
     print(
-        f"{name}: worst {answers[worst][0]:.2f} s, at {worst:.1f} s of {whole:.1f}; "
-        f"median {np.median([seconds for seconds, _, _ in answers.values()]):.2f} s; "
-        f"runs by status {dict(statuses)}; "
-        f"{sum('Traceback' in errors for _, _, errors in answers.values())} tracebacks; "
+        f"{name}: worst {max(latencies):.2f} s, at {worst:.1f} s of {whole.ended:.1f}; "
+        f"median {np.median(latencies):.2f} s; slowest end {max(ends):.2f} s; "
+        f"runs by status {dict(Counter(statuses))}; "
+        f"{sum('Traceback' in text for text in errors)} tracebacks; "
         f"{len(list(out.rglob('.*partial*')))} half-written",
         flush=True,
     )
@@ -98,9 +107,10 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         out, command = Path(folder), ["-m", "ergodica"]
         corpus = options.data / "text/docword.enwiki.txt.gz"
+        pd.read_csv(flights).dropna(subset="arr_delay").to_csv(out / "new.csv", index=False)
         cases = {
             "fit": [*command, "fit", flights, FORMULA, *OPTIONS, "--out", out, "--overwrite"],
-            "predict": [*command, "predict", out, flights],
+            "predict": [*command, "predict", out, out / "new.csv"],
             "topics": [*command, "topics", corpus, "--out", out / "topics", "--overwrite"],
             "sample": ["-c", PROGRAM.format(rows=300_000, sampler=None)],
             "nuts": ["-c", PROGRAM.format(rows=10_000, sampler="eg.nuts()")],

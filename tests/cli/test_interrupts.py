@@ -7,6 +7,7 @@ import pytest
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
 
+NOTICE = "Stopping, with any draws so far. Press Ctrl-C again to quit at once.\n"
 PROGRAM = """
 import os, signal, sys, threading
 from concurrent.futures import ThreadPoolExecutor
@@ -76,13 +77,16 @@ def run(*arguments):
     return result.returncode, result.stdout, result.stderr
 
 
-@pytest.mark.parametrize("step", ["swallowed", "stuck", "converted", "finalising"])
-def test_ctrl_c_ends_the_command_with_no_traceback(step):
-    assert run(step) == (130, "", "")
+@pytest.mark.parametrize(
+    ("step", "said"),
+    [("swallowed", ""), ("stuck", ""), ("converted", NOTICE), ("finalising", NOTICE)],
+)
+def test_ctrl_c_ends_the_command_with_no_traceback(step, said):
+    assert run(step) == (130, "", said)
 
 
 def test_a_run_that_is_cut_short_gives_its_results_and_waits_for_no_thread():
-    assert run("sampling") == (3, "the draws so far\n", "")
+    assert run("sampling") == (3, "the draws so far\n", NOTICE)
 
 
 def test_nothing_half_written_is_left(tmp_path):

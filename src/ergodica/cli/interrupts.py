@@ -12,7 +12,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, NoReturn
 
 from ergodica.run.progress import ERASE_LINE
@@ -49,8 +49,7 @@ def listen() -> None:
 def stop(*_: object) -> NoReturn:
     for folder in scratch_folders:
         shutil.rmtree(folder, ignore_errors=True)
-    if os.isatty(2):
-        os.write(2, ERASE_LINE.encode())
+    _replace_bar("")
     os._exit(INTERRUPTED)
 
 
@@ -58,7 +57,14 @@ def interrupt_sampler(*_: object) -> NoReturn:
     """The handler under which a run ends early, with its draws so far."""
     raised.set()
     signal.signal(signal.SIGINT, stop)
+    _replace_bar("Stopping, with any draws so far. Press Ctrl-C again to quit at once.\n")
     raise KeyboardInterrupt
+
+
+def _replace_bar(text: str) -> None:
+    """Write past `sys.stderr`, which the signal may have caught in the middle of a write."""
+    with suppress(OSError):
+        os.write(2, (ERASE_LINE * os.isatty(2) + text).encode())
 
 
 def postpone(*_: object) -> None:
