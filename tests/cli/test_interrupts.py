@@ -9,7 +9,7 @@ pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX sig
 
 NOTICE = "Stopping, with any draws so far. Press Ctrl-C again to quit at once.\n"
 PROGRAM = """
-import os, signal, sys, threading
+import ctypes, functools, operator, os, signal, threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 import typer
@@ -33,9 +33,11 @@ def swallowed():
 
 @app.app.command()
 def stuck():
-    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])  # as in a long call into C
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])  # so that `pause` never returns
+    libc = ctypes.CDLL(None)
+    calls = functools.partial(libc.kill, os.getpid(), int(signal.SIGINT)), libc.pause
     with handled_by(interrupt_sampler):
-        press()
+        list(map(operator.call, calls))  # all in C, as XLA's compiler is
 
 @app.app.command()
 def converted():
