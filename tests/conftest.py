@@ -27,6 +27,13 @@ def shared_data():
 
 
 @pytest.fixture
+def float64():
+    """For comparing two ways to one result, where float32 would leave no room for rounding."""
+    with jax.enable_x64():
+        yield
+
+
+@pytest.fixture
 def compilations():
     """The names of the functions that XLA compiles during the test."""
     names = []

@@ -36,6 +36,7 @@ def test_a_root_is_accurate_at_any_rank_and_any_scales(rank, decades, seed):
     assert abs((root @ root.T - factor @ factor.T) / np.outer(scales, scales)).max() < 1e-4
 
 
+@pytest.mark.usefixtures("float64")
 def test_a_large_scale_hides_no_negative_eigenvalue():
     block = Block(jnp.array([[1e8, 0.0], [0.0, -1.0]]))
     assert not is_semidefinite(block)

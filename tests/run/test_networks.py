@@ -48,7 +48,7 @@ def test_chains_find_other_weights_and_draws_fall_on_the_smallest_steps(fit):
 
 
 def test_the_fit_is_summarised_and_saved_like_any_other(fit, tmp_path):
-    assert fit.summary().loc["noise", "mean"] == pytest.approx(fit.draws["noise"].mean())
+    assert fit.summary().loc["noise", "mean"] == pytest.approx(fit.draws["noise"].mean(dtype=float))
     fit.save(tmp_path / "fit.nc")
     loaded = eg.load(tmp_path / "fit.nc")
     np.testing.assert_equal(loaded.draws, fit.draws)

@@ -60,6 +60,7 @@ def test_no_draw_is_kept_while_a_cycle_explores():
     np.testing.assert_allclose(fit.stats["step_size"][0], schedule(kept), rtol=1e-5)
 
 
+@pytest.mark.usefixtures("float64")
 def test_gradients_from_elsewhere_give_the_loops_update():
     sampler = eg.relativistic_sgnht(0.1, friction=0.7, mass=2.0, temperature=0.0)
     fit = eg.sample(STANDARD_NORMAL, sampler=sampler, warmup=0, draws=20, init=[3.0, -1.0])

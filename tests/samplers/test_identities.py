@@ -134,6 +134,7 @@ def test_an_euler_step_is_the_papers_update(name):
     np.testing.assert_allclose(factor @ factor.T, 2 * STEP * TEMPERATURE * diffusion, atol=1e-8)
 
 
+@pytest.mark.usefixtures("float64")
 def test_a_symplectic_step_moves_theta_and_the_thermostat_with_the_new_momentum():
     sampler, gradient = eg.sgnht(STEP, friction=0.0, mass=MASS), np.array([1.0, -2.0, 3.0])
     state, info = jax.jit(sampler.step)(KEY, sampler.init(KEY, jnp.zeros(SIZE)), gradient)

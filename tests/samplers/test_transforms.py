@@ -62,10 +62,12 @@ def test_integers_and_python_numbers_start_as_the_default_float(position, x64):
     assert not state.position.weak_type
 
 
+@pytest.mark.usefixtures("float64")
 def test_a_pytree_under_jit_vmap_and_scan_moves_as_its_flat_vector_does_eagerly():
     sampler, keys = TABLE["sghmc"].build(3)(0.1), jax.random.split(KEY, 2)
-    states, _ = jax.jit(jax.vmap(run, (None, 0, None)))(sampler, keys, TREE)
-    flat, unravel = ravel_pytree(TREE)
+    tree = jax.tree.map(np.float64, TREE)
+    states, _ = jax.jit(jax.vmap(run, (None, 0, None)))(sampler, keys, tree)
+    flat, unravel = ravel_pytree(tree)
     state = sampler.init(keys[1], flat)
     for key in jax.random.split(keys[1], 5):
         state, _ = sampler.step(key, state, -state.position)
@@ -77,6 +79,7 @@ def test_a_pytree_under_jit_vmap_and_scan_moves_as_its_flat_vector_does_eagerly(
     )
 
 
+@pytest.mark.usefixtures("float64")
 def test_settings_can_be_swept_under_vmap():
     def end(step_size, friction, mass):
         sampler = eg.relativistic_sgnht(step_size, friction=friction, mass=mass)

@@ -12,6 +12,7 @@ import pytest
 from formulaic import transforms
 from hypothesis import given
 from hypothesis import strategies as st
+from known import LIMIT, moment_errors
 from scipy.interpolate import BSpline
 
 import ergodica as eg
@@ -264,12 +265,15 @@ def test_results_hold_no_column_in_memory(in_blocks, tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-def test_draws_from_a_large_file_are_those_from_memory(in_blocks, tmp_path):
-    expected = eg.regression("y ~ x + z + g", TABLE, draws=100)
+def test_a_large_file_gives_the_posterior_from_memory(in_blocks, tmp_path):
+    """Not draw by draw: sums in blocks round otherwise, and tuning magnifies one changed bit."""
+    expected = eg.regression("y ~ x + z + g", TABLE)
     in_blocks()
-    found = eg.regression("y ~ x + z + g", saved(TABLE, tmp_path), draws=100)
+    found = eg.regression("y ~ x + z + g", saved(TABLE, tmp_path))
+    assert found.verdict.ok and list(found.draws) == list(expected.draws)
     for name, draws in expected.draws.items():
-        np.testing.assert_allclose(found.draws[name], draws, rtol=1e-9)
+        error = moment_errors(found.draws[name], draws.mean(), draws.std())
+        assert error / np.sqrt(2) < LIMIT, name  # both runs have Monte Carlo error
 
 
 @pytest.mark.parametrize("kind", [dict, pd.DataFrame])
