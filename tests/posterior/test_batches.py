@@ -9,9 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from known import LIMIT, LINEAR, linear_data
 
-from ergodica.posterior.autodiff import Posterior
+from ergodica.chains.compiled_oracle import CompiledOracle
+from ergodica.geometry.transforms import Identity
+from ergodica.posterior.autodiff import AutodiffPosterior
 from ergodica.posterior.batches import Epochs, Uniform, Weighted
-from ergodica.posterior.oracle import Anchor, Oracle
+from ergodica.posterior.oracle import Anchor
 
 
 def total_weights(batches, rows, count, rng):
@@ -70,11 +72,11 @@ def test_each_batch_spans_a_sorted_table_and_misses_no_phase_of_a_periodic_one()
 @pytest.mark.parametrize("control_variate", [False, True])
 def test_all_pairs_of_seven_rows_average_to_the_full_gradient_and_its_noise(control_variate):
     data, mean, covariance = linear_data(7)
-    posterior, theta = Posterior(LINEAR, data), jnp.array([0.5, 0.1, -1, 1])
+    posterior, theta = AutodiffPosterior(LINEAR, data), jnp.array([0.5, 0.1, -1, 1])
     pairs = np.array(list(combinations(range(7), 2)))
     pool = posterior.table.take(pairs, np.full(pairs.shape, 3.5))
     anchor = Anchor(jnp.zeros(4), posterior.evaluate(np.zeros(4))[1]) if control_variate else None
-    oracle = Oracle(LINEAR, 7, 0.0, None, pool, None, anchor)
+    oracle = CompiledOracle(LINEAR, 7, Identity(), anchor, pool=pool)
 
     @jax.jit
     @jax.vmap

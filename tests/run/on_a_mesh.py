@@ -13,11 +13,11 @@ import pytest
 from known import LINEAR, STANDARD_NORMAL, linear_data
 
 import ergodica as eg
-from ergodica.backend.processes import peers
+from ergodica.backend.compiling import compiled
+from ergodica.backend.resources import available_backend
+from ergodica.posterior.autodiff import AutodiffPosterior
 from ergodica.posterior.batches import Weighted
-from ergodica.run.checkpoint import Checkpoint
-from ergodica.target import team
-from ergodica.target.mesh import on_the_mesh
+from ergodica.run.job import Job
 
 ROWS = 9001
 DATA, MEAN, COVARIANCE = linear_data(ROWS)
@@ -25,39 +25,49 @@ DATA, MEAN, COVARIANCE = linear_data(ROWS)
 
 def readable():
     """The table, in which the rows that this process has no need to read are spoilt."""
-    own = team.divided(ROWS, jax.process_count())[jax.process_index()]
+    own = np.array_split(np.arange(ROWS), jax.process_count())[jax.process_index()]
     spoilt = ~np.isin(np.arange(ROWS), [0, *own, ROWS - 1])
     return {name: np.where(spoilt, np.nan, column.T).T for name, column in DATA.items()}
 
 
+def sums():
+    """Over all rows, and over every seventh with weights that rise along the table."""
+    with available_backend() as backend:
+        posterior, index = AutodiffPosterior(LINEAR, readable(), backend), np.arange(0, ROWS, 7)
+        subsets = (None, posterior.select(index, index / 1000))
+        return [np.hstack(posterior.evaluate(np.ones(4), rows)) for rows in subsets]
+
+
 def fit(folder):
-    used, placed = set(), team.placed
+    used, call = set(), compiled.__call__
 
-    def noted(arrays):
-        arrays = placed(arrays)
-        used.add((type(arrays).__name__, jax.tree.leaves(arrays)[0].device))
-        return arrays
+    def noted(*arguments):
+        result = call(*arguments)
+        used.add(jax.tree.leaves(result)[0].device)
+        return result
 
-    team.placed = noted
+    compiled.__call__ = noted
     fit = eg.sample(LINEAR, readable(), checkpoint=folder / "run", progress=True)
     assert fit.verdict.ok
-    return {"draws": fit.draws, "devices": len({device for _, device in used})}
+    return {"draws": fit.draws, "devices": len(used), "sums": sums()}
 
 
 def die(folder):
     """The last process is killed during the kept draws."""
-    save = Checkpoint.save
+    save = Job._save
 
-    def save_or_die(self, stage, chains, record):
-        save(self, stage, chains, record)
+    def save_or_die(job):
+        saved_at, (stage, _, _, record) = save(job), job._position
         last = jax.process_index() == jax.process_count() - 1
-        if last and not stage.pilot_steps and record.seen > 300:
+        if last and not stage.pilot_steps and record.seen > 500:
             os.kill(os.getpid(), signal.SIGKILL)
+        return saved_at
 
-    Checkpoint.save = save_or_die
+    Job._save = save_or_die
     return fit(folder)
 
 
+@jax.enable_x64()
 def others(folder):
     """What the default fit of a tall table does not reach."""
     model, rng, ones = LINEAR, np.random.default_rng(0), jnp.ones(4)
@@ -79,9 +89,10 @@ def others(folder):
 def batches(folder):
     """Long enough for runs of rows to share a chance, and with decisive rows in every share."""
     scores = np.exp(4 * np.random.default_rng(0).normal(size=3 * 2**20 + 7))
-    with on_the_mesh():
-        own = team.share_of(len(scores), peers())
-        selection = Weighted(scores[own.start : own.stop], 500).draw(np.random.default_rng(1), 3)
+    with available_backend() as backend:
+        own = backend.processes.share_of(len(scores))
+        batches = Weighted(scores[own.start : own.stop], 500, backend.processes)
+        selection = batches.draw(np.random.default_rng(1), 3)
     return selection._asdict()
 
 
@@ -99,10 +110,10 @@ def refusals(folder):
     (folder / "0").touch()
     with pytest.raises(eg.SettingError, match="on a disk that all see"):
         sample(DATA, checkpoint=folder / str(index))
-    with pytest.raises(KeyboardInterrupt), on_the_mesh():
-        signal.raise_signal(signal.SIGINT) if index else peers().gathered("anything", 0)
-    with pytest.raises(eg.ErgodicaError, match="out of step"), on_the_mesh():
-        peers().gathered(f"topic {index}", 0)
+    with pytest.raises(KeyboardInterrupt), available_backend() as backend:
+        signal.raise_signal(signal.SIGINT) if index else backend.processes.gathered("anything", 0)
+    with pytest.raises(eg.ErgodicaError, match="out of step"), available_backend() as backend:
+        backend.processes.gathered(f"topic {index}", 0)
     return {}
 
 

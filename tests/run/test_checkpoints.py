@@ -1,6 +1,7 @@
 import errno
 import os
 import shutil
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -8,16 +9,17 @@ import pytest
 from known import LINEAR, linear_data
 
 import ergodica as eg
-from ergodica.run import checkpoint, job
+from ergodica.run import job
 
 DATA, MEAN, COVARIANCE = linear_data(5000)
 SCHEDULE = eg.polynomial_schedule(0.2, delay=300)
 METRIC = np.linalg.inv(COVARIANCE)
 PUBLISHED = {"sampler": eg.sgrhmc(SCHEDULE, metric=METRIC, batch_size=500), "init": MEAN}
+SMALL = {"data": linear_data(300)[0]}
 
 
-def run(path=None, options=PUBLISHED, data=DATA, model=LINEAR, **more):
-    return eg.sample(model, data, checkpoint=path, **options | more)
+def run(path=None, options=PUBLISHED, **more):
+    return eg.sample(checkpoint=path, **{"model": LINEAR, "data": DATA} | options | more)
 
 
 def assert_same(fit, other):
@@ -27,59 +29,59 @@ def assert_same(fit, other):
 
 def interrupt_at(monkeypatch, stop):
     """Press Ctrl-C, once, as soon as `stop(stage, record)` holds after a chunk."""
-    collect, pressed = job.Job._collect, []
+    position, pressed = job.Position, []
 
-    def interrupted(self):
-        def report(task, share):
-            if not pressed and stop(self._state[0], self._state[2]):
-                pressed.append(task)
-                raise KeyboardInterrupt
+    def interrupted(stage, steps, walkers, record):
+        if not pressed and stop(stage, record):
+            pressed.append(steps)
+            raise KeyboardInterrupt
+        return position(stage, steps, walkers, record)
 
-        self.report = report
-        return collect(self)
-
-    monkeypatch.setattr(job.Job, "_collect", interrupted)
+    monkeypatch.setattr(job, "Position", interrupted)
 
 
-@pytest.mark.parametrize("options", [PUBLISHED, {}], ids=["published", "tuned"])
+@pytest.mark.parametrize("options", [PUBLISHED, {}, SMALL], ids=["published", "tuned", "hmc"])
 def test_asking_for_more_draws_extends_a_run_and_repeats_nothing(tmp_path, options):
     straight, path = run(options=options), tmp_path / "run"
     short = run(path, options, draws=400)
     longer = run(path, options)
     assert_same(longer, straight)
     assert_same(run(path, options, draws=400), short)
-    checks = 200 + 2 * 4  # the first run's verdict is not in the checkpoint; its start-up is
+    checks = 192 + 2 * 4  # the first run's verdict is not in the checkpoint; its start-up is
     assert longer.cost.full_gradients < straight.cost.full_gradients + checks
 
 
-def test_summaries_resume_too(tmp_path):
-    run(tmp_path / "run", keep_draws=False, draws=1500)
-    resumed, straight = (run(p, keep_draws=False, draws=5000) for p in (tmp_path / "run", None))
+@pytest.mark.parametrize("options", [PUBLISHED, {}], ids=["published", "tuned"])
+def test_summaries_resume_too(tmp_path, options):
+    summarised = partial(run, options=options, keep_draws=False)
+    summarised(tmp_path / "run", draws=1510)
+    resumed, straight = (summarised(path, draws=5000) for path in (tmp_path / "run", None))
     np.testing.assert_allclose(resumed.summary(), straight.summary(), rtol=1e-9)
 
 
-def test_an_interrupt_keeps_the_real_draws_and_says_so(tmp_path, monkeypatch):
-    straight = run()
-    interrupt_at(monkeypatch, lambda stage, record: record.seen >= 300)
-    cut = run(tmp_path / "run")
+@pytest.mark.parametrize("options", [PUBLISHED, {}], ids=["published", "tuned"])
+def test_an_interrupt_keeps_the_real_draws_and_says_so(tmp_path, monkeypatch, options):
+    straight = run(options=options)
+    interrupt_at(monkeypatch, lambda stage, record: record.seen >= 600)
+    cut = run(tmp_path / "run", options)
     kept = cut.draws.shape[1]
-    assert 300 <= kept < 1000 and f"cut short at {kept} of 1000" in cut.verdict.reasons[0]
+    assert 300 <= kept < 600 and f"cut short at {kept} of 1000" in cut.verdict.reasons[0]
     np.testing.assert_array_equal(cut.draws, straight.draws[:, :kept])
-    assert_same(run(tmp_path / "run"), straight)
+    assert_same(run(tmp_path / "run", options), straight)
 
 
 def test_an_interrupted_pilot_is_resumed(tmp_path, monkeypatch):
     straight = run(options={})
-    interrupt_at(monkeypatch, lambda stage, record: stage.pilots == 1 and record.seen > 20)
+    interrupt_at(monkeypatch, lambda stage, record: stage.pilot_steps and record.seen > 20)
     with pytest.raises(KeyboardInterrupt):
         run(tmp_path / "run", {})
-    monkeypatch.setattr("ergodica.warmup.planner.find_mode", None)
+    monkeypatch.setattr("ergodica.warmup.general.find_mode", None)
     assert_same(run(tmp_path / "run", {}), straight)
 
 
 def test_a_checkpoint_is_written_at_least_every_tenth_of_a_run(tmp_path, monkeypatch):
     steps = []
-    monkeypatch.setattr(checkpoint.Checkpoint, "save", lambda *a: steps.append(a[2].steps))
+    monkeypatch.setattr("ergodica.run.sample.save_checkpoint", lambda *a: steps.append(a[-1].steps))
     run(tmp_path / "run")
     assert (steps[0], steps[-1]) == (0, 2000) and np.diff(steps).max() <= 200
 
@@ -129,7 +131,7 @@ def test_a_full_disk_harms_no_earlier_checkpoint(finished, monkeypatch):
     assert finished.read_bytes() == before and list(finished.parent.iterdir()) == [finished]
 
 
-@pytest.mark.parametrize("name", ["checkpoint-1", "checkpoint-3-processes"])
+@pytest.mark.parametrize("name", ["checkpoint-1", "checkpoint-3-processes", "checkpoint-4"])
 def test_a_stored_checkpoint_resumes(tmp_path, name):
     path = shutil.copy(Path(__file__).parent / f"formats/{name}.npz", tmp_path)
     stored = np.load(path)["draws/theta"]

@@ -1,84 +1,66 @@
 """Whole fits on one core and on several, however many this machine has."""
 
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
 
 import jax
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from known import LINEAR, linear_data
+from nets import CURVE, curve_data
 
 import ergodica as eg
-from ergodica.chains import relay
-from ergodica.target import team
-from ergodica.target.cores import allowed_cores, own_devices
+from ergodica.backend import resources
 
 DATA, MEAN, COVARIANCE = linear_data(5000)
-SD = np.sqrt(np.diag(COVARIANCE))
 PUBLISHED = eg.sgrhmc(0.2, metric=np.linalg.inv(COVARIANCE), batch_size=500)
 
 
-@cache
-def team_of(size):
-    cores = allowed_cores()
-    return team.Team([team.Member(device, cores) for device in own_devices(size * [cores], 1)])
-
-
-def on_cores(count, model=LINEAR, **options):
+def on_cores(count, model=LINEAR, data=DATA, **options):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(team, "_usable", lambda cores: count)
-        patch.setattr(team, "_of_cores", lambda *_: team_of(count))
-        return eg.sample(model, DATA, **options)
+        patch.setattr(resources, "usable_cores", lambda: count)
+        return eg.sample(model, data, **options)
 
 
-@pytest.fixture(scope="module")
-def alone():
-    return on_cores(1)
+@pytest.mark.parametrize(
+    "options",
+    [
+        pytest.param({}, id="minibatch"),
+        pytest.param({"data": linear_data(1500)[0]}, id="hmc"),
+        pytest.param({"sampler": PUBLISHED, "init": MEAN, "chains": 5, "draws": 50}, id="named"),
+        pytest.param(
+            {"model": CURVE, "data": curve_data(1000), "draws": 8, "warmup": 200, "thin": 20},
+            id="network",
+            marks=pytest.mark.slow,
+        ),
+    ],
+)
+def test_the_draws_do_not_depend_on_the_number_of_cores(options):
+    one, three = on_cores(1, **options), on_cores(3, **options)
+    np.testing.assert_equal((one.draws, one.stats), (three.draws, three.stats))
 
 
-@pytest.fixture
-def meetings(monkeypatch):
-    found, have_met = [], relay._have_met
-    monkeypatch.setattr(relay, "_have_met", lambda *x: found.append(have_met(*x)) or found[-1])
-    return found
+def test_a_checkpoint_resumes_on_another_number_of_cores(tmp_path):
+    on_cores(3, draws=400, checkpoint=tmp_path / "run")
+    np.testing.assert_array_equal(on_cores(1, checkpoint=tmp_path / "run").draws, on_cores(2).draws)
 
 
-@given(first=st.integers(0, 9999), more=st.integers(0, 1023), cores=st.integers(1, 20))
-def test_a_handover_does_not_depend_on_where_a_run_was_cut(first, more, cores):
-    origin = first - first % 1024
-    last = min(first + more + 1, origin + 1024)
-    everywhere = relay.handovers(origin, origin + 1024, 1024, cores)
-    assert relay.handovers(first, last, 1024, cores) == [x for x in everywhere if first <= x < last]
-    assert all(x - relay.RUN_UP >= origin for x in everywhere)
-
-
-def test_a_relay_follows_the_path_of_one_core(alone, meetings):
-    fit = on_cores(3)
-    assert len(meetings) > 4 and all(meetings)
-    assert (abs(fit.draws - alone.draws) / SD).max() < relay.NEAR / 10
-
-
-def test_a_leg_that_began_elsewhere_is_run_again(alone, meetings, monkeypatch):
-    monkeypatch.setattr(relay, "RUN_UP", 2)
-    fit = on_cores(3)
-    assert len(meetings) > 4 and not any(meetings)
-    assert (abs(fit.draws - alone.draws) / SD).max() < relay.NEAR / 10
-
-
-def test_a_checkpoint_resumes_on_another_number_of_cores(alone, tmp_path):
-    short = on_cores(3, draws=400, checkpoint=tmp_path / "run")
-    fit = on_cores(1, checkpoint=tmp_path / "run")
-    np.testing.assert_array_equal(fit.draws[:, :400], short.draws)
-    assert (abs(fit.draws - alone.draws) / SD).max() < relay.NEAR / 10
-
-
-def test_chains_that_do_not_divide_evenly_keep_their_own_noise_and_batches():
-    one, three = (on_cores(n, sampler=PUBLISHED, init=MEAN, chains=5, draws=50) for n in (1, 3))
-    assert (abs(one.draws - three.draws) / SD).max() < 0.01
+@pytest.mark.slow
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="it needs two cores")
+def test_a_process_that_is_given_one_core_makes_the_same_draws():
+    """XLA and BLAS size their own pools when they start."""
+    code = """
+import os, sys, zlib
+os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: int(sys.argv[1])])
+import numpy as np, ergodica as eg
+rng = np.random.default_rng(0)
+data = rng.normal(size=(140_000, 60)), rng.normal(size=140_000)
+model = eg.Model(lambda b: -b @ b, lambda b, row: -((row[0] @ b - row[1]) ** 2), eg.real(60))
+print(zlib.crc32(eg.sample(model, data).draws.tobytes()))
+"""
+    assert len({subprocess.check_output([sys.executable, "-c", code, n]) for n in "12"}) == 1
 
 
 @pytest.mark.slow
@@ -117,10 +99,3 @@ def later():
 threading.Thread(target=later).start()
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "True\n"
-
-
-def test_a_single_chain_is_left_to_the_threads_of_jax(monkeypatch):
-    monkeypatch.setattr(team, "_usable", lambda cores: 2)
-    monkeypatch.setattr(team, "_of_cores", lambda *_: pytest.fail("the cores were split"))
-    fit = eg.sample(LINEAR, DATA, sampler=PUBLISHED, init=MEAN, chains=1, draws=50)
-    assert (abs(fit.draws.mean((0, 1)) - MEAN) < 5 * SD).all()

@@ -9,7 +9,8 @@ import pytest
 from known import LINEAR, linear_data
 
 import ergodica as eg
-from ergodica.target import compiled
+from ergodica.backend.compiling import compiled
+from ergodica.backend.resources import Backend
 
 DATA, *_ = linear_data(5000)
 NETWORK = eg.Model(
@@ -48,15 +49,15 @@ def test_both_faults_would_be_seen():
     ],
 )
 def test_no_chunk_or_pass_visits_the_host_or_rounds_a_product(monkeypatch, model, options):
-    texts, called = {}, compiled.called
+    texts, call = {}, compiled.__call__
 
-    def lowering(jitted, *arguments):
-        if jitted.__name__ not in texts:
-            texts[jitted.__name__] = for_cuda(jitted, *arguments)
-        return called(jitted, *arguments)
+    def lowering(self, *arguments):
+        if (name := self.function.__name__) not in texts:
+            texts[name] = for_cuda(jax.jit(self.function, static_argnums=0), *arguments)
+        return call(self, *arguments)
 
-    monkeypatch.setattr(compiled, "called", lowering)
-    monkeypatch.setattr("ergodica.chains.apart._runs_singly", lambda oracle: False)
+    monkeypatch.setattr(compiled, "__call__", lowering)
+    monkeypatch.setattr(Backend, "is_cpu", False)
     eg.sample(model, DATA, draws=20, warmup=100, **options)
     assert "stablehlo.while" in texts["run_walkers"] and "HIGHEST" in texts["run_walkers"]
     assert {name: found for name, text in texts.items() if (found := faults(text))} == {}

@@ -22,7 +22,6 @@ from ergodica.target.checksums import concatenated
 PROGRAM = Path(__file__).with_name("on_a_mesh.py")
 DATA, MEAN, COVARIANCE = linear_data(9001)
 SD = np.sqrt(np.diag(COVARIANCE))
-ROUNDING = 0.02  # in sd. Two runs that did not share their noise would be 1.4 apart
 
 
 @pytest.fixture(scope="module")
@@ -59,24 +58,25 @@ def results(launch, task, folder, **sizes):
     return first
 
 
-@pytest.fixture(scope="module")
-def alone():
-    return eg.sample(LINEAR, DATA).draws
+def assert_the_posterior_and_its_sums(found):
+    """Not one process's path: processes add their rows in another order, and a score that is
+    rounded otherwise puts a row's neighbour in its batch."""
+    assert moment_errors(found["draws"], MEAN, SD, bias=0.03) < LIMIT
+    rows, residuals = np.arange(len(DATA["y"])), DATA["y"] - DATA["x"].sum(1)
+    terms = np.column_stack([-0.5 * residuals**2, residuals[:, None] * DATA["x"]])
+    weights, prior = np.array([rows**0, (rows % 7 == 0) * rows / 1000]), [-2, -1, -1, -1, -1]
+    # One row too few, or a prior counted twice, is off by over ten times as much.
+    np.testing.assert_allclose(found["sums"], weights @ terms + prior, rtol=1e-5)
 
 
-def assert_the_same_posterior(draws, alone):
-    assert moment_errors(draws, MEAN, SD, bias=0.03) < LIMIT
-    # Not draw by draw: a rounded score now and then puts a row's neighbour in its batch.
-    assert np.sqrt(np.mean(((draws - alone) / SD) ** 2)) < ROUNDING
-
-
-def test_three_devices_give_the_draws_of_one(launch, tmp_path, alone):
+def test_three_devices_give_the_draws_of_one(launch, tmp_path):
     found = results(launch, "fit", tmp_path, devices=3)
-    assert_the_same_posterior(found["draws"], alone)
+    assert_the_posterior_and_its_sums(found)
+    np.testing.assert_array_equal(found["draws"], eg.sample(LINEAR, DATA).draws)
     assert found["devices"] == 3
 
 
-def test_two_processes_read_their_own_rows_and_resume_after_one_is_killed(launch, tmp_path, alone):
+def test_two_processes_read_their_own_rows_and_resume_after_one_is_killed(launch, tmp_path):
     first, second = launch("die", tmp_path, processes=2)
     assert second.wait(240) == -signal.SIGKILL, (tmp_path / "die-1.log").read_text()
     first.kill()  # as a scheduler would
@@ -84,36 +84,38 @@ def test_two_processes_read_their_own_rows_and_resume_after_one_is_killed(launch
     with np.load(tmp_path / "run") as stored:
         saved = stored["draws/theta"]
         assert 200 < saved.shape[1] < 1000 and "tuned/scores" not in stored
-    draws = results(launch, "fit", tmp_path, processes=2)["draws"]
+    draws = (found := results(launch, "fit", tmp_path, processes=2))["draws"]
     np.testing.assert_array_equal(draws[:, : saved.shape[1]], saved)
-    assert_the_same_posterior(draws, alone)
+    assert_the_posterior_and_its_sums(found)
     logs = [(tmp_path / f"fit-{index}.log").read_text() for index in (0, 1)]
     assert "ergodica: sampling" in logs[0] and "pilot" not in logs[0] and "ergodica" not in logs[1]
     np.testing.assert_array_equal(eg.sample(LINEAR, DATA, checkpoint=tmp_path / "run").draws, draws)
 
 
 @pytest.mark.slow
-def test_processes_with_two_devices_each_go_on_from_one_process(launch, tmp_path, alone):
+def test_processes_with_two_devices_each_go_on_from_one_process(launch, tmp_path):
     eg.sample(LINEAR, DATA, checkpoint=tmp_path / "run", draws=300)
     found = results(launch, "fit", tmp_path, processes=2, devices=2)
-    assert_the_same_posterior(found["draws"], alone)
+    assert_the_posterior_and_its_sums(found)
     assert found["devices"] == 2
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("sizes", [{"devices": 2}, {"processes": 2}], ids=str)
+@pytest.mark.usefixtures("float64")
 def test_other_samplers_and_checks_work_on_a_mesh(launch, tmp_path, sizes):
+    """In float64, so that whole paths can be compared."""
     found = results(launch, "others", tmp_path, **sizes)
     assert moment_errors(found["exact"], MEAN, SD) < LIMIT
     assert moment_errors(found["density"], 0, 1) < LIMIT
     assert found["verdicts"].tolist() == [True, False]
     published = eg.sgrhmc(0.2, metric=np.linalg.inv(COVARIANCE), batch_size=500)
     draws = eg.sample(LINEAR, DATA, sampler=published, init=MEAN, chains=1).draws
-    assert (abs(found["published"] - draws) / SD).max() < ROUNDING
+    assert (abs(found["published"] - draws) / SD).max() < 1e-4
     exact = np.random.default_rng(0).multivariate_normal(MEAN, COVARIANCE, (4, 500))
     assert found["stein"] == pytest.approx(eg.stein_discrepancy(exact[:, :20], LINEAR, DATA), 1e-3)
     slope = eg.regression("y ~ z", {"y": DATA["y"], "z": DATA["x"][:, 2]}).draws["z"]
-    assert abs(found["regression"] - slope).max() < ROUNDING * slope.std()
+    assert abs(found["regression"] - slope).max() < 1e-4 * slope.std()
 
 
 @pytest.mark.slow

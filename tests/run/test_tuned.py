@@ -143,7 +143,7 @@ def test_failures_beyond_a_hidden_bound_are_counted_and_the_step_falls():
     assert fit.draws[..., 0].min() > -1.5 and fit.stats["diverging"].sum() > 0
     assert fit.settings.step_size < free.settings.step_size
     assert "followed a divergent path" in fit.verdict.reasons[0]
-    assert free.settings.sampler == "nuts" and free.verdict.ok
+    assert free.settings.sampler == "hmc" and free.verdict.ok
 
 
 def test_a_posterior_too_narrow_for_float32_gets_float64():
@@ -157,11 +157,10 @@ def test_a_posterior_too_narrow_for_float32_gets_float64():
 def test_a_biased_attempt_is_repaired(monkeypatch):
     monkeypatch.setattr(traits, "absorbs_noise", lambda *_: False)
     monkeypatch.setattr(tuner, "HEATING", 100.0)
-    monkeypatch.setattr(tuner, "SMALLEST_BATCH", 1)
-    monkeypatch.setattr(tuner, "ROWS_A_PARAMETER", 0.5)
+    monkeypatch.setattr(tuner.Tuner, "_rounded", lambda *_: 2)
     data, mean, covariance = linear_data(3000)
     fit = eg.sample(LINEAR, data)
-    assert fit.settings.sampler == "nuts" and "changed to NUTS" in fit.settings.repairs[-1]
+    assert fit.settings.sampler == "hmc" and "changed to HMC" in fit.settings.repairs[-1]
     assert fit.verdict.ok
     assert moment_errors(fit.draws, mean, np.sqrt(covariance.diagonal())) < LIMIT
 

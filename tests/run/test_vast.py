@@ -5,7 +5,8 @@ import pytest
 from known import LINEAR, linear_data, moment_errors
 
 import ergodica as eg
-from ergodica.posterior.autodiff import Posterior
+from ergodica.diagnostics.bias import gradients_of_draws
+from ergodica.posterior.autodiff import AutodiffPosterior
 
 ROWS = 2**20 + 12_345
 
@@ -22,9 +23,9 @@ def vast(tmp_path_factory):
 def test_the_sample_holds_the_three_rows_that_decide_a_parameter(vast):
     data, mean, covariance = vast
     draws = np.random.default_rng(0).multivariate_normal(mean, covariance, (4, 1000))
-    posterior, root = Posterior(LINEAR, data), np.linalg.cholesky(covariance)
+    posterior, root = AutodiffPosterior(LINEAR, data), np.linalg.cholesky(covariance)
     exact = (mean - draws[0, :200]) @ np.linalg.inv(covariance)
-    errors = (posterior.gradients_of_draws(draws[0, :200]) - exact) @ root
+    errors = (gradients_of_draws(posterior, draws[0, :200]) - exact) @ root
     assert posterior.is_vast and posterior.passes < 60 and errors.std(0).max() < 0.02
 
     assert eg.diagnose(draws.astype(np.float32), LINEAR, data).ok

@@ -3,7 +3,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import rosen, rosen_der
 
-from ergodica.warmup.ascent import Point, line_search, uphill
+from ergodica.geometry.metrics import Dense
+from ergodica.warmup.ascent import Point, lbfgs, line_search, run_searches
+
+
+def at(evaluate, theta):
+    return Point(theta, *evaluate(theta))
+
+
+def finished(evaluate, *searches):
+    return run_searches(lambda thetas: zip(*map(evaluate, thetas), strict=True), *searches)
+
+
+def uphill(evaluate, start, basis, held, steps, near):
+    return finished(evaluate, lbfgs(start, Dense(basis), held, steps, near))[0]
 
 
 @given(st.integers(0, 10**6), st.integers(2, 30))
@@ -16,7 +29,7 @@ def test_the_top_of_a_normal_is_found_with_some_coordinates_held(seed, size):
         return -theta @ precision @ theta / 2, -precision @ theta
 
     basis = np.eye(size) + rng.normal(size=(size, size)) / size
-    found = uphill(evaluate, Point.at(evaluate, start), basis, held, 200, near=1e-6).theta
+    found = uphill(evaluate, at(evaluate, start), basis, held, 200, near=1e-6).theta
     free = np.linalg.solve(precision[~held][:, ~held], -precision[~held][:, held] @ start[held])
     np.testing.assert_array_equal(found[held], start[held])
     np.testing.assert_allclose(found[~held], free, atol=1e-4)
@@ -26,7 +39,7 @@ def test_a_curved_valley_is_followed_to_its_end():
     def evaluate(theta):
         return -rosen(theta), -rosen_der(theta)
 
-    start = Point.at(evaluate, np.array([-1.2, 1.0]))
+    start = at(evaluate, np.array([-1.2, 1.0]))
     found = uphill(evaluate, start, np.eye(2), np.zeros(2, bool), 100, near=1e-5)
     np.testing.assert_allclose(found.theta, 1, atol=1e-3)
 
@@ -37,12 +50,19 @@ def walled(theta):
         return np.sum(np.log(theta) - theta), 1 / theta - 1
 
 
+def test_searches_that_share_their_evaluations_end_where_each_would_alone():
+    starts = [at(walled, np.array([x])) for x in (0.01, 1.0, 3.0, 500.0)]
+    settings = (np.zeros(1, bool), 30, 1e-4)
+    shared = finished(walled, *(lbfgs(x, Dense(np.eye(1)), *settings) for x in starts))
+    np.testing.assert_equal(shared, [uphill(walled, x, np.eye(1), *settings) for x in starts])
+
+
 def test_a_step_through_a_wall_is_shortened():
-    start = Point.at(walled, np.array([3.0]))
-    found = line_search(walled, start, np.array([-1000.0]))
+    start = at(walled, np.array([3.0]))
+    (found,) = finished(walled, line_search(start, np.array([-1000.0])))
     assert found.is_finite and found.value > start.value
 
 
 def test_there_is_no_way_up_from_behind_a_wall():
-    start = Point.at(walled, np.array([-1.0]))
+    start = at(walled, np.array([-1.0]))
     assert uphill(walled, start, np.eye(1), np.zeros(1, bool), 10, near=0.1) is start

@@ -8,9 +8,9 @@ from scipy import sparse
 
 import ergodica as eg
 from ergodica.diagnostics.bias import measure_bias
-from ergodica.geometry.matrices import LowRank
-from ergodica.geometry.preconditioner import Frame
-from ergodica.posterior.autodiff import Posterior
+from ergodica.geometry.metrics import Dense, LowRank
+from ergodica.geometry.transforms import Preconditioner
+from ergodica.posterior.autodiff import AutodiffPosterior
 from ergodica.warmup.metric import mismatch, refit
 from ergodica.warmup.newton import find_mode
 
@@ -44,30 +44,36 @@ def truth():
     indicators = [sparse.eye_array(size, format="csr")[DATA[g]] for g, size in sizes.items()]
     design = sparse.hstack([sparse.csr_array(DATA["x"]), *indicators])
     covariance = np.linalg.inv(np.eye(SIZE) + (design.T @ design).toarray())
-    return Frame(covariance @ (design.T @ DATA["y"]), np.linalg.cholesky(covariance))
+    return Preconditioner(
+        covariance @ (design.T @ DATA["y"]), Dense(np.linalg.cholesky(covariance))
+    )
 
 
 @pytest.fixture(scope="module")
 def mode():
-    return find_mode(Posterior(MODEL, DATA), np.zeros(SIZE), np.random.default_rng(0))
+    return find_mode(AutodiffPosterior(MODEL, DATA), np.zeros(SIZE), np.random.default_rng(0))
 
 
 def test_a_few_directions_whiten_the_whole_posterior(truth, mode):
     assert mode.converged and mode.basis.rank < 50
-    assert np.linalg.norm(truth.whiten(mode.theta)) < 1
-    assert mismatch(truth, mode.frame) < 1.5
-    assert mismatch(truth, Frame(mode.theta, LowRank.of_diagonal(mode.basis.diagonal))) > 50
+    assert np.linalg.norm(truth.position(mode.theta)) < 1
+    assert mismatch(truth, mode.preconditioner) < 1.5
+    assert (
+        mismatch(truth, Preconditioner(mode.theta, LowRank.of_diagonal(mode.basis.diagonal))) > 50
+    )
 
 
 def test_the_structure_is_found_inside_one_vector_too(truth):
-    mode = find_mode(Posterior(IN_ONE_VECTOR, DATA), np.zeros(SIZE), np.random.default_rng(0))
-    assert mode.converged and mismatch(truth, mode.frame) < 2
+    mode = find_mode(
+        AutodiffPosterior(IN_ONE_VECTOR, DATA), np.zeros(SIZE), np.random.default_rng(0)
+    )
+    assert mode.converged and mismatch(truth, mode.preconditioner) < 2
 
 
 def test_refitting_finds_a_missed_direction_from_fewer_draws_than_parameters(truth, mode):
     rng = np.random.default_rng(0)
     axis = rng.normal(size=(SIZE, 1)) / SIZE**0.5
-    wrong = Frame(mode.theta, mode.basis @ LowRank.stretching(axis, np.array([0.1])))
+    wrong = Preconditioner(mode.theta, mode.basis @ LowRank.stretching(axis, np.array([0.1])))
     z = rng.normal(size=(4, 100, SIZE))
     refitted = refit(wrong, truth.theta(z), -z @ truth.inverse)
     assert mismatch(truth, wrong) > 5 and mismatch(truth, refitted) < 2
@@ -75,11 +81,11 @@ def test_refitting_finds_a_missed_direction_from_fewer_draws_than_parameters(tru
 
 def test_the_bias_check_finds_one_wrong_parameter_among_a_thousand(truth, mode):
     theta = truth.theta(np.random.default_rng(0).normal(size=(4, 500, SIZE)))
-    posterior = Posterior(MODEL, DATA)
-    sound = measure_bias(posterior, theta, None, 1.0, mode.frame)
+    posterior = AutodiffPosterior(MODEL, DATA)
+    sound = measure_bias(posterior, theta, None, 1.0, mode.preconditioner)
     assert max(sound.mean.at_least.max(), sound.sd.at_least.max()) < 0.05
     theta[..., 700] += 0.3 * truth.sds[700]
-    shifted = measure_bias(posterior, theta, None, 1.0, mode.frame).mean
+    shifted = measure_bias(posterior, theta, None, 1.0, mode.preconditioner).mean
     assert shifted.at_least.argmax() == 700 and shifted.at_least[700] > 0.1
 
 
@@ -88,7 +94,7 @@ def test_the_bias_check_finds_one_wrong_parameter_among_a_thousand(truth, mode):
 def test_draws_have_the_exact_moments(truth, sampler):
     fit = eg.sample(MODEL, DATA, sampler=sampler)
     assert fit.verdict.ok and fit.settings.metric == "low-rank"
-    bias = 0.0 if fit.settings.sampler == "nuts" else 0.02
+    bias = 0.0 if fit.settings.sampler in ("hmc", "nuts") else 0.02
     # The largest of 2,200 errors, where LIMIT is meant for a few dozen.
     assert moment_errors(np.concatenate(fit.draws, -1), truth.origin, truth.sds, bias) < LIMIT + 1
 

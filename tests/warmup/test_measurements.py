@@ -8,29 +8,35 @@ from known import LINEAR, linear_data
 from scipy.signal import lfilter
 
 import ergodica as eg
+from ergodica.chains.compiled_driver import CompiledDriver
 from ergodica.chains.setup import Setup
-from ergodica.geometry.preconditioner import Frame
-from ergodica.posterior.autodiff import Posterior
+from ergodica.geometry.metrics import Dense
+from ergodica.geometry.transforms import Preconditioner
+from ergodica.posterior.autodiff import AutodiffPosterior
 from ergodica.warmup.metric import NOTABLE, mismatch, refit
-from ergodica.warmup.mode_search import find_rivals
+from ergodica.warmup.mode_search import search_for_modes
 from ergodica.warmup.newton import TOLERANCE, find_mode
-from ergodica.warmup.stability import Response, measure_noise
+from ergodica.warmup.stability import Stability, measure_noise
 from ergodica.warmup.thinning import decorrelation_lag
 
 
+def normal(mean, root):
+    return Preconditioner(mean, Dense(root))
+
+
 def mode_of(model, data=None):
-    posterior, rng = Posterior(model, data), np.random.default_rng(0)
+    posterior, rng = AutodiffPosterior(model, data), np.random.default_rng(0)
     start = np.zeros(posterior.dimension)
-    return find_rivals(posterior, find_mode(posterior, start, rng), start, rng)
+    return search_for_modes(posterior, find_mode(posterior, start, rng), start, rng)
 
 
 def test_the_anchor_fits_a_gaussian_and_finds_its_rare_rows_from_subsamples():
     data, mean, covariance = linear_data(60_000)
     mode, modes = mode_of(LINEAR, data)
-    truth = Frame(mean, np.linalg.cholesky(covariance))
+    truth = normal(mean, np.linalg.cholesky(covariance))
     assert mode.converged and len(modes.shares) == 1
-    assert np.linalg.norm(truth.whiten(mode.theta)) < 1.5 * TOLERANCE
-    assert mismatch(truth, mode.frame) < 1.1
+    assert np.linalg.norm(truth.position(mode.theta)) < 1.5 * TOLERANCE
+    assert mismatch(truth, mode.preconditioner) < 1.1
     assert set(np.argsort(mode.scores)[-3:]) == {0, 1, 2}
 
 
@@ -60,12 +66,12 @@ def test_both_modes_of_a_mixture_are_found_with_their_shares():
 @given(seed=st.integers(0, 2**32), stuck=st.floats(0.3, 3))
 def test_refitting_recovers_a_gaussian_from_draws_of_the_wrong_spread(seed, stuck):
     rng = np.random.default_rng(seed)
-    truth = Frame(np.zeros(3), rng.normal(size=(3, 3)) + np.diag([30, 5, 0]))
+    truth = normal(np.zeros(3), rng.normal(size=(3, 3)) + np.diag([30, 5, 0]))
     z = stuck * rng.normal(size=(4, 500, 3))
-    frame = Frame(np.zeros(3), np.eye(3))
+    fitted = normal(np.zeros(3), np.eye(3))
     for _ in range(2):
-        frame = refit(frame, truth.theta(z), -z @ truth.inverse)
-    assert mismatch(truth, frame) < 1.05 * NOTABLE
+        fitted = refit(fitted, truth.theta(z), -z @ truth.inverse)
+    assert mismatch(truth, fitted) < 1.05 * NOTABLE
 
 
 def test_thinning_follows_the_slowest_parameter():
@@ -81,10 +87,10 @@ def test_thinning_follows_the_slowest_parameter():
 def test_the_fastest_rate_and_the_heating_match_the_linear_theory(sampler, rate, heating):
     sds, rng = np.array([0.1, 1.0]), np.random.default_rng(0)
     density = eg.Density(lambda x: -0.5 * jnp.sum((x / sds) ** 2), eg.real(2), gradient_noise=4.0)
-    posterior, points = Posterior(density), sds * rng.normal(size=(40, 2))
-    setup = Setup(sampler, Frame(np.zeros(2), np.eye(2)))
-    response = Response(posterior, setup, sampler.recipe, points)
-    rates = response.rates(Frame(np.zeros(2), np.diag(sds)), None, rng)
+    posterior, points = AutodiffPosterior(density), sds * rng.normal(size=(40, 2))
+    setup = Setup(sampler, CompiledDriver, normal(np.zeros(2), np.eye(2)))
+    stability = Stability(posterior, sampler, setup.transform, points)
+    rates = stability.rates(normal(np.zeros(2), np.diag(sds)), None, rng)
     assert np.median(rates) == pytest.approx(rate, rel=0.05)
     noise = measure_noise(posterior, setup, points, rng)
-    assert response.heating(noise) == pytest.approx(heating, rel=4.5 * np.sqrt(2 / 960))
+    assert stability.heating(noise) == pytest.approx(heating, rel=4.5 * np.sqrt(2 / 960))
