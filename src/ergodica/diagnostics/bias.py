@@ -14,7 +14,7 @@ from ergodica.diagnostics.moments import Moments
 from ergodica.geometry.metrics import Dense
 from ergodica.geometry.transforms import Preconditioner
 from ergodica.posterior.batches import Weighted
-from ergodica.posterior.protocol import LARGE_SAMPLE_A_PARAMETER, Posterior
+from ergodica.posterior.protocol import LARGE_SAMPLE_A_PARAMETER, VAST_PROBES, Posterior
 
 SCORED_DRAWS = 192
 LARGE_SAMPLE = 2**17  # the fewest rows that stand for a vast table
@@ -100,7 +100,7 @@ def gradients_of_draws(posterior: Posterior, thetas: np.ndarray) -> np.ndarray:
     if not posterior.is_vast:
         return posterior.gradients(thetas)
     centre, rng = thetas.mean(0, dtype=float), np.random.default_rng(0)
-    scores = posterior.influence(centre, rng.choice(thetas, posterior.probes) - centre)
+    scores = posterior.influence(centre, rng.choice(thetas, VAST_PROBES) - centre)
     size = max(LARGE_SAMPLE, LARGE_SAMPLE_A_PARAMETER * posterior.dimension)
     rows = posterior.select(*Weighted(scores, size, posterior.table.processes).one(rng))
     offset = posterior.evaluate(centre)[1] - posterior.evaluate(centre, rows)[1]

@@ -59,15 +59,14 @@ def row_log_likelihoods(posterior: Posterior, theta: np.ndarray) -> np.ndarray:
     """Of a fixed sample of rows, at evenly spaced draws: (chain, draw, row)."""
     table, (chains, draws, _) = posterior.table, theta.shape
     index = np.random.default_rng(0).choice(table.size, min(ROWS, table.size), replace=False)
-    blocks = table.take(np.sort(index), np.ones(len(index))).blocks(table.block_size)
+    rows = table.take(np.sort(index), np.ones(len(index))).blocks(table.block_size)
+    no_rows = rows[0]._replace(weights=0 * rows[0].weights)
     judged = theta[:, :: max(1, -(-draws // DRAWS))]
 
     def at(draw: np.ndarray) -> np.ndarray:
         """Not finite where the prior is not, since the loop does not look at its value."""
-        parts = (posterior.terms(draw[None], block, 1.0) for block in blocks)
-        return np.concatenate([x.log_likelihoods[:, 0] + 0 * x.log_prior for x in parts])[
-            : len(index)
-        ]
+        values = np.hstack([posterior.log_likelihoods(draw[None], block)[0] for block in rows])
+        return values[: len(index)] + 0 * posterior.log_density(draw[None], no_rows, True)[0]
 
     with np.errstate(invalid="ignore"):
         values = [at(draw.astype(posterior.dtype)) for chain in judged for draw in chain]

@@ -100,6 +100,7 @@ def _coupled(
 
 
 def _duration(rate: Array, time: Array) -> Array:
-    """∫ exp(−rate·t) dt from 0 to `time`."""
+    """∫ exp(−rate·t) dt from 0 to `time`, by tanh, since NumPy's expm1 is not vectorised."""
     xp = namespace(rate)
-    return xp.where(rate > 0, -xp.expm1(-time * rate) / rate, time)
+    half = xp.tanh(time / 2 * rate)
+    return xp.where(rate > 0, 2 * half / ((1 + half) * rate), time)

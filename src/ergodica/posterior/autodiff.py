@@ -19,7 +19,7 @@ from ergodica.backend.compiling import compiled
 from ergodica.backend.forks import refuse_if_forked
 from ergodica.backend.resources import Backend
 from ergodica.errors import DataError, ModelError
-from ergodica.posterior.protocol import Posterior, Terms
+from ergodica.posterior.protocol import Posterior
 from ergodica.target.density import log_likelihood, log_likelihoods, log_prior, terms_at_points
 from ergodica.target.model import Target
 from ergodica.target.snapshot import snapshot, without_traces
@@ -45,15 +45,31 @@ class AutodiffPosterior(Posterior):
         if self.dimension >= MOST_LANE_PARAMETERS:
             self.lanes = 1
 
-    def terms(self, thetas: np.ndarray, rows: Rows, prior_weight: float) -> Terms:
-        if not (len(thetas) == 1 and self._is_long and len(rows.weights) == self.table.pass_rows):
-            return self._in_lanes(thetas, rows.blocks(self.table.block_size), prior_weight)
-        values, gradient, _ = self.at_one_point(thetas[0], rows)
-        if not prior_weight:
-            return Terms(values[:, None], np.zeros(1), gradient[None])
-        first = rows.blocks(self.table.block_size)[0]
-        prior = self._in_lanes(thetas, [first._replace(weights=0 * first.weights)], prior_weight)
-        return Terms(values[:, None], prior.log_prior, prior.gradients + gradient)
+    def log_likelihoods(self, thetas: np.ndarray, rows: Rows) -> np.ndarray:
+        values = np.empty((len(thetas), len(rows.weights)), self.dtype)
+        for points, place, (found, _, _) in self._in_lanes(thetas, rows, False):
+            values[points, place] = found.T
+        return values
+
+    def log_density(
+        self, thetas: np.ndarray, rows: Rows, with_prior: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        values, gradients = np.zeros(len(thetas)), np.zeros(thetas.shape)
+        weights = np.asarray(rows.weights, float)
+        if len(thetas) == 1 and self._is_long and len(weights) == self.table.pass_rows:
+            if with_prior:  # first, so that two threads compile the two programs at once
+                first = rows.blocks(self.table.block_size)[0]
+                no_rows = first._replace(weights=0 * first.weights)
+                values, gradients = self.log_density(thetas, no_rows, True)
+            found, gradient, _ = self.at_one_point(thetas[0], rows)
+            return values + weights @ found, gradients + gradient
+        for points, place, (found, priors, slopes) in self._in_lanes(thetas, rows, with_prior):
+            values[points] += weights[place] @ found
+            gradients[points] += slopes
+            if with_prior and not place.start:
+                values[points] += priors
+                gradients[points][~np.isfinite(priors)] = np.nan
+        return values, gradients
 
     def at_one_point(self, theta: np.ndarray, rows: Rows) -> list[np.ndarray]:
         """On a block of the table: the log likelihoods, on a long table their gradient, and for
@@ -76,27 +92,24 @@ class AutodiffPosterior(Posterior):
     def _is_long(self) -> bool:
         return self.lanes > 1 and self.table.pass_rows > self.table.block_size
 
-    def _in_lanes(self, thetas: np.ndarray, blocks: list[Rows], prior_weight: float) -> Terms:
-        """The last group of points is filled up with repeats, so that all calls have one shape."""
-        if (count := len(thetas)) > self.lanes:
-            groups = np.split(thetas, range(self.lanes, count, self.lanes))
-            values, *rest = zip(
-                *(self._in_lanes(x, blocks, prior_weight) for x in groups), strict=True
-            )
-            return Terms(np.hstack(values), *map(np.concatenate, rest))
-        points = thetas if count == self.lanes else thetas[np.arange(self.lanes) % count]
-        queued = [
-            _at_many_points(self.target, points, block, prior_weight * (number == 0))
-            for number, block in enumerate(blocks)
-        ]
-        values, priors, gradients = (
-            [np.asarray(x) for x in part] for part in zip(*queued, strict=True)
-        )
-        return Terms(
-            (values[0] if len(blocks) == 1 else np.concatenate(values))[:, :count],
-            prior_weight * priors[0][:count],
-            sum(gradients[1:], gradients[0].astype(float))[:count],
-        )
+    def _in_lanes(
+        self, thetas: np.ndarray, rows: Rows, with_prior: bool
+    ) -> Iterator[tuple[slice, slice, tuple]]:
+        """Which points and rows, with their log likelihoods, log priors and gradients.
+
+        The last group of points is filled up with repeats, so that all calls have one shape.
+        """
+        size = self.table.block_size
+        for number, block in enumerate(rows.blocks(size)):
+            prior_weight = float(with_prior and number == 0)
+            for first in range(0, len(thetas), self.lanes):
+                points = thetas[(lanes := slice(first, first + self.lanes))]
+                if (count := len(points)) < self.lanes:
+                    points = points[np.arange(self.lanes) % count]
+                found = _at_many_points(self.target, points, block, prior_weight)
+                values, priors, gradients = map(np.asarray, found)
+                results = values[:, :count], priors[:count], gradients[:count]
+                yield lanes, slice(number * size, (number + 1) * size), results
 
 
 @compiled

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ergodica.backend.resources import Backend
+from ergodica.geometry.metrics import Factor
 from ergodica.posterior.batches import Scores
 from ergodica.target.model import Target
 from ergodica.target.table import VAST_ROWS, Rows, Table
@@ -18,17 +19,6 @@ DIFFERENCE = 0.1  # in posterior sd: the step of a central difference
 PROBES, VAST_PROBES = 15, 7  # with their opposites and the anchor, 31 points and 15
 MOST_INFLUENCE = 10.0  # in nats; a few rows past this would leave the others no share of a batch
 LEAST_MEAN_DIFFERENCE = 1e-4  # in nats: well above the float32 rounding of a log likelihood
-
-
-class Terms(NamedTuple):
-    """The parts of the log density at some points."""
-
-    log_likelihoods: np.ndarray
-    """Unweighted, with axes (row, point)."""
-    log_prior: np.ndarray
-    """Times the prior's weight, with the Jacobian of the constraints."""
-    gradients: np.ndarray
-    """Of the weighted sum of both, with axes (point, coordinate)."""
 
 
 class Subset(NamedTuple):
@@ -56,8 +46,17 @@ class Posterior(Protocol):
     passes: float = 0.0
 
     @abstractmethod
-    def terms(self, thetas: np.ndarray, rows: Rows, prior_weight: float) -> Terms:
-        """At thetas with axes (point, coordinate), on a block of the table or of a `Subset`."""
+    def log_likelihoods(self, thetas: np.ndarray, rows: Rows) -> np.ndarray:
+        """Unweighted, with axes (point, row), for thetas with axes (point, coordinate)."""
+
+    @abstractmethod
+    def log_density(
+        self, thetas: np.ndarray, rows: Rows, with_prior: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """At each theta, the weighted sum over a block of rows, in float64, and its gradient.
+
+        The gradient is NaN where the prior is not finite.
+        """
 
     @abstractmethod
     def in_precision(self, dtype: DTypeLike) -> AbstractContextManager["Posterior"]:
@@ -72,10 +71,13 @@ class Posterior(Protocol):
         """Whether passes over the rows take so long that few can be afforded."""
         return self.table.size > max(VAST_ROWS, 4 * LARGE_SAMPLE_A_PARAMETER * self.dimension)
 
-    @property
-    def probes(self) -> int:
-        """How many offsets `influence` should be given."""
-        return VAST_PROBES if self.is_vast else PROBES
+    def probes(self, factor: Factor, rng: np.random.Generator) -> np.ndarray:
+        """Offsets for `influence`: one sd up or down along each of a whitening `factor`'s axes.
+
+        A rare level lies along one axis, so unlike normal draws, random signs cannot underrate it.
+        """
+        count = VAST_PROBES if self.is_vast else PROBES
+        return rng.choice([-1.0, 1.0], (count, self.dimension)) @ factor.T
 
     def select(self, index: np.ndarray, weights: np.ndarray) -> Subset:
         blocks = self.table.take_own(index, weights).blocks(self.table.block_size)
@@ -87,7 +89,7 @@ class Posterior(Protocol):
         """The log density and its gradient at one theta or many, on `rows` or the whole table.
 
         Blocks are added in float64 and in a fixed order, so the sums do not depend on the number
-        of threads. The gradient is NaN where the prior is not finite.
+        of threads.
         """
         table, points = self.table, self._rounded(thetas.reshape(-1, self.dimension))
         block = table.block if rows is None else rows.blocks.__getitem__
@@ -98,13 +100,11 @@ class Posterior(Protocol):
         def summed(task: int) -> np.ndarray:
             sums = np.zeros((len(points), 1 + self.dimension))  # the value, then the gradient
             for number in tasks[task]:
-                own = block(number)
-                terms = self.terms(points, own, float(has_prior and number == 0))
-                sums[:, 0] += np.asarray(own.weights, float) @ terms.log_likelihoods
-                sums[:, 1:] += terms.gradients
-                if number == 0:
-                    sums[:, 0] += terms.log_prior
-                    sums[~np.isfinite(terms.log_prior), 1:] = np.nan
+                values, gradients = self.log_density(
+                    points, block(number), has_prior and number == 0
+                )
+                sums[:, 0] += values
+                sums[:, 1:] += gradients
             return sums
 
         self.passes += len(points) * (1 if rows is None else rows.share)
@@ -160,16 +160,15 @@ class Posterior(Protocol):
 
         def score(task: int) -> None:
             for number in tasks[task]:
-                values = self.terms(points, table.block(number), 0.0).log_likelihoods.T.copy()
+                values = self.log_likelihoods(points, table.block(number))
                 squares = (values[:count] + values[count:-1] - 2 * values[-1]) ** 2
                 if not (finite := np.isfinite(squares)).all():
                     # An offset at which most rows fail has left the support, and singles none out.
                     telling = finite.mean(1, keepdims=True) > 0.5
                     squares = np.where(finite, squares, np.where(telling, np.inf, 0))
                 room = scores[number * table.pass_rows :][: table.pass_rows]
-                room[:] = np.minimum(np.sqrt(squares.mean(0)) / stretch, MOST_INFLUENCE)[
-                    : len(room)
-                ]
+                found = np.sqrt(squares.mean(0)[: len(room)]) / stretch
+                room[:] = np.minimum(found, MOST_INFLUENCE)
 
         self.passes += len(points)
         with np.errstate(all="ignore"):

@@ -9,19 +9,22 @@ from ergodica.posterior.batches import Weighted
 from ergodica.posterior.protocol import Posterior, Subset
 from ergodica.warmup import krylov
 
-FEWEST_ROWS, ROWS_A_PARAMETER = 2048, 32
+FEWEST_ROWS = 2048
+FINE, COARSE = 32, 8  # rows a parameter: for curvature to a few percent, and for finding the way
 DAMPING = 1e-5
 
 
-def subsample_size(posterior: Posterior) -> int | None:
-    """Enough rows to measure curvature to a few percent, or None if all are needed."""
+def subsample_size(posterior: Posterior, each: int = FINE) -> int | None:
+    """For `each` rows a parameter, or None if the table is not much longer than that."""
     block = min(posterior.table.block_size, FEWEST_ROWS)
-    size = block * -(-max(FEWEST_ROWS, ROWS_A_PARAMETER * posterior.dimension) // block)
+    size = block * -(-max(FEWEST_ROWS, each * posterior.dimension) // block)
     return size if 2 * size < posterior.table.size else None
 
 
-def subsample(posterior: Posterior, scores: np.ndarray, rng: np.random.Generator) -> Subset | None:
-    if not (size := subsample_size(posterior)):
+def subsample(
+    posterior: Posterior, scores: np.ndarray, rng: np.random.Generator, each: int = FINE
+) -> Subset | None:
+    if not (size := subsample_size(posterior, each)):
         return None
     return posterior.select(*Weighted(scores, size, posterior.table.processes).one(rng))
 

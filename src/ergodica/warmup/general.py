@@ -13,12 +13,12 @@ from ergodica.chains.setup import Draws, Setup
 from ergodica.diagnostics.modes import Modes, missed_modes
 from ergodica.diagnostics.verdict import Fault, Finding, Sample, Verdict, judge
 from ergodica.geometry.transforms import Preconditioner
-from ergodica.posterior.batches import Weighted
+from ergodica.posterior.batches import Scores, Weighted
 from ergodica.samplers.base import Sampler
 from ergodica.samplers.exact import HMC
 from ergodica.warmup.curvature import subsample
 from ergodica.warmup.defaults import BY_NAME, EXACT, LAST_RESORT, MINIBATCH, SMALL_TABLE, WALKERS
-from ergodica.warmup.metric import mismatch, refit
+from ergodica.warmup.metric import NOTABLE, mismatch, refit
 from ergodica.warmup.mode_search import search_for_modes
 from ergodica.warmup.newton import NeedsFloat64, find_mode, is_too_coarse
 from ergodica.warmup.repair import DRAW_GRADIENTS, choose_repair, gradients_a_step
@@ -68,7 +68,8 @@ class GeneralWarmup(Strategy[Knowledge]):
         if is_too_coarse(posterior, mode.theta, mode.basis):
             raise NeedsFloat64(mode.theta)
         request.report("tuning", None)
-        typical = TypicalPoints.of_normal(posterior, laplace, mode.scores, request.temperature, rng)
+        scores = mode.scores if isinstance(mode.scores, Scores) else self._scores(laplace, rng)
+        typical = TypicalPoints.of_normal(posterior, laplace, scores, request.temperature, rng)
         tall = posterior.table.size > SMALL_TABLE or request.is_noisy
         sampler = request.sampler or (MINIBATCH if tall else EXACT)
         tuner = Tuner(posterior, typical, 0, rng, request.warmup is None)
@@ -104,9 +105,11 @@ class GeneralWarmup(Strategy[Knowledge]):
         settled = length >= lag * lags * (1 if change < SETTLED else 4)
         settled |= not may_double and stage.pilots > 2
         spent = ahead.pilots >= MOST_PILOTS or chains.steps == request.warmup
-        if spent or (stage.pilots > 0 and settled and not stage.state.is_rough):
+        settled &= stage.pilots > 0 or change < NOTABLE  # which Laplace's approximation may pass
+        if spent or (settled and not stage.state.is_rough):
             return Plan(self._pilot(ahead, 0), None)
-        ahead, start = self._retuned(refitted, theta, self._for_lag(stage, lag, change))
+        sampler = self._for_lag(stage, lag, change)
+        ahead, start = self._retuned(refitted, theta, sampler, rescore=change >= SETTLED)
         if ahead.setup.sampler.name == stage.setup.sampler.name:
             ahead = self._pilot(ahead, length * (2 if may_double else 1))
         return Plan(ahead, start)
@@ -162,21 +165,21 @@ class GeneralWarmup(Strategy[Knowledge]):
         return self.request.sampler is None and sampler.name != LAST_RESORT.name
 
     def _retuned(
-        self, stage: Stage[Knowledge], theta: np.ndarray | None, sampler: Sampler | None = None
+        self,
+        stage: Stage[Knowledge],
+        theta: np.ndarray | None,
+        sampler: Sampler | None = None,
+        rescore: bool = True,
     ) -> Plan:
         """A pilot under the stage's preconditioner, tuned at the draws `theta` if there are any."""
-        request, posterior, fitted = (
-            self.request,
-            self.request.posterior,
-            stage.state.preconditioner,
-        )
-        rng = request.rng(stage.first, 3 + stage.caution)
+        request, fitted = self.request, stage.state.preconditioner
+        posterior, rng = request.posterior, request.rng(stage.first, 3 + stage.caution)
+        scores = self._scores(fitted, rng, None if rescore else stage.setup)
         if theta is None:
-            scores = self._scores(stage)
             typical = TypicalPoints.of_normal(posterior, fitted, scores, request.temperature, rng)
             theta = typical.points[:, None]
         else:
-            typical = TypicalPoints.of_draws(posterior, fitted, theta, rng)
+            typical = TypicalPoints.of_draws(fitted, scores, theta, rng)
         early = request.warmup is None and stage.pilots < ROUGH_PILOTS and not stage.repairs
         tuner = Tuner(posterior, typical, stage.caution, rng, early)
         sampler = sampler or self._for_lag(stage, 1, 1)
@@ -197,7 +200,8 @@ class GeneralWarmup(Strategy[Knowledge]):
         """The stage with its preconditioner improved from its draws."""
         posterior, (count, draws, _) = self.request.posterior, theta.shape
         points = theta[:, np.linspace(0, draws - 1, max(2, METRIC_DRAWS // count)).astype(int)]
-        rows = subsample(posterior, self._scores(stage), self.request.rng(stage.first))
+        rng = self.request.rng(stage.first)
+        rows = subsample(posterior, self._scores(stage.state.preconditioner, rng, stage.setup), rng)
         if not np.isfinite(gradients := posterior.gradients(points, rows)).all():
             return stage
         refitted = refit(stage.state.preconditioner, points.astype(float), gradients)
@@ -235,9 +239,11 @@ class GeneralWarmup(Strategy[Knowledge]):
             length = length if 0 < 3 * length <= left else left
         return replace(stage, pilot_steps=length, thin=request.thin or stage.thin)
 
-    def _scores(self, stage: Stage[Knowledge]) -> np.ndarray:
-        if isinstance(stage.setup.batches, Weighted):
-            return stage.setup.batches.scores
-        posterior, fitted = self.request.posterior, stage.state.preconditioner
-        z = self.request.rng(stage.first, 2).normal(size=(posterior.probes, posterior.dimension))
-        return TypicalPoints.at(posterior, fitted, fitted.theta(z)).scores
+    def _scores(
+        self, fitted: Preconditioner, rng: np.random.Generator, earlier: Setup | None = None
+    ) -> np.ndarray:
+        """Each row's influence: as in an `earlier` setup's batches, or else measured afresh."""
+        if earlier and isinstance(earlier.batches, Weighted):
+            return earlier.batches.scores
+        posterior = self.request.posterior
+        return posterior.influence(fitted.origin, posterior.probes(fitted.factor, rng))

@@ -8,7 +8,7 @@ from ergodica.diagnostics.modes import Modes
 from ergodica.geometry.metrics import Dense
 from ergodica.posterior.protocol import Posterior
 from ergodica.warmup.ascent import Point, Search, lbfgs, run_searches
-from ergodica.warmup.curvature import subsample
+from ergodica.warmup.curvature import COARSE, subsample
 from ergodica.warmup.newton import RELEASED_ITERATIONS, Mode, Newton
 
 REACHES = (0.5, 2, 10)  # each gives two opposite starts, at most this far off in every coordinate
@@ -22,11 +22,9 @@ def search_for_modes(
 ) -> tuple[Mode, Modes]:
     """The mode with the most mass by Laplace's approximation, and all those that matter."""
     found, alone = [mode], Modes(mode.theta[None], np.ones(1))
-    if not (
-        mode.converged and isinstance(mode.basis, Dense)
-    ):  # low rank is too rough to weigh them
-        return mode, alone
-    rows, whiten = subsample(posterior, mode.scores, rng), mode.basis.inverse()
+    if not (mode.converged and isinstance(mode.basis, Dense)):
+        return mode, alone  # low rank is too rough to weigh modes
+    rows, whiten = subsample(posterior, mode.scores, rng, COARSE), mode.basis.inverse()
     evaluate = partial(posterior.evaluate, rows=rows)
 
     def climb(theta: np.ndarray) -> Search[Point]:

@@ -11,7 +11,7 @@ from ergodica.geometry.metrics import Dense, Factor, LowRank
 from ergodica.geometry.transforms import Preconditioner
 from ergodica.posterior.protocol import Posterior, Subset
 from ergodica.warmup.ascent import Point, Search, lbfgs, line_search, run_searches
-from ergodica.warmup.curvature import subsample, subsample_size, whitening
+from ergodica.warmup.curvature import COARSE, subsample, subsample_size, whitening
 
 logger = logging.getLogger("ergodica")
 
@@ -21,6 +21,7 @@ LOW_RANK_ITERATIONS = 25, 10
 COSTLY_PARAMETERS = 200  # past which a Hessian serves for longer, with more quasi-Newton steps
 QUASI_NEWTON_STEPS, COSTLY_QUASI_NEWTON_STEPS = 4, 20
 TOLERANCE = 0.2  # the distance left to the mode, in posterior sd
+SETTLED, STALE = 1.65, 3  # changes in an sd that call for a new Hessian, and for new scores
 COARSEST = 0.03  # the rounding of theta, in posterior sd, that central differences can bear
 
 
@@ -93,11 +94,11 @@ class Newton:
         probes of influence find them, and the sample that is climbed has them.
         """
         posterior = self.posterior
-        if not (size := subsample_size(posterior)):
+        if not (size := subsample_size(posterior, COARSE)):
             return mode
-        basis, _ = self._whitening(mode, subsample(posterior, mode.scores, self.rng))
+        basis, _ = self._whitening(mode, subsample(posterior, mode.scores, self.rng, COARSE))
         mode = self._rescored(mode._replace(basis=basis))
-        rows, scored = subsample(posterior, mode.scores, self.rng), mode
+        rows, scored = subsample(posterior, mode.scores, self.rng, COARSE), mode
         evaluate = partial(posterior.evaluate, rows=rows)
         here = Point(mode.theta, *evaluate(mode.theta))
         error = np.sqrt(posterior.dimension * posterior.table.size / size)
@@ -109,7 +110,7 @@ class Newton:
             if top is here:
                 break
             here, mode = top, mode._replace(theta=top.theta)
-        return mode if self._are_alike(scored.basis, mode.basis) else self._rescored(mode)
+        return mode if self._ratio(scored.basis, mode.basis) < SETTLED else self._rescored(mode)
 
     def converge(self, mode: Mode, iterations: int) -> Mode:
         """Climb the whole table's log density, with one pass for each step."""
@@ -121,13 +122,13 @@ class Newton:
             near = max(1, TOLERANCE * dimension**0.5)
         for _ in range(iterations):
             rows = subsample(posterior, mode.scores, self.rng)
-            is_near = np.linalg.norm(self._slope(here, mode.basis)) < near
-            if is_near or not settled or escape is not None or dimension <= COSTLY_PARAMETERS:
+            is_last = np.linalg.norm(self._slope(here, mode.basis)) < near and not self.held.any()
+            if is_last or not settled or escape is not None or dimension <= COSTLY_PARAMETERS:
                 basis, escape = self._whitening(mode, rows)
-                settled, mode = self._are_alike(mode.basis, basis), mode._replace(basis=basis)
+                settled, mode = self._ratio(mode.basis, basis) < SETTLED, mode._replace(basis=basis)
                 if is_too_coarse(posterior, mode.theta, basis):
                     return mode
-            if rows and not self._are_alike(scored, mode.basis, ~mode.held):
+            if rows and self._ratio(scored, mode.basis, ~mode.held) > STALE:
                 mode, scored, settled = self._rescored(mode), mode.basis, False
             slope = self._slope(here, mode.basis)
             distance = np.linalg.norm(slope)
@@ -174,13 +175,13 @@ class Newton:
         return np.where(self.held, 0, point.gradient @ basis)
 
     def _rescored(self, mode: Mode) -> Mode:
-        z = self.rng.normal(size=(self.posterior.probes, len(self.held))) * ~self.held
-        return mode._replace(scores=self.posterior.influence(mode.theta, z @ mode.basis.T))
+        offsets = self.posterior.probes(mode.basis, self.rng) * ~self.held
+        return mode._replace(scores=self.posterior.influence(mode.theta, offsets))
 
     @staticmethod
-    def _are_alike(one: Factor, other: Factor, among: np.ndarray | slice = slice(None)) -> bool:
-        """Whether each parameter's sd is within a factor of 1.6 in the two."""
-        return abs(np.log(one.row_norms() / other.row_norms()))[among].max() < 0.5
+    def _ratio(one: Factor, other: Factor, among: np.ndarray | slice = slice(None)) -> float:
+        """The largest factor by which a parameter's sd differs in the two."""
+        return np.exp(abs(np.log(one.row_norms() / other.row_norms()))[among].max())
 
 
 def _untouched(posterior: Posterior, start: np.ndarray, rng: np.random.Generator) -> np.ndarray:

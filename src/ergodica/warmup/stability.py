@@ -41,7 +41,7 @@ def measure_noise(
         errors = gradient_error(posterior.target, rng, errors)
     elif setup.batches is not None:
         at = points if setup.anchor is None else np.vstack([points[1:], setup.anchor.theta])
-        batches = (posterior.select(*setup.batches.one(rng)) for _ in range(NOISE_BATCHES))
+        batches = map(posterior.select, *setup.batches.draw(rng, NOISE_BATCHES))
         errors = np.stack([posterior.gradients(at, batch) for batch in batches])
         if setup.anchor is not None:
             errors = errors[:, :-1] - errors[:, -1:]

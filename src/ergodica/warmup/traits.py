@@ -14,7 +14,7 @@ from ergodica.samplers.dynamics import Dynamics
 
 # Step × fastest rate, for a bias of about 2% in a variance. A first-order scheme errs by half
 # that product, and a symplectic one by a quarter of its square. A splitting is exact on a Gaussian.
-FIRST_ORDER, SYMPLECTIC, SPLITTING, SPLITTING_WITH_STATE = 0.04, 0.25, 0.6, 0.3
+FIRST_ORDER, SYMPLECTIC, SPLITTING, SPLITTING_WITH_STATE = 0.04, 0.25, 0.9, 0.3
 
 
 def variables(sampler: Dynamics, dimension: int) -> Variables:

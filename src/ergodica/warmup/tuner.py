@@ -32,9 +32,8 @@ EXACT_BATCH_FACTOR = 4  # noise lowers the acceptance rate of a whole path
 ACCEPTANCE = (0.85, 0.95, 0.99)  # by caution
 # The share of the heat that gradient noise may bring. Where its measured variance is taken out of
 # the injected noise, about a fifth of it remains as error.
-HEATING, CORRECTED_HEATING = 0.025, 0.06
-ROUGH = 12  # times that limit
-STIFF_QUANTILE = 0.75
+HEATING, CORRECTED_HEATING = 0.025, 0.12
+ROUGH = 6  # times that limit
 
 
 class Tuned(NamedTuple):
@@ -62,14 +61,14 @@ class Tuner:
 
     def tune(self, setup: Setup, theta: np.ndarray, earlier: Setup | None) -> Tuned:
         """`setup` completed, for walkers at the rows of `theta`."""
-        sampler, dimension, fitted = (
-            setup.sampler,
-            self.posterior.dimension,
-            self.typical.preconditioner,
-        )
+        sampler, fitted = setup.sampler, self.typical.preconditioner
+        dimension = self.posterior.dimension
         first = self._rounded(setup, max(SMALLEST_BATCH, ROWS_A_PARAMETER * dimension))
         size = sampler.batch_size or first * (EXACT_BATCH_FACTOR if sampler.exact else 1)
-        if earlier is not None and earlier.sampler.name == sampler.name:
+        # A new size makes the compiled loop compile again, so there the earlier one gets some slack.
+        slack = 1
+        if earlier and earlier.sampler.name == sampler.name and setup.driver is not NumpyDriver:
+            slack = 2
             size = (earlier.batches or self.posterior.table).size
         coordinates = fitted
         if traits.has_own_geometry(sampler, dimension):
@@ -78,9 +77,7 @@ class Tuner:
             )
         setup = self._batched(replace(setup, transform=coordinates), size)
         if isinstance(sampler, Dynamics):
-            return Tuned(
-                *self._unadjusted(setup, sampler, coordinates, 1 if earlier is None else 2), theta
-            )
+            return Tuned(*self._unadjusted(setup, sampler, coordinates, slack), theta)
         steepest = (fitted.inverse @ coordinates.factor).T.row_norms().max()
         trial = replace(
             setup, sampler=replace(sampler, step_size=float(dimension**-0.25 / steepest))
@@ -135,20 +132,19 @@ class Tuner:
         return replace(setup, sampler=tuned), is_rough
 
     def _fastest_rate(self, stability: Stability) -> float:
+        """A mean of fourth powers, so that a steep wall counts even if few points are near it."""
         rows = subsample(self.posterior, self.typical.scores, self.rng)
         rates = stability.rates(self.typical.preconditioner, rows, self.rng)
         rates = rates[np.isfinite(rates) & (rates > 0)]
-        return float(np.quantile(rates, STIFF_QUANTILE)) if len(rates) else 1.0
+        return float(np.mean(rates**4) ** 0.25) if len(rates) else 1.0
 
     def _quietened(
         self, setup: Setup, stability: Stability, limit: float, slack: float
     ) -> tuple[Setup, GradientNoise, float]:
         """Batches grown until their heating nears `limit`, their noise, and the excess left.
 
-        A new size makes the compiled loop compile again, so there a size stands unless it is too
-        small by the factor `slack`. Short of that, the step gives way.
+        A size stands unless it is too small by the factor `slack`. Short of that, the step gives way.
         """
-        slack = 1 if setup.driver is NumpyDriver else slack
         while True:
             noise = measure_noise(self.posterior, setup, self.typical.points, self.rng)
             excess = stability.heating(noise) / limit

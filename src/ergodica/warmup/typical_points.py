@@ -6,12 +6,11 @@ import numpy as np
 
 from ergodica.errors import ModelError
 from ergodica.geometry.transforms import Preconditioner
-from ergodica.posterior.batches import Scores
 from ergodica.posterior.protocol import Posterior
 from ergodica.warmup.curvature import subsample
 
 POINTS = 32
-STEEPEST = 20  # the whitened gradient past which a point has hit a wall
+STEEPEST = 6  # the whitened gradient past which a point has hit a wall
 WIDEST, THINNEST = 1e15, 1e-10  # an sd, and a direction's width over its parameters'
 
 
@@ -23,21 +22,10 @@ class TypicalPoints(NamedTuple):
     """Each row's influence."""
 
     @classmethod
-    def at(
-        cls, posterior: Posterior, fitted: Preconditioner, points: np.ndarray
-    ) -> "TypicalPoints":
-        offsets = points[: posterior.probes] - fitted.origin
-        return cls(fitted, points, posterior.influence(fitted.origin, offsets))
-
-    @classmethod
     def of_draws(
-        cls,
-        posterior: Posterior,
-        fitted: Preconditioner,
-        theta: np.ndarray,
-        rng: np.random.Generator,
+        cls, fitted: Preconditioner, scores: np.ndarray, theta: np.ndarray, rng: np.random.Generator
     ) -> "TypicalPoints":
-        return cls.at(posterior, fitted, rng.choice(np.concatenate(theta), POINTS).astype(float))
+        return cls(fitted, rng.choice(np.concatenate(theta), POINTS).astype(float), scores)
 
     @classmethod
     def of_normal(
@@ -48,10 +36,7 @@ class TypicalPoints(NamedTuple):
         temperature: float,
         rng: np.random.Generator,
     ) -> "TypicalPoints":
-        """Draws from the `fitted` normal, pulled in where they have hit a wall.
-
-        The rows keep their `scores`, unless those have not been measured.
-        """
+        """Draws from the `fitted` normal, pulled in where they have hit a wall."""
         spread = np.sqrt(temperature or 1)
         z = spread * rng.normal(size=(POINTS, posterior.dimension))
         rows = subsample(posterior, scores, rng)
@@ -63,9 +48,7 @@ class TypicalPoints(NamedTuple):
             if sound.all():
                 break
             z[~sound] *= 0.7
-        if isinstance(scores, Scores):
-            return cls(fitted, fitted.theta(z), scores)
-        return cls.at(posterior, fitted, fitted.theta(z))
+        return cls(fitted, fitted.theta(z), scores)
 
 
 def require_proper(posterior: Posterior, fitted: Preconditioner) -> None:
