@@ -12,7 +12,7 @@ from known import LIMIT, LINEAR, linear_data
 from ergodica.chains.compiled_oracle import CompiledOracle
 from ergodica.geometry.transforms import Identity
 from ergodica.posterior.autodiff import AutodiffPosterior
-from ergodica.posterior.batches import Epochs, Uniform, Weighted
+from ergodica.posterior.batches import Epochs, Scores, Uniform, Weighted
 from ergodica.posterior.oracle import Anchor
 
 
@@ -45,7 +45,7 @@ def test_epochs_hold_each_row_once_however_they_are_cut(rows, size, cut, seed):
 @given(seed=st.integers(0, 2**32), size=st.integers(1, 39), skew=st.floats(0, 8))
 def test_weighted_batches_give_every_row_a_weight_of_one(seed, size, skew):
     rng, count = np.random.default_rng(seed), 2000
-    batches = Weighted(np.exp(skew * rng.normal(size=40)), size)
+    batches = Weighted(Scores(np.exp(skew * rng.normal(size=40))), size)
     assert batches.chances(slice(None)).sum() == pytest.approx(size)
     assert batches.chances(slice(None)).min() >= 0.0999 * size / 40
     # In a stratified sample a row's count is off by less than one at each end of its interval.
@@ -58,12 +58,12 @@ def test_weighted_batches_give_every_row_a_weight_of_one(seed, size, skew):
 def test_a_decisive_row_is_in_every_batch_with_weight_one(score):
     scores = np.ones(1000)
     scores[[3, 17]] = 1e9, score
-    index, weights = Weighted(scores, 10).draw(np.random.default_rng(0), 50)
+    index, weights = Weighted(Scores(scores), 10).draw(np.random.default_rng(0), 50)
     np.testing.assert_array_equal((weights * (index == 17)).sum(1), 1)
 
 
 def test_each_batch_spans_a_sorted_table_and_misses_no_phase_of_a_periodic_one():
-    index, _ = Weighted(np.ones(10_000), 1000).draw(np.random.default_rng(0), 8)
+    index, _ = Weighted(Scores(np.ones(10_000)), 1000).draw(np.random.default_rng(0), 8)
     for batch in index:
         np.testing.assert_array_equal(np.bincount(batch // 1000), 100)
         assert np.bincount(batch % 10, minlength=10).min() > 100 - LIMIT * 10

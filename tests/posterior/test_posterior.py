@@ -21,7 +21,7 @@ def test_sums_over_blocks_match_the_closed_forms_and_are_counted():
     )
     assert posterior.passes == 48 + 2 * 4
     expected = np.sqrt(np.mean((data["x"] @ root @ z.T) ** 4, axis=1))
-    np.testing.assert_allclose(posterior.influence(mean, z @ root.T), expected, rtol=0.02)
+    np.testing.assert_allclose(posterior.influence(mean, z @ root.T).values, expected, rtol=0.02)
 
 
 def test_a_difference_of_log_densities_survives_float32_on_two_million_rows():

@@ -16,7 +16,7 @@ import ergodica as eg
 from ergodica.backend.compiling import compiled
 from ergodica.backend.resources import available_backend
 from ergodica.posterior.autodiff import AutodiffPosterior
-from ergodica.posterior.batches import Weighted
+from ergodica.posterior.batches import Scores, Weighted
 from ergodica.run.job import Job
 
 ROWS = 9001
@@ -91,7 +91,7 @@ def batches(folder):
     scores = np.exp(4 * np.random.default_rng(0).normal(size=3 * 2**20 + 7))
     with available_backend() as backend:
         own = backend.processes.share_of(len(scores))
-        batches = Weighted(scores[own.start : own.stop], 500, backend.processes)
+        batches = Weighted(Scores(scores[own.start : own.stop]), 500, backend.processes)
         selection = batches.draw(np.random.default_rng(1), 3)
     return selection._asdict()
 

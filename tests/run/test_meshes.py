@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from known import LIMIT, LINEAR, linear_data, moment_errors
 
 import ergodica as eg
-from ergodica.posterior.batches import Weighted
+from ergodica.posterior.batches import Scores, Weighted
 from ergodica.target.checksums import concatenated
 
 PROGRAM = Path(__file__).with_name("on_a_mesh.py")
@@ -122,7 +122,7 @@ def test_other_samplers_and_checks_work_on_a_mesh(launch, tmp_path, sizes):
 def test_three_processes_draw_the_batches_of_one(launch, tmp_path):
     found = results(launch, "batches", tmp_path, processes=3)
     scores = np.exp(4 * np.random.default_rng(0).normal(size=3 * 2**20 + 7))
-    rows, weights = Weighted(scores, 500).draw(np.random.default_rng(1), 3)
+    rows, weights = Weighted(Scores(scores), 500).draw(np.random.default_rng(1), 3)
     np.testing.assert_array_equal(found["rows"], rows)
     np.testing.assert_allclose(found["weights"], weights)
 

@@ -37,7 +37,7 @@ def test_the_anchor_fits_a_gaussian_and_finds_its_rare_rows_from_subsamples():
     assert mode.converged and len(modes.shares) == 1
     assert np.linalg.norm(truth.position(mode.theta)) < 1.5 * TOLERANCE
     assert mismatch(truth, mode.preconditioner) < 1.1
-    assert set(np.argsort(mode.scores)[-3:]) == {0, 1, 2}
+    assert set(np.argsort(mode.scores.values)[-3:]) == {0, 1, 2}
 
 
 def test_the_anchor_of_a_centred_hierarchy_stays_out_of_the_funnel():

@@ -11,7 +11,7 @@ from ergodica.posterior.batches import Epochs, Selection, Weighted
 from ergodica.posterior.protocol import Posterior, Subset
 from ergodica.target.table import Rows
 
-POOL_BATCHES, POOL_STEPS, POOL_WALKER_STEPS = 32, 1024, 4096  # where batches recur
+POOL_BATCHES, POOL_STEPS, POOL_WALKER_STEPS = 32, 1024, 8192  # where batches recur
 POOL_BYTES, FRESH_STEPS = 2**25, 256  # the most, where each is used once
 
 

@@ -1,9 +1,8 @@
 """Which rows go into each batch. Chosen on the host, so that probabilities stay in float64."""
 
-import weakref
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -22,17 +21,24 @@ class Selection(NamedTuple):
     weights: np.ndarray
 
 
-class Scores(np.ndarray):
-    """The influence of this process's own rows. Any process can work out its own from `probes`."""
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """The influence of this process's own rows. Any process can work out its own from `probes`.
 
+    Attributes:
+        probes: the anchor, and then the offsets from it.
+        order: within each `PART` of the rows, an order in which similar rows are neighbours.
+    """
+
+    values: np.ndarray
     probes: np.ndarray | None = None
-    """The anchor, and then the offsets from it."""
+    order: np.ndarray | None = None
+    strata: dict[int, "_Strata"] = field(default_factory=dict, repr=False, init=False)
+    """For the latest batch sizes, since the warm-up draws batches of those many times."""
 
-    @classmethod
-    def of(cls, values: np.ndarray, probes: np.ndarray | None) -> "Scores":
-        scores = values.view(cls)
-        scores.probes = probes
-        return scores
+    def rows(self, places: np.ndarray) -> np.ndarray:
+        """The rows at these places of the order."""
+        return places if self.order is None else places // PART * PART + self.order[places]
 
 
 class Batches(ABC):
@@ -115,22 +121,22 @@ def _order(rows: int, seed: int, chain: int, epoch: int) -> np.ndarray:
 class Weighted(Batches):
     """Batches in which a row's chance follows its score, and its weight is that chance's inverse.
 
-    Rows that would be drawn once or more are in every batch. The rest of the table is cut, in its
-    own order, into strata of equal total chance, and each stratum gives one row. So a sorted file
-    gets batches that span it, and a periodic one cannot fall into step with the draw.
+    Rows that would be drawn once or more are in every batch. The rest are cut, in the scores'
+    order, into strata of equal total chance, and each stratum gives one row. So each level of a
+    factor gets nearly its due in every batch, and a periodic file cannot fall into step.
 
     Among several processes, each has the `scores` of its own rows, and all get the same batches.
     """
 
     kind = "influence-weighted"
 
-    scores: np.ndarray
+    scores: Scores
     size: int
     processes: Processes = field(default_factory=Processes)
 
     def chances(self, rows: np.ndarray | slice) -> np.ndarray:
         """How often these rows are in a batch, on average: at most 1, and over all rows `size`."""
-        return self._strata.chances(np.asarray(self.scores)[rows])
+        return self._strata.chances(self.scores.values[rows])
 
     def draw(self, rng: np.random.Generator, count: int) -> Selection:
         """`count` batches, which together are one stratified sample `count` times as fine."""
@@ -153,19 +159,16 @@ class Weighted(Batches):
         edges, run = self._strata.edges, self._strata.run
         drawn = np.searchsorted(edges[1:-1], marks, "right")
         if run == 1:
-            return drawn
-        rows = np.minimum(run * drawn[:, None] + np.arange(run), len(self.scores) - 1)
+            return self.scores.rows(drawn)
+        last = len(self.scores.values) - 1
+        rows = self.scores.rows(np.minimum(run * drawn[:, None] + np.arange(run), last))
         chances = self.chances(rows[:, :-1])
         passed = (chances * (chances < 1)).cumsum(1) <= (marks - edges[drawn])[:, None]
         return rows[np.arange(len(rows)), passed.sum(1)]
 
-    @cached_property
+    @property
     def _strata(self) -> "_Strata":
-        """Kept while the scores last, since the warm-up draws from the same ones many times."""
-        key = id(self.scores)
-        if key not in _known:
-            weakref.finalize(self.scores, _known.pop, key)
-        sizes = _known.setdefault(key, {})
+        sizes = self.scores.strata
         strata = sizes.pop(self.size, None) or _Strata(self.scores, self.size, self.processes)
         sizes[self.size] = strata
         if len(sizes) > 2:
@@ -181,8 +184,8 @@ class _Strata:
         edges: the total chance of this process's other rows, before each `run` of them.
     """
 
-    def __init__(self, scores: np.ndarray, size: int, processes: Processes) -> None:
-        gathered, self._index, scores = processes.gathered, processes.index, np.asarray(scores)
+    def __init__(self, influence: Scores, size: int, processes: Processes) -> None:
+        gathered, self._index, scores = processes.gathered, processes.index, influence.values
         parts = [scores[start : start + PART] for start in range(0, len(scores), PART)]
         # The largest finite score stands for any that is not finite.
         most = max(part.max(where=np.isfinite(part), initial=0) for part in parts)
@@ -201,6 +204,8 @@ class _Strata:
             chances = self.chances(part)
             certain.append(self.first_row + number * PART + (found := np.flatnonzero(chances == 1)))
             chances[found] = 0
+            if influence.order is not None:
+                chances = chances[influence.order[number * PART :][:PART]]
             if self.run > 1:
                 chances = np.add.reduceat(chances, np.arange(0, len(chances), self.run))
             totals.append(chances)
@@ -221,9 +226,6 @@ class _Strata:
     def _shares(self, scores: np.ndarray) -> np.ndarray:
         capped = np.fmin(scores, self._most, dtype=float)
         return UNIFORM_SHARE + (1 - UNIFORM_SHARE) / self._mean * capped
-
-
-_known: dict[int, dict[int, _Strata]] = {}
 
 
 def _largest(parts: list[np.ndarray], count: int) -> np.ndarray:

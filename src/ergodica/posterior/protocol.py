@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 
 from ergodica.backend.resources import Backend
 from ergodica.geometry.metrics import Factor
-from ergodica.posterior.batches import Scores
+from ergodica.posterior.batches import PART, Scores
 from ergodica.target.model import Target
 from ergodica.target.table import VAST_ROWS, Rows, Table
 
@@ -31,7 +31,7 @@ class Subset(NamedTuple):
 
 
 class Posterior(Protocol):
-    """A target with its data. An implementation gives `terms`, from which the rest follows.
+    """A target with its data. All follows from `log_likelihoods` and `log_density`.
 
     One that has exact curvature or influence cheaply may override `hessian_times` or `influence`.
 
@@ -149,7 +149,8 @@ class Posterior(Protocol):
         """For each own row, the root mean square of ℓ(a + δ) + ℓ(a − δ) − 2ℓ(a) over offsets δ.
 
         Over typical offsets that averages d/N, so on a vast table they are stretched until
-        float32 can resolve it.
+        float32 can resolve it. Rows are ordered by the signs of ℓ(a + δ) − ℓ(a − δ), which are
+        alike where rows pull along one direction (Charikar 2002).
         """
         table, count = self.table, len(offsets)
         mean = self.dimension / table.size
@@ -157,6 +158,7 @@ class Posterior(Protocol):
         moves = stretch**0.5 * offsets
         points = self._rounded(np.vstack([anchor + moves, anchor - moves, anchor]))
         scores, tasks = np.empty(len(table.own), np.float32), _tasks(table.block_count)
+        order, bits = np.empty(len(scores), np.uint16), 2 ** np.arange(count - 1, dtype=np.uint16)
 
         def score(task: int) -> None:
             for number in tasks[task]:
@@ -166,14 +168,17 @@ class Posterior(Protocol):
                     # An offset at which most rows fail has left the support, and singles none out.
                     telling = finite.mean(1, keepdims=True) > 0.5
                     squares = np.where(finite, squares, np.where(telling, np.inf, 0))
-                room = scores[number * table.pass_rows :][: table.pass_rows]
-                found = np.sqrt(squares.mean(0)[: len(room)]) / stretch
-                room[:] = np.minimum(found, MOST_INFLUENCE)
+                own = slice(number * table.pass_rows, (number + 1) * table.pass_rows)
+                length, rises = len(scores[own]), values[:count] > values[count:-1]
+                scores[own] = np.minimum(squares.mean(0) ** 0.5 / stretch, MOST_INFLUENCE)[:length]
+                order[own] = (bits[:, None] * (rises[1:] ^ rises[0])).sum(0, np.uint16)[:length]
 
         self.passes += len(points)
         with np.errstate(all="ignore"):
             list(self.backend.map(score, len(tasks)))
-        return Scores.of(scores, np.vstack([anchor, offsets]))
+        for part in np.split(order, range(PART, len(order), PART)):
+            part[:] = part.argsort(kind="stable")
+        return Scores(scores, np.vstack([anchor, offsets]), order)
 
     def _rounded(self, thetas: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore"):

@@ -44,6 +44,7 @@ def save_checkpoint(
         return
     setup, sampler, batches = stage.setup, stage.setup.sampler, stage.setup.batches
     scores = batches.scores if isinstance(batches, Weighted) else None
+    whole = scores if posterior.table.processes.count == 1 else None
     header = {
         "format_version": FORMAT_VERSION,
         "identity": identity,
@@ -68,8 +69,9 @@ def save_checkpoint(
         "transform": setup.transform.stored(),
         "anchor": setup.anchor and setup.anchor._asdict(),
         "tuned": {
-            "scores": scores if posterior.table.processes.count == 1 else None,
-            "probes": scores.probes if isinstance(scores, Scores) else None,
+            "scores": whole and whole.values,
+            "order": whole and whole.order,
+            "probes": scores and scores.probes,
             "noise_estimate": sampler.noise_estimate if isinstance(sampler, Dynamics) else None,
         },
         "state": walkers.state._asdict() | {"auxiliary": None, "failure": walkers.failure},
@@ -86,7 +88,7 @@ def save_checkpoint(
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """A file that exists, which is refused unless it belongs to the run with this `identity`."""
+    """A checkpoint file that exists, read on first use."""
 
     path: Path
 
@@ -154,9 +156,9 @@ class Checkpoint:
             return None
         if header["batches"] != Weighted.kind:
             return (Epochs if header["batches"] == Epochs.kind else Uniform)(table.size, size)
-        scores, probes = map(stored["tuned"].get, ("scores", "probes"))
+        scores, probes, order = map(stored["tuned"].get, ("scores", "probes", "order"))
         if scores is not None and table.processes.count == 1:
-            return Weighted(Scores.of(scores, probes), size)
+            return Weighted(Scores(scores, probes, order), size)
         if probes is None:
             raise FileError(
                 f"The checkpoint {self.path} was begun by a release that ran in one process. It is "

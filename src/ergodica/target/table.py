@@ -20,13 +20,7 @@ from ergodica.target.space import PyTree, leaf_name
 # On a CPU, a block's intermediate arrays for all the walkers should stay in cache. The longer the
 # table, the more it matters that calls are few.
 VAST_ROWS = 2**20
-BLOCK_ROWS = {
-    VAST_ROWS: (2048, 16384),
-    2**17: (2048, 8192),
-    2**16: (1024, 8192),
-    2**15: (1024, 1024),
-    0: (512, 512),
-}
+BLOCK_ROWS = {VAST_ROWS: (2048, 16384), 2**16: (1024, 8192), 2**15: (1024, 1024), 0: (512, 512)}
 """For a table of more than so many rows: the least `block_size` and `pass_rows`."""
 LONGEST_BLOCK, BLOCK_BYTES = 32768, 2**21  # an accelerator's blocks are the longest
 RESIDENT_BYTES = 2**29  # a larger table is streamed from the user's arrays, and never copied
@@ -88,7 +82,7 @@ class Table:
         # A block also costs work on every parameter, which its rows should outweigh.
         fitting = BLOCK_BYTES // self.row_bytes
         wanted = (
-            max(least, min(2 * parameters, fitting, LONGEST_BLOCK)) if is_cpu else LONGEST_BLOCK
+            max(least, min(3 * parameters, fitting, LONGEST_BLOCK)) if is_cpu else LONGEST_BLOCK
         )
         block = 2 ** math.ceil(math.log2(min(wanted, self.size)))
         return block, max(block, longer) if least < longer <= 4 * fitting else block

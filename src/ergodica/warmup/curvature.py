@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from ergodica.geometry.metrics import Dense, Factor, LowRank
-from ergodica.posterior.batches import Weighted
+from ergodica.posterior.batches import Scores, Weighted
 from ergodica.posterior.protocol import Posterior, Subset
 from ergodica.warmup import krylov
 
@@ -22,7 +22,7 @@ def subsample_size(posterior: Posterior, each: int = FINE) -> int | None:
 
 
 def subsample(
-    posterior: Posterior, scores: np.ndarray, rng: np.random.Generator, each: int = FINE
+    posterior: Posterior, scores: Scores, rng: np.random.Generator, each: int = FINE
 ) -> Subset | None:
     if not (size := subsample_size(posterior, each)):
         return None

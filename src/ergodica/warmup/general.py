@@ -68,7 +68,9 @@ class GeneralWarmup(Strategy[Knowledge]):
         if is_too_coarse(posterior, mode.theta, mode.basis):
             raise NeedsFloat64(mode.theta)
         request.report("tuning", None)
-        scores = mode.scores if isinstance(mode.scores, Scores) else self._scores(laplace, rng)
+        scores = mode.scores
+        if scores.probes is None or not mode.converged:
+            scores = self._scores(laplace, rng)
         typical = TypicalPoints.of_normal(posterior, laplace, scores, request.temperature, rng)
         tall = posterior.table.size > SMALL_TABLE or request.is_noisy
         sampler = request.sampler or (MINIBATCH if tall else EXACT)
@@ -108,8 +110,7 @@ class GeneralWarmup(Strategy[Knowledge]):
         settled &= stage.pilots > 0 or change < NOTABLE  # which Laplace's approximation may pass
         if spent or (settled and not stage.state.is_rough):
             return Plan(self._pilot(ahead, 0), None)
-        sampler = self._for_lag(stage, lag, change)
-        ahead, start = self._retuned(refitted, theta, sampler, rescore=change >= SETTLED)
+        ahead, start = self._retuned(refitted, theta, self._for_lag(stage, lag, change))
         if ahead.setup.sampler.name == stage.setup.sampler.name:
             ahead = self._pilot(ahead, length * (2 if may_double else 1))
         return Plan(ahead, start)
@@ -165,16 +166,12 @@ class GeneralWarmup(Strategy[Knowledge]):
         return self.request.sampler is None and sampler.name != LAST_RESORT.name
 
     def _retuned(
-        self,
-        stage: Stage[Knowledge],
-        theta: np.ndarray | None,
-        sampler: Sampler | None = None,
-        rescore: bool = True,
+        self, stage: Stage[Knowledge], theta: np.ndarray | None, sampler: Sampler | None = None
     ) -> Plan:
         """A pilot under the stage's preconditioner, tuned at the draws `theta` if there are any."""
         request, fitted = self.request, stage.state.preconditioner
         posterior, rng = request.posterior, request.rng(stage.first, 3 + stage.caution)
-        scores = self._scores(fitted, rng, None if rescore else stage.setup)
+        scores = self._scores(fitted, rng)
         if theta is None:
             typical = TypicalPoints.of_normal(posterior, fitted, scores, request.temperature, rng)
             theta = typical.points[:, None]
@@ -241,7 +238,7 @@ class GeneralWarmup(Strategy[Knowledge]):
 
     def _scores(
         self, fitted: Preconditioner, rng: np.random.Generator, earlier: Setup | None = None
-    ) -> np.ndarray:
+    ) -> Scores:
         """Each row's influence: as in an `earlier` setup's batches, or else measured afresh."""
         if earlier and isinstance(earlier.batches, Weighted):
             return earlier.batches.scores

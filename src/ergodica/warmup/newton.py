@@ -9,6 +9,7 @@ import numpy as np
 
 from ergodica.geometry.metrics import Dense, Factor, LowRank
 from ergodica.geometry.transforms import Preconditioner
+from ergodica.posterior.batches import Scores
 from ergodica.posterior.protocol import Posterior, Subset
 from ergodica.warmup.ascent import Point, Search, lbfgs, line_search, run_searches
 from ergodica.warmup.curvature import COARSE, subsample, subsample_size, whitening
@@ -37,7 +38,7 @@ class Mode(NamedTuple):
 
     theta: np.ndarray
     basis: Factor
-    scores: np.ndarray
+    scores: Scores
     held: np.ndarray
     """The coordinates that the likelihood does not touch."""
     converged: bool = False
@@ -57,7 +58,8 @@ def find_mode(posterior: Posterior, start: np.ndarray, rng: np.random.Generator)
     held, dense = _untouched(posterior, start, rng), len(start) <= MOST_DENSE
     holding, free = Newton(posterior, held, rng), Newton(posterior, np.zeros_like(held), rng)
     basis = (Dense if dense else LowRank).of_diagonal(np.ones(len(start)))
-    origin = Mode(start, basis, np.broadcast_to(np.float32(1), len(posterior.table.own)), held)
+    equal = Scores(np.broadcast_to(np.float32(1), len(posterior.table.own)))
+    origin = Mode(start, basis, equal, held)
     first, second = (ITERATIONS, RELEASED_ITERATIONS) if dense else LOW_RANK_ITERATIONS
     fitted = holding.converge(holding.approach(origin, first), first)
     if fitted.converged and not held.any():
@@ -98,7 +100,7 @@ class Newton:
             return mode
         basis, _ = self._whitening(mode, subsample(posterior, mode.scores, self.rng, COARSE))
         mode = self._rescored(mode._replace(basis=basis))
-        rows, scored = subsample(posterior, mode.scores, self.rng, COARSE), mode
+        rows = subsample(posterior, mode.scores, self.rng, COARSE)
         evaluate = partial(posterior.evaluate, rows=rows)
         here = Point(mode.theta, *evaluate(mode.theta))
         error = np.sqrt(posterior.dimension * posterior.table.size / size)
@@ -110,19 +112,26 @@ class Newton:
             if top is here:
                 break
             here, mode = top, mode._replace(theta=top.theta)
-        return mode if self._ratio(scored.basis, mode.basis) < SETTLED else self._rescored(mode)
+        return mode
 
     def converge(self, mode: Mode, iterations: int) -> Mode:
-        """Climb the whole table's log density, with one pass for each step."""
+        """Climb the whole table's log density, with one pass for each step.
+
+        Rows are scored again on arrival: one that mattered little on the way may matter there.
+        """
         posterior, mode = self.posterior, mode._replace(converged=False)
         here, scored = Point(mode.theta, *posterior.evaluate(mode.theta)), mode.basis
-        dimension, settled, escape = posterior.dimension, False, None
+        dimension, settled, escape, arrived = posterior.dimension, False, None, False
         near = TOLERANCE * max(1, dimension / MOST_DENSE)
-        if subsample_size(posterior):  # whose last step, which is not checked, goes further
+        if is_tall := subsample_size(
+            posterior
+        ):  # whose last step, which is not checked, goes further
             near = max(1, TOLERANCE * dimension**0.5)
         for _ in range(iterations):
-            rows = subsample(posterior, mode.scores, self.rng)
             is_last = np.linalg.norm(self._slope(here, mode.basis)) < near and not self.held.any()
+            if is_tall and is_last and not arrived:
+                mode, scored = self._rescored(mode), mode.basis
+            rows, arrived = subsample(posterior, mode.scores, self.rng), is_last
             if is_last or not settled or escape is not None or dimension <= COSTLY_PARAMETERS:
                 basis, escape = self._whitening(mode, rows)
                 settled, mode = self._ratio(mode.basis, basis) < SETTLED, mode._replace(basis=basis)
@@ -139,7 +148,7 @@ class Newton:
             elif rows:
                 direction = self._towards_the_top(here, mode.basis, rows, distance / 10)
             if distance < near and escape is None:
-                if settled:
+                if settled and (is_last or self.held.any() or not is_tall):
                     return mode._replace(theta=mode.theta + direction * bool(rows), converged=True)
                 continue
             (found,) = run_searches(posterior.evaluate, line_search(here, direction))

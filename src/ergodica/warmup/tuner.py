@@ -30,10 +30,10 @@ logger = logging.getLogger("ergodica")
 SMALLEST_BATCH, ROWS_A_PARAMETER = 512, 4  # the first size tried
 EXACT_BATCH_FACTOR = 4  # noise lowers the acceptance rate of a whole path
 ACCEPTANCE = (0.85, 0.95, 0.99)  # by caution
-# The share of the heat that gradient noise may bring. Where its measured variance is taken out of
-# the injected noise, about a fifth of it remains as error.
-HEATING, CORRECTED_HEATING = 0.025, 0.12
-ROUGH = 6  # times that limit
+# The most that gradient noise may add to a variable's temperature, as a share of it. The second is
+# for samplers that take its measured variance out of their own noise, which leaves little error.
+HEATING, CORRECTED_HEATING = 0.025, 0.1
+ROUGH = 7  # times that limit
 
 
 class Tuned(NamedTuple):
@@ -65,7 +65,7 @@ class Tuner:
         dimension = self.posterior.dimension
         first = self._rounded(setup, max(SMALLEST_BATCH, ROWS_A_PARAMETER * dimension))
         size = sampler.batch_size or first * (EXACT_BATCH_FACTOR if sampler.exact else 1)
-        # A new size makes the compiled loop compile again, so there the earlier one gets some slack.
+        # A new size makes the compiled loop compile again, so the earlier one gets some slack.
         slack = 1
         if earlier and earlier.sampler.name == sampler.name and setup.driver is not NumpyDriver:
             slack = 2
@@ -143,7 +143,7 @@ class Tuner:
     ) -> tuple[Setup, GradientNoise, float]:
         """Batches grown until their heating nears `limit`, their noise, and the excess left.
 
-        A size stands unless it is too small by the factor `slack`. Short of that, the step gives way.
+        A size stands unless it is too small by the factor `slack`: short of that, the step gives.
         """
         while True:
             noise = measure_noise(self.posterior, setup, self.typical.points, self.rng)

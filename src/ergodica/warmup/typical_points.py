@@ -6,6 +6,7 @@ import numpy as np
 
 from ergodica.errors import ModelError
 from ergodica.geometry.transforms import Preconditioner
+from ergodica.posterior.batches import Scores
 from ergodica.posterior.protocol import Posterior
 from ergodica.warmup.curvature import subsample
 
@@ -18,12 +19,12 @@ class TypicalPoints(NamedTuple):
     preconditioner: Preconditioner
     """The posterior's centre, and its spread at temperature 1."""
     points: np.ndarray
-    scores: np.ndarray
+    scores: Scores
     """Each row's influence."""
 
     @classmethod
     def of_draws(
-        cls, fitted: Preconditioner, scores: np.ndarray, theta: np.ndarray, rng: np.random.Generator
+        cls, fitted: Preconditioner, scores: Scores, theta: np.ndarray, rng: np.random.Generator
     ) -> "TypicalPoints":
         return cls(fitted, rng.choice(np.concatenate(theta), POINTS).astype(float), scores)
 
@@ -32,7 +33,7 @@ class TypicalPoints(NamedTuple):
         cls,
         posterior: Posterior,
         fitted: Preconditioner,
-        scores: np.ndarray,
+        scores: Scores,
         temperature: float,
         rng: np.random.Generator,
     ) -> "TypicalPoints":
