@@ -23,7 +23,6 @@ import posteriordb
 import tall
 
 import ergodica as eg
-from ergodica.run.record import reported
 
 SEEDS = {"tall": 2, "small": 4}
 GRADES = {"NUTS-grade": 0.1, "0.1 to 0.3": 0.3, "past 0.3": np.inf}
@@ -43,7 +42,7 @@ def planted(model, data, theta, rng):
             column[:] = column.mean() + column.std() * change(
                 (column - column.mean()) / column.std()
             )
-            draws = reported(model, spoilt)
+            draws = model._draws(spoilt)
             yield kind, draws, eg.diagnose(draws, model, data)
 
 
@@ -51,7 +50,7 @@ def hand_tuned(model, data, theta, rows):
     """Samplers with a step size, helped by the good run's covariance, and mostly set wrong."""
     flat = np.vstack(theta)
     root, mean = np.linalg.cholesky(np.cov(flat.T)), flat.mean(0)
-    init = jax.tree.map(lambda leaf: leaf[0, 0], reported(model, mean[None, None]))
+    init = jax.tree.map(lambda leaf: leaf[0, 0], model._draws(mean[None, None]))
 
     def run(kind, sampler, thin):
         fit = eg.sample(

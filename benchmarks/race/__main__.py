@@ -30,7 +30,7 @@ DOCS = Path(__file__).parents[2] / "docs"
 
 
 def shorten_compilation(name):
-    """Give a rival the XLA options that Ergodica gives itself. The second slows a long run."""
+    """Give a rival the XLA options that shorten its cold start. The second slows a long run."""
     flags = "--xla_backend_optimization_level=1"
     brief = "" if name == "flights_logistic" else " --xla_cpu_use_fusion_emitters=false"
     os.environ["XLA_FLAGS"] = flags + brief

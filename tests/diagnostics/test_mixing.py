@@ -1,10 +1,13 @@
 import numpy as np
+import pytest
 from arviz_stats.base import array_stats
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.signal import lfilter
 
-from ergodica.diagnostics.mixing import effective_size, r_hat
+from ergodica.backend.resources import Backend
+from ergodica.chains.interleaving import Interleaving
+from ergodica.diagnostics.mixing import effective_size, r_hat, walker_mixing
 
 
 @settings(max_examples=60)
@@ -30,3 +33,23 @@ def test_a_frozen_chain_or_a_missing_draw_spoils_only_its_own_column():
     values = np.random.default_rng(0).normal(size=(4, 1000, 70))
     values[2, :, 40], values[0, 5, 69] = 1, np.nan
     assert list(np.flatnonzero(np.isnan(effective_size(values)))) == [40, 69]
+
+
+def interleaved(series):
+    """The ESS and R-hat of 32 walkers' series of 125 draws, laid out as four chains."""
+    walkers, places = Interleaving(8).sources(np.arange(1000))
+    chains = series[8 * np.arange(4)[:, None] + walkers, places]
+    return walker_mixing(chains, walkers, None, Backend())
+
+
+def test_the_ess_of_walkers_is_that_of_their_own_series():
+    noise = np.random.default_rng(0).normal(size=(32, 325, 100))
+    size, _ = interleaved(lfilter([1], [1, -0.6], noise, axis=1)[:, 200:])
+    assert size.mean() == pytest.approx(4000 * (1 - 0.6) / (1 + 0.6), rel=0.1)
+    assert interleaved(noise)[1].max() < 1.01
+
+
+def test_walkers_that_disagree_within_every_chain_are_seen():
+    series = np.random.default_rng(0).normal(size=(32, 125, 1))
+    series[::2] += 1.5
+    assert interleaved(series)[1] > 1.01

@@ -5,10 +5,10 @@ import pytest
 
 import ergodica as eg
 from ergodica.diagnostics.predictions import judge_predictions
-from ergodica.posterior.autodiff import Posterior
+from ergodica.posterior.autodiff import AutodiffPosterior
 
 ROWS, DRAWS = 50, 24
-POSTERIOR = Posterior(
+POSTERIOR = AutodiffPosterior(
     eg.Model(lambda p: 0.0, lambda p, row: p[row], eg.real(ROWS)), np.arange(ROWS)
 )
 NOISE = np.random.default_rng(0).normal(0, 0.1, (2, DRAWS, ROWS)).astype(np.float32)
@@ -47,7 +47,7 @@ def test_a_planted_fault_is_named(theta, message):
 
 def test_weights_far_wider_than_their_prior_fail_without_a_momentum():
     model = eg.Model(lambda p: -0.5 * p @ p / 0.05**2, lambda p, row: 1e-3 * p[row], eg.real(ROWS))
-    posterior = Posterior(model, np.arange(ROWS))
+    posterior = AutodiffPosterior(model, np.arange(ROWS))
     assert judge_predictions(posterior, NOISE / 2, {}, 1.0).ok
     assert "configurational" in judge_predictions(posterior, NOISE, {}, 1.0).reasons[0]
 

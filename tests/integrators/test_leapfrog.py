@@ -39,7 +39,7 @@ def after(leapfrog, point, steps):
 
 @each_kinetic
 def test_the_reversed_path_returns_to_its_start(kinetic):
-    leapfrog = Leapfrog(quartic, kinetic, 0.3, 1.0)
+    leapfrog = Leapfrog(jax.value_and_grad(quartic), kinetic, 0.3, 1.0)
 
     @jit
     def there_and_back():
@@ -53,7 +53,7 @@ def test_the_reversed_path_returns_to_its_start(kinetic):
 
 @each_kinetic
 def test_a_step_keeps_volume(kinetic):
-    leapfrog = Leapfrog(quartic, kinetic, 0.7, 1.0)
+    leapfrog = Leapfrog(jax.value_and_grad(quartic), kinetic, 0.7, 1.0)
 
     def moved(z):
         return jnp.concatenate(leapfrog.step(leapfrog.start(z[:3], z[3:]))[:2])
@@ -66,7 +66,7 @@ def test_a_step_keeps_volume(kinetic):
 def test_the_energy_error_is_of_second_order(kinetic):
     @jit
     def error(steps):
-        leapfrog = Leapfrog(quartic, kinetic, 1 / steps, 1.0)
+        leapfrog = Leapfrog(jax.value_and_grad(quartic), kinetic, 1 / steps, 1.0)
         start = leapfrog.start(POSITION, jnp.array(MOMENTUM))
         return after(leapfrog, start, steps).energy - start.energy
 
@@ -77,7 +77,7 @@ def test_the_energy_error_is_of_second_order(kinetic):
 @pytest.mark.parametrize(("separable", "norm"), [(True, np.inf), (False, 2)])
 def test_no_move_passes_the_speed_limit(separable, norm, dtype):
     kinetic = eg.relativistic(0.5, 3.0, separable=separable)
-    leapfrog = Leapfrog(lambda x: 1e12 * (x[0] - 2 * x[1]), kinetic, 0.1, 1.0)
+    leapfrog = Leapfrog(jax.value_and_grad(lambda x: 1e12 * (x[0] - 2 * x[1])), kinetic, 0.1, 1.0)
     moved = jit(lambda x, p: leapfrog.step(leapfrog.start(x, p)).position)
     length = np.linalg.norm(moved(np.zeros(3, dtype), MOMENTUM.astype(dtype)), norm)
     assert length == pytest.approx(0.1 * 3.0, rel=4 * float(np.finfo(dtype).eps))
@@ -88,7 +88,7 @@ def test_a_path_that_crosses_a_hole_fails_though_its_end_is_sound(hole):
     def flat(x):
         return jnp.where(abs(x[0] - 3) < 0.5, hole, 0.0)
 
-    leapfrog = Leapfrog(flat, eg.gaussian(), 1.0, 1.0)
+    leapfrog = Leapfrog(jax.value_and_grad(flat), eg.gaussian(), 1.0, 1.0)
     start = leapfrog.start(jnp.zeros(1), jnp.ones(1))
     end, info = jit(lambda: fixed_path(jax.random.key(0), leapfrog, start, 10))()
     assert (end.position, info["diverging"], info["acceptance_rate"]) == (0, True, 0)
@@ -119,7 +119,7 @@ def test_a_path_stops_where_the_recursive_rule_says(kinetic):
         jax.debug.callback(visited.append, x, ordered=True)
         return quartic(x)
 
-    leapfrog = Leapfrog(quartic, kinetic, 0.2, 1.0)
+    leapfrog = Leapfrog(jax.value_and_grad(quartic), kinetic, 0.2, 1.0)
 
     @jit
     def run(key):

@@ -9,7 +9,6 @@ import pytest
 
 import ergodica as eg
 from ergodica.interop.numpyro import from_numpyro
-from ergodica.run.record import reported
 from ergodica.target.density import log_density
 from ergodica.target.table import Table
 
@@ -111,11 +110,11 @@ def test_the_functions_take_constrained_values_and_one_row(tall):
 
 
 def test_deterministic_sites_are_reported_unless_they_are_too_large(tall):
-    draws = reported(tall[0], np.full((2, 3, 4), 0.5, np.float32))
+    draws = tall[0]._draws(np.full((2, 3, 4), 0.5, np.float32))
     assert draws.keys() == {"b", "sigma", "variance"}
     np.testing.assert_allclose(draws["variance"], np.full((2, 3), np.e), rtol=1e-6)
     model_fn, (x, y) = models.subsampled(ROWS)
-    draws = reported(from_numpyro(model_fn, x, y)[0], np.full((2, 3, 4), 0.5, np.float32))
+    draws = from_numpyro(model_fn, x, y)[0]._draws(np.full((2, 3, 4), 0.5, np.float32))
     np.testing.assert_allclose(draws["mean"][1, 2], x.sum(1) / 2, atol=1e-6)
 
 
@@ -153,7 +152,7 @@ def test_a_small_share_of_a_simplex_is_not_clipped():
         numpyro.sample("shares", dist.Dirichlet(jnp.array([5, 1, 0.1])))
 
     density, data = from_numpyro(model)
-    shares = reported(density, np.array([[[0, 40]]], np.float32))["shares"]
+    shares = density._draws(np.array([[[0, 40]]], np.float32))["shares"]
     assert data is None
     np.testing.assert_allclose(shares[0, 0, 2], 2 / 3 * np.exp(-40), rtol=1e-4)
 

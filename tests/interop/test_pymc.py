@@ -8,7 +8,6 @@ import pytest
 
 import ergodica as eg
 from ergodica.interop.pymc import from_pymc
-from ergodica.run.record import reported
 
 pm = pytest.importorskip("pymc", reason="PyMC is not installed")
 
@@ -92,12 +91,12 @@ def test_correlations_must_be_positive_definite():
 def test_a_far_logit_has_a_gradient_and_a_long_deterministic_is_left_out(caplog):
     model, data = from_pymc(models.logistic(3000))
     assert np.isfinite(value_and_gradient(model, data)(np.full(3, 100.0))[1]).all()
-    assert reported(model, np.zeros((1, 2, 3), np.float32)).keys() == {"b"}
+    assert model._draws(np.zeros((1, 2, 3), np.float32)).keys() == {"b"}
     assert "`chance`" in caplog.text
 
 
 def test_dims_and_coords_are_reported():
-    draws = reported(from_pymc(models.hierarchical(ROWS))[0], np.ones((1, 2, 8), np.float32))
+    draws = from_pymc(models.hierarchical(ROWS))[0]._draws(np.ones((1, 2, 8), np.float32))
     assert draws.axes.dims == {"z": ("county",), "effect": ("county",)}
     assert {dim: list(x) for dim, x in draws.axes.coords.items()} == {"county": models.COUNTIES}
     np.testing.assert_allclose(draws["effect"], np.full((1, 2, 5), 1 + np.e), rtol=1e-6)

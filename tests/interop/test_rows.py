@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ergodica.interop.columns import Columns
+from ergodica.interop.columns import GatheredColumns
 from ergodica.interop.graph import Node, evaluate, trace
 from ergodica.interop.rules import Unsplittable
 from ergodica.interop.sums import Sums
@@ -61,7 +61,7 @@ def assert_exact(steps):
             x = step(x)
         return 2 - jnp.tanh(x / 4).sum() * b[0] + b @ b
 
-    b, columns = Node((3,), np.float32), Columns({})
+    b, columns = Node((3,), np.float32), GatheredColumns({})
     term = trace(whole, b)
     sums = Sums({"term": term}, columns)
     rest, row = sums.parts(term)
@@ -98,7 +98,7 @@ def test_an_operation_across_rows_is_refused(name):
 
 def test_a_custom_derivative_is_kept():
     """At 0, differentiating the code of softplus gives neither its slope nor its curvature."""
-    b, columns = Node((), np.float32), Columns({})
+    b, columns = Node((), np.float32), GatheredColumns({})
     term = trace(lambda b: jax.nn.softplus(b * X[:, 0]).sum(), b)
     sums = Sums({"term": term}, columns)
     row, (x,) = sums.parts(term).row, sums.rows.variables.values()

@@ -9,10 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from known import LIMIT, LINEAR, linear_data
 
+import ergodica as eg
 from ergodica.chains.compiled_oracle import CompiledOracle
+from ergodica.geometry.metrics import Dense
 from ergodica.geometry.transforms import Identity
 from ergodica.posterior.autodiff import AutodiffPosterior
-from ergodica.posterior.batches import Epochs, Scores, Uniform, Weighted
+from ergodica.posterior.batches import PART, Epochs, Scores, Uniform, Weighted
 from ergodica.posterior.oracle import Anchor
 
 
@@ -45,7 +47,7 @@ def test_epochs_hold_each_row_once_however_they_are_cut(rows, size, cut, seed):
 @given(seed=st.integers(0, 2**32), size=st.integers(1, 39), skew=st.floats(0, 8))
 def test_weighted_batches_give_every_row_a_weight_of_one(seed, size, skew):
     rng, count = np.random.default_rng(seed), 2000
-    batches = Weighted(Scores(np.exp(skew * rng.normal(size=40))), size)
+    batches = Weighted(Scores(np.exp(skew * rng.normal(size=40)), order=rng.permutation(40)), size)
     assert batches.chances(slice(None)).sum() == pytest.approx(size)
     assert batches.chances(slice(None)).min() >= 0.0999 * size / 40
     # In a stratified sample a row's count is off by less than one at each end of its interval.
@@ -88,3 +90,21 @@ def test_all_pairs_of_seven_rows_average_to_the_full_gradient_and_its_noise(cont
     exact = np.linalg.solve(covariance, mean - np.asarray(theta))
     np.testing.assert_allclose(gradients.mean(0), exact, rtol=1e-3)
     np.testing.assert_allclose(noises.mean(0), np.cov(gradients.T, bias=True), rtol=1e-3)
+
+
+def test_each_level_of_a_shuffled_factor_gets_nearly_its_due_in_every_batch():
+    rng, levels = np.random.default_rng(0), 50
+    codes = rng.integers(levels, size=PART + 5000)
+    model = eg.Model(lambda b: 0.0, lambda b, code: -0.5 * (b[code] - 1) ** 2, eg.real(levels))
+    posterior, counts = AutodiffPosterior(model, codes), np.bincount(codes)
+    offsets = posterior.probes(Dense.of_diagonal(counts**-0.5), rng)
+    scores = posterior.influence(np.zeros(levels), offsets)
+
+    def errors(scores):
+        batches = zip(*Weighted(scores, 20 * levels).draw(rng, 50), strict=True)
+        return np.array(
+            [np.bincount(codes[rows], weights) / counts - 1 for rows, weights in batches]
+        )
+
+    assert errors(Scores(scores.values)).std() == pytest.approx(20**-0.5, rel=0.1)  # as Poisson's
+    assert errors(scores).std() < 20**-0.5 / 4 and abs(errors(scores).mean(0)).max() < 0.01

@@ -106,7 +106,7 @@ def test_at_zero_temperature_a_draw_is_at_rest():
 @pytest.mark.parametrize("variance", [1e-4, 1.0, 1e6])
 def test_inverse_gaussian_draws_at_any_variance(variance):
     draws = jax.jit(inverse_gaussian)(
-        jax.random.normal(KEYS[0], (2, COUNT)), jnp.full(COUNT, variance)
+        jax.random.normal(KEYS[0], COUNT), jax.random.uniform(KEYS[1], COUNT), variance
     )
     law = stats.invgauss(variance, scale=1 / variance)
     assert stats.kstest(np.asarray(draws, float), law.cdf).pvalue > FALSE_ALARM

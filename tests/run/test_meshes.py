@@ -59,7 +59,7 @@ def results(launch, task, folder, **sizes):
 
 
 def assert_the_posterior_and_its_sums(found):
-    """Not one process's path: processes add their rows in another order, and a score that is
+    """Not one process's path: processes add and stratify their own rows, and even a score that is
     rounded otherwise puts a row's neighbour in its batch."""
     assert moment_errors(found["draws"], MEAN, SD, bias=0.03) < LIMIT
     rows, residuals = np.arange(len(DATA["y"])), DATA["y"] - DATA["x"].sum(1)
@@ -115,7 +115,7 @@ def test_other_samplers_and_checks_work_on_a_mesh(launch, tmp_path, sizes):
     exact = np.random.default_rng(0).multivariate_normal(MEAN, COVARIANCE, (4, 500))
     assert found["stein"] == pytest.approx(eg.stein_discrepancy(exact[:, :20], LINEAR, DATA), 1e-3)
     slope = eg.regression("y ~ z", {"y": DATA["y"], "z": DATA["x"][:, 2]}).draws["z"]
-    assert abs(found["regression"] - slope).max() < 1e-4 * slope.std()
+    assert moment_errors(found["regression"], slope.mean(), slope.std()) / 2**0.5 < LIMIT
 
 
 @pytest.mark.slow

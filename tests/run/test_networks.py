@@ -13,6 +13,7 @@ import ergodica as eg
 from ergodica.diagnostics.mixing import effective_size
 from ergodica.run import job
 from ergodica.warmup import network_step as motion
+from ergodica.warmup.network_step import ForceResponse
 
 DATA = curve_data(1000)
 GRID = np.linspace(-1.9, 1.9, 200, dtype=np.float32)[:, None]
@@ -60,10 +61,9 @@ def test_a_run_resumes_from_any_stage_with_the_same_draws(tmp_path, monkeypatch,
     straight, save = eg.sample(CURVE, DATA, **BRIEF), job.Job._save
     assert (straight.settings.warmup, straight.settings.thin) == (4000, 300)
 
-    def pressed(self, draws_at):
-        saved = save(self, draws_at)
-        stage, chains, _ = self._state
-        if stage.pilots == pilots and chains.steps > stage.first + 300:
+    def pressed(self):
+        saved, (stage, steps, _, _) = save(self), self._position
+        if stage.pilots == pilots and steps > stage.first + 300:
             raise SystemExit
         return saved
 
@@ -96,8 +96,8 @@ def test_a_run_that_is_still_learning_fails(warmup):
 
 
 def test_steps_that_blow_up_are_made_smaller(monkeypatch):
-    stretch = motion.Motion.stretch
-    monkeypatch.setattr(motion.Motion, "stretch", lambda *given: 8 * stretch(*given))
+    stretch = ForceResponse.stretch
+    monkeypatch.setattr(ForceResponse, "stretch", lambda *given: 8 * stretch(*given))
     fit = eg.sample(CURVE, DATA, **BRIEF)
     assert fit.draws["noise"].shape == (2, 12) and np.isfinite(fit.draws["w2"]).all()
 

@@ -31,7 +31,7 @@ def test_uniform_batches_add_their_known_noise_unless_it_is_estimated(noise_esti
     assert moment_errors(fit.draws["mean"], mean, right) < LIMIT
     assert moment_errors(fit.draws["mean"], mean, wrong) > LIMIT
     assert fit.verdict.ok == bool(noise_estimate)
-    assert fit.cost.full_gradients == pytest.approx(4 * 21_000 * 0.1 + 201)
+    assert fit.cost.full_gradients == pytest.approx(4 * 21_000 * 0.1 + 193)
 
 
 def test_gradient_noise_heats_a_chain_by_the_known_amount_and_exact_samplers_refuse_it():

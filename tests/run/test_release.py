@@ -86,8 +86,10 @@ def recorded(name):
 
 def assert_same_table(table, expected):
     """In the rows and columns that were recorded. Sums of float32 draws may round otherwise."""
-    found = table.loc[expected["index"], expected["columns"]].to_numpy(float)
-    np.testing.assert_allclose(found.ravel(), np.ravel(expected["data"]), rtol=1e-5, atol=1e-6)
+    found = table.loc[expected["index"], expected["columns"]].to_numpy(object).ravel().tolist()
+    cells = [cell for row in expected["data"] for cell in row]
+    close = partial(pytest.approx, rel=1e-5, abs=1e-6, nan_ok=True)
+    assert found == [cell if isinstance(cell, str) else close(cell) for cell in cells]
 
 
 def assert_whole(fit, expected):

@@ -7,7 +7,7 @@ import pytest
 from known import LIMIT, NORMAL_MEAN, moment_errors
 
 import ergodica as eg
-from ergodica.posterior.autodiff import Posterior
+from ergodica.posterior.autodiff import AutodiffPosterior
 
 SGLD = eg.sgld(0.1)
 
@@ -116,7 +116,9 @@ def test_a_schedule_in_numpy_is_refused():
 
 def test_a_captured_array_follows_a_change_of_precision_and_back():
     centre = np.array([1e8 + 0.25, 2e8 + 0.5])
-    posterior = Posterior(eg.Density(lambda x: -0.5 * ((x - centre) ** 2).sum(), eg.real(2)))
+    posterior = AutodiffPosterior(
+        eg.Density(lambda x: -0.5 * ((x - centre) ** 2).sum(), eg.real(2))
+    )
     narrow = posterior.evaluate(np.zeros(2))[1]
     with posterior.in_precision(np.float64) as wide:
         assert list(wide.evaluate(np.zeros(2))[1]) == list(centre) != list(narrow)

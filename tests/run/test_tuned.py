@@ -146,9 +146,10 @@ def test_failures_beyond_a_hidden_bound_are_counted_and_the_step_falls():
     assert free.settings.sampler == "hmc" and free.verdict.ok
 
 
-def test_a_posterior_too_narrow_for_float32_gets_float64():
+@pytest.mark.parametrize("centre", [3e4, 1e6, 1e9])
+def test_a_posterior_too_narrow_for_float32_gets_float64(centre):
     model = eg.Model(lambda p: 0.0, NORMAL_MEAN.log_likelihood, NORMAL_MEAN.params)
-    y = 1e6 + normal_mean_data(10_000)[0]["y"]
+    y = centre + normal_mean_data(10_000)[0]["y"]
     fit = eg.sample(model, {"y": y})
     assert fit.settings.precision == "float64" and not jax.config.jax_enable_x64
     assert moment_errors(fit.draws["mean"], y.mean(), 0.01, TUNED_BIAS) < LIMIT

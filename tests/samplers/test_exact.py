@@ -14,9 +14,10 @@ import pytest
 from scipy.special import digamma, polygamma
 
 import ergodica as eg
+from ergodica.chains.compiled_oracle import CompiledOracle
+from ergodica.geometry.transforms import Identity
 from ergodica.integrators import metropolis
 from ergodica.integrators.leapfrog import Leapfrog
-from ergodica.posterior.oracle import Oracle
 from ergodica.target.table import Table
 
 LIMIT = 4.5  # standard errors: a sound sampler fails one comparison in 150,000
@@ -282,7 +283,7 @@ def test_advance_samples_the_whole_table_even_from_two_fixed_lopsided_batches(sa
     table, mean, sd = Table(y), y.sum() / 16, 1 / 4
     pool = table.take(np.array([[2, 5, 8], [7, 9, 12]]), np.full((2, 3), 5.0))
     oracle = jax.device_put(
-        Oracle(model, 15, None, None, pool, table.whole(), None, picks=np.arange(2))
+        CompiledOracle(model, 15, Identity(), table=table.whole(), pool=pool, picks=np.arange(2))
     )
 
     def last(key, start):

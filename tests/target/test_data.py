@@ -6,7 +6,7 @@ import pytest
 from known import NORMAL_MEAN, STANDARD_NORMAL
 
 import ergodica as eg
-from ergodica.posterior.autodiff import Posterior
+from ergodica.posterior.autodiff import AutodiffPosterior
 from ergodica.posterior.checks import check_start
 from ergodica.target import table
 
@@ -23,7 +23,7 @@ def with_entry(row, value, rows=5000):
     ids=["column", "list", "pandas", "polars"],
 )
 def test_other_spellings_of_the_data_give_the_flat_posterior(data):
-    _, gradient = Posterior(NORMAL_MEAN, data).evaluate(np.array([2.0]))
+    _, gradient = AutodiffPosterior(NORMAL_MEAN, data).evaluate(np.array([2.0]))
     assert gradient == pytest.approx(Y.sum() - 101 * 2, rel=1e-6)
 
 
@@ -59,7 +59,7 @@ def test_an_index_that_jax_would_clamp_is_refused():
 
 
 def checked(log_likelihood, size, codes, log_prior=lambda a: -a @ a):
-    posterior = Posterior(eg.Model(log_prior, log_likelihood, eg.real(size)), {"g": codes})
+    posterior = AutodiffPosterior(eg.Model(log_prior, log_likelihood, eg.real(size)), {"g": codes})
     check_start(posterior, np.zeros(size))
 
 

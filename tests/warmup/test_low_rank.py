@@ -11,7 +11,7 @@ from ergodica.diagnostics.bias import measure_bias
 from ergodica.geometry.metrics import Dense, LowRank
 from ergodica.geometry.transforms import Preconditioner
 from ergodica.posterior.autodiff import AutodiffPosterior
-from ergodica.warmup.metric import mismatch, refit
+from ergodica.warmup.metric import refit
 from ergodica.warmup.newton import find_mode
 
 ROWS, PUPILS, TEACHERS = 12_000, 800, 300
@@ -47,6 +47,12 @@ def truth():
     return Preconditioner(
         covariance @ (design.T @ DATA["y"]), Dense(np.linalg.cholesky(covariance))
     )
+
+
+def mismatch(truth, fitted):
+    """The largest factor by which their sds differ in any direction."""
+    ratios = np.linalg.svdvals(truth.inverse.factor @ fitted.factor)
+    return max(ratios.max(), 1 / ratios.min())
 
 
 @pytest.fixture(scope="module")

@@ -39,6 +39,9 @@ class PosteriorOracle(Oracle):
 
         return value_and_gradient, 0.0
 
+    def batch_noise(self, position: np.ndarray) -> np.ndarray:
+        raise TypeError("Only the compiled loop has each row's own gradient.")
+
 
 class NumpyDriver:
     """For HMC, or a recipe with constant blocks, whose walkers share each batch."""

@@ -11,7 +11,7 @@ from ergodica.posterior.oracle import ValueAndGradient
 from ergodica.recipe.kinetic import Kinetic
 
 
-class Point(NamedTuple):
+class PhasePoint(NamedTuple):
     """A point of phase space, with the log density's gradient there, and the energy H/T.
 
     The energy is not finite wherever the density, its gradient or the momentum is not.
@@ -22,7 +22,7 @@ class Point(NamedTuple):
     gradient: Array
     energy: Array
 
-    def reversed(self) -> "Point":
+    def reversed(self) -> "PhasePoint":
         return self._replace(momentum=-self.momentum)
 
 
@@ -34,25 +34,25 @@ class Leapfrog(NamedTuple):
     size: Array
     temperature: Array
 
-    def start(self, position: Array, momentum: Array) -> Point:
+    def start(self, position: Array, momentum: Array) -> PhasePoint:
         return self._arrive(position, momentum, kick=0.0)
 
-    def step(self, point: Point) -> Point:
+    def step(self, point: PhasePoint) -> PhasePoint:
         """Half a kick, a drift, and half a kick, for one evaluation of the density."""
         momentum = point.momentum + self.size / 2 * point.gradient
         position = point.position + self.size * self.kinetic.velocity(momentum)
         return self._arrive(position, momentum, kick=self.size / 2)
 
-    def _arrive(self, position: Array, momentum: Array, kick: ArrayLike) -> Point:
+    def _arrive(self, position: Array, momentum: Array, kick: ArrayLike) -> PhasePoint:
         value, gradient = self.log_density(position)
         momentum = momentum + kick * gradient  # even a kick of 0 passes on a NaN
         energy = (self.kinetic.energy(momentum) - value) / self.temperature
-        return Point(position, momentum, gradient, energy)
+        return PhasePoint(position, momentum, gradient, energy)
 
 
 def fixed_path(
-    key: random.Key, leapfrog: Leapfrog, start: Point, steps: ArrayLike
-) -> tuple[Point, dict[str, Array]]:
+    key: random.Key, leapfrog: Leapfrog, start: PhasePoint, steps: ArrayLike
+) -> tuple[PhasePoint, dict[str, Array]]:
     """The end of a path if it is accepted, and otherwise its start.
 
     A path fails at its first point of no finite energy. Its reverse would too, so the test is fair.
@@ -60,11 +60,11 @@ def fixed_path(
 
     xp, shape = namespace(start.energy), start.energy.shape
 
-    def continues(path: tuple[Point, Array]) -> Array:
+    def continues(path: tuple[PhasePoint, Array]) -> Array:
         point, taken = path
         return (taken < steps) & xp.isfinite(point.energy)
 
-    def extend(path: tuple[Point, Array]) -> tuple[Point, Array]:
+    def extend(path: tuple[PhasePoint, Array]) -> tuple[PhasePoint, Array]:
         point, taken = path
         return leapfrog.step(point), taken + 1
 

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from ergodica.backend.arrays import select
-from ergodica.integrators.leapfrog import Leapfrog, Point
+from ergodica.integrators.leapfrog import Leapfrog, PhasePoint
 from ergodica.integrators.metropolis import acceptance, is_divergent
 from ergodica.recipe.kinetic import Kinetic
 
@@ -27,7 +27,7 @@ class Span(NamedTuple):
 class Tally(NamedTuple):
     """A run of points: one drawn in proportion to exp(−energy), and totals over all of them."""
 
-    draw: Point
+    draw: PhasePoint
     log_weight: Array
     acceptance: Array
     steps: Array
@@ -35,7 +35,7 @@ class Tally(NamedTuple):
     turning: Array
 
     @classmethod
-    def at(cls, start: Point) -> "Tally":
+    def at(cls, start: PhasePoint) -> "Tally":
         """The start alone. Weights are relative to its own."""
         zero, no = jnp.zeros_like(start.energy), jnp.zeros((), bool)
         return cls(start, zero, zero, jnp.zeros((), jnp.int32), no, no)
@@ -57,8 +57,8 @@ class Tally(NamedTuple):
 
 
 class Path(NamedTuple):
-    tail: Point
-    head: Point
+    tail: PhasePoint
+    head: PhasePoint
     total_momentum: Array
     tally: Tally
     depth: Array
@@ -69,8 +69,8 @@ class Path(NamedTuple):
 
 
 def no_u_turn_path(
-    key: Array, leapfrog: Leapfrog, start: Point, max_depth: int
-) -> tuple[Point, dict[str, Array]]:
+    key: Array, leapfrog: Leapfrog, start: PhasePoint, max_depth: int
+) -> tuple[PhasePoint, dict[str, Array]]:
     """A point drawn from a path through `start` of fewer than 2^max_depth steps."""
     key, doubling_key = jax.random.split(key)
     sides, uniforms = jax.random.uniform(doubling_key, (2, max_depth), start.energy.dtype)
@@ -100,15 +100,15 @@ def no_u_turn_path(
 
 
 def _subtree(
-    key: Array, leapfrog: Leapfrog, start: Point, path: Path, max_depth: int
-) -> tuple[Point, Span, Tally]:
+    key: Array, leapfrog: Leapfrog, start: PhasePoint, path: Path, max_depth: int
+) -> tuple[PhasePoint, Span, Tally]:
     """As many points again as `path` has, unless they diverge or any aligned run of them turns."""
 
-    def continues(carry: tuple[Point, Span, Tally]) -> Array:
+    def continues(carry: tuple[PhasePoint, Span, Tally]) -> Array:
         *_, tally = carry
         return (tally.steps < 1 << path.depth) & ~tally.stopped
 
-    def extend(carry: tuple[Point, Span, Tally]) -> tuple[Point, Span, Tally]:
+    def extend(carry: tuple[PhasePoint, Span, Tally]) -> tuple[PhasePoint, Span, Tally]:
         head, stack, tally = carry
         head = leapfrog.step(head)
         stack, turning = _push(leapfrog.kinetic, stack, tally.steps, head.momentum)

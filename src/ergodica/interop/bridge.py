@@ -10,14 +10,14 @@ import jax
 import numpy as np
 
 from ergodica.errors import DataError, ModelError
-from ergodica.interop.columns import Columns
+from ergodica.interop.columns import GatheredColumns
 from ergodica.interop.graph import constants
 from ergodica.interop.program import Program
 from ergodica.interop.rules import Unsplittable
 from ergodica.interop.source import Source, explained
 from ergodica.interop.sums import MOST_TOTALS
 from ergodica.interop.target import BridgedDensity, BridgedModel, JointSpace, Programs
-from ergodica.interop.verify import Point, finite_points, infinite_term, verify
+from ergodica.interop.verify import Evaluation, finite_points, infinite_term, verify
 from ergodica.posterior.autodiff import AutodiffPosterior
 from ergodica.target.model import Density, Model
 
@@ -88,14 +88,14 @@ def _whole(source: Source, whole: JointSpace) -> tuple[BridgedDensity, None]:
 
 
 def _by_rows(
-    source: Source, whole: JointSpace, points: list[Point]
+    source: Source, whole: JointSpace, points: list[Evaluation]
 ) -> tuple[BridgedModel, dict[str, np.ndarray]]:
     if not points:
         raise Unsplittable(
             f"{infinite_term(whole)}, and the density was finite at no point tried. See that the "
             "data lies in each distribution's support, and bound the priors to match"
         )
-    columns = Columns(source.arrays)
+    columns = GatheredColumns(source.arrays)
     try:
         programs = whole.programs.map(lambda program: program.by_rows(columns).simplified())
     except RecursionError:

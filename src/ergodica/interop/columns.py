@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 
-class Columns:
+class GatheredColumns:
     """Arrays with one leading length, each kept once, under any name that the user gave it."""
 
     def __init__(self, named: Mapping[str, np.ndarray]) -> None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from ergodica.interop.columns import Columns
+from ergodica.interop.columns import GatheredColumns
 from ergodica.interop.graph import Node, evaluate, folded, outlines, trace
 from ergodica.interop.rules import Unsplittable
 from ergodica.interop.source import Sites, Source
@@ -46,7 +46,7 @@ class Program(NamedTuple):
         constrained, prior, likelihood = folded((self.constrained, self.prior, self.likelihood))
         return self._replace(constrained=constrained, prior=prior, likelihood=likelihood)
 
-    def by_rows(self, columns: Columns) -> "Program":
+    def by_rows(self, columns: GatheredColumns) -> "Program":
         """The same density as a sum over rows, whose data is added to `columns`."""
         terms = {name: _total(term) for name, term in self.sites.observed.items()}
         sums = Sums(terms, columns)

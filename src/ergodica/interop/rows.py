@@ -16,7 +16,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ergodica.interop.columns import Columns
+from ergodica.interop.columns import GatheredColumns
 from ergodica.interop.graph import Node, ancestors, constant, evaluate, inline, trace, value_of
 from ergodica.interop.rules import RULES, Along, Unsplittable, with_one
 
@@ -24,7 +24,7 @@ from ergodica.interop.rules import RULES, Along, Unsplittable, with_one
 class RowSlicer:
     """Rewrites nodes for one row of a table of `size` rows."""
 
-    def __init__(self, size: int, columns: Columns) -> None:
+    def __init__(self, size: int, columns: GatheredColumns) -> None:
         self.size = size
         self.variables: dict[str, Node] = {}
         """A variable for each column that is used, which stands for one row of it."""
@@ -109,7 +109,7 @@ class _Body(RowSlicer):
     """The inside of a function with its own derivative. Its arguments are sliced by the caller."""
 
     def __init__(self, size: int) -> None:
-        super().__init__(size, Columns({}))
+        super().__init__(size, GatheredColumns({}))
 
     def column(self, array: np.ndarray, axis: int = 0) -> Node:
         if (node := super().column(array, axis)).varies:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
-from ergodica.interop.columns import Columns
+from ergodica.interop.columns import GatheredColumns
 from ergodica.interop.graph import Node, constant, trace
 from ergodica.interop.rows import RowSlicer
 from ergodica.interop.rules import Along, Unsplittable
@@ -33,7 +33,7 @@ class Sums:
     The longest sum gives the table's length. A shorter one takes its first rows.
     """
 
-    def __init__(self, terms: Mapping[str, Node], columns: Columns) -> None:
+    def __init__(self, terms: Mapping[str, Node], columns: GatheredColumns) -> None:
         self._longest: dict[Node, int] = {}
         self._parts: dict[Node, Parts] = {}
         self.rows = RowSlicer(max(map(self.longest, terms.values()), default=0), columns)

@@ -31,4 +31,3 @@ class Oracle(Protocol):
 
     def batch_noise(self, position: Array) -> Array:
         """The covariance of `gradient`, estimated from the spread of a uniform batch's own rows."""
-        raise NotImplementedError("Only the compiled loop has each row's gradient.")

@@ -16,6 +16,7 @@ from ergodica.target.table import VAST_ROWS, Rows, Table
 MOST_TASKS = 64  # into which a pass is cut, however many threads there are
 LARGE_SAMPLE_A_PARAMETER = 2048  # rows that give curvature to 1 or 2%
 DIFFERENCE = 0.1  # in posterior sd: the step of a central difference
+RESOLVED = 1e-4  # the least change in a slope, as a share of it, that float32 measures well
 PROBES, VAST_PROBES = 15, 7  # with their opposites and the anchor, 31 points and 15
 MOST_INFLUENCE = 10.0  # in nats; a few rows past this would leave the others no share of a batch
 LEAST_MEAN_DIFFERENCE = 1e-4  # in nats: well above the float32 rounding of a log likelihood
@@ -129,7 +130,8 @@ class Posterior(Protocol):
         """The Hessian of minus the log density times `columns`, each about a posterior sd long.
 
         These are central differences of the gradient. A step that turns out to span more than one
-        sd, or to leave the support, is taken again shorter.
+        sd, or to leave the support, is taken again shorter, but not so short as to be lost in the
+        rounding of theta or of a steep slope.
         """
         directions, steps = columns.T, np.full((columns.shape[1], 1), DIFFERENCE)
         products, todo = np.zeros(directions.shape), np.flatnonzero(directions.any(1))
@@ -139,10 +141,13 @@ class Posterior(Protocol):
                     break
                 moves = steps[todo] * directions[todo]
                 behind, ahead = self.gradients(np.stack([theta - moves, theta + moves]), rows)
-                products[todo] = (behind - ahead) / (2 * steps[todo])
-                spans = np.sqrt(abs(np.vecdot(behind - ahead, moves)) / 2)
-                steps[todo, 0] *= np.fmax(DIFFERENCE / spans, 0.01)
-                todo = todo[~(spans < 1)]
+                bends = abs(np.vecdot(behind - ahead, moves)) / 2  # the step in sd, squared
+                seen = bends != 0
+                products[todo[seen]] = ((behind - ahead) / (2 * steps[todo]))[seen]
+                rises = abs(np.vecdot(behind + ahead, moves)) / 2
+                factors = np.fmax(DIFFERENCE / bends**0.5, RESOLVED * rises / bends)
+                steps[todo, 0] *= np.fmax(factors, 0.01)
+                todo = todo[seen & ~(factors > DIFFERENCE)]
         return products.T
 
     def influence(self, anchor: np.ndarray, offsets: np.ndarray) -> Scores:

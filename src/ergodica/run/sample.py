@@ -92,15 +92,15 @@ def sample(
     _check_options(sampler, chains, draws, warmup, thin, seed, checkpoint)
     if network not in (None, True, False):
         raise SettingError(f"network must be True, False or None, but got {network!r}.")
-    options = {"chains": chains, "draws": draws, "warmup": warmup, "thin": thin, "seed": int(seed)}
+    options: dict[str, Any] = {"chains": chains, "draws": draws, "warmup": warmup, "thin": thin}
+    options["seed"] = int(seed)
     path = None if checkpoint is None else Path(checkpoint)
     with available_backend() as backend:
         leads = backend.processes.index == 0
         with reporting(progress if leads else False) as report:
             report("checking the data", None)
-            _require_one_request(
-                backend.processes, options | {"sampler": sampler and sampler.name}, path
-            )
+            name = sampler and sampler.name
+            _require_one_request(backend.processes, options | {"sampler": name}, path)
             posterior = AutodiffPosterior(model, data, backend)
             start = model._space.start(model.params, init)
             request = Request(posterior, sampler, **options, keep_draws=keep_draws, report=report)
@@ -115,10 +115,8 @@ def sample(
             identity = identify(request, start, network) if path else {}
             if stored:
                 stored.require(identity)
-            job = Job(
-                _strategy(request, layers), path and partial(save_checkpoint, path, identity), began
-            )
-            fit = _run(job, stored, start)
+            save = partial(save_checkpoint, path, identity) if path else None
+            fit = _run(Job(_strategy(request, layers), save, began), stored, start)
     if leads and not fit.verdict.ok:
         logger.warning("%s", fit.verdict)
     return fit

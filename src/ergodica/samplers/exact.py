@@ -14,7 +14,7 @@ from ergodica.backend import random
 from ergodica.backend.arrays import Array, namespace
 from ergodica.backend.random import Key
 from ergodica.errors import SettingError
-from ergodica.integrators.leapfrog import Leapfrog, Point, fixed_path
+from ergodica.integrators.leapfrog import Leapfrog, PhasePoint, fixed_path
 from ergodica.integrators.nuts import no_u_turn_path
 from ergodica.posterior.oracle import Oracle, ValueAndGradient
 from ergodica.recipe.arguments import require_count, require_positive
@@ -87,7 +87,9 @@ class Hamiltonian(Sampler):
         return State(theta + root @ end.position, {}, state.steps + 1), info
 
     @abstractmethod
-    def _follow(self, key: Key, leapfrog: Leapfrog, start: Point) -> tuple[Point, Info]: ...
+    def _follow(
+        self, key: Key, leapfrog: Leapfrog, start: PhasePoint
+    ) -> tuple[PhasePoint, Info]: ...
 
 
 @jax.tree_util.register_dataclass
@@ -99,7 +101,7 @@ class HMC(Hamiltonian):
     duration: ArrayLike | None = None
     """If given, a path lasts from a third of this time to all of it, whatever the step size."""
 
-    def _follow(self, key: Key, leapfrog: Leapfrog, start: Point) -> tuple[Point, Info]:
+    def _follow(self, key: Key, leapfrog: Leapfrog, start: PhasePoint) -> tuple[PhasePoint, Info]:
         if not self.jitter:
             return fixed_path(key, leapfrog, start, self.steps)
         key, length_key = random.split(key)
@@ -117,7 +119,7 @@ class HMC(Hamiltonian):
 class NUTS(Hamiltonian):
     max_depth: int = static(10)
 
-    def _follow(self, key: Key, leapfrog: Leapfrog, start: Point) -> tuple[Point, Info]:
+    def _follow(self, key: Key, leapfrog: Leapfrog, start: PhasePoint) -> tuple[PhasePoint, Info]:
         return no_u_turn_path(key, leapfrog, start, self.max_depth)
 
 

@@ -47,7 +47,8 @@ class Rows(NamedTuple):
             leaves = [np.concatenate([x, x[-1:].repeat(padding, 0)]) for x in leaves]
             leaves[-1][count:] = 0
         return [
-            structure.unflatten([x[k : k + size] for x in leaves]) for k in range(0, count, size)
+            jax.tree.unflatten(structure, [x[k : k + size] for x in leaves])
+            for k in range(0, count, size)
         ]
 
 

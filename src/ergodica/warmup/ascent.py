@@ -19,7 +19,7 @@ MEMORY = 10
 
 class Point(NamedTuple):
     theta: np.ndarray
-    value: float
+    value: np.ndarray
     gradient: np.ndarray
 
     @property

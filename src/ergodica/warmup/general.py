@@ -191,7 +191,9 @@ class GeneralWarmup(Strategy[Knowledge]):
         if not (isinstance(present, HMC) and present.duration):
             return sampler
         factor = np.clip(lag / 4, 1, 4) ** 0.5 if change < SETTLED else 1
-        return replace(present, step_size=None, duration=float(present.duration * factor))
+        return replace(
+            present, step_size=None, duration=float(np.multiply(present.duration, factor))
+        )
 
     def _refitted(self, stage: Stage[Knowledge], theta: np.ndarray) -> Stage[Knowledge]:
         """The stage with its preconditioner improved from its draws."""

@@ -57,7 +57,7 @@ def find_mode(posterior: Posterior, start: np.ndarray, rng: np.random.Generator)
     """
     held, dense = _untouched(posterior, start, rng), len(start) <= MOST_DENSE
     holding, free = Newton(posterior, held, rng), Newton(posterior, np.zeros_like(held), rng)
-    basis = (Dense if dense else LowRank).of_diagonal(np.ones(len(start)))
+    basis: Factor = (Dense if dense else LowRank).of_diagonal(np.ones(len(start)))
     equal = Scores(np.broadcast_to(np.float32(1), len(posterior.table.own)))
     origin = Mode(start, basis, equal, held)
     first, second = (ITERATIONS, RELEASED_ITERATIONS) if dense else LOW_RANK_ITERATIONS
@@ -128,7 +128,8 @@ class Newton:
         ):  # whose last step, which is not checked, goes further
             near = max(1, TOLERANCE * dimension**0.5)
         for _ in range(iterations):
-            is_last = np.linalg.norm(self._slope(here, mode.basis)) < near and not self.held.any()
+            is_near = np.linalg.norm(self._slope(here, mode.basis)) < near
+            is_last = bool(is_near and not self.held.any())
             if is_tall and is_last and not arrived:
                 mode, scored = self._rescored(mode), mode.basis
             rows, arrived = subsample(posterior, mode.scores, self.rng), is_last

@@ -123,7 +123,7 @@ class Strategy(Protocol[State]):
     def first(self, start: np.ndarray) -> Plan: ...
 
     def after_pilot(self, stage: Stage[State], chains: Chains, draws: Draws) -> Plan:
-        raise NotImplementedError
+        raise TypeError(f"{type(self).__name__} plans no pilots.")
 
     def repair(
         self, stage: Stage[State], chains: Chains, draws: Draws, verdict: Verdict

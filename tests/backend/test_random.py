@@ -5,7 +5,7 @@ import pytest
 from known import LIMIT
 from scipy import stats
 
-from ergodica.recipe.variates import quick_normal, threefry
+from ergodica.backend.random import quick_normal, threefry
 
 
 @pytest.mark.parametrize(
