@@ -48,7 +48,7 @@ def planted(model, data, theta, rng):
 
 def hand_tuned(model, data, theta, rows):
     """Samplers with a step size, helped by the good run's covariance, and mostly set wrong."""
-    flat = np.vstack(theta)
+    flat = np.vstack(theta).astype(float)
     root, mean = np.linalg.cholesky(np.cov(flat.T)), flat.mean(0)
     init = jax.tree.map(lambda leaf: leaf[0, 0], model._draws(mean[None, None]))
 
@@ -113,7 +113,7 @@ def calibrate(folder, name):
     with jax.enable_x64(getattr(posterior, "needs_float64", False)):
         fits = [eg.sample(model, data, seed=seed, progress=False) for seed in range(SEEDS[size])]
         runs = [graded("no settings", f.draws, f.verdict, sampler=f.settings.sampler) for f in fits]
-        theta = model._space.unconstrain(fits[0].draws, leading=2)
+        theta = model._space.unconstrain(fits[0].draws, leading=2).astype(jnp.result_type(float))
         rows = 1 if data is None else len(jax.tree.leaves(data)[0])
         runs += [graded(*run) for run in planted(model, data, theta, np.random.default_rng(0))]
         return runs + [graded(*run) for run in hand_tuned(model, data, theta, rows)]

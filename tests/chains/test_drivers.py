@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.experimental.ode import odeint
 from jax.scipy.stats import norm
 from known import LIMIT, LINEAR, LOGISTIC, linear_data, moment_errors, rare_level_data
 
@@ -127,6 +128,33 @@ def test_a_model_needs_only_reverse_mode(rows):
     fit = eg.sample(model, data)
     assert fit.verdict.ok
     assert moment_errors(fit.draws, mean, covariance.diagonal() ** 0.5, TUNED_BIAS) < LIMIT
+
+
+@pytest.mark.slow
+def test_an_ode_is_fitted_without_straying_where_its_solver_never_returns():
+    times = np.linspace(0, 5, 20, dtype=np.float32)
+    y = 2 * np.exp(-0.7 * times) + 0.05 * np.random.default_rng(0).normal(size=20)
+
+    def density(solve):
+        def log_density(p):
+            prior = -p["rate"] - p["sd"] - p["first"] ** 2 / 50
+            return prior + norm.logpdf(y, solve(p["first"], p["rate"]), p["sd"]).sum()
+
+        params = {"rate": eg.positive(), "first": eg.real(), "sd": eg.positive()}
+        return eg.Density(log_density, params)
+
+    fit = eg.sample(density(lambda y, k: odeint(lambda y, _, k: -k * y, y, times, k, rtol=1e-5)))
+    solved = density(lambda y, k: y * jnp.exp(-k * times))
+    assert fit.verdict.ok
+    for name, exact in eg.sample(solved, sampler=eg.nuts(), draws=20_000).draws.items():
+        assert moment_errors(fit.draws[name], exact.mean(), exact.std()) < LIMIT
+
+
+def test_a_model_with_large_intermediates_is_given_one_point_at_a_time():
+    def model(size):
+        return eg.Density(lambda x: -jnp.exp(x * jnp.ones((size, size))).mean(), eg.real())
+
+    assert [AutodiffPosterior(model(size)).lanes for size in (10, 3000)] == [32, 1]
 
 
 class ClosedForm(Posterior):

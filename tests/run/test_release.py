@@ -142,6 +142,11 @@ def test_a_regression_predicts_the_same(name):
     assert_same_table(fit.predict_table(NEW_ROWS), recorded(name)["predictions"])
 
 
+@pytest.mark.parametrize("name", ["minibatch", "nuts"])
+def test_a_default_fit_has_every_stat_that_it_had(name):
+    assert RUNS[name](draws=25).stats.keys() >= recorded(name)["stats"].keys()
+
+
 def test_a_pickled_fit_opens_whole():
     assert_whole(pickle.loads((FOLDER / "nuts.pickle").read_bytes()), recorded("nuts"))
 

@@ -85,6 +85,12 @@ def test_refitting_finds_a_missed_direction_from_fewer_draws_than_parameters(tru
     assert mismatch(truth, wrong) > 5 and mismatch(truth, refitted) < 2
 
 
+def test_refitting_leaves_an_exact_metric_as_it_is():
+    exact = Preconditioner(np.zeros(SIZE), LowRank.of_diagonal(np.ones(SIZE)))
+    z = np.random.default_rng(0).normal(size=(4, 30, SIZE))
+    np.testing.assert_allclose(refit(exact, z, -z).sds, 1)
+
+
 def test_the_bias_check_finds_one_wrong_parameter_among_a_thousand(truth, mode):
     theta = truth.theta(np.random.default_rng(0).normal(size=(4, 500, SIZE)))
     posterior = AutodiffPosterior(MODEL, DATA)

@@ -1,12 +1,13 @@
 """How functions of a user's model are compiled."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.extend.core import Jaxpr, subjaxprs
 
 from ergodica.backend.threads import interruptibly
 
@@ -44,6 +45,13 @@ class compiled:
         result = interruptibly(functools.partial(self.jitted, static, *arguments))
         self._signatures.add(signature)
         return result
+
+
+def intermediates(program: Jaxpr) -> Iterator[Any]:
+    """The outline of each array that a program computes, in the functions that it calls too."""
+    yield from (out.aval for step in program.eqns for out in step.outvars)
+    for inner in subjaxprs(program):
+        yield from intermediates(inner)
 
 
 def unfused(compute: Callable[[], Array], integer: Array) -> Array:

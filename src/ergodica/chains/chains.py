@@ -1,4 +1,4 @@
-"""Walkers on their way, which a driver advances in chunks of a fraction of a second."""
+"""The walkers' present state, which a driver advances in chunks of a fraction of a second."""
 
 import time
 from collections.abc import Iterator

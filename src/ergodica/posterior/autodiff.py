@@ -26,12 +26,14 @@ from ergodica.target.snapshot import snapshot, without_traces
 from ergodica.target.table import Rows, Table
 
 LANES, VAST_LANES = 32, 16
-MOST_LANE_PARAMETERS = 2**18
+LANE_NUMBERS = 2**24  # in all lanes' intermediate arrays, which leaves a Gaussian process just one
 
 
 class AutodiffPosterior(Posterior):
-    """Attributes:
-    lanes: the points that one call evaluates, which turns `x @ b` into a matrix product.
+    """A target whose functions are written in JAX.
+
+    Attributes:
+        lanes: the points that one call evaluates, which turns `x @ b` into a matrix product.
     """
 
     def __init__(self, target: Target, data: Any = None, backend: Backend | None = None) -> None:
@@ -39,11 +41,10 @@ class AutodiffPosterior(Posterior):
         _require_matching(target, data)
         self.backend, self._data = backend or Backend(), data
         self.table = Table(data, target._space.size, self.backend)
-        self.target, self.has_indexing = snapshot(target, self.table)
+        self.target, self.has_indexing, numbers = snapshot(target, self.table)
         self.dtype = np.dtype(jnp.result_type(float))
-        self.lanes = VAST_LANES if self.is_vast else LANES
-        if self.dimension >= MOST_LANE_PARAMETERS:
-            self.lanes = 1
+        affordable = 2 ** max(0, (LANE_NUMBERS // max(numbers, 1)).bit_length() - 1)
+        self.lanes = min(VAST_LANES if self.is_vast else LANES, affordable)
 
     def log_likelihoods(self, thetas: np.ndarray, rows: Rows) -> np.ndarray:
         values = np.empty((len(thetas), len(rows.weights)), self.dtype)

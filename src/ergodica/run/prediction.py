@@ -1,13 +1,13 @@
 """A user's function at every draw, with only a block of the draws on the device at a time."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import numpy as np
-from jax.extend.core import Jaxpr, subjaxprs
 
+from ergodica.backend.compiling import intermediates
 from ergodica.target.space import PyTree
 
 BLOCK_BYTES = 2**26
@@ -22,7 +22,7 @@ def map_draws(function: Callable[[PyTree, Any], PyTree], draws: PyTree, x: PyTre
     program, outline = jax.make_jaxpr(function, return_shape=True)(one, x)
     results = jax.tree.map(lambda y: np.empty((*shape, *y.shape), y.dtype), outline)
     # A network's activations can outweigh both its weights and its rows.
-    values = [*jax.tree.leaves(one), *_intermediates(program.jaxpr)]
+    values = [*jax.tree.leaves(one), *intermediates(program.jaxpr)]
     draw_bytes = sum(value.size * value.dtype.itemsize for value in values)
     count = math.prod(shape)
     size = max(min(BLOCK_BYTES // max(draw_bytes, 1), MOST_DRAWS, count), 1)
@@ -38,10 +38,3 @@ def map_draws(function: Callable[[PyTree, Any], PyTree], draws: PyTree, x: PyTre
 
 def _one_draw(leaf: np.ndarray) -> jax.ShapeDtypeStruct:
     return jax.ShapeDtypeStruct(leaf.shape[2:], jax.dtypes.canonicalize_dtype(leaf.dtype))
-
-
-def _intermediates(program: Jaxpr) -> Iterator[Any]:
-    """The outline of each array that it computes, in the functions that it calls too."""
-    yield from (out.aval for step in program.eqns for out in step.outvars)
-    for inner in subjaxprs(program):
-        yield from _intermediates(inner)

@@ -64,8 +64,8 @@ def sample(
         model: an `eg.Model` or an `eg.Density`.
         data: a pytree of arrays with one leading length, or a data frame.
         sampler: by default, one is chosen, tuned, and changed if its draws fail the checks.
-        chains: how many chains the draws are laid out in. The default sampler runs about 32
-            walkers, and each chain takes its draws from several of them in turn.
+        chains: how many chains the draws are laid out in. Under the default sampler each has
+            32 // chains walkers, or at least one, and takes its draws from them in turn.
         draws: how many draws each chain keeps.
         warmup: steps before the first draw. By default it is measured, or 1,000 for a sampler
             with a step size.

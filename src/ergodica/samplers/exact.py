@@ -106,12 +106,14 @@ class HMC(Hamiltonian):
             return fixed_path(key, leapfrog, start, self.steps)
         key, length_key = random.split(key)
         share = random.uniform(length_key, (), leapfrog.size.dtype)  # one for all NumPy's walkers
+        xp = namespace(share)
         if self.duration is None:
-            steps = namespace(share).floor(share * self.steps) + 1
-        else:
-            longest = namespace(share).minimum(self.duration / leapfrog.size, LONGEST_PATH)
-            steps = (longest * (1 + 2 * share) / 3).round().clip(1)
-        return fixed_path(key, leapfrog, start, steps.astype("int32"))
+            return fixed_path(key, leapfrog, start, (share * self.steps).astype("int32") + 1)
+        longest = xp.minimum(self.duration / leapfrog.size, LONGEST_PATH)
+        steps = (longest * (1 + 2 * share) / 3).round().clip(1)
+        end, info = fixed_path(key, leapfrog, start, steps.astype("int32"))
+        # Programs may read this from any default exact fit: a tree as long as the path is so deep.
+        return end, info | {"tree_depth": xp.ceil(xp.log2(steps + 1)).astype("int32")}
 
 
 @jax.tree_util.register_dataclass

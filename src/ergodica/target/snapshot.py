@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import ClosedJaxpr
 
+from ergodica.backend.compiling import intermediates
 from ergodica.errors import ErgodicaError, ModelError
 from ergodica.target.density import log_density
 from ergodica.target.model import Target
@@ -31,6 +32,8 @@ class Snapshot(NamedTuple):
     target: Target
     has_indexing: bool
     """Whether it computes an index, which JAX would clamp if it were out of range."""
+    numbers: int
+    """How many it computes on the way to the prior and two rows' likelihoods."""
 
 
 def snapshot(target: Target, table: Table) -> Snapshot:
@@ -53,7 +56,8 @@ def snapshot(target: Target, table: Table) -> Snapshot:
         digest.update(np.asarray(jax.random.key_data(constant) if is_key else constant).tobytes())
     same = _versions.setdefault(target, {}).setdefault(digest.digest(), copy.copy(target))
     indexes = re.search(r"\b(gather|scatter|dynamic_slice|dynamic_update_slice)", text)
-    return Snapshot(same, bool(indexes) and not target._indices_in_range)
+    numbers = sum(getattr(array, "size", 0) for array in intermediates(traced.jaxpr))
+    return Snapshot(same, bool(indexes) and not target._indices_in_range, numbers)
 
 
 @contextmanager

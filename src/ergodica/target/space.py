@@ -3,6 +3,7 @@
 import math
 from bisect import bisect_right
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any, TypeAlias, TypeVar
 
@@ -47,7 +48,7 @@ class Space:
         supports = tuple(_support_of(leaf_name(path), leaf) for path, leaf in leaves)
         return cls(structure, names, supports)
 
-    @property
+    @cached_property
     def size(self) -> int:
         return sum(self._sizes)
 

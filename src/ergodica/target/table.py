@@ -23,6 +23,7 @@ VAST_ROWS = 2**20
 BLOCK_ROWS = {VAST_ROWS: (2048, 16384), 2**16: (1024, 8192), 2**15: (1024, 1024), 0: (512, 512)}
 """For a table of more than so many rows: the least `block_size` and `pass_rows`."""
 LONGEST_BLOCK, BLOCK_BYTES = 32768, 2**21  # an accelerator's blocks are the longest
+HELD_BLOCKS = 4  # so few are read at each step of an exact sampler, and are kept
 RESIDENT_BYTES = 2**29  # a larger table is streamed from the user's arrays, and never copied
 
 _WHOLE_TABLE = (
@@ -75,6 +76,8 @@ class Table:
         self.block_count = -(-len(self.own) // self.pass_rows)
         if self.fits_twice and not backend.is_cpu:  # a block stays on the device that first asks
             self.block = cache(lambda number: jax.device_put(Table.block(self, number)))  # type: ignore[method-assign]
+        elif self.block_count <= HELD_BLOCKS:
+            self.block = cache(self.block)  # type: ignore[method-assign]
         for name, column in self._columns:
             _check_values(name, self._parts(column))
 

@@ -15,6 +15,7 @@ from ergodica.geometry.metrics import Factor
 T = TypeVar("T")
 
 MEMORY = 10
+STRIDE = 3.0  # how far a coordinate near 0 may move untried: for a logarithm, a factor of 20
 
 
 class Point(NamedTuple):
@@ -49,8 +50,16 @@ def run_searches(evaluate: Callable[[np.ndarray], tuple], *searches: Search[T]) 
 
 
 def line_search(start: Point, direction: np.ndarray) -> Search[Point | None]:
-    """A higher point along `direction`: the whole step, or that resized."""
-    slope, length = start.gradient @ direction, 1.0
+    """A higher point along `direction`: the whole step, or that resized.
+
+    A long step is tried in stages, since far out a model may take without end, as a stiff ODE does.
+    """
+    slope, strides = start.gradient @ direction, abs(direction) / (STRIDE + abs(start.theta) / 4)
+    length = 4.0 ** -np.ceil(np.log2(np.clip(strides.max(), 1, 1e30)) / 2)
+    while length < 1:
+        if not (yield start.theta + length * direction).gradient @ direction > 0.3 * slope:
+            break
+        length *= 4
     for _ in range(30):
         found = yield start.theta + length * direction
         if found.is_finite:

@@ -29,7 +29,7 @@ from ergodica.warmup.typical_points import TypicalPoints, require_proper
 
 logger = logging.getLogger("ergodica")
 
-# For a few walkers. Many need only MANY_WALKER_STEPS, and MANY_WALKER_LAGS.
+# A first pilot's steps: for a few walkers of an unadjusted sampler or an exact one, and for many.
 PILOT_STEPS, EXACT_PILOT_STEPS, MANY_WALKER_STEPS = 256, 128, 32
 PILOT_LAGS, MANY_WALKER_LAGS = 25, 8  # decorrelation times, in a pilot that measures the thinning
 MOST_PILOTS, ROUGH_PILOTS = 7, 4
@@ -107,7 +107,8 @@ class GeneralWarmup(Strategy[Knowledge]):
         settled = length >= lag * lags * (1 if change < SETTLED else 4)
         settled |= not may_double and stage.pilots > 2
         spent = ahead.pilots >= MOST_PILOTS or chains.steps == request.warmup
-        settled &= stage.pilots > 0 or change < NOTABLE  # which Laplace's approximation may pass
+        # One pilot is enough only if it finds Laplace's approximation nearly right.
+        settled &= stage.pilots > 0 or change < NOTABLE
         if spent or (settled and not stage.state.is_rough):
             return Plan(self._pilot(ahead, 0), None)
         ahead, start = self._retuned(refitted, theta, self._for_lag(stage, lag, change))

@@ -63,5 +63,5 @@ def _notable_root(variances: np.ndarray) -> np.ndarray:
 
 def _functions(matrix: np.ndarray, *functions: Callable) -> list[np.ndarray]:
     values, vectors = np.linalg.eigh(matrix)
-    values = np.maximum(values, 1e-14 * values.max())
+    values = np.maximum(values, 1e-14 * values.max(initial=0))
     return [vectors * function(values) @ vectors.T for function in functions]

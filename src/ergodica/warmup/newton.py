@@ -123,9 +123,8 @@ class Newton:
         here, scored = Point(mode.theta, *posterior.evaluate(mode.theta)), mode.basis
         dimension, settled, escape, arrived = posterior.dimension, False, None, False
         near = TOLERANCE * max(1, dimension / MOST_DENSE)
-        if is_tall := subsample_size(
-            posterior
-        ):  # whose last step, which is not checked, goes further
+        is_tall = bool(subsample_size(posterior))
+        if is_tall:  # a last step on the subsample then covers most of what is left
             near = max(1, TOLERANCE * dimension**0.5)
         for _ in range(iterations):
             is_near = np.linalg.norm(self._slope(here, mode.basis)) < near

@@ -143,7 +143,7 @@ class Tuner:
     ) -> tuple[Setup, GradientNoise, float]:
         """Batches grown until their heating nears `limit`, their noise, and the excess left.
 
-        A size stands unless it is too small by the factor `slack`: short of that, the step gives.
+        They grow only while it is `slack` times the limit. A smaller step makes up for the rest.
         """
         while True:
             noise = measure_noise(self.posterior, setup, self.typical.points, self.rng)
