@@ -126,7 +126,9 @@ def test_a_path_stops_where_the_recursive_rule_says(kinetic):
         start = leapfrog.start(POSITION, kinetic.draw(key, jnp.zeros(3)))
         first = after(leapfrog, start.reversed(), reach).reversed()
         _, orbit = jax.lax.scan(lambda at, _: (leapfrog.step(at), at), first, length=2 * reach)
-        return orbit, no_u_turn_path(key, leapfrog._replace(log_density=watched), start, 6)[1]
+        return orbit, no_u_turn_path(
+            key, leapfrog._replace(log_density=jax.value_and_grad(watched)), start, 6
+        )[1]
 
     for key in jax.random.split(jax.random.key(0), 40):
         visited.clear()
@@ -148,7 +150,7 @@ def test_a_path_stops_where_the_recursive_rule_says(kinetic):
 def test_a_path_of_about_one_period_does_not_go_on_doubling():
     def depth(key, size):
         position, momentum = jax.random.normal(key, (2, 200))
-        leapfrog = Leapfrog(lambda x: -jnp.sum(x**2) / 2, eg.gaussian(), size, 1.0)
+        leapfrog = Leapfrog(lambda x: (-jnp.sum(x**2) / 2, -x), eg.gaussian(), size, 1.0)
         _, info = no_u_turn_path(key, leapfrog, leapfrog.start(position, momentum), 10)
         return info["tree_depth"]
 

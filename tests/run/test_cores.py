@@ -49,18 +49,22 @@ def test_a_checkpoint_resumes_on_another_number_of_cores(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="it needs two cores")
-def test_a_process_that_is_given_one_core_makes_the_same_draws():
-    """XLA and BLAS size their own pools when they start."""
+def test_a_process_that_is_given_one_core_differs_only_by_rounding():
+    """XLA splits a wide product between threads of its own, so this compares in float64."""
     code = """
-import os, sys, zlib
+import os, sys
 os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: int(sys.argv[1])])
-import numpy as np, ergodica as eg
+import jax, numpy as np, ergodica as eg
+jax.config.update("jax_enable_x64", True)
 rng = np.random.default_rng(0)
 data = rng.normal(size=(140_000, 60)), rng.normal(size=140_000)
 model = eg.Model(lambda b: -b @ b, lambda b, row: -((row[0] @ b - row[1]) ** 2), eg.real(60))
-print(zlib.crc32(eg.sample(model, data).draws.tobytes()))
+sys.stdout.buffer.write(eg.sample(model, data).draws.tobytes())
 """
-    assert len({subprocess.check_output([sys.executable, "-c", code, n]) for n in "12"}) == 1
+    one, two = (
+        np.frombuffer(subprocess.check_output([sys.executable, "-c", code, n])) for n in "12"
+    )
+    assert abs(one - two).max() < 1e-4 * (2 * 140_000) ** -0.5  # of a posterior sd
 
 
 @pytest.mark.slow

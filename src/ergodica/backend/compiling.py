@@ -11,9 +11,7 @@ from jax.extend.core import Jaxpr, subjaxprs
 
 from ergodica.backend.threads import interruptibly
 
-# A fifth less time to compile, for code that is as fast. Threads within an operation would make
-# its rounding depend on the number of cores, which are shared out by blocks of rows instead.
-CPU_OPTIONS = {"xla_backend_optimization_level": 1, "xla_cpu_multi_thread_eigen": False}
+CPU_OPTIONS = {"xla_backend_optimization_level": 1}  # compiles a fifth sooner, and runs as fast
 
 
 class compiled:

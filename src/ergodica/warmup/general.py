@@ -22,7 +22,7 @@ from ergodica.warmup.metric import NOTABLE, mismatch, refit
 from ergodica.warmup.mode_search import search_for_modes
 from ergodica.warmup.newton import NeedsFloat64, find_mode, is_too_coarse
 from ergodica.warmup.repair import DRAW_GRADIENTS, choose_repair, gradients_a_step
-from ergodica.warmup.strategy import Plan, Request, Stage, Stored, Strategy
+from ergodica.warmup.strategy import PILOT_DRAWS, Plan, Request, Stage, Stored, Strategy
 from ergodica.warmup.thinning import decorrelation_lag
 from ergodica.warmup.tuner import Tuned, Tuner
 from ergodica.warmup.typical_points import TypicalPoints, require_proper
@@ -36,6 +36,7 @@ MOST_PILOTS, ROUGH_PILOTS = 7, 4
 SETTLED = 2  # the factor by which a refitted metric may still differ, in any direction
 SHORTEST_MEASURE = 24  # draws a walker; a shorter pilot only moves the walkers
 METRIC_DRAWS = 384
+PILOT_NUMBERS = 2**24  # in a pilot's draws, past which many walkers record fewer
 PILOT_GRADIENTS = 32_768  # the most that a chain plans to spend on one pilot
 
 
@@ -237,6 +238,9 @@ class GeneralWarmup(Strategy[Knowledge]):
         if request.warmup is not None:
             left = max(0, request.warmup - stage.first)
             length = length if 0 < 3 * length <= left else left
+        if self._has_many_walkers(sampler):
+            room = PILOT_NUMBERS // (WALKERS * request.posterior.dimension)
+            stage = replace(stage, pilot_draws=min(max(room, MANY_WALKER_STEPS), PILOT_DRAWS))
         return replace(stage, pilot_steps=length, thin=request.thin or stage.thin)
 
     def _scores(
