@@ -23,6 +23,7 @@ COSTLY_PARAMETERS = 200  # past which a Hessian serves for longer, with more qua
 QUASI_NEWTON_STEPS, COSTLY_QUASI_NEWTON_STEPS = 4, 20
 TOLERANCE = 0.2  # the distance left to the mode, in posterior sd
 SETTLED, STALE = 1.65, 3  # changes in an sd that call for a new Hessian, and for new scores
+CRAWL, MOST_STALLS = 0.03, 10  # a step stalls if it gains less than this share of what it should
 COARSEST = 0.03  # the rounding of theta, in posterior sd, that central differences can bear
 
 
@@ -122,7 +123,7 @@ class Newton:
         posterior, mode = self.posterior, mode._replace(converged=False)
         here, scored = Point(mode.theta, *posterior.evaluate(mode.theta)), mode.basis
         dimension, settled, escape, arrived = posterior.dimension, False, None, False
-        near = TOLERANCE * max(1, dimension / MOST_DENSE)
+        near, stalls = TOLERANCE * max(1, dimension / MOST_DENSE), 0
         is_tall = bool(subsample_size(posterior))
         if is_tall:  # a last step on the subsample then covers most of what is left
             near = max(1, TOLERANCE * dimension**0.5)
@@ -152,7 +153,8 @@ class Newton:
                     return mode._replace(theta=mode.theta + direction * bool(rows), converged=True)
                 continue
             (found,) = run_searches(posterior.evaluate, line_search(here, direction))
-            if found is None:  # rounding, or a kink, hides what is left
+            stalls += found is not None and found.value - here.value < CRAWL * distance**2 / 2
+            if found is None or stalls == MOST_STALLS:  # rounding, a kink, or a curved valley
                 return mode._replace(converged=bool(distance**2 < dimension))
             if not rows and dimension > COSTLY_PARAMETERS:
                 (found,) = run_searches(posterior.evaluate, self._lbfgs(found, mode.basis, near))
