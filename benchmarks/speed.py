@@ -9,6 +9,8 @@ and the present code take turns, and the ratio is the release's median time over
 import argparse
 import json
 import resource
+import signal
+import subprocess
 import sys
 import threading
 import time
@@ -22,6 +24,7 @@ from processes import add_release_option, cold, compared, in_turn
 
 import ergodica as eg
 
+LIMIT = 60  # seconds, after which a run is stopped and counts as failed
 SETS = {"tall": tall.POSTERIORS, "midsize": midsize.TABLES}
 POSTERIORS = tall.POSTERIORS | midsize.TABLES
 FIGURES = {
@@ -56,6 +59,7 @@ class MemoryWatch(threading.Thread):
 def measure(folder, name, seed):
     posterior = POSTERIORS[name](folder)
     reference = midsize.references().get(name) or tall.reference(folder, name)
+    signal.alarm(LIMIT)
     memory, began = MemoryWatch(), time.perf_counter()
     fit = eg.sample(posterior.model, posterior.data, seed=seed, progress=False)
     seconds, megabytes = time.perf_counter() - began, (memory.peak - memory.before) / 1e6
@@ -75,7 +79,12 @@ def measure(folder, name, seed):
 
 
 def apart(folder, name, seed, python=sys.executable, cores=1):
-    return cold([python, __file__, "--data", folder, "--only-seed", seed, name], cores)
+    try:
+        return cold([python, __file__, "--data", folder, "--only-seed", seed, name], cores)
+    except subprocess.CalledProcessError as error:
+        if error.returncode != -signal.SIGALRM:
+            raise
+        return {"ok": False, "seconds": LIMIT}
 
 
 def main():

@@ -7,6 +7,8 @@ from known import LIMIT, LINEAR, STANDARD_NORMAL, linear_data
 
 import ergodica as eg
 from ergodica.diagnostics.moments import Moments
+from ergodica.diagnostics.verdict import Sample, judge
+from ergodica.posterior.autodiff import AutodiffPosterior
 
 DATA, MEAN, COVARIANCE = linear_data(3000)
 SD = np.sqrt(COVARIANCE.diagonal())
@@ -96,3 +98,14 @@ def test_float64_draws_are_judged_on_data_that_32_bits_cannot_hold():
     draws = np.random.default_rng(0).normal(0, 0.1, (4, 1000))
     assert eg.diagnose(draws, model, stamps).ok
     assert not eg.diagnose(draws + 0.05, model, stamps).ok
+
+
+def test_wild_draws_that_blunt_the_bias_check_fail_an_unadjusted_run():
+    posterior = AutodiffPosterior(eg.Density(lambda x: -0.5 * x**2, eg.real()))
+    theta = np.random.default_rng(0).normal(size=(4, 48, 1))  # so few that all are scored
+    theta[0, 5], stats = 300, {"step_size": np.ones((4, 48))}
+    exact, unadjusted = (
+        judge(posterior, Sample(theta, theta, own)).reasons
+        for own in (stats | {"acceptance_rate": np.ones((4, 48))}, stats)
+    )
+    assert "is known only to" in unadjusted[-1] and exact == unadjusted[:-1]

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 MOST_R_HAT = 1.01
 LEAST_ESS = 400
 MOST_BIAS = 0.1
+MOST_ERROR = 1.0  # the standard error of an estimate of bias, which is usually under 0.1
 MOST_HEAT = 0.2  # a variance that is this far off has an sd that is off by MOST_BIAS
 
 _SMALLER = "Use a smaller step_size or larger batches, or leave both out to have them tuned."
@@ -123,7 +124,7 @@ def judge(
     findings = (
         *known,
         *_slow(columns.names, np.where(varies, size, np.inf), disagreement),
-        *_biased(names, bias, heats),
+        *(list(_biased(names, bias, heats)) or _unmeasured(names, bias, sample.stats)),
     )
     estimates = {
         "parameter": names,
@@ -206,6 +207,19 @@ def _biased(names: list[str], bias: Bias, heats: dict[str, Estimate]) -> Iterato
             Fault.BIAS,
             f"The configurational temperature of {name} is {1 + off[name].value:.2f} ± "
             f"{off[name].error:.2f} times the target's. {_SMALLER}",
+        )
+
+
+def _unmeasured(names: list[str], bias: Bias, stats: Mapping[str, np.ndarray]) -> Iterator[Finding]:
+    """A few wild draws widen the estimates' errors until nothing is significant. Without a
+    Metropolis test, no other check would tell."""
+    errors = np.maximum(bias.mean.error, bias.sd.error)
+    if stats and "acceptance_rate" not in stats and (bad := errors > MOST_ERROR).any():
+        worst = np.nanargmax(errors)
+        yield Finding(
+            Fault.BIAS,
+            f"The bias of {_naming(names, worst, bad)} is known only to ± {errors[worst]:.1f} sd, "
+            f"since some draws lie where the density is very steep. {_SMALLER}",
         )
 
 
