@@ -7,7 +7,7 @@ from scipy.signal import lfilter
 
 from ergodica.backend.resources import Backend
 from ergodica.chains.interleaving import Interleaving
-from ergodica.diagnostics.mixing import effective_size, r_hat, walker_mixing
+from ergodica.diagnostics.mixing import bulk_mixing, effective_size, walker_mixing
 
 
 @settings(max_examples=60)
@@ -23,7 +23,9 @@ def test_ess_and_r_hat_are_those_of_arviz(seed, chains, draws, memory, decimals)
     values = lfilter([1], [1, -memory], noise, axis=1).round(decimals)
     axes = {"chain_axis": 1, "draw_axis": 2}
     by_column = np.moveaxis(values, -1, 0)
-    np.testing.assert_allclose(r_hat(values), array_stats.rhat(by_column, **axes), rtol=1e-9)
+    size, r_hat = bulk_mixing(values)
+    np.testing.assert_array_equal(size, effective_size(values))
+    np.testing.assert_allclose(r_hat, array_stats.rhat(by_column, **axes), rtol=1e-9)
     for method, options in {"bulk": {}, "mean": {}, "tail": {"prob": (0.05, 0.95)}}.items():
         expected = array_stats.ess(by_column, method=method, **options, **axes)
         np.testing.assert_allclose(effective_size(values, method=method), expected, rtol=1e-9)

@@ -21,29 +21,29 @@ def effective_size(
     """The "bulk", "tail" or "mean" ESS, times Kish's factor where draws have unequal weights."""
 
     def of_block(block: np.ndarray) -> np.ndarray:
-        if method == "tail":
-            edges = np.quantile(block.astype(float), [0.05, 0.95], axis=(1, 2), keepdims=True)
+        if method == "tail":  # Sorting is vectorised, and leaves little to the quantile's search.
+            ascending = np.sort(block.reshape(len(block), -1)).astype(float)
+            edges = np.quantile(ascending, [0.05, 0.95], axis=1)[..., None, None]
             size = np.minimum(*(_size(_halves(block <= edge)) for edge in edges))
         else:
-            size = _size(_scores(_halves(block)) if method == "bulk" else _halves(block))
-        return np.where((np.ptp(block, axis=2) == 0).any(1), np.nan, size)  # a frozen chain
+            size = _size(_scores(_halves(block))[0] if method == "bulk" else _halves(block))
+        return _unless_frozen(block, size)
 
-    size = _by_column(of_block, values)
-    return size * _kish(weights)
+    return _by_column(of_block, values) * _kish(weights)
 
 
-def r_hat(values: np.ndarray) -> np.ndarray:
-    """Rank-normalised split R-hat. A single chain is compared with itself, in halves."""
-    if len(values) == 1:
-        half = values.shape[1] // 2
-        values = np.concatenate([values[:, :half], values[:, half : 2 * half]])
+def bulk_mixing(values: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+    """The bulk ESS and rank-normalised split R-hat. A single chain is compared with itself."""
 
     def of_block(block: np.ndarray) -> np.ndarray:
-        halves = _halves(block).astype(float)
-        folded = abs(halves - np.median(halves, axis=(1, 2), keepdims=True))
-        return np.maximum(_disagreement(_scores(halves)), _disagreement(_scores(folded)))
+        scores = compared = _scores(_halves(block))
+        if len(values) == 1:
+            even = block[..., : block.shape[-1] // 2 * 2]
+            compared = _scores(_halves(_halves(even)))
+        size = _unless_frozen(block, _size(scores[0])) * _kish(weights)
+        return np.stack([size, np.maximum(*map(_disagreement, compared))])
 
-    return _by_column(of_block, values)
+    return np.broadcast_to(_by_column(of_block, values), (2, values.shape[-1]))
 
 
 def walker_mixing(
@@ -57,14 +57,14 @@ def walker_mixing(
     """
     order = None if walkers is None else _draws_by_walker(walkers)
     if order is None or len(order) < 2:
-        return effective_size(values, weights), r_hat(values)
+        return tuple(bulk_mixing(values, weights))
     draws = values.shape[1]
 
     def of_block(block: np.ndarray) -> np.ndarray:
         def by_walker(x: np.ndarray) -> np.ndarray:
             return _halves(x[:, :, order].reshape(len(x), -1, order.shape[1]))
 
-        bulk, folded = _scores(block), _scores(abs(block - np.median(block, (1, 2), keepdims=True)))
+        bulk, folded = _scores(block)
         excesses = [(_disagreement(by_walker(x)) - 1) / len(order) for x in (bulk, folded)]
         excesses += [_disagreement(_halves(x)) - 1 for x in (bulk, folded)]
         size = _size(by_walker(bulk)) * draws / order.size
@@ -79,6 +79,10 @@ def _draws_by_walker(walkers: np.ndarray) -> np.ndarray:
     own = [np.flatnonzero(walkers == walker) for walker in np.unique(walkers)]
     own = [draws for draws in own if len(draws) >= max(FEWEST_DRAWS, len(own[0]) // 2)]
     return np.array([draws[: min(map(len, own))] for draws in own])
+
+
+def _unless_frozen(block: np.ndarray, size: np.ndarray) -> np.ndarray:
+    return np.where((np.ptp(block, axis=2) == 0).any(1), np.nan, size)
 
 
 def _kish(weights: np.ndarray | None) -> float:
@@ -108,19 +112,36 @@ def _halves(block: np.ndarray) -> np.ndarray:
     return np.concatenate([block[..., :half], block[..., -half:]], axis=1)
 
 
-def _scores(block: np.ndarray) -> np.ndarray:
-    """The normal quantile of each draw's rank in its column. Ties share their mean rank."""
-    flat = block.reshape(len(block), -1)
-    order = flat.argsort() + flat.shape[1] * np.arange(len(flat))[:, None]
-    ascending = flat.take(order)
-    is_first = np.ones(flat.shape, bool)
-    is_first[:, 1:] = ascending[:, 1:] != ascending[:, :-1]
-    firsts = np.flatnonzero(is_first)
-    counts = np.diff(firsts, append=flat.size)
-    scores = np.empty(flat.size)
-    quantiles = _quantiles(flat.shape[1])[2 * (firsts % flat.shape[1]) + counts - 1]
-    scores[order.ravel()] = np.repeat(quantiles, counts)
-    return scores.reshape(block.shape)
+def _scores(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The normal quantile of each draw's rank in its column, and of its distance from the median.
+
+    Sorted draws' distances fall and then rise, so a stable sort of those is a single merge.
+    """
+    count = block[0].size
+    starts = count * np.arange(len(block))[:, None]
+    order = block.reshape(-1, count).argsort() + starts
+    ascending = block.take(order)
+    distances = abs(
+        ascending - ascending[:, [(count - 1) // 2, count // 2]].mean(1, float)[:, None]
+    )
+    nearest = distances.argsort(kind="stable") + starts
+    bulk, folded = np.empty((2, block.size))
+    bulk[order], folded[order.take(nearest)] = map(_by_rank, (ascending, distances.take(nearest)))
+    return bulk.reshape(block.shape), folded.reshape(block.shape)
+
+
+def _by_rank(ascending: np.ndarray) -> np.ndarray:
+    """The normal quantiles of sorted rows. Ties share their mean rank."""
+    count = ascending.shape[1]
+    scores = np.tile(_quantiles(count)[::2], (len(ascending), 1))
+    is_tied = np.zeros(ascending.shape, bool)  # with the next
+    is_tied[:, :-1] = ascending[:, 1:] == ascending[:, :-1]
+    firsts, lasts = np.flatnonzero(np.diff(is_tied.ravel(), prepend=False)).reshape(-1, 2).T
+    is_tied.flat[lasts] = True
+    scores[is_tied] = np.repeat(
+        _quantiles(count)[firsts % count + lasts % count], lasts - firsts + 1
+    )
+    return scores
 
 
 @lru_cache(1)

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from ergodica.diagnostics.bias import Estimate
-from ergodica.diagnostics.mixing import FEWEST_DRAWS, effective_size, r_hat
+from ergodica.diagnostics.mixing import FEWEST_DRAWS, bulk_mixing
 from ergodica.diagnostics.verdict import Fault, Finding, Verdict
 from ergodica.posterior.protocol import Posterior
 
@@ -45,9 +45,9 @@ def judge_predictions(
     if unusable := list(_unusable(values, temperature)):
         return Verdict((*known, *unusable), notes=tuple(notes))
     moving = values[..., np.ptp(values, axis=1).all(0)]
-    size = float(np.median(effective_size(moving)))
+    size, r_hat = np.median(bulk_mixing(moving), axis=1).tolist()
     notes.append(
-        f"A typical row's log likelihood has R-hat {np.median(r_hat(moving)):.2f}, and "
+        f"A typical row's log likelihood has R-hat {r_hat:.2f}, and "
         f"{size:.0f} effective draws in the {values[..., 0].size} that were judged."
     )
     heat = list(_kinetic(stats, temperature)) or _configurational(posterior, theta, temperature)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ergodica.diagnostics.columns import Columns, column_blocks
-from ergodica.diagnostics.mixing import effective_size, r_hat
+from ergodica.diagnostics.mixing import bulk_mixing, effective_size
 from ergodica.diagnostics.moments import Moments
 
 if TYPE_CHECKING:
@@ -24,14 +24,15 @@ def summarise(
     moments = moments or Moments.of(values, weights)
     with np.errstate(invalid="ignore"):  # between infinite draws, which the verdict reports
         quantiles = np.hstack([_quantiles(block, weights) for block in column_blocks(values)])
+    ess_bulk, r_hat = bulk_mixing(values, weights)
     table = {
         "mean": moments.mean,
         "sd": moments.sd,
         **dict(zip(QUANTILES, quantiles, strict=True)),
         "mcse_mean": moments.sd / np.sqrt(effective_size(values, weights, "mean")),
-        "ess_bulk": effective_size(values, weights),
+        "ess_bulk": ess_bulk,
         "ess_tail": effective_size(values, weights, "tail"),
-        "r_hat": r_hat(values),
+        "r_hat": r_hat,
     }
     return pd.DataFrame(table, index=pd.Index(columns.names, name="parameter"))
 
