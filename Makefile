@@ -1,6 +1,7 @@
 PYTHON ?= python3
 DATA ?= ../shared/data
 TESTS ?= tests
+RSCRIPT ?= Rscript
 BIN := .venv/bin
 RELEASE := f6c1c05
 BESIDE := --release .venv/release/bin/python
@@ -47,6 +48,7 @@ bench: .venv/release
 
 rivals: .venv/.rivals
 	$(BIN)/python benchmarks/regression.py --data $(DATA)
+	$(BIN)/python benchmarks/multilevel.py --data $(DATA) --rscript $(RSCRIPT) --gpboost $(BIN)/python
 	$(BIN)/python benchmarks/topics.py --data $(DATA)
 
 calibration: .venv/.bench

@@ -12,7 +12,6 @@ from .files.numeric import read_parquet as read_parquet
 from .interop.numpyro import from_numpyro as from_numpyro
 from .interop.pymc import from_pymc as from_pymc
 from .loading import load as load
-from .models.regression.fit import regression as regression
 from .recipe.blocks import elementwise as elementwise
 from .recipe.completeness import recover_curl as recover_curl
 from .recipe.flat import flat_dynamics as flat_dynamics
@@ -21,6 +20,7 @@ from .recipe.kinetic import relativistic as relativistic
 from .recipe.recipe import Recipe as Recipe
 from .recipe.recipe import like_theta as like_theta
 from .recipe.stationarity import check_stationary as check_stationary
+from .regression.fit import regression as regression
 from .run.fit import Fit as Fit
 from .run.sample import sample as sample
 from .samplers.amagold import amagold as amagold

@@ -3,7 +3,7 @@
 from os import PathLike
 from pathlib import Path
 
-from ergodica.models.regression.result import RegressionFit
+from ergodica.regression.result import RegressionFit
 from ergodica.run.fit import Fit
 from ergodica.run.storage import read_fit
 from ergodica.topics.result import TopicFit

@@ -66,6 +66,12 @@ RUNS = {
     "summaries": partial(eg.sample, LINEAR, TALL, keep_draws=False),
 }
 REGRESSIONS = ["slopes", "nested"]
+# Models whose gradients float32 rounds coarsely, at the points that identify a checkpoint.
+BRIEF = partial(eg.regression, table=GROUPED, chains=2, warmup=30, thin=1, draws=5)
+ILL_CONDITIONED = {
+    "years": partial(BRIEF, "y ~ I(x + 2000) + (I(x + 2000)|g)"),
+    "levels": partial(BRIEF, "exp(y) ~ x + h + (x + h|g)", family="gamma"),
+}
 
 
 def leaves(draws):
@@ -151,6 +157,13 @@ def test_a_pickled_fit_opens_whole():
     assert_whole(pickle.loads((FOLDER / "nuts.pickle").read_bytes()), recorded("nuts"))
 
 
+def test_a_pickled_regression_opens_whole_and_keeps_its_rows():
+    fit, expected = pickle.loads((FOLDER / "slopes.pickle").read_bytes()), recorded("slopes")
+    assert_whole(fit, expected)
+    assert_same_table(fit.predict_table(NEW_ROWS), expected["predictions"])
+    assert fit.loo().elpd == eg.load(FOLDER / "slopes.nc").loo(GROUPED).elpd
+
+
 def test_a_pickled_topic_model_opens_whole():
     fit, expected = pickle.loads((FOLDER / "topics.pickle").read_bytes()), recorded("topics")
     assert_whole(fit, expected)
@@ -207,3 +220,14 @@ def test_a_regressions_checkpoint_keeps_its_draws_and_ends_at_the_posterior(name
     draws = np.stack([fit.draws[leaf] for leaf in answer], axis=-1)
     errors = moment_errors(draws, *np.transpose(list(answer.values())))
     assert errors / np.sqrt(1 + 1000 / REFERENCE_DRAWS) < LIMIT
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ILL_CONDITIONED)
+def test_a_checkpoint_is_known_through_its_rounding_but_not_under_other_priors(name, tmp_path):
+    path = shutil.copy(FOLDER / f"{name}.npz", tmp_path)
+    with pytest.raises(eg.FileError, match="prior or density has changed"):
+        ILL_CONDITIONED[name](checkpoint=path, priors={"sd": "halfnormal(3)"})
+    fit = ILL_CONDITIONED[name](checkpoint=path)
+    for parameter, stored in recorded(name).items():
+        np.testing.assert_allclose(fit.draws[parameter], stored, 0, 1e-4 * np.abs(stored).max())

@@ -74,5 +74,5 @@ class Pool:
         assert anchor is not None
         count, size = rows.weights.shape
         batches = (jax.tree.map(itemgetter(number), rows) for number in range(count))
-        subsets = [Subset(x.blocks(table.block_size), size / table.size, True) for x in batches]
+        subsets = [posterior.subset(x, size / table.size, is_replicated=True) for x in batches]
         return [(x, anchor.gradient - posterior.evaluate(anchor.theta, x)[1]) for x in subsets]

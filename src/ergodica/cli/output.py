@@ -12,7 +12,7 @@ from ergodica.cli.spreadsheet import as_csv
 from ergodica.diagnostics.loo import Loo
 from ergodica.display.terms import LONG, columns_in, terms_of
 from ergodica.display.text import table_lines
-from ergodica.models.regression.result import RegressionFit
+from ergodica.regression.result import RegressionFit
 
 
 def as_json(fit: RegressionFit, loo: Loo | None = None) -> str:

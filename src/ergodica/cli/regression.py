@@ -83,9 +83,9 @@ def fit(
 
         with importing():
             from ergodica.cli import output
-            from ergodica.models.regression import sampling  # noqa: F401
-            from ergodica.models.regression.fit import regression
-            from ergodica.models.regression.tables import table_to_fit
+            from ergodica.regression import sampling  # noqa: F401
+            from ergodica.regression.fit import regression
+            from ergodica.regression.tables import table_to_fit
 
         delivery.report("reading the file", None)
         table = table_to_fit(file, formula, weights, na or [], encoding)
@@ -131,8 +131,8 @@ def predict(
         with importing():
             from ergodica.cli.output import rows_as_csv, rows_as_json
             from ergodica.loading import load
-            from ergodica.models.regression.result import RegressionFit
-            from ergodica.models.regression.tables import table_to_predict
+            from ergodica.regression.result import RegressionFit
+            from ergodica.regression.tables import table_to_predict
 
         report("reading the fit", None)
         if not isinstance(saved := load(folder), RegressionFit):

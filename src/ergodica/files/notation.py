@@ -1,9 +1,12 @@
 """The two ways to write a number, and the marks for a missing one."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from decimal import Decimal, InvalidOperation
 from functools import cached_property
+
+import numpy as np
 
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", r"\N", "?", ".")
 # These are missing, in any letter case, only among numbers: elsewhere `None` and `-` are labels.
@@ -25,6 +28,7 @@ MISSING_NUMBER = (
     "—",
 )
 
+_TRUTH = {"false": "0", "true": "1"}
 _SPACERS = " \N{THIN SPACE}\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}'’"
 
 
@@ -69,3 +73,20 @@ def notation_of(cells: Iterable[str]) -> Notation | None:
     fits = {(POINT.fits(cell), COMMA.fits(cell)) for cell in set(cells)}
     point, comma = (True, False) in fits, (False, True) in fits
     return None if point == comma else POINT if point else COMMA
+
+
+def meaning_of(label: str) -> str | Decimal:
+    """What 3, 3.0 and "03" have in common, or True, "TRUE" and 1."""
+    text = label.strip()
+    try:
+        number = Decimal(_TRUTH.get(text.lower(), text))
+    except InvalidOperation:
+        return text
+    return number if number.is_finite() and "_" not in text else text
+
+
+def numbers_of(labels: Sequence[str]) -> np.ndarray | None:
+    """What the labels stand for, if all are numbers."""
+    meanings = [meaning_of(label) for label in labels]
+    are_numbers = all(isinstance(meaning, Decimal) for meaning in meanings)
+    return np.array(meanings, np.float64) if are_numbers else None

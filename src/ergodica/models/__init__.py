@@ -1,1 +1,1 @@
-"""Ready-made models."""
+"""The paths under which the first release documented and pickled its fits."""

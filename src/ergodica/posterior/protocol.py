@@ -1,8 +1,9 @@
 """All that the warm-up, the NumPy driver and the verdict know of a model and its data."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -10,7 +11,7 @@ from numpy.typing import DTypeLike
 from ergodica.backend.resources import Backend
 from ergodica.geometry.metrics import Factor
 from ergodica.posterior.batches import PART, Scores
-from ergodica.target.model import Target
+from ergodica.target.model import Model, Target
 from ergodica.target.table import VAST_ROWS, Rows, Table
 
 MOST_TASKS = 64  # into which a pass is cut, however many threads there are
@@ -25,10 +26,12 @@ LEAST_MEAN_DIFFERENCE = 1e-4  # in nats: well above the float32 rounding of a lo
 class Subset(NamedTuple):
     """Weighted rows that stand for the table, in blocks, and their number over the table's."""
 
-    blocks: list[Rows]
+    blocks: list[Any]
     share: float
     is_replicated: bool = False
     """Whether every process holds all of them, and not just its own."""
+    tilt: Any = None
+    """A linear term, of the posterior's own making, that brings their sum nearer to the table's."""
 
 
 class Posterior(Protocol):
@@ -80,35 +83,39 @@ class Posterior(Protocol):
         count = VAST_PROBES if self.is_vast else PROBES
         return rng.choice([-1.0, 1.0], (count, self.dimension)) @ factor.T
 
+    def block(self, number: int) -> Any:
+        """One of the table's blocks, as `sum_over` gives it."""
+        return self.table.block(number)
+
+    def subset(self, rows: Rows, share: float, is_replicated: bool = False) -> Subset:
+        return Subset(rows.blocks(self.table.block_size), share, is_replicated)
+
     def select(self, index: np.ndarray, weights: np.ndarray) -> Subset:
-        blocks = self.table.take_own(index, weights).blocks(self.table.block_size)
-        return Subset(blocks, len(index) / self.table.size)
+        share = int(np.count_nonzero(weights)) / self.table.size
+        return self.subset(self.table.take_own(index, weights), share)
 
-    def evaluate(
-        self, thetas: np.ndarray, rows: Subset | None = None, with_prior: bool = True
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The log density and its gradient at one theta or many, on `rows` or the whole table.
+    def sum_over(
+        self,
+        rows: Subset | None,
+        shape: tuple[int, ...],
+        add: Callable[[np.ndarray, Any, bool], None],
+    ) -> np.ndarray:
+        """The total of what `add(sums, block, is_first)` adds, over `rows` or the whole table.
 
-        Blocks are added in float64 and in a fixed order, so the sums do not depend on the number
-        of threads.
+        Blocks are added in float64 and in a fixed order, so the total does not depend on the
+        number of threads. One block among all the processes' is the first.
         """
-        table, points = self.table, self._rounded(thetas.reshape(-1, self.dimension))
-        block = table.block if rows is None else rows.blocks.__getitem__
+        table, block = self.table, self.block if rows is None else rows.blocks.__getitem__
         tasks = _tasks(table.block_count if rows is None else len(rows.blocks))
         is_shared = not (rows and rows.is_replicated)
-        has_prior = with_prior and not (is_shared and table.processes.index)
+        leads = not (is_shared and table.processes.index)
 
         def summed(task: int) -> np.ndarray:
-            sums = np.zeros((len(points), 1 + self.dimension))  # the value, then the gradient
+            sums = np.zeros(shape)
             for number in tasks[task]:
-                values, gradients = self.log_density(
-                    points, block(number), has_prior and number == 0
-                )
-                sums[:, 0] += values
-                sums[:, 1:] += gradients
+                add(sums, block(number), leads and number == 0)
             return sums
 
-        self.passes += len(points) * (1 if rows is None else rows.share)
         with np.errstate(invalid="ignore", over="ignore"):
             parts = self.backend.map(summed, len(tasks))
             sums = next(parts)
@@ -116,6 +123,21 @@ class Posterior(Protocol):
                 sums += part
             if is_shared and table.processes.count > 1:
                 sums = np.sum(table.processes.gathered("a sum", sums), axis=0)
+        return sums
+
+    def evaluate(
+        self, thetas: np.ndarray, rows: Subset | None = None, with_prior: bool = True
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The log density and its gradient at one theta or many, on `rows` or the whole table."""
+        points = self._rounded(thetas.reshape(-1, self.dimension))
+
+        def add(sums: np.ndarray, block: Rows, is_first: bool) -> None:
+            values, gradients = self.log_density(points, block, with_prior and is_first)
+            sums[:, 0] += values
+            sums[:, 1:] += gradients
+
+        self.passes += len(points) * (1 if rows is None else rows.share)
+        sums = self.sum_over(rows, (len(points), 1 + self.dimension), add)
         return sums[:, 0].reshape(thetas.shape[:-1])[()], sums[:, 1:].reshape(thetas.shape)
 
     def gradients(self, thetas: np.ndarray, rows: Subset | None = None) -> np.ndarray:
@@ -188,6 +210,15 @@ class Posterior(Protocol):
     def _rounded(self, thetas: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore"):
             return thetas.astype(self.dtype, copy=False)
+
+
+class ClosedFormModel(Model):
+    """A ready-made model with a posterior of its own, which the default samplers use on a CPU."""
+
+    _indices_in_range = True
+
+    @abstractmethod
+    def _posterior(self, data: Any, backend: Backend) -> Posterior: ...
 
 
 def _tasks(blocks: int) -> list[range]:

@@ -93,11 +93,15 @@ class Checkpoint:
     path: Path
 
     def require(self, identity: dict[str, Any]) -> None:
-        if change := first_difference(self._header["identity"], identity):
+        if change := first_difference(self.identity, identity):
             raise FileError(
                 f"The checkpoint {self.path} belongs to another run: {change}. It is untouched. "
                 "Go back to what it was made with, or choose another path."
             )
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        return self._header["identity"]
 
     @property
     def precision(self) -> str:

@@ -17,13 +17,26 @@ from ergodica.samplers.base import Sampler
 from ergodica.samplers.dynamics import Dynamics
 from ergodica.warmup.strategy import Request
 
+COORDINATES = "the model's coordinates"
+NUDGES, ROUNDINGS = 7, 8  # that measure a gradient's rounding, and how many times that may differ
 
-def identify(request: Request, start: np.ndarray, network: bool | None) -> dict[str, Any]:
-    """Facts as JSON values, each under the words that a refusal uses for it."""
+_IN_WORDS = {"the start (init)": "the start (init, or a regression's family or priors)"}
+
+
+def identify(
+    request: Request, start: np.ndarray, network: bool | None, resumes: bool
+) -> dict[str, Any]:
+    """Facts as JSON values, each under the words that a refusal uses for it.
+
+    If the run `resumes`, the model's gradients come with a measure of their rounding.
+    """
     posterior, sampler = request.posterior, request.sampler
     target, space = posterior.target, posterior.target._space
     points = start + np.outer([0.01, -1, 8], wave(len(start)))
-    _, likelihood = posterior.evaluate(points[:2], with_prior=False)
+    nudges = np.random.default_rng(0).uniform(-2, 2, (NUDGES * resumes, *points.shape))
+    nudges *= np.finfo(posterior.dtype).eps * (1 + abs(points))
+    nearby = np.concatenate([points[None], points + nudges])
+    _, likelihood = posterior.evaluate(nearby[:, :2], with_prior=False)
     no_rows = posterior.select(np.zeros(1, int), np.zeros(1))
     noise = target.gradient_noise
     leaves = zip(space.names, space.supports, strict=True)
@@ -34,10 +47,11 @@ def identify(request: Request, start: np.ndarray, network: bool | None) -> dict[
         "JAX's precision": str(posterior.dtype),
         "the data's columns": list(checksums := posterior.table.checksums()),
         **{f"the data in `{name}`": checksum for name, checksum in checksums.items()},
+        **({COORDINATES: target._coordinates_name} if target._coordinates_name else {}),
         "the model's params": [f"{name} {support.shape}, {support}" for name, support in leaves],
         "the start (init)": _digest(start),
-        "the model's prior or density": _digest(posterior.evaluate(points, no_rows)[1]),
-        "the model's likelihood": _digest(likelihood),
+        "the model's prior or density": _digest(*posterior.evaluate(nearby, no_rows)[1]),
+        "the model's likelihood": _digest(*likelihood),
         "the model's gradient_noise": _digest(0 if noise is None else noise),
         "sampler": sampler and sampler.name,
         **{f"the sampler's {name}": fact for name, fact in _sampler_facts(sampler, points[0])},
@@ -50,8 +64,8 @@ def first_difference(stored: dict[str, Any], present: dict[str, Any]) -> str | N
         if not isinstance(then, dict):
             if then != now:
                 return f"{name} was {then}, and is now {now}"
-        elif not (isinstance(now, dict) and _is_close(then["digest"], now["digest"])):
-            return f"{name} has changed"
+        elif not (isinstance(now, dict) and _is_close(then["digest"], **now)):
+            return f"{_IN_WORDS.get(name, name)} has changed"
     return None
 
 
@@ -79,17 +93,22 @@ def _sampler_facts(sampler: Sampler | None, theta: np.ndarray) -> Iterator[tuple
         yield "recipe, friction, mass or metric", _digest(np.hstack(jax.tree.leaves(drift)))
 
 
-def _digest(array: Any) -> dict[str, list[float]]:
-    """Up to 1,024 weighted sums, which together cover all the entries."""
-    flat = np.nan_to_num(np.ravel(array).astype(float), posinf=0, neginf=0)
-    sums = np.bincount(np.arange(flat.size) % 1024, flat * (2 + wave(flat.size)))
-    return {"digest": sums.tolist()}
+def _digest(array: Any, *nudged: Any) -> dict[str, list[float]]:
+    """Up to 1,024 weighted sums, which together cover all the entries.
+
+    `nudged` are the same array, computed from numbers that differ in their last bits.
+    """
+    flats = [np.nan_to_num(np.ravel(x).astype(float), posinf=0, neginf=0) for x in (array, *nudged)]
+    places, weights = np.arange(flats[0].size) % 1024, 2 + wave(flats[0].size)
+    sums, *others = (np.bincount(places, flat * weights) for flat in flats)
+    rounding = {"rounding": abs(others - sums).max(0).tolist()} if others else {}
+    return {"digest": sums.tolist()} | rounding
 
 
-def _is_close(then: list[float], now: list[float]) -> bool:
+def _is_close(then: list[float], digest: list[float], rounding: Any = 0.0) -> bool:
     """Equal but for float32 rounding, which differs between processors and between releases.
 
     A sum whose terms nearly cancel keeps the rounding of a typical one.
     """
-    slack = 1e-5 * np.median(np.abs(then))
-    return len(then) == len(now) and np.allclose(then, now, rtol=1e-5, atol=slack)
+    slack = 1e-5 * np.median(np.abs(then)) + ROUNDINGS * np.asarray(rounding)
+    return len(then) == len(digest) and np.allclose(then, digest, rtol=1e-5, atol=slack)

@@ -14,11 +14,11 @@ from typing import Any
 import numpy as np
 
 from ergodica.backend.processes import Processes
-from ergodica.backend.resources import available_backend
+from ergodica.backend.resources import Backend, available_backend
 from ergodica.errors import FileError, SettingError
 from ergodica.posterior.autodiff import AutodiffPosterior
 from ergodica.posterior.checks import check_start, needs_float64
-from ergodica.posterior.protocol import Posterior
+from ergodica.posterior.protocol import ClosedFormModel, Posterior
 from ergodica.recipe.arguments import require_count
 from ergodica.run.checkpoint import Checkpoint, save_checkpoint
 from ergodica.run.fit import Fit
@@ -101,18 +101,19 @@ def sample(
             report("checking the data", None)
             name = sampler and sampler.name
             _require_one_request(backend.processes, options | {"sampler": name}, path)
-            posterior = AutodiffPosterior(model, data, backend)
+            posterior = _posterior(model, data, sampler, backend)
             start = model._space.start(model.params, init)
             request = Request(posterior, sampler, **options, keep_draws=keep_draws, report=report)
             if keep_draws:
                 _check_memory(posterior, chains, draws)
             stored = Checkpoint(path) if path and path.exists() else None
             layers = network_layers(request, stored.is_of_a_network if stored else network)
-            if layers:  # whose rows are too dear to evaluate at points that nobody asked for
-                posterior.lanes = 1
-            report("compiling the model", None)
-            check_start(posterior, start)
-            identity = identify(request, start, network) if path else {}
+            if isinstance(posterior, AutodiffPosterior):
+                if layers:  # whose rows are too dear to evaluate at points that nobody asked for
+                    posterior.lanes = 1
+                report("compiling the model", None)
+                check_start(posterior, start)
+            identity = identify(request, start, network, bool(stored)) if path else {}
             if stored:
                 stored.require(identity)
             save = partial(save_checkpoint, path, identity) if path else None
@@ -120,6 +121,12 @@ def sample(
     if leads and not fit.verdict.ok:
         logger.warning("%s", fit.verdict)
     return fit
+
+
+def _posterior(model: Target, data: Any, sampler: Sampler | None, backend: Backend) -> Posterior:
+    if isinstance(model, ClosedFormModel) and sampler is None and backend.is_cpu:
+        return model._posterior(data, backend)
+    return AutodiffPosterior(model, data, backend)
 
 
 def _strategy(request: Request, layers: Layers | None) -> Strategy:

@@ -17,6 +17,8 @@ class Target:
     gradient_noise: ArrayLike | None = None
     _indices_in_range = False
     """A ready-made model that makes its own codes says so, and is spared the pass to check them."""
+    _coordinates_name: str | None = None
+    """One whose coordinates have changed between releases names them, for its checkpoints."""
 
     def __init__(
         self,

@@ -60,10 +60,17 @@ class Table:
         own: the rows that this process reads. Any others come from the other `processes`, which
             must all ask for the same.
         block_size: the rows that many points are evaluated on at a time.
-        pass_rows: the rows that a pass reads at a time, which is a multiple of that.
+        pass_rows: the rows that a pass reads at a time, which is a multiple of that. Unless `sizes`
+            gives these two, they suit compiled code with so many `parameters`.
     """
 
-    def __init__(self, data: Any, parameters: int = 1, backend: Backend | None = None) -> None:
+    def __init__(
+        self,
+        data: Any,
+        parameters: int = 1,
+        backend: Backend | None = None,
+        sizes: tuple[int, int] | None = None,
+    ) -> None:
         backend = backend or Backend()
         leaves, self._structure = jax.tree.flatten_with_path(columns_of(data))
         self._columns = [(leaf_name(path, "data"), column) for path, column in leaves]
@@ -72,7 +79,7 @@ class Table:
         self._require_one_table(backend.processes)
         self.own = self.processes.share_of(self.size)
         self.row_bytes = 4 + sum(_narrow(column[:1]).nbytes for _, column in self._columns)
-        self.block_size, self.pass_rows = self._block_sizes(parameters, backend.is_cpu)
+        self.block_size, self.pass_rows = sizes or self._block_sizes(parameters, backend.is_cpu)
         self.block_count = -(-len(self.own) // self.pass_rows)
         if self.fits_twice and not backend.is_cpu:  # a block stays on the device that first asks
             self.block = cache(lambda number: jax.device_put(Table.block(self, number)))  # type: ignore[method-assign]

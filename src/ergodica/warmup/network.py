@@ -17,7 +17,7 @@ from ergodica.errors import SettingError
 from ergodica.geometry.metrics import LowRank
 from ergodica.geometry.transforms import Preconditioner
 from ergodica.posterior.batches import Epochs
-from ergodica.posterior.protocol import Posterior
+from ergodica.posterior.protocol import ClosedFormModel, Posterior
 from ergodica.samplers.adam import Adam
 from ergodica.samplers.base import Sampler
 from ergodica.samplers.dynamics import Dynamics
@@ -55,7 +55,10 @@ def network_layers(request: Request, network: bool | None) -> Layers | None:
     posterior = request.posterior
     if network and posterior.target.log_likelihood is None:
         raise SettingError("network=True needs an eg.Model: the verdict judges its rows.")
-    if not network and (network is not None or posterior.dimension < FEWEST_WEIGHTS):
+    may_be = posterior.dimension >= FEWEST_WEIGHTS and not isinstance(
+        posterior.target, ClosedFormModel
+    )
+    if not (may_be if network is None else network):
         return None
     layers = Layers.of(posterior.target, posterior.table)
     if not (network or layers.is_network):

@@ -53,7 +53,13 @@ def write_down(name, fit, **more):
     (FOLDER / f"{name}.json").write_text(json.dumps(facts | more) + "\n")
 
 
-for name in sys.argv[1:] or [*RUNS, "topics"]:
+for name in sys.argv[1:] or [*RUNS, *tests.ILL_CONDITIONED, "topics"]:
+    if name in tests.ILL_CONDITIONED:
+        (path := FOLDER / f"{name}.npz").unlink(missing_ok=True)
+        draws = tests.ILL_CONDITIONED[name](checkpoint=path).draws
+        some = {parameter: draws[parameter].tolist() for parameter in list(draws)[::6]}
+        (FOLDER / f"{name}.json").write_text(json.dumps(some) + "\n")
+        continue
     if name == "topics":
         fit = eg.topics(tests.DOCUMENTS, 2, draws=10)
         words, weights = fit.top_words(3)["word"], fit.topic_weights(tests.DOCUMENTS[:2])
@@ -72,6 +78,8 @@ for name in sys.argv[1:] or [*RUNS, "topics"]:
         more["predictions"] = rows(fit.predict_table(tests.NEW_ROWS))
     write_down(name, fit, **more)
     fit.save(FOLDER / f"{name}.nc")
+    if name == "slopes":  # with its rows, and all that predicting has made it parse
+        (FOLDER / "slopes.pickle").write_bytes(pickle.dumps(fit))
     if name == "nuts":
         (FOLDER / "nuts.pickle").write_bytes(pickle.dumps(fit))
     if name in ("minibatch", "nuts"):

@@ -1,0 +1,1 @@
+"""The families of response, one class each."""

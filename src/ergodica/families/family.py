@@ -1,0 +1,102 @@
+"""What a family of response must say about itself.
+
+Arrays have points or draws along their last axis. `y` and `trials` have axes (..., 1). `eta`, the
+linear predictor, has axes (output, ..., point). `aux` has the family's further parameters, all
+positive, with axes (parameter, point): its dispersion, or the gaps between its cutpoints.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from ergodica.backend.arrays import Array
+from ergodica.families.distributions import Prior
+from ergodica.families.scales import Observed, Scale
+
+Summary: TypeAlias = Callable[[np.ndarray, np.ndarray], dict[str, np.ndarray]]
+"""From some rows' `eta` and `trials` to their columns of `predict_table`."""
+
+
+class Score(NamedTuple):
+    """The log density's derivatives: each row's in `eta`, and the weighted sum of the rows' in the
+    logarithms of `aux`."""
+
+    eta: np.ndarray
+    log_aux: np.ndarray | float = 0.0
+
+
+@dataclass(frozen=True)
+class Family(ABC):
+    """A distribution of the response, given a linear predictor.
+
+    Attributes:
+        response: the kind of column that it takes.
+        dispersion: the name of its positive parameter, if it has one.
+        information_power: the power of the dispersion to which `information` is proportional.
+        is_location_scale: whether the response is in the predictor's units, and is standardised.
+    """
+
+    name: ClassVar[str]
+    response: ClassVar[Literal["numbers", "positive", "counts", "binary", "unordered", "ordered"]]
+    dispersion: ClassVar[str | None] = None
+    information_power: ClassVar[int] = 0
+    is_location_scale: ClassVar[bool] = False
+    has_trials: ClassVar[bool] = False
+    takes_offset: ClassVar[bool] = True
+    has_cutpoints: ClassVar[bool] = False
+
+    def log_density(self, y: Array, trials: Array, eta: Array, aux: Array) -> Array:
+        """Normalised, in NumPy or JAX, and accurate in float32."""
+        return self.log_kernel(y, trials, eta, aux) + self.log_constant(y, trials)
+
+    @abstractmethod
+    def log_kernel(self, y: Array, trials: Array, eta: Array, aux: Array) -> Array:
+        """`log_density` less `log_constant`, which a sampler has no need of."""
+
+    def log_constant(self, y: Array, trials: Array) -> Array:
+        return 0.0
+
+    @abstractmethod
+    def score(
+        self, y: Array, trials: Array, eta: np.ndarray, aux: np.ndarray, weights: np.ndarray
+    ) -> Score:
+        """The derivatives of `log_density`, in NumPy, on one axis of rows."""
+
+    @abstractmethod
+    def information(self, trials: Array, eta: np.ndarray, aux: np.ndarray) -> Array:
+        """Each row's expected curvature in each output of `eta`, against which it broadcasts."""
+
+    @abstractmethod
+    def scale(self, observed: Observed) -> Scale:
+        """Where the linear predictor lies, for the default priors and the start."""
+
+    @abstractmethod
+    def simulate(
+        self, trials: np.ndarray, eta: np.ndarray, aux: np.ndarray, uniforms: np.ndarray
+    ) -> np.ndarray:
+        """A response for each row and draw, or its position among the levels, from two uniforms."""
+
+    @abstractmethod
+    def summary(
+        self, levels: list[str], aux: np.ndarray, tail: float, rng: np.random.Generator
+    ) -> Summary:
+        """How to summarise predictions, with `tail` of the probability past each interval's end."""
+
+    def dispersion_prior(self, unit: float) -> Prior:
+        """The default, where `unit` is that of `scale`."""
+        raise TypeError(f"The family {self.name} has no dispersion.")
+
+    def suffixes(self, levels: Sequence[str]) -> list[str]:
+        """What each output adds to the names of its parameters."""
+        return [""]
+
+    def facts(self, response: str, levels: Sequence[str]) -> dict[str, str]:
+        """What a reader must know of how the response's levels were taken."""
+        return {}
+
+    def labelled(self, values: np.ndarray, levels: list[str]) -> Any:
+        """Responses as users see them."""
+        return values

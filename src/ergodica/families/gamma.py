@@ -1,0 +1,47 @@
+"""y ~ Gamma, with mean exp(η) and variance mean² / shape."""
+
+import numpy as np
+from scipy import special
+
+from ergodica.backend.arrays import Array, namespace
+from ergodica.families.distributions import Prior
+from ergodica.families.family import Score
+from ergodica.families.numeric import Noise, NumericFamily
+from ergodica.families.scales import Observed, Scale
+from ergodica.families.special import LOG_ROOT_TWO_PI, stirling_remainder
+
+
+class Gamma(NumericFamily):
+    name, response, dispersion, information_power = "gamma", "positive", "shape", 1
+
+    def log_kernel(self, y: Array, trials: Array, eta: Array, aux: Array) -> Array:
+        xp, shape = namespace(eta), aux[0]
+        excess = xp.log(y) - eta[0]
+        peak = 0.5 * xp.log(shape) - LOG_ROOT_TWO_PI - stirling_remainder(shape)
+        return shape * (excess - xp.expm1(excess)) + peak - xp.log(y)
+
+    def score(
+        self, y: Array, trials: Array, eta: np.ndarray, aux: np.ndarray, weights: np.ndarray
+    ) -> Score:
+        excess, shape = np.log(y) - eta, aux.astype(float)
+        growth, peak = np.expm1(excess), np.log(shape) - special.digamma(shape)
+        return Score(aux * growth, shape * (weights @ (excess - growth) + weights.sum() * peak))
+
+    def information(self, trials: Array, eta: np.ndarray, aux: np.ndarray) -> Array:
+        return aux
+
+    def dispersion_prior(self, unit: float) -> Prior:
+        return Prior.parse("HalfCauchy(10)")
+
+    def scale(self, observed: Observed) -> Scale:
+        total = observed.log_total(lambda y, offset: np.log(y) - offset)
+        return Scale(total - np.log(observed.weights.sum()))
+
+    def mean(self, eta: np.ndarray) -> np.ndarray:
+        return np.exp(eta[0])
+
+    def spread(self, uniform: np.ndarray, aux: np.ndarray) -> np.ndarray:
+        return special.gammaincinv(aux[0], uniform) / aux[0]
+
+    def respond(self, mean: np.ndarray, trials: np.ndarray, noise: Noise) -> np.ndarray:
+        return mean * noise.spread

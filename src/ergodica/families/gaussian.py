@@ -1,0 +1,50 @@
+"""y ~ Normal(η, sigma)."""
+
+import numpy as np
+from scipy import special
+
+from ergodica.backend.arrays import Array, namespace
+from ergodica.families.distributions import Prior
+from ergodica.families.family import Score
+from ergodica.families.numeric import Noise, NumericFamily
+from ergodica.families.scales import Observed, Scale, of_numbers
+from ergodica.families.special import LOG_ROOT_TWO_PI
+
+
+class LocationScale(NumericFamily):
+    """y = η + sigma × noise."""
+
+    response, dispersion, information_power, is_location_scale = "numbers", "sigma", -2, True
+
+    def dispersion_prior(self, unit: float) -> Prior:
+        return Prior.half_normal(unit)
+
+    def scale(self, observed: Observed) -> Scale:
+        return of_numbers(observed)
+
+    def mean(self, eta: np.ndarray) -> np.ndarray:
+        return eta[0]
+
+    def respond(self, mean: np.ndarray, trials: np.ndarray, noise: Noise) -> np.ndarray:
+        return mean + noise.spread
+
+
+class Gaussian(LocationScale):
+    name = "gaussian"
+
+    def log_kernel(self, y: Array, trials: Array, eta: Array, aux: Array) -> Array:
+        sigma = aux[0]
+        return -0.5 * ((y - eta[0]) / sigma) ** 2 - (namespace(aux).log(sigma) + LOG_ROOT_TWO_PI)
+
+    def score(
+        self, y: Array, trials: Array, eta: np.ndarray, aux: np.ndarray, weights: np.ndarray
+    ) -> Score:
+        residual = y - eta
+        pull = residual * aux**-2
+        return Score(pull, weights @ (pull * residual) - weights.sum())
+
+    def information(self, trials: Array, eta: np.ndarray, aux: np.ndarray) -> Array:
+        return aux**-2
+
+    def spread(self, uniform: np.ndarray, aux: np.ndarray) -> np.ndarray:
+        return aux[0] * special.ndtri(uniform)

@@ -1,0 +1,47 @@
+"""y ~ NegativeBinomial, with mean exp(η) and variance mean + mean² / phi."""
+
+import numpy as np
+from scipy import special
+
+from ergodica.backend.arrays import Array, namespace
+from ergodica.families.distributions import Prior
+from ergodica.families.family import Score
+from ergodica.families.poisson import PoissonMixture
+from ergodica.families.special import log1p, log_ratio, stirling_remainder
+
+
+class NegativeBinomial(PoissonMixture):
+    name, dispersion = "negbinomial", "phi"
+
+    def log_kernel(self, y: Array, trials: Array, eta: Array, aux: Array) -> Array:
+        xp, phi = namespace(eta), aux[0]
+        mean, count = xp.exp(eta[0]), xp.maximum(y, 1)
+        ratio = (phi + y) / (phi + mean)
+        shortfall = (mean - y) * (phi / (phi + mean))
+        failures = phi * log_ratio(phi + y, phi + mean, y - mean)
+        successes = y * log_ratio(xp.where(y > 0, mean * ratio, 1), count, shortfall * (y > 0))
+        spread = stirling_remainder(phi + y) - stirling_remainder(phi) - 0.5 * log1p(y / phi)
+        return failures + successes + spread
+
+    def score(
+        self, y: Array, trials: Array, eta: np.ndarray, aux: np.ndarray, weights: np.ndarray
+    ) -> Score:
+        """The digamma function is dear, and is taken once for each distinct count."""
+        mean, phi = np.exp(eta), aux.astype(float)
+        total, residual = aux + mean, y - mean
+        share = residual / total
+        counts, positions = np.unique(y[:, 0], return_inverse=True)
+        by_count = special.digamma(counts[:, None] + phi) - special.digamma(phi)
+        by_count -= np.log1p(counts[:, None] / phi)
+        by_row = log_ratio(aux + y, total, residual) - share
+        by_phi = np.bincount(positions, weights) @ by_count + weights @ by_row
+        return Score(aux * share, phi * by_phi)
+
+    def information(self, trials: Array, eta: np.ndarray, aux: np.ndarray) -> Array:
+        return 1 / (np.exp(-eta) + 1 / aux)
+
+    def dispersion_prior(self, unit: float) -> Prior:
+        return Prior.parse("Exponential(mean 10)")
+
+    def spread(self, uniform: np.ndarray, aux: np.ndarray) -> np.ndarray:
+        return special.gammaincinv(aux[0], uniform) / aux[0]

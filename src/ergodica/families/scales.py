@@ -1,0 +1,88 @@
+"""Where a linear predictor lies, judged from the responses alone, a block of rows at a time."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import logit, logsumexp
+
+from ergodica.errors import DataError
+from ergodica.files.blocks import each, first, in_order, mapped, summed
+
+
+class Observed(NamedTuple):
+    """The response called `name`, with a value for each row. The arrays may be on disk."""
+
+    name: str
+    y: np.ndarray
+    trials: np.ndarray
+    offset: np.ndarray
+    weights: np.ndarray
+    levels: int
+
+    @property
+    def mean_offset(self) -> float:
+        return summed(np.dot, self.offset, self.weights) / self.weights.sum()
+
+    @property
+    def level_shares(self) -> np.ndarray:
+        def counts(y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+            return np.bincount(y.astype(int), weights, self.levels)
+
+        smoothed = summed(counts, self.y, self.weights) + 0.5
+        return smoothed / smoothed.sum()
+
+    def log_total(self, log: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> np.ndarray:
+        """The log of a quantity's weighted sum, given its log from the response and the offset."""
+        columns = (self.y, self.offset, self.weights)
+        return logsumexp([*each(lambda y, offset, w: logsumexp(log(y, offset), b=w), *columns)])
+
+
+class Scale(NamedTuple):
+    """A typical value of the linear predictor, less any offset, and a typical distance from it.
+
+    There is a location for each output if there are several, or else for each cutpoint.
+    """
+
+    location: np.ndarray
+    unit: float = 1.0
+
+
+def of_numbers(observed: Observed) -> Scale:
+    """Centred on the median, which stays among the rows whatever the outliers."""
+    values, weights = mapped(np.subtract, observed.y, observed.offset), observed.weights
+    example = values[first(lambda w: w > 0, weights)]
+    if first(lambda y, w: (y != example) & (w > 0), values, weights) is None:
+        raise DataError(
+            f"The response `{observed.name}` is {example:g} in every row used, so it has no "
+            "spread to estimate. Choose a response that varies."
+        )
+    total = weights.sum()
+    mean = summed(np.dot, values, weights) / total
+    variance = summed(lambda y, w: (y - mean) ** 2 @ w, values, weights) / total
+    return Scale(_median(values, weights), float(np.sqrt(variance)))
+
+
+def of_counts(observed: Observed) -> Scale:
+    total = summed(np.dot, observed.y, observed.weights) + 0.5
+    return Scale(np.log(total) - observed.log_total(lambda y, offset: offset))
+
+
+def of_events(observed: Observed) -> Scale:
+    won, tried = (summed(np.dot, x, observed.weights) for x in (observed.y, observed.trials))
+    return Scale(logit((won + 0.5) / (tried + 1)) - observed.mean_offset)
+
+
+def _median(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Where half the weight ends at one value and starts at the next, the middle of the two."""
+    ordered = in_order(values)
+    if np.ptp(weights) == 0:
+        return np.asarray(ordered[[(len(values) - 1) // 2, len(values) // 2]].mean())
+
+    def lead(value: float) -> float:
+        return summed(lambda y, w: np.where(y <= value, w, -w).sum(), values, weights)
+
+    low = bisect_left(ordered, 0.0, key=lead)
+    high = bisect_right(ordered, 0.0, low, key=lead) if lead(ordered[low]) == 0 else low
+    return np.asarray(ordered[[low, high]].mean())

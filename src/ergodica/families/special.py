@@ -1,0 +1,76 @@
+"""Special functions that are accurate in float32, in NumPy or JAX.
+
+The textbook densities of counts subtract terms of size y log y, which leaves nothing in float32.
+Stirling's formula cancels those terms on paper, and only its remainder is computed.
+"""
+
+import math
+
+import jax
+import numpy as np
+
+from ergodica.backend.arrays import Array, namespace
+
+LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
+
+
+@np.errstate(over="ignore")
+def sigmoid(x: np.ndarray) -> np.ndarray:
+    """Several times as fast as SciPy's `expit`, which is not vectorised."""
+    return 1 / (1 + np.exp(-x))
+
+
+def log1p(x: Array) -> Array:
+    """NumPy's own is not vectorised on most processors. This corrects log's rounded argument."""
+    if (xp := namespace(x)) is not np:
+        return xp.log1p(x)
+    rounded = 1 + x
+    return np.log(rounded) + (x - (rounded - 1)) / rounded
+
+
+def log_sigmoid(x: Array) -> Array:
+    if namespace(x) is np:
+        return np.minimum(x, 0) - log1p(np.exp(-abs(x)))
+    return _traced_log_sigmoid(x)
+
+
+@jax.custom_jvp
+def _traced_log_sigmoid(x: Array) -> Array:
+    """JAX's own derivative goes through the value, whose logarithm a gradient has no need of."""
+    return jax.nn.log_sigmoid(x)
+
+
+_traced_log_sigmoid.defjvps(lambda tangent, _, x: tangent * jax.nn.sigmoid(-x))
+
+
+def poisson_kernel(y: Array, log_mean: Array) -> Array:
+    """The Poisson log probability, less `poisson_peak`."""
+    xp = namespace(log_mean)
+    excess = log_mean - xp.log(xp.maximum(y, 1))
+    return xp.where(y > 0, y * (excess - xp.expm1(excess)), -xp.exp(log_mean))
+
+
+def poisson_peak(y: Array) -> Array:
+    """The Poisson log probability of a count, at a mean equal to it."""
+    xp = namespace(y)
+    count = xp.maximum(y, 1)
+    return xp.where(y > 0, -LOG_ROOT_TWO_PI - 0.5 * xp.log(count) - stirling_remainder(count), 0)
+
+
+def log_ratio(top: Array, bottom: Array, difference: Array) -> Array:
+    """log(top / bottom), accurate near 1 and far from it, given an accurate top − bottom."""
+    xp, rising = namespace(difference), difference >= 0
+    size = log1p(xp.where(rising, difference, -difference) / xp.where(rising, bottom, top))
+    return xp.where(rising, size, -size)
+
+
+def stirling_remainder(z: Array) -> Array:
+    """log Γ(z) − (z − ½) log z + z − ½ log 2π. Below 4, Γ's recurrence moves z up by 4 first."""
+    xp, small = namespace(z), z < 4
+    low = xp.where(small, z, 1)
+    top = low + 4
+    steps = (low + 1) * (low + 2) * (low + 3) / (top * top * top)
+    moved = (low + 0.5) * log1p(4 / low) - xp.log(steps) - 4
+    inverse = 1 / xp.where(small, z + 4, z)
+    series = inverse * (1 / 12 - inverse**2 * (1 / 360 - inverse**2 / 1260))
+    return series + xp.where(small, moved, 0)

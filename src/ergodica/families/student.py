@@ -1,0 +1,37 @@
+"""y ~ StudentT(df, η, sigma)."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from ergodica.backend.arrays import Array, namespace
+from ergodica.families.family import Score
+from ergodica.families.gaussian import LocationScale
+from ergodica.families.special import log1p
+
+
+@dataclass(frozen=True)
+class Student(LocationScale):
+    name = "student"
+
+    df: float = 4.0
+
+    def log_kernel(self, y: Array, trials: Array, eta: Array, aux: Array) -> Array:
+        xp, df, sigma = namespace(eta), self.df, aux[0]
+        peak = math.lgamma((df + 1) / 2) - math.lgamma(df / 2) - 0.5 * math.log(df * math.pi)
+        return -(df + 1) / 2 * log1p(((y - eta[0]) / sigma) ** 2 / df) + (peak - xp.log(sigma))
+
+    def score(
+        self, y: Array, trials: Array, eta: np.ndarray, aux: np.ndarray, weights: np.ndarray
+    ) -> Score:
+        residual = y - eta
+        pull = (self.df + 1) * residual / (self.df * aux**2 + residual**2)
+        return Score(pull, weights @ (pull * residual) - weights.sum())
+
+    def information(self, trials: Array, eta: np.ndarray, aux: np.ndarray) -> Array:
+        return (self.df + 1) / (self.df + 3) / aux**2
+
+    def spread(self, uniform: np.ndarray, aux: np.ndarray) -> np.ndarray:
+        return aux[0] * special.stdtrit(self.df, uniform)

@@ -1,0 +1,1 @@
+"""Formulas: their parsing, and their terms evaluated on a table."""

@@ -1,0 +1,118 @@
+"""A table as a formula reads it."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from ergodica.errors import DataError, ModelError
+from ergodica.families.family import Family
+from ergodica.families.scales import Observed
+from ergodica.files.blocks import first, mapped
+from ergodica.formula import responses
+from ergodica.formula.evaluate import Scope
+from ergodica.formula.expressions import Variable
+from ergodica.formula.parsing import Formula
+from ergodica.formula.responses import Response, is_not_count, refuse
+from ergodica.formula.terms import Group, Term, group_of, terms_of
+
+
+@dataclass(frozen=True)
+class Predictors:
+    """The right side in each row. Without offsets, or trials, those are 0, or 1.
+
+    The arrays may be on disk: work on a block, `predictors[rows]`, at a time.
+    """
+
+    terms: list[Term]
+    groups: list[Group]
+    offset: np.ndarray
+    trials: np.ndarray
+
+    @classmethod
+    def of(
+        cls, formula: Formula, family: Family, scope: Scope, trials: Variable | None
+    ) -> "Predictors":
+        fixed = formula.fixed.with_intercept() if family.has_cutpoints else formula.fixed
+        offset = np.broadcast_to(0.0, len(scope.rows))
+        for variable in formula.offsets:
+            offset = mapped(np.add, offset, scope.numbers(variable.tree))
+        groups = [group_of(varying, scope) for varying in formula.groups]
+        return cls(terms_of(fixed, scope), groups, offset, _trials(trials, scope))
+
+    def __len__(self) -> int:
+        return len(self.offset)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> Self:
+        def part(whole: Any) -> Any:
+            if isinstance(whole, np.ndarray):
+                return np.asarray(whole[rows])
+            return [x[rows] for x in whole] if isinstance(whole, list) else whole[rows]
+
+        return type(self)(**{name: part(whole) for name, whole in vars(self).items()})
+
+    @property
+    def width(self) -> int:
+        """About how many numbers a row has."""
+        return sum(term.width for term in self.terms) + sum(len(g.effects) for g in self.groups)
+
+
+@dataclass(frozen=True)
+class ModelFrame(Predictors):
+    """Both sides in each row. Without weights, those are 1."""
+
+    response: Response
+    weights: np.ndarray
+
+    @classmethod
+    def read(cls, formula: Formula, family: Family, scope: Scope) -> "ModelFrame":
+        _check_roles(formula, family)
+        read = responses.counts if formula.trials else responses.READERS[family.response]
+        response = read(formula.response, scope)
+        right = Predictors.of(formula, family, scope, formula.trials)
+        if formula.trials:
+            subject = f"The response `{response.name}`"
+            need = (
+                f"it cannot be more than the trials, `{formula.trials.text}`. Correct one of them."
+            )
+            excess = first(np.greater, response.values, right.trials)
+            refuse(excess, subject, response.values, scope, need)
+        return cls(**vars(right), response=response, weights=_weights(formula.weights, scope))
+
+    @property
+    def observed(self) -> Observed:
+        name, y, levels = self.response.name, self.response.values, self.response.levels
+        return Observed(name, y, self.trials, self.offset, self.weights, len(levels or ()))
+
+
+def _check_roles(formula: Formula, family: Family) -> None:
+    if formula.response.text in [variable.text for variable in formula.predictors]:
+        raise ModelError(
+            f"`{formula.response.text}` is on both sides of the formula. Remove it from the right."
+        )
+    if formula.trials and not family.has_trials:
+        raise ModelError(f"Trials need the family binomial, but the family is {family.name}.")
+    if formula.offsets and not family.takes_offset:
+        raise ModelError(
+            f"The family {family.name} has log odds for each level, and takes no offset."
+        )
+
+
+def _trials(variable: Variable | None, scope: Scope) -> np.ndarray:
+    if variable is None:
+        return np.broadcast_to(1.0, len(scope.rows))
+    trials, subject = scope.numbers(variable.tree), f"The number of trials `{variable.text}`"
+    need = "it must be a count. Correct the value."
+    refuse(first(is_not_count, trials), subject, trials, scope, need)
+    return trials
+
+
+def _weights(variable: Variable | None, scope: Scope) -> np.ndarray:
+    if variable is None:
+        return np.broadcast_to(1.0, len(scope.rows))
+    weights, subject = scope.numbers(variable.tree), f"The weight `{variable.text}`"
+    need = "it cannot be negative. Correct the value."
+    refuse(first(lambda part: part < 0, weights), subject, weights, scope, need)
+    if not weights.any():
+        raise DataError(f"{subject} is 0 in every row used, which leaves nothing to fit.")
+    return weights

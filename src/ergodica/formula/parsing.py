@@ -1,0 +1,229 @@
+"""The parts of a formula: response, trials, weights, fixed terms, offsets and group terms."""
+
+import ast
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from formulaic.errors import FormulaicError
+from formulaic.parser.algos.tokenize import tokenize
+from formulaic.parser.types import Token
+
+from ergodica.errors import ModelError, SettingError
+from ergodica.formula.algebra import Sum, is_dot, variable_of
+from ergodica.formula.expressions import Variable
+
+MAX_LENGTH = 100_000
+MAX_GROUP_TERMS = 30
+
+_EXAMPLE = "Write it as in `y ~ x + log(z) + C(month) + (1|g)`."
+_PROPORTIONS = ("p", "prop", "proportion")
+_QUOTED = re.compile(r"""`[^`]*`|("[^"]*"|'[^']*')""")
+# To Unicode's noncharacters, which are set aside for such use.
+_HIDE = {ord(sign): 0xFDD0 + i for i, sign in enumerate("()[]{}`\\")}
+_SHOW = {hidden: sign for sign, hidden in _HIDE.items()}
+
+
+@dataclass(frozen=True)
+class Varying:
+    """`(effects | by)`, or with `||` if they are not `correlated`."""
+
+    effects: Sum
+    by: tuple[Variable, ...]
+    correlated: bool
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A parsed formula.
+
+    Attributes:
+        text: the formula as written.
+        takes_rest: whether it has a `.`, for every column that has no other role.
+    """
+
+    text: str
+    response: Variable
+    trials: Variable | None
+    weights: Variable | None
+    fixed: Sum
+    offsets: tuple[Variable, ...]
+    groups: tuple[Varying, ...]
+    takes_rest: bool
+
+    @classmethod
+    def parse(cls, text: str, columns: Sequence[str] = (), weights: str | None = None) -> "Formula":
+        """`columns` are the table's, which `.` stands for. `weights` names one of them."""
+        if not isinstance(text, str):
+            raise ModelError(f"The formula comes first, and is a string. {_EXAMPLE}")
+        if len(text) > MAX_LENGTH:
+            raise ModelError(
+                f"The formula has {len(text):,} characters; the limit is {MAX_LENGTH:,}. Write `.` "
+                "for all the other columns."
+            )
+        try:
+            return cls._parse(text, columns, weights)
+        except (FormulaicError, SyntaxError, StopIteration, TypeError, RecursionError) as error:
+            raise ModelError(
+                f"Cannot read the formula `{_brief(text)}`. Check its brackets, and that a `+` "
+                "stands between terms. Put backticks around a name with spaces or signs. "
+                + _EXAMPLE
+            ) from error
+
+    @classmethod
+    def _parse(cls, text: str, columns: Sequence[str], weights: str | None) -> "Formula":
+        shown = _brief(text)
+        left, right = _sides(shown, list(_tokens(text)))
+        roles = _roles(shown, left, weights)
+        plain, offsets, groups = _summands(shown, right)
+        by = [variable for group in groups for variable in group.by]
+        fixed = Sum.parse(shown, plain, columns, _columns([*roles.values(), *offsets, *by]))
+        response, trials, weight = roles["response"], roles.get("trials"), roles.get("weights")
+        takes_rest = any(map(is_dot, plain))
+        return cls(text, response, trials, weight, fixed, (*offsets,), (*groups,), takes_rest)
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns that it uses, each once."""
+        return _columns([self.response, self.trials, self.weights, *self.predictors])
+
+    @property
+    def predictors(self) -> list[Variable]:
+        """The variables on the right side."""
+        groups = [v for g in self.groups for v in (*g.effects.variables.values(), *g.by)]
+        return [*self.fixed.variables.values(), *self.offsets, *groups]
+
+    @property
+    def planned_trials(self) -> Variable | None:
+        """The trials, unless it takes the response to count them, as in `cbind`."""
+        counted = self.trials and {*self.trials.columns} & {*self.response.columns}
+        return None if counted else self.trials
+
+    @property
+    def predictor_columns(self) -> list[str]:
+        return _columns([*self.predictors, self.planned_trials])
+
+
+def _columns(variables: Iterable[Variable | None]) -> list[str]:
+    return list(dict.fromkeys(name for v in variables if v for name in v.columns))
+
+
+def _brief(text: str) -> str:
+    return text if len(text) <= 200 else f"{text[:200]}…"
+
+
+def _tokens(text: str) -> Iterator[Token]:
+    """formulaic joins neighbouring signs, as in `~-` and `|-`. Here each is a token.
+
+    It also counts the brackets in a quoted label, such as "(0, 5]", so those are hidden from it.
+    """
+    for token in tokenize(_QUOTED.sub(lambda x: x[1].translate(_HIDE) if x[1] else x[0], text)):
+        if token.kind is not Token.Kind.OPERATOR:
+            yield Token(token.token.translate(_SHOW), kind=token.kind)
+            continue
+        signs = token.token
+        while signs:
+            length = 2 if signs[:2] in ("**", "||") else 1
+            yield Token(signs[:length], kind="operator")
+            signs = signs[length:]
+
+
+def _sign(token: Token) -> str:
+    """An operator or a bracket, and nothing for a column that is named like one."""
+    return token.token if token.kind in (Token.Kind.OPERATOR, Token.Kind.CONTEXT) else ""
+
+
+def _function(token: Token) -> str | None:
+    return token.token.partition("(")[0] if token.kind is Token.Kind.PYTHON else None
+
+
+def _sides(text: str, tokens: list[Token]) -> tuple[list[Token], list[Token]]:
+    signs = [_sign(token) for token in tokens]
+    if signs.count("~") != 1:
+        raise ModelError(f"`{text}` needs one `~`, after the response. {_EXAMPLE}")
+    return tokens[: signs.index("~")], tokens[signs.index("~") + 1 :]
+
+
+def _roles(text: str, tokens: list[Token], weights: str | None) -> dict[str, Variable]:
+    """The left side, as in `y | trials(n) + weights(w)`, `p(y, n)` or `cbind(y, n - y)`."""
+    roles = _response(tokens[0]) if tokens else {}
+    if not (roles and roles["response"].columns) or [*map(_sign, tokens[1:2])] not in ([], ["|"]):
+        raise ModelError(
+            f"`{text}` needs one response before the `~`. Put arithmetic or a comparison inside "
+            "I(), as in `I(y > 15) ~ x`, and backticks around a name with spaces or signs."
+        )
+    if len(tokens) % 2 == 0 or any(_sign(token) not in ("+", "|") for token in tokens[1::2]):
+        raise SyntaxError(text)
+    for token in tokens[2::2]:
+        if (role := _function(token)) not in ("trials", "weights") or role in roles:
+            raise ModelError(
+                f"`{text}` has `{token.token}` after the response's `|`, where trials(n) and "
+                "weights(w) may each stand once."
+            )
+        (roles[role],) = Variable.arguments(token.token, 1)
+    if weights is not None:
+        if not isinstance(weights, str) or "weights" in roles:
+            raise SettingError(
+                'Weights are a column of the table, named once: by weights="w", '
+                "or as in `y | weights(w) ~ x`."
+            )
+        roles["weights"] = Variable.column(weights)
+    return roles
+
+
+def _response(token: Token) -> dict[str, Variable]:
+    if _function(token) in (*_PROPORTIONS, "cbind"):
+        successes, other = Variable.arguments(token.token, 2)
+        if _function(token) == "cbind":
+            other = Variable(ast.BinOp(successes.tree, ast.Add(), other.tree))
+        return {"response": successes, "trials": other}
+    variable = variable_of(token)
+    return {"response": variable} if variable else {}
+
+
+def _summands(text: str, tokens: list[Token]) -> tuple[list[Token], list[Variable], list[Varying]]:
+    """The right side without its offsets and group terms, and those."""
+    plain: list[Token] = []
+    offsets: list[Variable] = []
+    groups: list[Varying] = []
+    for piece in _split(tokens, ("+", "-")):
+        body = piece[1:] if piece and _sign(piece[0]) == "+" else piece
+        signs = [_sign(token) for token in body]
+        if len(body) == 1 and _function(body[0]) == "offset":
+            offsets += Variable.arguments(body[0].token, 1)
+        elif {"|", "||"} & {*signs}:
+            groups += _varying(text, body)
+        else:
+            plain += piece
+        if len(groups) > MAX_GROUP_TERMS:
+            raise ModelError(f"`{text}` has more than {MAX_GROUP_TERMS} group terms. Drop some.")
+    if not tokens:
+        raise SyntaxError(text)
+    return plain or [Token("1", kind="value")], offsets, groups
+
+
+def _split(tokens: list[Token], signs: tuple[str, ...]) -> list[list[Token]]:
+    """Cut before each of `signs` that is outside all brackets."""
+    pieces: list[list[Token]] = [[]]
+    depth = 0
+    for token in tokens:
+        if depth == 0 and _sign(token) in signs:
+            pieces.append([])
+        depth += {"(": 1, ")": -1}.get(_sign(token), 0)
+        pieces[-1].append(token)
+    return pieces
+
+
+def _varying(text: str, tokens: list[Token]) -> list[Varying]:
+    """`(1|a/b)` is `(1|a) + (1|a:b)`."""
+    sides = _split(tokens[1:-1], ("|", "||"))
+    if (_sign(tokens[0]), _sign(tokens[-1]), len(sides)) == ("(", ")", 2):
+        effects, (bar, *by) = sides
+        if effects and by and not any(map(is_dot, tokens)):
+            terms, crossings = Sum.parse(text, effects), Sum.parse(text, by).crossings()
+            if crossings:
+                return [Varying(terms, crossing, bar.token == "|") for crossing in crossings]
+    raise ModelError(
+        f"`{text}` has a `|` that is not in a group term. Add each in brackets of its own, as in "
+        "`y ~ x + (1|g) + (1 + x|h)`."
+    )

@@ -1,0 +1,201 @@
+"""Reading a response, and checking it against its family."""
+
+import ast
+import warnings
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ergodica.errors import DataError, ModelError
+from ergodica.files.blocks import each, first
+from ergodica.files.coded import Coder
+from ergodica.files.notation import meaning_of, numbers_of
+from ergodica.formula.evaluate import FormulaState, Scope, in_float64
+from ergodica.formula.expressions import Variable, as_typed, function_of
+from ergodica.formula.factors import Factor
+
+MAX_LEVELS = 100
+
+_EVENTS = ("1", "true", "yes", "t", "y")
+_NON_EVENTS = ("0", "false", "no", "f", "n")
+_LEVELS = "~"  # where the formula's state keeps the response's levels
+
+
+@dataclass(frozen=True)
+class Response:
+    """One value a row, in float64. If it has `levels`, the values are positions among them."""
+
+    name: str
+    values: np.ndarray
+    levels: list[str] | None = None
+
+    def __getitem__(self, rows: slice | np.ndarray) -> "Response":
+        return replace(self, values=np.asarray(self.values[rows]))
+
+    @property
+    def checksum(self) -> int:
+        """Of the observations in their order, however a family codes them."""
+        decode, checksum = self._decoder(), 0
+        is_binary = len(self.levels or ()) == 2 or (
+            first(lambda part: ~np.isin(decode(part), (0, 1)), self.values) is None
+        )
+        for values in each(decode, self.values):
+            values = values == decode(self.values[:1]) if is_binary else values
+            checksum = zlib.crc32(values.astype(np.float32).tobytes(), checksum)
+        return checksum
+
+    def _decoder(self) -> Callable[[np.ndarray], np.ndarray]:
+        """Levels count as their numbers, or else by the order in which they first occur."""
+        if not self.levels:
+            return np.asarray
+        numbers = numbers_of(self.levels)
+        return Coder(self.name) if numbers is None else lambda part: numbers[part.astype(int)]
+
+
+def fitted_levels(state: FormulaState) -> list[str] | None:
+    return state.levels.get(_LEVELS)
+
+
+def continuous(variable: Variable, scope: Scope) -> Response:
+    value = _value(variable, scope)
+    if isinstance(value, Factor):
+        raise DataError(
+            f"The response `{variable.text}` is the label {value.label(0)!r} "
+            f"{scope.rows.place(0)}, but this family needs numbers. For labels, use the family "
+            "bernoulli, categorical or ordinal."
+        )
+    return Response(variable.text, in_float64(value))
+
+
+def positive(variable: Variable, scope: Scope) -> Response:
+    response = continuous(variable, scope)
+    advice = "Correct the value, or use the family gaussian or student."
+    wrong, subject = first(lambda y: y <= 0, response.values), f"The response `{response.name}`"
+    refuse(wrong, subject, response.values, scope, f"this family needs numbers above 0. {advice}")
+    return response
+
+
+def counts(variable: Variable, scope: Scope) -> Response:
+    response = continuous(variable, scope)
+    refuse(
+        first(is_not_count, response.values),
+        f"The response `{response.name}`",
+        response.values,
+        scope,
+        "this family needs counts: 0, 1, 2 and so on. Correct the value, or use the family "
+        "gaussian, student or gamma.",
+    )
+    return response
+
+
+def binary(variable: Variable, scope: Scope) -> Response:
+    """The event is 1, true or yes. Of two other labels it is the second."""
+    name, numeric = variable.name, not isinstance(_value(variable, scope), Factor)
+    factor = scope.labels(variable.tree)
+    words = np.array([level.strip().lower() for level in factor.levels])
+    events, others = np.isin(words, _EVENTS), np.isin(words, _NON_EVENTS)
+    if len(words) == 2 and _has_order(variable):
+        events = np.array([False, True])
+    elif not (known := events | others).all():
+        whole = not numeric or all(word.lstrip("-").isdigit() for word in words)
+        if len(words) != 2 or words[0] == words[1] or not whole:
+            raise _not_binary(name, factor, numeric, scope, factor.first_of(~known) or 0)
+        is_first = not numeric and (events[0] or others[1])
+        events = np.array([is_first, not is_first])
+    values, labels = factor.by_row(events.astype(np.float64)), np.array(factor.levels)
+    if scope.fitting:
+        levels = [str([*labels[~events], "0"][0]), str([*labels[events], "1"][0])]
+        scope.state.levels[_LEVELS] = levels
+        if np.ptp(values) == 0:
+            warnings.warn(f"The response `{name}` is the same in every row used.", stacklevel=1)
+    return Response(name, values, fitted_levels(scope.state))
+
+
+def unordered(variable: Variable, scope: Scope) -> Response:
+    return _leveled(variable.name, scope.labels(variable.tree), scope)
+
+
+def ordered(variable: Variable, scope: Scope) -> Response:
+    """In the order given, or else that of the numbers, or else sorted with a warning."""
+    name, factor = variable.name, scope.labels(variable.tree)
+    if not scope.fitting or _has_order(variable):
+        return _leveled(name, factor, scope)
+    columns = variable.columns
+    if name == columns[0] and (order := scope.rows.order(name)):
+        return _leveled(name, factor.in_order(order), scope)
+    if numbers_of(factor.levels) is not None:
+        return _leveled(name, factor.in_order(sorted(factor.levels, key=meaning_of)), scope)
+    if name == columns[0]:
+        scope.value(ast.Name(name))  # which refuses numbers with a stray word among them
+    response = _leveled(name, factor, scope)
+    warnings.warn(
+        f"`{name}` has no order of its own, so its labels are sorted: {' < '.join(factor.levels)}. "
+        f"For another order, write C({as_typed(name)}, levels={factor.levels}) and rearrange "
+        "the list.",
+        stacklevel=1,
+    )
+    return response
+
+
+def is_not_count(values: np.ndarray) -> np.ndarray:
+    return (values < 0) | (values != np.round(values))
+
+
+def refuse(row: int | None, subject: str, values: np.ndarray, scope: Scope, need: str) -> None:
+    """Name the row that is wrong, if one is."""
+    if row is not None:
+        raise DataError(f"{subject} is {values[row]:.15g} {scope.rows.place(row)}, but {need}")
+
+
+def _value(variable: Variable, scope: Scope) -> np.ndarray | Factor:
+    value = scope.value(variable.tree)
+    if isinstance(value, np.ndarray) and value.ndim > 1:
+        raise ModelError(f"The response `{variable.text}` gives several columns. Choose one.")
+    return value
+
+
+def _has_order(variable: Variable) -> bool:
+    tree = variable.tree
+    return isinstance(tree, ast.Call) and function_of(tree) == "C" and bool(tree.keywords)
+
+
+def _leveled(name: str, factor: Factor, scope: Scope) -> Response:
+    factor = scope.settled(_LEVELS, factor)
+    if (row := factor.first_new()) is not None:
+        raise DataError(
+            f"The response `{name}` is {factor.label(row)!r} {scope.rows.place(row)}, a level "
+            "that the fit has not seen. Correct the value, or remove the row."
+        )
+    if not 2 <= (count := len(factor.levels)) <= MAX_LEVELS:
+        raise DataError(
+            f"This family needs 2 to {MAX_LEVELS} levels, but the response `{name}` has {count:,}, "
+            f"such as {factor.levels[0]!r}. Merge levels, or use a family for numbers."
+        )
+    return Response(name, in_float64(factor.codes), factor.levels)
+
+
+def _not_binary(name: str, factor: Factor, numeric: bool, scope: Scope, row: int) -> DataError:
+    cell = factor.label(row) if numeric else repr(factor.label(row))
+    operand = as_typed(name)
+    other = (
+        f"Successes out of n trials are written `{operand} | trials(n)`, with the family binomial."
+    )
+    return DataError(
+        f"The response `{name}` is {cell} {scope.rows.place(row)}, but this family needs two "
+        "outcomes, such as 0/1, true/false or yes/no. Correct the value, or name the event with a "
+        f"comparison such as I({operand} {'>=' if numeric else '=='} {cell}). "
+        + (other if numeric else "For more outcomes, use the family categorical.")
+    )
+
+
+READERS = {
+    "numbers": continuous,
+    "positive": positive,
+    "counts": counts,
+    "binary": binary,
+    "unordered": unordered,
+    "ordered": ordered,
+}
+"""By the kind of response that a family takes."""

@@ -1,0 +1,180 @@
+"""The terms of a formula, evaluated on a table: their coefficients, columns and codes."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import reduce
+from itertools import product
+
+import numpy as np
+
+from ergodica.errors import DataError
+from ergodica.formula.algebra import Sum
+from ergodica.formula.evaluate import Scope
+from ergodica.formula.expressions import as_typed
+from ergodica.formula.factors import Factor
+from ergodica.formula.parsing import Varying
+
+
+@dataclass(frozen=True)
+class Part:
+    """One variable of a term. A `reduced` factor has no coefficient for its first level."""
+
+    name: str
+    value: np.ndarray | Factor
+    reduced: bool
+
+    def __getitem__(self, rows: slice | np.ndarray) -> "Part":
+        value = self.value[rows]
+        value = value if isinstance(value, Factor) else np.asarray(value, np.float64)
+        return Part(self.name, value, self.reduced)
+
+    @property
+    def size(self) -> int:
+        if isinstance(self.value, Factor):
+            return len(self.value.levels) - self.reduced
+        return math.prod(self.value.shape[1:])
+
+    @property
+    def names(self) -> list[str]:
+        if isinstance(self.value, Factor):
+            return [f"{self.name}={level}" for level in self.value.levels[self.reduced :]]
+        if self.value.ndim == 1:
+            return [self.name]
+        return [f"{self.name}[{i + 1}]" for i in range(self.size)]
+
+    def entries(self) -> list[tuple[np.ndarray | int, np.ndarray | float]]:
+        """Which of its columns a row has (−1 at a baseline), and the value there."""
+        if isinstance(self.value, Factor):
+            return [(self.value.codes - self.reduced, 1.0)]
+        return list(enumerate(self.value.reshape(len(self.value), -1).T))
+
+
+@dataclass(frozen=True)
+class Term:
+    """A product of variables, with a coefficient for each combination. The intercept has none.
+
+    Its numbers are as the table had them, perhaps on disk. `term[rows]` has some in float64.
+    """
+
+    parts: tuple[Part, ...]
+    rows: int
+
+    def __len__(self) -> int:
+        return self.rows
+
+    def __getitem__(self, rows: slice | np.ndarray) -> "Term":
+        count = len(range(self.rows)[rows] if isinstance(rows, slice) else rows)
+        return Term(tuple(part[rows] for part in self.parts), count)
+
+    @property
+    def name(self) -> str:
+        return ":".join(part.name for part in self.parts) or "Intercept"
+
+    @property
+    def size(self) -> int:
+        return math.prod(part.size for part in self.parts)
+
+    @property
+    def width(self) -> int:
+        """How many of its coefficients one row can meet."""
+        return math.prod(part.size for part in self.parts if not isinstance(part.value, Factor))
+
+    @property
+    def names(self) -> list[str]:
+        combinations = product(*(part.names for part in self.parts))
+        return [":".join(names) or self.name for names in combinations]
+
+    @property
+    def is_numeric(self) -> bool:
+        return not all(isinstance(part.value, Factor) for part in self.parts)
+
+    @property
+    def is_coded(self) -> bool:
+        return any(isinstance(part.value, Factor) for part in self.parts)
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether its columns add up to 1 in every row, so that it acts as an intercept."""
+        return not self.is_numeric and not any(part.reduced for part in self.parts)
+
+    def entries(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """`width` pairs: each row's coefficient from 1, or 0 at a baseline, and its multiplier."""
+        for combination in product(*(part.entries() for part in self.parts)):
+            position, present, value = np.array(0), np.array(True), np.array(1.0)
+            for part, (index, factor) in zip(self.parts, combination, strict=True):
+                position, present = position * part.size + index, present & (index >= 0)
+                value = value * factor
+            code = np.where(present, position + 1, 0)
+            yield np.broadcast_to(code, self.rows), np.broadcast_to(value, self.rows)
+
+    def columns(self) -> Iterator[np.ndarray]:
+        """A dense column for each coefficient, one at a time."""
+        if not self.is_coded:
+            choices = product(*([value for _, value in part.entries()] for part in self.parts))
+            return (np.asarray(reduce(np.multiply, x or [np.ones(self.rows)])) for x in choices)
+        entries = list(self.entries())
+        return (
+            np.sum([value * (code == i + 1) for code, value in entries], axis=0)
+            for i in range(self.size)
+        )
+
+
+@dataclass(frozen=True)
+class Group:
+    """A group term: each level of `factor` has its own coefficients for the `terms`."""
+
+    name: str
+    factor: Factor
+    terms: list[Term]
+    correlated: bool
+
+    def __len__(self) -> int:
+        return len(self.factor)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> "Group":
+        terms = [term[rows] for term in self.terms]
+        return Group(self.name, self.factor[rows], terms, self.correlated)
+
+    @property
+    def effects(self) -> list[str]:
+        return [name for term in self.terms for name in term.names]
+
+    def columns(self) -> list[np.ndarray]:
+        return [column for term in self.terms for column in term.columns()]
+
+
+def terms_of(summed: Sum, scope: Scope) -> list[Term]:
+    """The terms in the formula's order, main effects first."""
+    names = {key: variable.name for key, variable in summed.variables.items()}
+    values = {key: scope.value(variable.tree) for key, variable in summed.variables.items()}
+    factors = {key: isinstance(value, Factor) for key, value in values.items()}
+    for key, value in values.items():
+        if isinstance(value, Factor):
+            require_known(names[key], value, scope)
+    return [
+        Term(
+            tuple(Part(names[key], values[key], reduced) for key, reduced in keys.items()),
+            len(scope.rows),
+        )
+        for keys in summed.products(factors)
+    ]
+
+
+def group_of(varying: Varying, scope: Scope) -> Group:
+    name = ":".join(variable.name for variable in varying.by)
+    factor = Factor.crossing([scope.labels(variable.tree) for variable in varying.by], name)
+    if len(varying.by) > 1:
+        factor = scope.settled(f"|{name}", factor)
+    return Group(name, factor, terms_of(varying.effects, scope), varying.correlated)
+
+
+def require_known(name: str, factor: Factor, scope: Scope) -> None:
+    if (row := factor.first_new()) is not None:
+        levels = ", ".join(map(repr, factor.levels[: min(factor.known, 10)]))
+        raise DataError(
+            f"`{name}` is {factor.label(row)!r} {scope.rows.place(row)}, a level that the fit has "
+            f"not seen. It has {levels}{', …' * (factor.known > 10)}. Correct the value or remove "
+            f"the row. Only a group term, such as (1|{as_typed(name)}), can predict for new "
+            "levels."
+        )

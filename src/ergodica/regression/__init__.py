@@ -1,0 +1,1 @@
+"""Regression by formula: the model, its posterior in closed form, and prediction."""

@@ -1,0 +1,119 @@
+"""Choosing a regression's coordinates, from a rough fit.
+
+Where the coordinates are right, the mode of the sampled density is near that of the sds' marginal
+posterior, as in Laplace's approximation, and no funnel draws it away. So each round makes the
+coordinates at the present point, and climbs in them.
+"""
+
+import logging
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ergodica.backend.resources import Backend
+from ergodica.backend.threads import single_threaded_blas, usable_cores
+from ergodica.geometry.metrics import LowRank
+from ergodica.posterior.protocol import Subset
+from ergodica.regression.coordinates import Block, Coordinates
+from ergodica.regression.elimination import Effects, eliminate
+from ergodica.regression.glm import Parameters, Regression
+from ergodica.regression.likelihood import Likelihood
+from ergodica.regression.model import RegressionModel
+from ergodica.regression.posterior import RegressionPosterior
+from ergodica.warmup.ascent import Point, lbfgs, run_searches
+
+logger = logging.getLogger("ergodica")
+
+FEW_LEVELS = 300  # with more, a term's sd is well known, and the metric can take its mean
+ROUGH_ROUNDS, FINE_ROUNDS, STEPS = 12, 5, 30
+ROUGH_ROWS, ROUGH_ROWS_A_COEFFICIENT = 2**16, 32
+COARSEST = (
+    0.01  # float32 will do if it rounds the coefficients by less than this, in conditional sd
+)
+
+
+class Anchored(NamedTuple):
+    model: RegressionModel
+    passes: float = 0.0
+    needs_float64: bool = False
+
+
+def anchored(regression: Regression, data: dict[str, Any]) -> Anchored:
+    """The model in its coordinates. They depend only on the data, and in float64 hardly on the
+    machine, so a run that is resumed finds the same ones."""
+    anchor = regression.start
+    if not regression.groups:
+        blocks = [Block(regression.spans[0], None)]
+        plain = [Coordinates(own, blocks, [0]) for own in anchor.coefficients]
+        return Anchored(RegressionModel(regression, anchor, plain))
+    likelihood, passes = Likelihood(regression, data, Backend(usable_cores()), np.dtype(float)), 0.0
+    size = anchor.coefficients.size
+    # With a row for each level, a term competes with the dispersion, which it must then follow.
+    few = min(FEW_LEVELS, len(data["y"]) - 1) if regression.family.information_power else FEW_LEVELS
+    rough = _some_rows(likelihood), None, ROUGH_ROUNDS, 5 + size / 10
+    fine = None, few, FINE_ROUNDS, 1 + size / 1000
+    with single_threaded_blas(), np.errstate(all="ignore"):
+        for rows, few_levels, rounds, settled in (rough, fine):
+            for _ in range(rounds):
+                model, diagonals = _around(anchor, likelihood, rows, few_levels)
+                posterior = RegressionPosterior(model, likelihood)
+                anchor, rise = _climbed(posterior, rows, _rough_sds(posterior, diagonals), settled)
+                passes += 1 + posterior.passes
+                logger.debug("A round of the rough fit rose by %.3g.", rise)
+                if not rise > settled:
+                    break
+    rounding = np.finfo(np.float32).eps * abs(anchor.coefficients).max() * diagonals.max() ** 0.5
+    return Anchored(model, passes, bool(rounding > COARSEST))
+
+
+def _some_rows(likelihood: Likelihood) -> Subset | None:
+    """A uniform sample, if the table is much longer than a rough fit needs."""
+    total = likelihood.table.size
+    count = max(ROUGH_ROWS, ROUGH_ROWS_A_COEFFICIENT * likelihood.regression.size)
+    if total < 2 * count:
+        return None
+    places = (np.arange(count) + np.random.default_rng(0).random(count)) * total / count
+    rows = likelihood.table.take(places.astype(int).clip(max=total - 1), np.ones(count))
+    return Subset(likelihood.blocks(rows), count / total)
+
+
+def _around(
+    anchor: Parameters, likelihood: Likelihood, rows: Subset | None, few_levels: int | None
+) -> tuple[RegressionModel, np.ndarray]:
+    """The model with this anchor, and for each output the diagonal of the rows' information."""
+    regression, coordinates = likelihood.regression, []
+    blocks = rows.blocks if rows else map(likelihood.block, range(likelihood.table.block_count))
+    informations = likelihood.information(blocks, anchor.coefficients, np.exp(anchor.log_aux))
+    for output, information in enumerate(informations):
+        terms = zip(regression.groups, regression.spans[1:], anchor.hyper, strict=True)
+        groups = [Effects(span, term.precision(hyper[output])) for term, span, hyper in terms]
+        fixed, centre = regression.fixed.precisions[output], anchor.coefficients[output]
+        coordinates.append(eliminate(information, fixed, groups, centre, few_levels))
+    diagonals = np.array([information.diagonal() for information in informations])
+    return RegressionModel(regression, anchor, coordinates), diagonals
+
+
+def _rough_sds(posterior: RegressionPosterior, diagonals: np.ndarray) -> np.ndarray:
+    """Each coordinate's, given the others."""
+    model, regression = posterior.target, posterior.target.regression
+    precisions = diagonals[:, regression.spans[0]] + regression.fixed.precisions
+    leaves = regression.fixed.leaves(precisions)
+    weight = posterior.table.size
+    leaves |= dict.fromkeys(regression.aux_leaves, np.full(len(model.anchor.log_aux), weight))
+    for term, hyper in zip(regression.groups, model.anchor.hyper, strict=True):
+        by_level = np.full((*hyper.shape, 1), len(term.levels))
+        leaves |= term.leaves(by_level, np.ones((len(hyper), term.size, 1)))
+    return np.concatenate([leaves[name].ravel() for name in model._space.names]) ** -0.5
+
+
+def _climbed(
+    posterior: RegressionPosterior, rows: Subset | None, sds: np.ndarray, settled: float
+) -> tuple[Parameters, float]:
+    """Where L-BFGS gets to from the anchor, and the rise, to well within `settled`."""
+    model, evaluate = posterior.target, partial(posterior.evaluate, rows=rows)
+    theta = model._space.start(model.params)
+    start, free = Point(theta, *evaluate(theta)), np.zeros(len(theta), bool)
+    search = lbfgs(start, LowRank.of_diagonal(sds), free, STEPS, near=settled**0.5 / 8)
+    (top,) = run_searches(evaluate, search)
+    return model.parameters(top.theta), float(top.value - start.value)

@@ -1,0 +1,131 @@
+"""The fixed terms as the sampler reads them, and the map from its coefficients to those written."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from ergodica.files.blocks import each, slices, summed
+from ergodica.formula.terms import Group, Term
+
+
+@dataclass(frozen=True)
+class Design:
+    """How a row meets the vector of sampled coefficients, which multiply standardised columns.
+
+    Attributes:
+        names: each coefficient's, in the formula's order.
+        slopes: the positions of those that multiply the matrix `row["x"]`.
+        intercept: the position of the intercept, if there is one.
+        constant: 1 for the coefficients that together act as an intercept, and otherwise 0.
+        means: of each numeric coefficient's column, if something acts as an intercept.
+        centres: what was subtracted from each column: its mean, unless it is stored as codes.
+        scales: what each was then divided by.
+    """
+
+    names: list[str]
+    slopes: np.ndarray
+    intercept: int | None
+    constant: np.ndarray
+    means: np.ndarray
+    centres: np.ndarray
+    scales: np.ndarray
+
+    def data(self, terms: list[Term]) -> dict[str, np.ndarray]:
+        """A block of rows in 32 bits. A code is a position from 1, and 0 is a baseline.
+
+        Columns are standardised in float64, so that an offset such as a year costs no precision.
+        """
+        columns = defaultdict[str, list[np.ndarray]](list)
+        for term, start in zip(terms, _starts(terms), strict=False):
+            if term.is_coded:
+                for own, values in term.entries():
+                    codes = np.where(own, start + own, 0).astype(np.int32)
+                    columns["slope_codes" if term.is_numeric else "codes"].append(codes)
+                    if term.is_numeric:
+                        scaled = np.where(codes, values / self.scales[codes - 1], 0)
+                        columns["slope_values"].append(scaled.astype(np.float32))
+            elif term.parts:
+                for i, column in enumerate(term.columns(), start):
+                    scaled = (column - self.means[i]) / self.scales[i]
+                    columns["x"].append(scaled.astype(np.float32))
+        return {name: np.array(parts).T for name, parts in columns.items()}
+
+    def as_written(self, b: np.ndarray, location: np.ndarray, unit: float) -> np.ndarray:
+        """The coefficients, along the last axis, of `location + unit *` the sampled predictor."""
+        raw = b * (unit / self.scales)
+        return raw + (location - raw @ self.centres)[..., None] * self.constant
+
+
+def build_design(terms: list[Term], weights: np.ndarray) -> Design:
+    constant = np.repeat([float(term.is_constant) for term in terms], [t.size for t in terms])
+    (means, centres), scales = np.zeros((2, len(constant))), np.ones(len(constant))
+    centred, slopes, intercept = bool(constant.any()), list[int](), None
+    for term, start in zip(terms, _starts(terms), strict=False):
+        own = slice(start, start + term.size)
+        if not term.parts:
+            intercept = start
+        elif not term.is_coded:
+            means[own], scales[own] = standardise(term, weights, centred)
+            slopes += range(own.start, own.stop)
+        elif term.is_numeric:
+            means[own], scales[own] = _standardise_by_code(term, weights, centred)
+    centres[slopes] = means[slopes]
+    names = [name for term in terms for name in term.names]
+    return Design(names, np.array(slopes, int), intercept, constant, means, centres, scales)
+
+
+def _starts(terms: list[Term]) -> list[int]:
+    return [0, *accumulate(term.size for term in terms)]
+
+
+def standardise(term: Term | Group, weights: np.ndarray, centred: bool) -> np.ndarray:
+    """Its columns' centres and scales. One of 0 and 1 keeps its scale, like a factor's level."""
+
+    def survey(some: Term | Group, weights: np.ndarray) -> np.ndarray:
+        counted = slice(None) if weights.min() > 0 else weights > 0
+        return np.array(
+            [(*_ends(x[counted]), np.sum(x * weights), _odd(x)) for x in some.columns()]
+        )
+
+    def squares(some: Term | Group, weights: np.ndarray) -> np.ndarray:
+        pairs = zip(some.columns(), means * (centred & varies), strict=True)
+        return np.array([np.sum((x - origin) ** 2 * weights) for x, origin in pairs])
+
+    total, (lows, highs, sums, odd) = weights.sum(), np.array([*each(survey, term, weights)]).T
+    varies = lows.min(1) < highs.max(1)
+    means = np.where(varies, sums.sum(1) / total, lows.min(1))
+    spreads = np.sqrt(summed(squares, term, weights) / total)
+    return np.array([means * centred, np.where((spreads > 0) & odd.any(1), spreads, 1)])
+
+
+def _ends(column: np.ndarray) -> tuple[float, float]:
+    return column.min(initial=np.inf), column.max(initial=-np.inf)
+
+
+def _odd(column: np.ndarray) -> bool:
+    """Whether it holds anything but 0 and 1."""
+    return column[0] not in (0, 1) or bool(((column != 0) & (column != 1)).any())
+
+
+def _standardise_by_code(term: Term, weights: np.ndarray, centred: bool) -> np.ndarray:
+    """`standardise`, for columns that are never built, since most of their rows are 0."""
+
+    def totals(quantity: Callable[[np.ndarray, np.ndarray], Any]) -> np.ndarray:
+        sums = np.zeros(term.size + 1)
+        for rows in slices(len(term)):
+            for codes, values in term[rows].entries():
+                np.add.at(sums, codes, weights[rows] * quantity(codes, values))
+        return sums
+
+    sizes = totals(lambda codes, values: 1.0)
+    shares, sizes = sizes / weights.sum(), np.where(sizes, sizes, 1)
+    within = totals(lambda codes, values: values) / sizes
+    spread = totals(lambda codes, values: (values - within[codes]) ** 2) / sizes
+    squares = shares * (spread + within**2 * (1 - shares * centred))
+    is_indicator = totals(lambda codes, values: (values != 0) & (values != 1)) == 0
+    scales = np.where(is_indicator | (squares <= 0), 1, np.sqrt(squares.clip(0)))
+    return np.array([shares * within * centred, scales])[:, 1:]

@@ -1,0 +1,53 @@
+"""Regression by formula. What is slow to import waits until progress is shown."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from ergodica.run.progress import reporting
+
+if TYPE_CHECKING:
+    from ergodica.regression.result import RegressionFit
+
+
+def regression(
+    formula: str,
+    table: Any,
+    family: str = "gaussian",
+    prior_scale: float | None = None,
+    *,
+    priors: Mapping[str, str] | None = None,
+    weights: str | None = None,
+    df: float | None = None,
+    **options: Any,
+) -> "RegressionFit":
+    """Fit a generalised linear model. Rows with a missing value in a used column are dropped.
+
+    Args:
+        formula: as in `"I(delay > 15) ~ hour + log(distance) + C(month) + (1|carrier)"`.
+        table: a pandas or Polars frame, a dict of columns, a structured array, or the path of a
+            file or folder that `ergodica fit` reads. Parquet and memory maps may be larger than
+            memory.
+        family: "gaussian", "student", "bernoulli", "binomial", "poisson", "negbinomial", "gamma",
+            "categorical" or "ordinal".
+        prior_scale: S puts N(0, S) on every coefficient as written, the intercept too. By
+            default, the priors follow the scale of the data.
+        priors: by term or parameter, as in `{"x": "normal(0, 1)", "sd(g)": "halfnormal(2)"}`.
+        weights: a column that multiplies each row's log likelihood, like `y | weights(w) ~ x`.
+        df: the degrees of freedom of the family student, by default 4.
+        options: for `eg.sample`, such as `seed` and `draws`.
+
+    Examples:
+        >>> import ergodica as eg
+        >>> table = {"y": [1.2, 1.9, 3.1, 4.2, 4.8, 6.1], "x": range(6), "g": list("ababab")}
+        >>> fit = eg.regression("y ~ x + g", table)
+        >>> list(fit.draws)
+        ['Intercept', 'x', 'g=b', 'sigma']
+        >>> list(fit.predict_table({"x": [2.5], "g": ["a"]}))
+        ['mean', 'sd', 'lower', 'upper']
+    """
+    with reporting(options.get("progress")) as report:
+        from ergodica.regression.problem import pose
+        from ergodica.regression.sampling import fit_problem
+
+        given: dict[str, Any] = {"priors": priors, "weights": weights, "df": df, "report": report}
+        return fit_problem(pose(formula, table, family, prior_scale, **given), options, report)

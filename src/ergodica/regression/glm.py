@@ -1,0 +1,116 @@
+"""A regression's structure: a family, blocks of coefficients, and their priors."""
+
+from collections import OrderedDict
+from itertools import accumulate, islice, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ergodica.backend.arrays import Array, namespace
+from ergodica.families.distributions import Prior, Product
+from ergodica.families.family import Family
+from ergodica.regression.fixed import FixedTerms
+from ergodica.regression.groups import GroupTerm
+from ergodica.regression.names import require_distinct
+from ergodica.regression.priors import Slot, assign
+from ergodica.target.supports import positive
+
+
+class Parameters(NamedTuple):
+    """A regression's parameters on the standardised scale. Points, if any, are on a last axis.
+
+    Attributes:
+        coefficients: with axes (output, coefficient): the fixed ones, then each group term's.
+        log_aux: the logarithms of the family's dispersion, or of the gaps between its cutpoints.
+        hyper: each group term's, with axes (output, parameter).
+    """
+
+    coefficients: Array
+    log_aux: Array
+    hyper: list[Array]
+
+
+class Regression:
+    """It keeps none of the rows.
+
+    Attributes:
+        priors: each prior in words, by what it applies to.
+        spans: the positions among the coefficients of the fixed ones, and of each group term's.
+    """
+
+    def __init__(
+        self, family: Family, fixed: FixedTerms, groups: list[GroupTerm], given: dict[str, Prior]
+    ) -> None:
+        self.family, self.fixed, self.groups, self.unit = family, fixed, groups, fixed.unit
+        self._dispersions = [family.dispersion] if family.dispersion else []
+        self.aux_leaves = self._dispersions + ["gaps"] * bool(len(fixed.typical_gaps))
+        ends = list(accumulate([fixed.size, *(term.size for term in groups)], initial=0))
+        self.spans, self.size = [slice(*pair) for pair in pairwise(ends)], ends[-1]
+        require_distinct(self.coordinate_names())
+        self.priors = self._set_priors(given)
+
+    @property
+    def start(self) -> Parameters:
+        """Where the responses alone would put them."""
+        coefficients = np.zeros((len(self.fixed.suffixes), self.size))
+        log_aux = np.hstack([np.zeros(len(self._dispersions)), np.log(self.fixed.typical_gaps)])
+        return Parameters(coefficients, log_aux, [term.start for term in self.groups])
+
+    def params(self, hyper: list[np.ndarray]) -> dict[str, Any]:
+        params = self.fixed.params | dict.fromkeys(self._dispersions, positive())
+        for term, own in zip(self.groups, hyper, strict=True):
+            params |= term.params(own)
+        return params
+
+    def coordinate_names(self) -> list[str]:
+        leaves = self.fixed.coordinate_names() | {name: [name] for name in self._dispersions}
+        for term in self.groups:
+            leaves |= term.coordinate_names()
+        return [name for leaf in sorted(leaves) for name in leaves[leaf]]
+
+    def aux(self, leaves: dict[str, Array]) -> Array:
+        """The `aux_leaves` in one array, with points on the last axis as they have them."""
+        like = next(iter(leaves.values()))
+        xp, own = namespace(like), [leaves[name] for name in self.aux_leaves]
+        none = xp.zeros((0, like.shape[-1]), like.dtype)
+        return xp.concatenate([none, *map(xp.atleast_2d, own)])
+
+    def log_prior(self, fixed: Array, log_aux: Array) -> Array:
+        """Of the fixed coefficients and of `log_aux`, at each point."""
+        aux, count = namespace(log_aux).exp(log_aux), len(self._dispersions)
+        dispersions = self._dispersion_prior.log_density(aux[:count], log_aux[:count])
+        return self.fixed.log_prior(fixed, aux[count:]) + dispersions + log_aux.sum(0)
+
+    def prior_gradient(
+        self, fixed: np.ndarray, log_aux: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        aux, count = np.exp(log_aux, dtype=float), len(self._dispersions)
+        by_fixed, by_gaps = self.fixed.prior_gradient(fixed, aux[count:])
+        by_dispersions = self._dispersion_prior.gradient(aux[:count], log_aux[:count])
+        return by_fixed, 1 + aux * np.concatenate([by_dispersions, by_gaps])
+
+    def report(
+        self, draws: Parameters, log_sds: list[np.ndarray], shape: tuple[int, ...]
+    ) -> OrderedDict[str, np.ndarray]:
+        """Every parameter as written, by name, with draws in this shape. It overwrites `draws`."""
+        aux, count = np.exp(draws.log_aux, dtype=float), len(self._dispersions)
+        report = self.fixed.report(draws.coefficients[:, self.spans[0]], aux[count:])
+        report |= zip(self._dispersions, self.unit * aux[:count], strict=True)
+        for term, own, hyper in zip(self.groups, log_sds, draws.hyper, strict=True):
+            report |= term.report_scales(own, hyper)
+        for term, span in zip(self.groups, self.spans[1:], strict=True):
+            report |= term.report_effects(draws.coefficients[:, span])
+        return OrderedDict((name, x.reshape(shape)) for name, x in report.items())
+
+    def _set_priors(self, given: dict[str, Prior]) -> dict[str, str]:
+        default = self.family.dispersion_prior
+        dispersions = [Slot((n,), n, default(self.unit), "positive") for n in self._dispersions]
+        slots = [self.fixed.slots(), dispersions, *(term.slots() for term in self.groups)]
+        priors, printed = assign([slot for own in slots for slot in own], given)
+        remaining = iter(priors)
+        fixed, dispersion, *groups = [list(islice(remaining, len(own))) for own in slots]
+        self.fixed.set_priors(fixed)
+        self._dispersion_prior = Product(dispersion, self.unit)
+        for term, own in zip(self.groups, groups, strict=True):
+            term.set_priors(own)
+        return printed

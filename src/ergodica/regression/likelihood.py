@@ -1,0 +1,158 @@
+"""A regression's log likelihood on blocks of rows, and its derivatives in closed form.
+
+A block's design is a dense matrix for the intercept and the numeric columns, and a sparse one for
+factors and group terms. So the gradient at many points at once is two products with each.
+"""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from ergodica.backend.resources import Backend
+from ergodica.regression.glm import Regression
+from ergodica.target.table import VAST_ROWS, Rows, Table
+
+BATCH_UNIT = 512
+BLOCK_ROWS, VAST_BLOCK_ROWS = 4096, 16384  # the predictors of 32 walkers should stay in cache
+ROWS_A_COEFFICIENT = 4  # a block also costs work on every coefficient, which its rows must outweigh
+HELD_BYTES = 2**27  # the designs of a larger table are built afresh for each pass
+
+
+class DesignBlock(NamedTuple):
+    """Some rows. Those of `dense_t` and `sparse_t`, the transposes, are multiplied by `weights`."""
+
+    dense: np.ndarray
+    sparse: Any
+    dense_t: np.ndarray
+    sparse_t: Any
+    y: np.ndarray
+    trials: np.ndarray | float
+    offset: np.ndarray | None
+    weights: np.ndarray
+
+
+class Likelihood:
+    """`coefficients` have axes (output, coefficient, point), and `aux` (parameter, point)."""
+
+    def __init__(
+        self, regression: Regression, data: Any, backend: Backend, dtype: np.dtype
+    ) -> None:
+        self.regression, self.data, self.backend, self.dtype = regression, data, backend, dtype
+        rows = len(data["y"])
+        least = VAST_BLOCK_ROWS if rows > VAST_ROWS else BLOCK_ROWS
+        wanted = min(rows, max(least, ROWS_A_COEFFICIENT * regression.size))
+        sizes = BATCH_UNIT, BATCH_UNIT * -(-wanted // BATCH_UNIT)
+        self.table = Table(data, backend=backend, sizes=sizes)
+        design = regression.fixed.design
+        intercepts = [] if design.intercept is None else [design.intercept]
+        self._dense = np.array([*intercepts, *design.slopes], int)
+        self._held: dict[int, DesignBlock] = {}
+
+    def block(self, number: int) -> DesignBlock:
+        """One of the table's."""
+        if (block := self._held.get(number)) is None:
+            block = self.design(_counted(self.table.block(number)))
+            if self.table.size * self.table.row_bytes <= HELD_BYTES:
+                self._held[number] = block
+        return block
+
+    def blocks(self, rows: Rows) -> list[DesignBlock]:
+        return [self.design(_counted(block)) for block in rows.blocks(self.table.pass_rows)]
+
+    def design(self, rows: Rows) -> DesignBlock:
+        data, dtype, regression = rows.values, self.dtype, self.regression
+        weights = (rows.weights * data.get("weight", 1)).astype(dtype)
+        ones = np.ones((len(weights), 1), dtype)
+        has_intercept = regression.fixed.design.intercept is not None
+        dense = np.hstack([ones[:, : int(has_intercept)], data.get("x", ones[:, :0])], dtype=dtype)
+        matrix = weighted = None
+        if found := entries(regression, data):
+            columns = np.hstack([positions for positions, _ in found], dtype=np.int32)
+            values = np.hstack([np.broadcast_to(x, at.shape) for at, x in found], dtype=dtype)
+            layout = (
+                columns.ravel(),
+                np.arange(0, columns.size + 1, columns.shape[1], dtype=np.int32),
+            )
+            shape = len(weights), regression.size
+            matrix = sparse.csr_array((values.ravel(), *layout), shape)
+            weighted = sparse.csc_array(((values * weights[:, None]).ravel(), *layout), shape[::-1])
+        own = {k: data[k].astype(dtype)[:, None] for k in ("y", "trials", "offset") if k in data}
+        y, trials, offset = own["y"], own.get("trials", 1.0), own.get("offset")
+        return DesignBlock(dense, matrix, dense.T * weights, weighted, y, trials, offset, weights)
+
+    def predictor(self, block: DesignBlock, coefficients: np.ndarray) -> np.ndarray:
+        """With axes (output, row, point)."""
+        eta = block.dense @ coefficients[:, self._dense]
+        if block.sparse is not None:
+            for own, of_output in zip(eta, coefficients, strict=True):
+                own += block.sparse @ of_output
+        if not self.regression.family.is_location_scale:
+            eta += self.regression.fixed.location.reshape(-1, 1, 1).astype(eta.dtype)
+        if block.offset is not None:
+            eta += block.offset
+        return eta
+
+    def log_likelihoods(self, block: DesignBlock, eta: np.ndarray, aux: np.ndarray) -> np.ndarray:
+        """Unweighted and up to a constant for each row, with axes (row, point)."""
+        return self.regression.family.log_kernel(block.y, block.trials, eta, aux)
+
+    def add_gradients(
+        self,
+        block: DesignBlock,
+        eta: np.ndarray,
+        aux: np.ndarray,
+        by_coefficients: np.ndarray,
+        by_log_aux: np.ndarray,
+    ) -> None:
+        """Add the gradients of the weighted sum over the block's rows."""
+        score = self.regression.family.score(block.y, block.trials, eta, aux, block.weights)
+        by_log_aux += score.log_aux
+        by_coefficients[:, self._dense] += block.dense_t @ score.eta
+        if block.sparse is not None:
+            for own, of_output in zip(by_coefficients, score.eta, strict=True):
+                own += block.sparse_t @ of_output
+
+    def information(
+        self, blocks: Iterable[DesignBlock], coefficients: np.ndarray, aux: np.ndarray
+    ) -> list[sparse.csr_array]:
+        """For each output, Fisher's information on its coefficients in these blocks, at one point.
+
+        There must be a sparse part.
+        """
+        size, dense = self.regression.size, self._dense
+        squares = [sparse.csc_array((size, size)) for _ in coefficients]
+        crosses = np.zeros((len(coefficients), size, len(dense)))
+        for block in blocks:
+            eta = self.predictor(block, coefficients[..., None])
+            curvatures = self.regression.family.information(block.trials, eta, aux[:, None])
+            for output, curvature in enumerate(np.broadcast_to(curvatures, eta.shape)):
+                curved = sparse.diags_array(curvature[:, 0]) @ block.sparse
+                squares[output] += block.sparse_t @ curved
+                crosses[output] += block.sparse_t @ (curvature * block.dense)
+                crosses[output, dense] += block.dense_t @ (curvature * block.dense) / 2
+        spread = sparse.eye_array(size, format="csr")[dense]
+        halves = [sparse.csr_array(cross) @ spread for cross in crosses]
+        return [(a + b + b.T).tocsr() for a, b in zip(squares, halves, strict=True)]
+
+
+def entries(regression: Regression, data: dict[str, Any]) -> list[tuple[Any, Any]]:
+    """The sparse part of the design, for one row or many, in NumPy or JAX: pairs of coefficients'
+    positions and their multipliers, along the last axis."""
+    found = []
+    for name, values in [("codes", 1), ("slope_codes", data.get("slope_values"))]:
+        if name in data:
+            found.append(((data[name] - 1).clip(0), (data[name] > 0) * values))
+    for term, span in zip(regression.groups, regression.spans[1:], strict=True):
+        firsts = np.arange(span.start, span.stop, len(term.levels), dtype=np.int32)
+        found.append((data[f"{term.key}.code"][..., None] + firsts, data.get(f"{term.key}.x", 1)))
+    return found
+
+
+def _counted(rows: Rows) -> Rows:
+    """Without those of weight 0, which fill up a block."""
+    if rows.weights.all():
+        return rows
+    kept = np.flatnonzero(rows.weights)
+    return Rows({name: x[kept] for name, x in rows.values.items()}, rows.weights[kept])

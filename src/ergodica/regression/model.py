@@ -1,0 +1,169 @@
+"""A regression as `sample` takes it: its structure, in the coordinates that are sampled."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from ergodica.backend.arrays import Array, namespace
+from ergodica.backend.resources import Backend
+from ergodica.posterior.protocol import ClosedFormModel
+from ergodica.regression.coordinates import Coordinates, Inputs
+from ergodica.regression.glm import Parameters, Regression
+from ergodica.regression.likelihood import Likelihood
+from ergodica.regression.population import Population, Spread
+from ergodica.regression.posterior import RegressionPosterior
+from ergodica.regression.traced import broadcasting, row_log_likelihood
+
+REPORT_NUMBERS = 2**17
+
+
+class Point(NamedTuple):
+    """Many points at once, along the last axis."""
+
+    coefficients: Array
+    log_aux: Array
+    log_prior: Array
+    """Of the unconstrained values, up to a constant."""
+    pull_back: Callable[[np.ndarray, np.ndarray, float], np.ndarray]
+    """The gradient with axes (point, coordinate), from those in the coefficients and `log_aux`,
+    and a weight for `log_prior`."""
+
+
+class RegressionModel(ClosedFormModel):
+    """It starts at the `anchor`, and has `coordinates` around that for each output."""
+
+    _coordinates_name = "by elimination"
+
+    def __init__(
+        self, regression: Regression, anchor: Parameters, coordinates: Sequence[Coordinates]
+    ) -> None:
+        self.regression, self.anchor = regression, anchor
+        self._coordinates = {
+            np.dtype(dtype): [own.astype(dtype) for own in coordinates]
+            for dtype in (np.float32, np.float64)
+        }
+        self._populations = [  # by term, and then by output
+            [
+                Population.around(term, output, hyper[output], own.groups[i].information)
+                for output, own in enumerate(coordinates)
+            ]
+            for i, (term, hyper) in enumerate(zip(regression.groups, anchor.hyper, strict=True))
+        ]
+        starts = [
+            np.array([one.sampled(hyper[one.output, :, None]) for one in own])
+            for own, hyper in zip(self._populations, anchor.hyper, strict=True)
+        ]
+        super().__init__(self._log_prior, self._log_likelihood, regression.params(starts))
+
+    def at(self, thetas: np.ndarray) -> Point:
+        """For thetas with axes (point, coordinate)."""
+        return self._at(self._leaves(thetas), Population.linearised)
+
+    def parameters(self, theta: np.ndarray) -> Parameters:
+        """At one theta."""
+        coefficients, log_aux, hyper = self._parameters(self._leaves(theta[None]))
+        return Parameters(coefficients[..., 0], log_aux[:, 0], [own[..., 0] for own in hyper])
+
+    def _leaves(self, thetas: np.ndarray) -> dict[str, np.ndarray]:
+        pieces = self._space.pieces(np.asfortranarray(thetas))
+        pairs = zip(self._space.names, pieces, strict=True)
+        return {name: piece.transpose(*range(1, piece.ndim), 0) for name, piece in pairs}
+
+    def _at(
+        self, leaves: dict[str, Array], spread_of: Callable[..., Spread] = Population.at
+    ) -> Point:
+        """For unconstrained leaves with points on their last axis, in NumPy or JAX.
+
+        Its `pull_back` works if the `spread_of` a population has one.
+        """
+        regression, terms = self.regression, self.regression.groups
+        free_aux, power = regression.aux(leaves), regression.family.information_power
+        xp, dtype = namespace(free_aux), free_aux.dtype
+        log_aux = free_aux + self.anchor.log_aux[:, None].astype(dtype)
+        z = [regression.fixed.coefficients(leaves), *(term.z(leaves) for term in terms)]
+        spreads = [  # by term, and then by output
+            list(map(spread_of, own, term.hyper(leaves)))
+            for term, own in zip(terms, self._populations, strict=True)
+        ]
+        placed, log_gain = [], power * free_aux[0] if power else None
+        for output, coordinates in enumerate(self._coordinates[dtype]):
+            roots = [None, *(own[output].root for own in spreads)]
+            placed.append(coordinates.place(Inputs([own[output] for own in z], roots, log_gain)))
+        log_prior = sum(own.log_density for own in placed)
+        log_prior += sum(spread.log_prior for own in spreads for spread in own)
+        coefficients = xp.stack([own.coefficients for own in placed])
+        fixed = coefficients[:, regression.spans[0]]
+        log_prior += regression.log_prior(fixed.astype(float), log_aux.astype(float))
+
+        def pull_back(
+            by_coefficients: np.ndarray, by_log_aux: np.ndarray, weight: float
+        ) -> np.ndarray:
+            if weight:
+                by_fixed, by_aux = regression.prior_gradient(fixed.astype(float), log_aux)
+                by_coefficients[:, regression.spans[0]] += weight * by_fixed
+                by_log_aux += weight * by_aux
+            by = [own.pull_back(g, weight) for own, g in zip(placed, by_coefficients, strict=True)]
+            by_log_aux[:1] += power * sum(own.log_gain for own in by)
+            gradients = regression.fixed.leaves(np.stack([own.z[0] for own in by]))
+            gradients |= dict.fromkeys(regression.aux_leaves, by_log_aux)  # there is at most one
+            for i, (term, own_spreads) in enumerate(zip(terms, spreads, strict=True), 1):
+                pairs = zip(own_spreads, by, strict=True)
+                by_hyper = [spread.pull_back(own.roots[i], weight) for spread, own in pairs]
+                gradients |= term.leaves(np.stack(by_hyper), np.stack([own.z[i] for own in by]))
+            points = by_log_aux.shape[-1]
+            flat = [gradients[name].reshape(-1, points) for name in self._space.names]
+            return np.concatenate(flat, dtype=dtype).T
+
+        return Point(coefficients, log_aux, log_prior, pull_back)
+
+    def _unconstrained(self, p: dict[str, Array]) -> dict[str, Array]:
+        logs = {name: namespace(p[name]).log(p[name]) for name in self.regression.aux_leaves}
+        return p | logs
+
+    @broadcasting
+    def _log_prior(self, p: dict[str, Array]) -> Array:
+        leaves = {name: x[..., None] for name, x in self._unconstrained(p).items()}
+        return self._at(leaves).log_prior[0] - self.regression.aux(leaves).sum()
+
+    @broadcasting
+    def _log_likelihood(self, p: dict[str, Array], row: dict[str, Array]) -> Array:
+        leaves = {name: x[..., None] for name, x in self._unconstrained(p).items()}
+        coefficients, log_aux, *_ = self._at(leaves)
+        return row_log_likelihood(self.regression, coefficients[..., 0], log_aux, row)
+
+    def _posterior(self, data: Any, backend: Backend) -> RegressionPosterior:
+        dtype = jax.dtypes.canonicalize_dtype(float)
+        return RegressionPosterior(self, Likelihood(self.regression, data, backend, dtype))
+
+    def _parameters(self, leaves: dict[str, np.ndarray]) -> Parameters:
+        """For any number of points, a block at a time."""
+        regression, free_aux = self.regression, self.regression.aux(leaves)
+        total, size = free_aux.shape[-1], max(32, REPORT_NUMBERS // self._space.size)
+        coefficients = np.empty((*self.anchor.coefficients.shape, total), free_aux.dtype)
+        for block in (slice(start, start + size) for start in range(0, total, size)):
+            some = {name: np.ascontiguousarray(x[..., block]) for name, x in leaves.items()}
+            coefficients[..., block] = self._at(some).coefficients
+        hyper = [
+            np.array([one.hyper(term.hyper(leaves)[one.output])[0] for one in own])
+            for term, own in zip(regression.groups, self._populations, strict=True)
+        ]
+        return Parameters(coefficients, free_aux + self.anchor.log_aux[:, None], hyper)
+
+    def _report(self, draws: dict[str, np.ndarray]) -> OrderedDict[str, np.ndarray]:
+        regression, (chains, count) = self.regression, next(iter(draws.values())).shape[:2]
+        leaves = {
+            name: np.moveaxis(x.reshape(chains * count, *x.shape[2:]), 0, -1)
+            for name, x in self._unconstrained(draws).items()
+        }
+        found = self._parameters(leaves)
+        log_sds = [t.log_sds(own) for t, own in zip(regression.groups, found.hyper, strict=True)]
+        return regression.report(found, log_sds, (chains, count))
+
+    def _coordinate_name(self, coordinate: int) -> str:
+        return self._coordinate_names()[coordinate]
+
+    def _coordinate_names(self) -> list[str]:
+        return self.regression.coordinate_names()

@@ -1,0 +1,85 @@
+"""A group term's population: the covariance of its effects, from the few numbers that are sampled.
+
+Below the least sd that the data can tell from zero, the posterior is flat in the sd. Its logarithm
+then has a long left tail, which is slow to cross at the step that the steep right side allows. So
+what is sampled is h, where a log sd is h − softplus(floor − h)²: the same above the floor, and with
+a normal tail below it.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ergodica.backend.arrays import Array, namespace
+from ergodica.regression.covariance import covariance
+from ergodica.regression.groups import GroupTerm
+
+DIFFERENCE = 1e-5  # the step of a central difference in float64, whose error is then near 1e-10
+
+
+class Spread(NamedTuple):
+    root: Array
+    """The Cholesky factor of a level's covariance on the centred columns."""
+    log_prior: Array
+    pull_back: Any = None
+    """From a gradient in the root and a weight for the log prior, to one in what is sampled."""
+
+
+@dataclass(frozen=True)
+class Population:
+    """For one output. Points are along the last axis, in NumPy or JAX.
+
+    Attributes:
+        floors: for each of the term's `hyper` parameters, with an axis for the points.
+    """
+
+    term: GroupTerm
+    output: int
+    floors: np.ndarray
+
+    @classmethod
+    def around(
+        cls, term: GroupTerm, output: int, hyper: np.ndarray, information: np.ndarray
+    ) -> "Population":
+        """`information` is the data's, with axes (effect, effect, level, 1)."""
+        count, floors = len(term.effects), np.full((len(hyper), 1), -1e3)  # angles have none
+        squares = np.einsum("iilp,iilp->ip", information, information)
+        least = -np.log(squares + term.sd_precisions(output)[:, None] ** 2) / 4
+        floors[:count] = least - term.log_sds(hyper[None, :, None])[0, 0]  # these are ratios
+        floors[0] = least.min() - np.log(count) / 2
+        return cls(term, output, floors)
+
+    def hyper(self, sampled: Array) -> tuple[Array, Array]:
+        """The term's `hyper` parameters, and the log Jacobian."""
+        xp, depth = namespace(sampled), self.floors - sampled.astype(float)
+        soft = xp.logaddexp(0, depth)
+        return sampled - soft**2, xp.log1p(2 * soft * xp.exp(depth - soft)).sum(0)
+
+    def sampled(self, hyper: np.ndarray) -> np.ndarray:
+        """The inverse of `hyper`, by Newton's method, which a concave function makes safe."""
+        sampled = hyper
+        for _ in range(20):
+            soft = np.logaddexp(0, depth := self.floors - sampled)
+            sampled = sampled + (hyper - sampled + soft**2) / (1 + 2 * soft * np.exp(depth - soft))
+        return sampled
+
+    def at(self, sampled: Array) -> Spread:
+        """Without a `pull_back`."""
+        count, (hyper, log_jacobian) = len(self.term.effects), self.hyper(sampled)
+        log_sds, _, root = covariance(hyper[:count], hyper[count:], self.term.centring)
+        log_prior = self.term.log_prior(self.output, log_sds, hyper[count:])
+        return Spread(root, log_prior + log_jacobian)
+
+    def linearised(self, sampled: np.ndarray) -> Spread:
+        """These few numbers are differentiated by central differences, all in one call."""
+        count, points = sampled.shape
+        steps = DIFFERENCE * np.hstack([np.eye(count), -np.eye(count), np.zeros((count, 1))])
+        roots, priors, _ = self.at((sampled[:, None] + steps[..., None]).reshape(count, -1))
+        roots, priors = roots.reshape(*roots.shape[:2], -1, points), priors.reshape(-1, points)
+
+        def pull_back(by_root: np.ndarray, weight: float) -> np.ndarray:
+            values = (roots * by_root[:, :, None]).sum((0, 1)) + weight * priors
+            return (values[:count] - values[count:-1]) / (2 * DIFFERENCE)
+
+        return Spread(roots[:, :, -1], priors[-1], pull_back)

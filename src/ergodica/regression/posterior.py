@@ -1,0 +1,134 @@
+"""A regression's posterior in NumPy and SciPy, which compiles nothing."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import jax
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ergodica.posterior.protocol import Posterior, Subset
+from ergodica.regression.likelihood import DesignBlock, Likelihood
+from ergodica.target.table import Rows
+
+if TYPE_CHECKING:
+    from ergodica.regression.model import RegressionModel
+
+LANES = 32  # the points that are evaluated together
+
+
+class RegressionPosterior(Posterior):
+    """The coefficients are placed once for all the blocks of rows, and their gradient is pulled
+    back once."""
+
+    target: "RegressionModel"
+
+    def __init__(self, model: "RegressionModel", likelihood: Likelihood) -> None:
+        self.target, self.likelihood, self.dtype = model, likelihood, likelihood.dtype
+        self.table, self.backend = likelihood.table, likelihood.backend
+
+    def block(self, number: int) -> DesignBlock:
+        return self.likelihood.block(number)
+
+    def subset(self, rows: Rows, share: float, is_replicated: bool = False) -> Subset:
+        """With group terms, it is tilted to have the table's gradient in the anchor's coefficients.
+
+        The sampler's own control variate would not do: it subtracts gradients in coordinates whose
+        meaning changes with the sds, and most of a batch's error would be left.
+        """
+        subset = Subset(self.likelihood.blocks(rows), share, is_replicated)
+        if not (share and self.target.regression.groups):
+            return subset
+        self.passes += share
+        _, by_log_aux, by_coefficients = self._at_the_anchor(subset)
+        whole = self._whole_at_the_anchor
+        return subset._replace(tilt=(whole[1] - by_log_aux, whole[2] - by_coefficients))
+
+    @np.errstate(all="ignore")
+    def log_likelihoods(self, thetas: np.ndarray, rows: Rows) -> np.ndarray:
+        coefficients, log_aux, *_ = self.target.at(self._rounded(thetas))
+        block = self.likelihood.design(rows._replace(weights=np.ones(len(rows.weights))))
+        eta = self.likelihood.predictor(block, coefficients)
+        return self.likelihood.log_likelihoods(block, eta, np.exp(log_aux)).T * block.weights
+
+    def log_density(
+        self, thetas: np.ndarray, rows: Rows, with_prior: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return self.evaluate(thetas, self.subset(rows, 0, is_replicated=True), with_prior)
+
+    def evaluate(
+        self, thetas: np.ndarray, rows: Subset | None = None, with_prior: bool = True
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return self._in_lanes(thetas, rows, float(with_prior), with_values=True)
+
+    def gradients(self, thetas: np.ndarray, rows: Subset | None = None) -> np.ndarray:
+        """The rows' log likelihoods would cost more than their scores, and are not computed."""
+        values, gradients = self._in_lanes(thetas, rows, 1.0, with_values=False)
+        gradients[~(np.isfinite(values) & np.isfinite(gradients).all(-1))] = np.nan
+        return gradients
+
+    @contextmanager
+    def in_precision(self, dtype: DTypeLike) -> Iterator[Posterior]:
+        if self.dtype == dtype:
+            yield self
+            return
+        with jax.enable_x64(np.dtype(dtype) == np.float64):
+            converted = self.target._posterior(self.likelihood.data, self.backend)
+            converted.passes = self.passes
+            yield converted
+        self.passes = converted.passes
+
+    @np.errstate(all="ignore")
+    def _in_lanes(
+        self, thetas: np.ndarray, rows: Subset | None, prior_weight: float, with_values: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        points = self._rounded(thetas.reshape(-1, self.dimension))
+        values, gradients = np.empty(len(points)), np.empty(points.shape)
+        for lanes in (slice(first, first + LANES) for first in range(0, len(points), LANES)):
+            point = self.target.at(points[lanes])
+            coefficients, log_aux = point.coefficients, point.log_aux
+            sums = self._summed(coefficients, np.exp(log_aux), rows, with_values)
+            if rows and rows.tilt:
+                _add_tilt(sums, rows.tilt, (log_aux, coefficients))
+            values[lanes] = sums[0] + (point.log_prior if prior_weight else 0)
+            gradients[lanes] = point.pull_back(sums[2].astype(self.dtype), sums[1], prior_weight)
+        self.passes += len(points) * (1 if rows is None else rows.share)
+        return values.reshape(thetas.shape[:-1])[()], gradients.reshape(thetas.shape)
+
+    @cached_property
+    def _whole_at_the_anchor(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        self.passes += 1
+        return self._at_the_anchor(None)
+
+    def _at_the_anchor(self, rows: Subset | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        coefficients, log_aux = (self._rounded(x[..., None]) for x in self.target.anchor[:2])
+        return self._summed(coefficients, np.exp(log_aux), rows, with_values=False)
+
+    def _summed(
+        self, coefficients: np.ndarray, aux: np.ndarray, rows: Subset | None, with_values: bool
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The log likelihood if wanted, and its gradients in log `aux` and in the coefficients."""
+        likelihood, (outputs, size, points) = self.likelihood, coefficients.shape
+
+        def parts(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+            first = 1 + len(aux)
+            return sums[0], sums[1:first], sums[first:].reshape(coefficients.shape)
+
+        def add(sums: np.ndarray, block: DesignBlock, is_first: bool) -> None:
+            values, by_log_aux, by_coefficients = parts(sums)
+            eta = likelihood.predictor(block, coefficients)
+            if with_values:
+                values += block.weights.astype(float) @ likelihood.log_likelihoods(block, eta, aux)
+            likelihood.add_gradients(block, eta, aux, by_coefficients, by_log_aux)
+
+        return parts(self.sum_over(rows, (1 + len(aux) + outputs * size, points), add))
+
+
+def _add_tilt(sums: tuple[np.ndarray, ...], slopes: tuple, at: tuple) -> None:
+    """Add a linear function of log `aux` and the coefficients to values and to both gradients."""
+    values, *gradients = sums
+    for gradient, slope, point in zip(gradients, slopes, at, strict=True):
+        gradient += slope
+        values += slope.ravel() @ point.reshape(slope.size, len(values))

@@ -1,0 +1,79 @@
+"""A fitted model on some rows: summaries, simulations and log likelihoods, block by block."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ergodica.families.numeric import FEWEST_SIMULATIONS
+from ergodica.formula.model_frame import ModelFrame, Predictors
+from ergodica.regression.linear import LinearPredictor, NamedDraws
+from ergodica.regression.specification import Specification
+
+BLOCK_NUMBERS = 2**16  # rows × draws, few enough to stay in cache
+LIKELIHOOD_NUMBERS = 2**20
+
+
+class Predictive:
+    """Arrays have axes (row, draw), after an axis of outputs or levels where there is one."""
+
+    def __init__(
+        self, specification: Specification, predictors: Predictors, draws: NamedDraws, seed: int
+    ) -> None:
+        self._family, self._levels = specification.family, specification.levels
+        self._trials, self._count, self._seed = predictors.trials, draws.count, seed
+        dispersion, intercept = self._family.dispersion, None
+        self._aux = draws.stack([dispersion] if dispersion else [])
+        if specification.cutpoints:
+            cutpoints = draws.stack(specification.cutpoints)
+            self._aux, intercept = np.diff(cutpoints, axis=0), -cutpoints[0]
+        self._linear = [
+            LinearPredictor(predictors, draws, suffix, intercept, [seed, i + 1])
+            for i, suffix in enumerate(specification.suffixes)
+        ]
+
+    @staticmethod
+    def no_summary(specification: Specification) -> dict[str, Any]:
+        """What `summarise` would give for no rows."""
+        family, levels = specification.family, specification.levels
+        aux = np.ones((len(specification.cutpoints[1:]) + bool(family.dispersion), 1))
+        summary = family.summary(levels, aux, 0.5, np.random.default_rng(0))
+        columns = summary(np.zeros((len(specification.suffixes), 0, 1)), np.zeros((0, 1)))
+        return {name: pd.array(x, "str") if x.dtype == object else x for name, x in columns.items()}
+
+    def summarise(self, level: float) -> dict[str, np.ndarray]:
+        """The columns of `predict_table`."""
+        rng, columns = np.random.default_rng([self._seed, 0]), dict[str, np.ndarray]()
+        summary = self._family.summary(self._levels, self._aux, (1 - level) / 2, rng)
+        numbers = max(self._count, FEWEST_SIMULATIONS) * max(1, len(self._levels) - 1)
+        for rows in self._blocks(max(1, BLOCK_NUMBERS // numbers)):
+            for name, part in summary(self._predictor(rows), self._trials[rows, None]).items():
+                if name not in columns:
+                    columns[name] = np.empty(len(self._trials), part.dtype)
+                columns[name][rows] = part
+        return columns
+
+    def simulate(self) -> np.ndarray:
+        """A response for each row and draw, or its position among the levels."""
+        rng, eta = np.random.default_rng([self._seed, 0]), self._predictor(slice(None))
+        uniforms = rng.uniform(1e-12, 1, (2, len(self._trials), self._count))
+        return self._family.simulate(self._trials[:, None], eta, self._aux, uniforms)
+
+    def log_likelihoods(self, cases: ModelFrame) -> Iterator[np.ndarray]:
+        """Each row's weighted log likelihood, in the response's own units."""
+        for rows in self._blocks(max(1, LIKELIHOOD_NUMBERS // (self._count * len(self._linear)))):
+            y, eta = cases.response.values[rows, None], self._predictor(rows)
+            if self._family.is_location_scale:  # in float64, whatever the response's size
+                y, eta = 0 * y, eta - y
+            arrays = (y, self._trials[rows, None], eta, self._aux)
+            with np.errstate(all="ignore"):
+                values = self._family.log_density(*(x.astype(np.float32) for x in arrays))
+                values *= cases.weights[rows, None]
+            yield values
+
+    def _blocks(self, size: int) -> Iterator[slice]:
+        return (slice(start, start + size) for start in range(0, len(self._trials), size))
+
+    def _predictor(self, rows: Any) -> np.ndarray:
+        return np.array([linear(rows) for linear in self._linear])

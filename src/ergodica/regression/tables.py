@@ -1,0 +1,61 @@
+"""Reading from a file what a model needs of it, with labels told from numbers as the model does."""
+
+from collections.abc import Sequence
+from os import PathLike
+from typing import Any
+
+import pandas as pd
+
+from ergodica.files.table import read_table
+from ergodica.formula.parsing import Formula
+from ergodica.regression.specification import Specification
+
+
+def is_path(table: Any) -> bool:
+    return isinstance(table, str | PathLike)
+
+
+def table_to_fit(
+    file: Any,
+    formula: str,
+    weights: str | None = None,
+    na: Sequence[str] = (),
+    encoding: str | None = None,
+) -> pd.DataFrame:
+    parsed = Formula.parse(formula, weights=weights)
+    labels = dict.fromkeys(_only_labels(parsed), ())
+    return read_table(
+        file, parsed.columns, rest=parsed.takes_rest, na=na, encoding=encoding, labels=labels
+    )
+
+
+def table_to_predict(
+    file: Any, fitted: Specification, na: Sequence[str], encoding: str | None = None
+) -> pd.DataFrame:
+    """The predictors, with a row for each of the file's."""
+    columns = fitted.formula.predictor_columns
+    labels = _known_labels(fitted, columns)
+    return read_table(file, columns, na=na, encoding=encoding, labels=labels, every_row=True)
+
+
+def table_to_check(file: Any, fitted: Specification, na: Sequence[str]) -> pd.DataFrame:
+    """Both sides of a fit's formula, from the rows that a fit would use."""
+    columns = fitted.formula.columns
+    return read_table(file, columns, na=na, labels=_known_labels(fitted, columns))
+
+
+def _known_labels(fitted: Specification, columns: list[str]) -> dict[str, list[str]]:
+    known = fitted.memory
+    return {n: known.levels[n] for n in columns if n in known.levels and not known.numeric.get(n)}
+
+
+def _only_labels(formula: Formula) -> set[str]:
+    """The columns that stand in `C()` or after a bar, and are not used in any other way."""
+    by = {id(variable) for group in formula.groups for variable in group.by}
+    labels: set[str] = set()
+    others = set(formula.response.columns)
+    for variable in formula.predictors:
+        is_factor = id(variable) in by or variable.name != variable.text
+        is_whole = variable.columns == [variable.name]
+        (labels if is_factor and is_whole else others).update(variable.columns)
+    return labels - others

@@ -1,0 +1,41 @@
+"""One row's log likelihood in JAX, for the compiled loop and for accelerators."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from ergodica.regression.glm import Regression
+from ergodica.regression.likelihood import entries
+
+broadcasting = jax.numpy_rank_promotion("allow")
+"""Decorates a function that broadcasts as NumPy does, whatever the user has asked of JAX."""
+
+SEPARATE_LOOKUPS = 16  # one for each entry is twice as fast as one for all, but more to compile
+
+
+def row_log_likelihood(
+    regression: Regression, coefficients: Array, log_aux: Array, row: dict[str, Array]
+) -> Array:
+    """`coefficients` have axes (output, coefficient), and `log_aux` (parameter, 1)."""
+    family, design = regression.family, regression.fixed.design
+    eta = jnp.zeros(len(coefficients), coefficients.dtype) + row.get("offset", 0)
+    if not family.is_location_scale:
+        eta += regression.fixed.location.astype(eta.dtype)
+    if design.intercept is not None:
+        eta += coefficients[:, design.intercept]
+    if "x" in row:
+        eta += coefficients[:, design.slopes] @ row["x"]
+    for positions, multipliers in entries(regression, row):
+        values = jnp.broadcast_to(multipliers, positions.shape).astype(eta.dtype)
+        if len(positions) > SEPARATE_LOOKUPS:
+            eta += _looked_up(coefficients, positions) @ values
+            continue
+        for position, value in zip(jnp.unstack(positions), jnp.unstack(values), strict=True):
+            eta += _looked_up(coefficients, position) * value
+    y, trials = (jnp.reshape(row.get(name, 1.0), 1).astype(eta.dtype) for name in ("y", "trials"))
+    return family.log_density(y, trials, eta[:, None], jnp.exp(log_aux))[0] * row.get("weight", 1)
+
+
+def _looked_up(table: Array, positions: Array) -> Array:
+    """`table[:, positions]`, without the tests that positions out of range would need."""
+    return table.at[:, positions].get(mode="promise_in_bounds", wrap_negative_indices=False)

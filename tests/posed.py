@@ -1,0 +1,7 @@
+"""A regression's model, without sampling it."""
+
+from ergodica.regression.anchoring import anchored
+
+
+def model_of(problem):
+    return anchored(problem.regression, problem.data).model
