@@ -7,9 +7,11 @@ sees one at a time under `vmap`.
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar
 
-import jax
-import jax.numpy as jnp
 import numpy as np
+from numpy.typing import DTypeLike
+
+from ergodica.backend import trees
+from ergodica.backend.lazy import is_jax_in_use, jax, jnp
 
 Array: TypeAlias = Any
 """An array of NumPy or of JAX."""
@@ -19,6 +21,14 @@ Tree = TypeVar("Tree")
 def namespace(array: object) -> Any:
     """The module `numpy` for a NumPy array, and otherwise `jax.numpy`."""
     return np if isinstance(array, np.ndarray | np.generic) else jnp
+
+
+def working_dtype(dtype: DTypeLike = float) -> np.dtype:
+    """What numbers of this type become: 32 bits at most, unless JAX is set to use 64."""
+    dtype = np.dtype(dtype)
+    if is_jax_in_use():
+        return jax.dtypes.canonicalize_dtype(dtype)
+    return np.dtype(f"{dtype.kind}4") if dtype.itemsize == 8 else dtype
 
 
 def total(array: Array, keepdims: bool = False) -> Array:
@@ -37,14 +47,14 @@ def select(condition: Array, new: Tree, old: Tree) -> Tree:
         trailing = (1,) * (np.ndim(new) - condition.ndim)
         return namespace(condition).where(condition.reshape(condition.shape + trailing), new, old)
 
-    return jax.tree.map(chosen, new, old)
+    return trees.map(chosen, new, old)
 
 
 def while_loop(
     continues: Callable[[Tree], Array], body: Callable[[Tree], Tree], state: Tree
 ) -> Tree:
     """`jax.lax.while_loop`. As under `vmap`, a walker that has finished waits for the others."""
-    if namespace(jax.tree.leaves(state)[0]) is jnp:
+    if namespace(trees.leaves(state)[0]) is not np:
         return jax.lax.while_loop(continues, body, state)
     while (going := continues(state)).any():
         state = body(state) if going.all() else select(going, body(state), state)

@@ -4,11 +4,7 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import jax
-import jax.numpy as jnp
-from jax import Array
-from jax.extend.core import Jaxpr, subjaxprs
-
+from ergodica.backend.lazy import Array, core, jax, jnp
 from ergodica.backend.threads import interruptibly
 
 CPU_OPTIONS = {"xla_backend_optimization_level": 1}  # compiles a fifth sooner, and runs as fast
@@ -45,10 +41,10 @@ class compiled:
         return result
 
 
-def intermediates(program: Jaxpr) -> Iterator[Any]:
+def intermediates(program: "core.Jaxpr") -> Iterator[Any]:
     """The outline of each array that a program computes, in the functions that it calls too."""
     yield from (out.aval for step in program.eqns for out in step.outvars)
-    for inner in subjaxprs(program):
+    for inner in core.subjaxprs(program):
         yield from intermediates(inner)
 
 

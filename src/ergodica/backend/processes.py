@@ -10,11 +10,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
-import jax
 import numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from ergodica import errors
+from ergodica.backend.lazy import jax
 from ergodica.errors import ErgodicaError, SettingError
 
 T = TypeVar("T")
@@ -64,12 +63,14 @@ class DistributedProcesses(Processes):
     def __init__(self, devices: Sequence[Any]) -> None:
         self.count = len(devices)
         self.index = [device.process_index for device in devices].index(jax.process_index())
-        mesh = Mesh(np.array(devices), "process")
+        mesh = jax.sharding.Mesh(np.array(devices), "process")
         self._device, self._apart = (
             devices[self.index],
-            NamedSharding(mesh, PartitionSpec("process")),
+            jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec("process")),
         )
-        self._to_all = jax.jit(_same, out_shardings=NamedSharding(mesh, PartitionSpec()))
+        self._to_all = jax.jit(
+            _same, out_shardings=jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec())
+        )
         self._in_step = True
 
     def listed(self, topic: str, items: list[T], like: T) -> list[T]:

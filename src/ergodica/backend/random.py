@@ -5,13 +5,11 @@ from collections.abc import Sequence
 from itertools import cycle
 from typing import Any, TypeAlias
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax.typing import DTypeLike
 
 from ergodica.backend.arrays import Array
 from ergodica.backend.compiling import unfused
+from ergodica.backend.lazy import DTypeLike, jax, jnp
 
 Key: TypeAlias = Any
 """A JAX key, or a `numpy.random.Generator`."""

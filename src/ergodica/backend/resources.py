@@ -5,9 +5,8 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-import jax
-
 from ergodica.backend.forks import refuse_if_forked
+from ergodica.backend.lazy import is_jax_in_use, jax
 from ergodica.backend.processes import DistributedProcesses, Processes
 from ergodica.backend.threads import in_threads, single_threaded_blas, usable_cores
 from ergodica.errors import SettingError
@@ -29,6 +28,8 @@ class Backend:
 
     @property
     def is_cpu(self) -> bool:
+        if not is_jax_in_use():
+            return True
         device = self.devices[0] if self.devices else jax.default_device.value
         return getattr(device, "platform", device or jax.default_backend()) == "cpu"
 
@@ -55,9 +56,9 @@ def available_backend() -> Iterator[Backend]:
     unset meanwhile, and the model needs no sharding annotations.
     """
     refuse_if_forked()
-    mesh = jax.sharding.get_mesh()
+    mesh = jax.sharding.get_mesh() if is_jax_in_use() else None
     with single_threaded_blas(), ExitStack() as stack:
-        if mesh.empty:
+        if mesh is None or mesh.empty:
             yield Backend(usable_cores())
             return
         if not (devices := tuple(mesh.local_devices)):

@@ -11,21 +11,22 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
-import jax
 from threadpoolctl import threadpool_limits
+
+from ergodica.backend.lazy import is_jax_in_use, jax
 
 T = TypeVar("T")
 
 MOST_THREADS = 16  # between compiled calls each needs Python's lock, for which more would queue
-_THREAD_LOCAL: tuple[Any, ...] = (
-    jax.enable_x64,
-    jax.default_device,
-    jax.numpy_rank_promotion,
-    jax.numpy_dtype_promotion,
-    jax.default_prng_impl,
-    jax.threefry_partitionable,
-    jax.debug_nans,
-    jax.debug_infs,
+_THREAD_LOCAL = (
+    "enable_x64",
+    "default_device",
+    "numpy_rank_promotion",
+    "numpy_dtype_promotion",
+    "default_prng_impl",
+    "threefry_partitionable",
+    "debug_nans",
+    "debug_infs",
 )
 
 _pool = cache(ThreadPoolExecutor)
@@ -46,13 +47,15 @@ def usable_cores() -> int:
 
 def in_threads(work: Callable[[int], T], count: int, threads: int) -> Iterator[T]:
     """`work(i)` for each i below `count`, in order. An error or Ctrl-C cancels those not begun."""
-    if jax.config.values["jax_disable_jit"] or not threading.main_thread().is_alive():
+    settings = [getattr(jax, name) for name in _THREAD_LOCAL] if is_jax_in_use() else []
+    is_debugging = settings and jax.config.values["jax_disable_jit"]
+    if is_debugging or not threading.main_thread().is_alive():
         return map(work, range(count))  # pools take no work once the main thread has ended
-    values, context = [setting.value for setting in _THREAD_LOCAL], contextvars.copy_context()
+    values, context = [setting.value for setting in settings], contextvars.copy_context()
 
     def task(number: int) -> T:
         with ExitStack() as stack:
-            for setting, value in zip(_THREAD_LOCAL, values, strict=True):
+            for setting, value in zip(settings, values, strict=True):
                 if setting.value != value:
                     stack.enter_context(setting(value))
             return context.copy().run(work, number)

@@ -3,17 +3,17 @@
 from dataclasses import replace
 from functools import partial
 
-import jax
 import numpy as np
 
+from ergodica.backend.lazy import jax
 from ergodica.backend.threads import interruptibly
+from ergodica.backend.trees import PyTree
 from ergodica.chains.compiled_loop import run_one_walker, run_walkers, start_walkers
 from ergodica.chains.compiled_oracle import CompiledOracle
 from ergodica.chains.pool import Pool
 from ergodica.chains.setup import NEVER, Draws, Setup, Walkers
 from ergodica.posterior.protocol import Posterior
 from ergodica.samplers.base import Sampler
-from ergodica.target.space import PyTree
 
 MOST_DRAWS = 256
 RECORD_BYTES = 2**19  # every call fills all its room for draws, however few fall in it

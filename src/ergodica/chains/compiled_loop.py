@@ -3,11 +3,8 @@
 from dataclasses import replace
 from functools import partial
 
-import jax
-import jax.numpy as jnp
-from jax import Array
-
 from ergodica.backend.compiling import compiled
+from ergodica.backend.lazy import Array, jax, jnp
 from ergodica.chains.compiled_oracle import CompiledOracle
 from ergodica.chains.setup import NEVER, Walkers, accumulating
 from ergodica.samplers.base import Info, Sampler, State
@@ -125,10 +122,14 @@ def _moved_once(
     return Walkers(state, walker.failure, info | accumulated)
 
 
-@partial(jax.jit, inline=True)  # so that starting and running share one trace
 def _advance(
     sampler: Sampler, key: Array, state: State, oracle: CompiledOracle
 ) -> tuple[State, Info]:
+    """Under `jit`, so that starting and running share one trace."""
+    return jax.jit(_step, inline=True)(sampler, key, state, oracle)
+
+
+def _step(sampler: Sampler, key: Array, state: State, oracle: CompiledOracle) -> tuple[State, Info]:
     return sampler.advance(key, state, oracle)
 
 

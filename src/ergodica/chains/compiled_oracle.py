@@ -2,11 +2,7 @@
 
 from dataclasses import dataclass, field
 
-import jax
-import jax.numpy as jnp
-from jax import Array
-from jax.typing import ArrayLike
-
+from ergodica.backend.lazy import Array, ArrayLike, jax, jnp, pytree
 from ergodica.geometry.transforms import Transform
 from ergodica.posterior.oracle import Anchor, Oracle, ValueAndGradient
 from ergodica.target import density
@@ -16,7 +12,7 @@ from ergodica.target.table import Rows
 DENSE_NOISE_LIMIT = 64  # past this many parameters, a batch's noise is estimated as a diagonal
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class CompiledOracle(Oracle):
     """A model, and the rows that a stretch of steps will read.

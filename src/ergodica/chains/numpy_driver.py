@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-import jax
 import numpy as np
 
 from ergodica.chains.pool import Pool
@@ -48,7 +47,7 @@ class NumpyDriver:
 
     def __init__(self, posterior: Posterior, setup: Setup, seed: int, walkers: int) -> None:
         self._sampler, self._seed, self._dtype = setup.sampler, seed, posterior.dtype
-        transform = jax.tree.map(lambda array: array.astype(posterior.dtype), setup.transform)
+        transform = setup.transform.astype(posterior.dtype)
         self._all_rows = PosteriorOracle(posterior, transform)
         self._pool, self._stretch = Pool(posterior, setup, seed, walkers), -1
 

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from operator import itemgetter
 
-import jax
 import numpy as np
 
+from ergodica.backend import trees
 from ergodica.chains.setup import NEVER, Setup
 from ergodica.posterior.batches import Epochs, Selection, Weighted
 from ergodica.posterior.protocol import Posterior, Subset
@@ -73,6 +73,6 @@ class Pool:
         posterior, anchor, table = self.posterior, self.setup.anchor, self.posterior.table
         assert anchor is not None
         count, size = rows.weights.shape
-        batches = (jax.tree.map(itemgetter(number), rows) for number in range(count))
+        batches = (trees.map(itemgetter(number), rows) for number in range(count))
         subsets = [posterior.subset(x, size / table.size, is_replicated=True) for x in batches]
         return [(x, anchor.gradient - posterior.evaluate(anchor.theta, x)[1]) for x in subsets]

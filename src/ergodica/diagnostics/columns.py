@@ -2,10 +2,11 @@
 
 from typing import NamedTuple
 
-import jax
 import numpy as np
 
-from ergodica.target.space import PyTree, entry_names, leaf_name
+from ergodica.backend import trees
+from ergodica.backend.trees import PyTree
+from ergodica.target.space import entry_names
 
 BLOCK_NUMBERS = 2**17  # what stays in cache
 
@@ -17,8 +18,8 @@ class Columns(NamedTuple):
 
     @classmethod
     def of(cls, draws: PyTree) -> "Columns":
-        leaves = jax.tree.leaves_with_path(draws)
-        names = [name for path, x in leaves for name in entry_names(leaf_name(path), x.shape[2:])]
+        leaves = trees.named(draws)
+        names = [entry for name, x in leaves for entry in entry_names(name, x.shape[2:])]
         flat = [x.reshape(*x.shape[:2], np.prod(x.shape[2:], dtype=int)) for _, x in leaves]
         return cls(names, np.concatenate(flat, axis=-1))
 

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from ergodica.backend.resources import available_backend
+from ergodica.backend.trees import PyTree
 from ergodica.diagnostics.columns import Columns
 from ergodica.diagnostics.verdict import Sample, Verdict, judge
 from ergodica.errors import DataError
@@ -15,7 +16,6 @@ from ergodica.posterior.checks import check_indices
 from ergodica.recipe.arguments import require_positive
 from ergodica.target.model import Target
 from ergodica.target.snapshot import without_traces
-from ergodica.target.space import PyTree
 
 
 def diagnose(

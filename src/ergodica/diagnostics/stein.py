@@ -8,11 +8,11 @@ import jax
 import numpy as np
 
 from ergodica.backend.resources import available_backend
+from ergodica.backend.trees import PyTree
 from ergodica.errors import DataError, ModelError
 from ergodica.posterior.autodiff import AutodiffPosterior
 from ergodica.posterior.checks import check_indices
 from ergodica.target.model import Target
-from ergodica.target.space import PyTree
 
 BLOCK = 192  # draws a side, so that a block of pairs stays in cache
 

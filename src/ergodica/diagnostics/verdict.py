@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from ergodica.backend.trees import PyTree
 from ergodica.diagnostics.bias import Bias, Estimate, measure_bias
 from ergodica.diagnostics.columns import Columns
 from ergodica.diagnostics.mixing import FEWEST_DRAWS, walker_mixing
 from ergodica.geometry.transforms import Preconditioner
 from ergodica.posterior.protocol import Posterior
-from ergodica.target.space import PyTree, Space
+from ergodica.target.space import Space
 
 if TYPE_CHECKING:
     import pandas as pd

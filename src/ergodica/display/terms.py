@@ -7,16 +7,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 import pandas as pd
 
+from ergodica.backend import trees
+from ergodica.backend.trees import PyTree
 from ergodica.diagnostics.columns import Columns
 from ergodica.diagnostics.summary import summarise
 from ergodica.errors import SettingError
 from ergodica.run.fit import Fit
 from ergodica.run.packing import group_and_level
-from ergodica.target.space import PyTree, leaf_name
 
 LONG = 30  # past this many parameters, a term's are not listed one by one
 FIRST_ROWS = 20  # of the summary, with which a fit shows itself
@@ -38,7 +38,7 @@ class TermDraws(NamedTuple):
 
 def terms_of(draws: PyTree, names: str | Iterable[str] | None = None) -> list[TermDraws]:
     """All the terms, or those named. One parameter of a term may be named too."""
-    leaves = {leaf_name(path): leaf for path, leaf in jax.tree.leaves_with_path(draws)}
+    leaves = dict(trees.named(draws))
     gathered: dict[tuple[str, bool], dict[str, np.ndarray]] = {}
     for name, leaf in leaves.items():
         key = _term_of(name) if leaf.ndim == 2 else (name, False)
@@ -62,7 +62,7 @@ def terms_of(draws: PyTree, names: str | Iterable[str] | None = None) -> list[Te
 
 def summary_of(fit: Fit, columns: dict[str, np.ndarray]) -> pd.DataFrame:
     """The summary's rows for these parameters, computed alone if they are only some."""
-    count = sum(map(_size, jax.tree.leaves(fit._draws)))
+    count = sum(map(_size, trees.leaves(fit._draws)))
     if fit._moments is not None or len(columns) == count:
         return fit.summary().loc[list(columns)]
     return summarise(Columns(list(columns), np.stack(list(columns.values()), -1)), fit.weights)

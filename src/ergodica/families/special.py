@@ -5,11 +5,13 @@ Stirling's formula cancels those terms on paper, and only its remainder is compu
 """
 
 import math
+from collections.abc import Callable
+from functools import cache
 
-import jax
 import numpy as np
 
 from ergodica.backend.arrays import Array, namespace
+from ergodica.backend.lazy import jax
 
 LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 
@@ -31,16 +33,15 @@ def log1p(x: Array) -> Array:
 def log_sigmoid(x: Array) -> Array:
     if namespace(x) is np:
         return np.minimum(x, 0) - log1p(np.exp(-abs(x)))
-    return _traced_log_sigmoid(x)
+    return _traced_log_sigmoid()(x)
 
 
-@jax.custom_jvp
-def _traced_log_sigmoid(x: Array) -> Array:
+@cache
+def _traced_log_sigmoid() -> Callable[[Array], Array]:
     """JAX's own derivative goes through the value, whose logarithm a gradient has no need of."""
-    return jax.nn.log_sigmoid(x)
-
-
-_traced_log_sigmoid.defjvps(lambda tangent, _, x: tangent * jax.nn.sigmoid(-x))
+    function = jax.custom_jvp(jax.nn.log_sigmoid)
+    function.defjvps(lambda tangent, _, x: tangent * jax.nn.sigmoid(-x))
+    return function
 
 
 def poisson_kernel(y: Array, log_mean: Array) -> Array:

@@ -4,8 +4,9 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
-import jax
 import numpy as np
+
+from ergodica.backend.lazy import pytree
 
 RANK_STEP = 8
 
@@ -57,7 +58,7 @@ class Factor(ABC):
         """The condition number, once each row has length 1."""
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True, eq=False)
 class Dense(Factor):
     kind = "dense"
@@ -97,7 +98,7 @@ class Dense(Factor):
         return float(np.linalg.cond(self.factor / self.row_norms()[:, None], 1))
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True, eq=False)
 class LowRank(Factor):
     """diag(diagonal) + left @ right.T, for a matrix that is too large to write out."""

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
 
-import jax
 import numpy as np
 
 from ergodica.backend.arrays import Array
+from ergodica.backend.lazy import pytree
 from ergodica.geometry.metrics import Dense, Factor, LowRank
 
 
@@ -24,8 +24,10 @@ class Transform(Protocol):
     def stored(self) -> dict[str, np.ndarray]:
         """Its arrays by name, for a checkpoint."""
 
+    def astype(self, dtype: np.dtype) -> "Transform": ...
 
-@jax.tree_util.register_dataclass
+
+@pytree
 @dataclass(frozen=True)
 class Identity:
     def theta(self, position: Array) -> Array:
@@ -40,8 +42,11 @@ class Identity:
     def stored(self) -> dict[str, np.ndarray]:
         return {}
 
+    def astype(self, dtype: np.dtype) -> "Identity":
+        return self
 
-@jax.tree_util.register_dataclass
+
+@pytree
 @dataclass(frozen=True, eq=False)
 class Preconditioner:
     """theta = origin + factor·z, under which a normal with that mean and metric is standard."""
@@ -56,6 +61,9 @@ class Preconditioner:
 
     def stored(self) -> dict[str, np.ndarray]:
         return {"origin": self.origin, **vars(self.factor)}
+
+    def astype(self, dtype: np.dtype) -> "Preconditioner":
+        return self.restored({name: x.astype(dtype) for name, x in self.stored().items()})
 
     @cached_property
     def inverse(self) -> Factor:

@@ -2,10 +2,9 @@
 
 from typing import NamedTuple
 
-from jax.typing import ArrayLike
-
 from ergodica.backend import random
 from ergodica.backend.arrays import Array, namespace, while_loop
+from ergodica.backend.lazy import ArrayLike
 from ergodica.integrators.metropolis import metropolis
 from ergodica.posterior.oracle import ValueAndGradient
 from ergodica.recipe.kinetic import Kinetic

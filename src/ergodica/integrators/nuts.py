@@ -6,11 +6,8 @@ way, it is reversed first. No points are stored, so memory grows with the depth 
 
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
-from jax import Array
-
 from ergodica.backend.arrays import select
+from ergodica.backend.lazy import Array, jax, jnp
 from ergodica.integrators.leapfrog import Leapfrog, PhasePoint
 from ergodica.integrators.metropolis import acceptance, is_divergent
 from ergodica.recipe.kinetic import Kinetic

@@ -6,10 +6,9 @@ the gradient at its start. Positions are exact on a Gaussian, and second order e
 
 from collections.abc import Callable
 
-import jax.numpy as jnp
-
 from ergodica.backend import random
 from ergodica.backend.arrays import Array, namespace
+from ergodica.backend.lazy import jnp
 from ergodica.backend.random import Key
 from ergodica.errors import SettingError
 from ergodica.integrators.step import Step, is_kick

@@ -3,11 +3,10 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
-from ergodica.backend.arrays import Array
+from ergodica.backend.arrays import Array, namespace
+from ergodica.backend.lazy import jax
 from ergodica.backend.random import Key
 from ergodica.errors import SettingError
 from ergodica.recipe.blocks import Block
@@ -81,7 +80,8 @@ class Step(NamedTuple):
                 f"noise_estimate is taken from the noise injected into {name!r}, but this sampler "
                 "has no diffusion there. Add friction, or leave noise_estimate out."
             )
-        size = self.size * (1 - 4 * float(jnp.finfo(self.size.dtype).eps))  # εB̂ may equal 2TD
+        rounding = 4 * float(namespace(self.size).finfo(self.size.dtype).eps)
+        size = self.size * (1 - rounding)  # εB̂ may equal 2TD
         return rates | {name: rates[name] + (-size) * carrier.sandwich(self.gradient_noise)}
 
     def noise(self, normal: Array, covariance: Block) -> Array:

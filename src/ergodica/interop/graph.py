@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend import core
 
-from ergodica.target.space import PyTree
+from ergodica.backend.trees import PyTree
 
 MOST_FOLDED = 2**14  # entries
 

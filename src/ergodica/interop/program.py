@@ -6,12 +6,12 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
+from ergodica.backend.trees import PyTree
 from ergodica.interop.columns import GatheredColumns
 from ergodica.interop.graph import Node, evaluate, folded, outlines, trace
 from ergodica.interop.rules import Unsplittable
 from ergodica.interop.source import Sites, Source
 from ergodica.interop.sums import Sums
-from ergodica.target.space import PyTree
 
 
 class Program(NamedTuple):

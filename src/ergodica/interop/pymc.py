@@ -10,11 +10,11 @@ from typing import Any
 import jax
 import numpy as np
 
+from ergodica.backend.trees import PyTree
 from ergodica.errors import ModelError
 from ergodica.interop.bridge import Bridged, bridge
 from ergodica.interop.source import Sites, Source, Values, explained, refuse_discrete, require
 from ergodica.run.axes import Axes
-from ergodica.target.space import PyTree
 
 _BACKEND = "pytensor.link.jax.dispatch"
 

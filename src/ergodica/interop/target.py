@@ -11,13 +11,14 @@ import numpy as np
 from jax import Array
 
 from ergodica.backend.compiling import compiled
+from ergodica.backend.trees import PyTree
 from ergodica.errors import ModelError
 from ergodica.interop.graph import constants, evaluate
 from ergodica.interop.program import Program
 from ergodica.interop.source import Values
 from ergodica.run.axes import Axes, Labelled
 from ergodica.target.model import Density, Model, Target
-from ergodica.target.space import PyTree, Space
+from ergodica.target.space import Space
 from ergodica.target.supports import Support
 
 BLOCK_NUMBERS = 2**22  # draws in a block, times the size of theta and of the data

@@ -9,14 +9,12 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 from numpy.typing import DTypeLike
 
 from ergodica.backend.compiling import compiled
 from ergodica.backend.forks import refuse_if_forked
+from ergodica.backend.lazy import Array, jax, jnp
 from ergodica.backend.resources import Backend
 from ergodica.errors import DataError, ModelError
 from ergodica.posterior.protocol import Posterior

@@ -3,11 +3,10 @@
 from operator import itemgetter
 from typing import Any
 
-import jax
 import numpy as np
-from jax import Array
 
 from ergodica.backend.compiling import compiled
+from ergodica.backend.lazy import Array, jax
 from ergodica.errors import ModelError
 from ergodica.posterior.autodiff import AutodiffPosterior, with_index_checks
 from ergodica.posterior.protocol import Posterior

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from ergodica.backend.resources import Backend
 from ergodica.geometry.metrics import Factor
 from ergodica.posterior.batches import PART, Scores
-from ergodica.target.model import Model, Target
+from ergodica.target.model import Target
 from ergodica.target.table import VAST_ROWS, Rows, Table
 
 MOST_TASKS = 64  # into which a pass is cut, however many threads there are
@@ -212,7 +212,7 @@ class Posterior(Protocol):
             return thetas.astype(self.dtype, copy=False)
 
 
-class ClosedFormModel(Model):
+class ClosedFormModel(Target):
     """A ready-made model with a posterior of its own, which the default samplers use on a CPU."""
 
     _indices_in_range = True

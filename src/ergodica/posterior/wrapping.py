@@ -3,9 +3,9 @@
 import warnings
 from collections.abc import Callable
 
-import jax
 import numpy as np
 
+from ergodica.backend.lazy import jax
 from ergodica.target.table import Rows, Table
 
 

@@ -2,15 +2,14 @@
 
 from numbers import Integral
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
+from ergodica.backend.lazy import is_jax_in_use, jax, jnp
 from ergodica.errors import SettingError
 
 
 def is_traced(tree: object) -> bool:
-    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
+    return is_jax_in_use() and any(isinstance(x, jax.core.Tracer) for x in jax.tree.leaves(tree))
 
 
 def require_positive(name: str, value: object, *, axes: int = 0, or_zero: bool = False) -> None:

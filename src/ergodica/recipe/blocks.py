@@ -4,15 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-import jax
-import jax.numpy as jnp
-from jax.typing import ArrayLike
-
 from ergodica.backend.arrays import Array, namespace
+from ergodica.backend.lazy import ArrayLike, jax, jnp, pytree
 from ergodica.errors import SettingError
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class Block:
     """A linear map whose `value` has 0 axes (times the identity), 1 (a diagonal) or 2.

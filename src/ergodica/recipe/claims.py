@@ -1,10 +1,8 @@
 """Start-up checks of what a recipe claims about its blocks."""
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
+from ergodica.backend.lazy import Array, jax, jnp
 from ergodica.errors import SettingError
 from ergodica.recipe.blocks import Block
 from ergodica.recipe.recipe import Entry, Recipe, Variables

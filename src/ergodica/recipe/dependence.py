@@ -2,11 +2,8 @@
 
 from collections.abc import Callable
 
-import jax
-from jax import Array
-from jax.extend.core import Literal
-
-from ergodica.target.space import PyTree
+from ergodica.backend.lazy import Array, core, jax
+from ergodica.backend.trees import PyTree
 
 
 def dependence(function: Callable[[dict[str, Array]], PyTree], z: dict[str, Array]) -> PyTree:
@@ -16,7 +13,7 @@ def dependence(function: Callable[[dict[str, Array]], PyTree], z: dict[str, Arra
     reads = {variable: frozenset([name]) for variable, name in inputs}
 
     def read(*atoms: object) -> frozenset[str]:
-        variables = (atom for atom in atoms if not isinstance(atom, Literal))
+        variables = (atom for atom in atoms if not isinstance(atom, core.Literal))
         return frozenset().union(*(reads.get(variable, ()) for variable in variables))
 
     for equation in traced.jaxpr.eqns:

@@ -7,11 +7,9 @@ That gives both an exact draw and an exact partial refresh.
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
-import jax.numpy as jnp
-from jax.typing import ArrayLike
-
 from ergodica.backend import random
 from ergodica.backend.arrays import Array, namespace, stop_gradient, total
+from ergodica.backend.lazy import ArrayLike, jnp
 from ergodica.backend.random import Key
 from ergodica.errors import SettingError
 from ergodica.recipe.arguments import require_positive

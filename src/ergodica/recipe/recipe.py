@@ -6,11 +6,8 @@ from enum import Enum
 from numbers import Integral
 from typing import Any, NamedTuple, TypeAlias
 
-import jax
-import jax.numpy as jnp
-from jax.typing import ArrayLike
-
 from ergodica.backend.arrays import Array, namespace
+from ergodica.backend.lazy import ArrayLike, jax, jnp
 from ergodica.errors import SettingError
 from ergodica.recipe.blocks import Block, divergence
 from ergodica.recipe.dependence import dependence
@@ -181,7 +178,7 @@ class Recipe:
     def reads(self, z: Variables) -> dict[Entry, frozenset[str]]:
         """The variables that each block depends on."""
         if self.is_constant:
-            return {entry: frozenset() for entry in jax.eval_shape(self.blocks, z)}
+            return {entry: frozenset() for entry in self.blocks(z)}
         return dependence(lambda z: {at: block.value for at, block in self.blocks(z).items()}, z)
 
     def drift(

@@ -1,9 +1,7 @@
 """The laws of a relativistic momentum's mass, which `jax.random` lacks or draws unstably."""
 
-import jax
-import jax.numpy as jnp
-
 from ergodica.backend.arrays import Array, namespace
+from ergodica.backend.lazy import jax, jnp
 
 
 def inverse_gaussian(normal: Array, uniform: Array, variance: Array) -> Array:

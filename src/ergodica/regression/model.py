@@ -4,10 +4,9 @@ from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
-from ergodica.backend.arrays import Array, namespace
+from ergodica.backend.arrays import Array, namespace, working_dtype
 from ergodica.backend.resources import Backend
 from ergodica.posterior.protocol import ClosedFormModel
 from ergodica.regression.coordinates import Coordinates, Inputs
@@ -135,8 +134,8 @@ class RegressionModel(ClosedFormModel):
         return row_log_likelihood(self.regression, coefficients[..., 0], log_aux, row)
 
     def _posterior(self, data: Any, backend: Backend) -> RegressionPosterior:
-        dtype = jax.dtypes.canonicalize_dtype(float)
-        return RegressionPosterior(self, Likelihood(self.regression, data, backend, dtype))
+        likelihood = Likelihood(self.regression, data, backend, working_dtype())
+        return RegressionPosterior(self, likelihood)
 
     def _parameters(self, leaves: dict[str, np.ndarray]) -> Parameters:
         """For any number of points, a block at a time."""

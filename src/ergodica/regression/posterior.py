@@ -5,10 +5,10 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-import jax
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ergodica.backend.lazy import jax
 from ergodica.posterior.protocol import Posterior, Subset
 from ergodica.regression.likelihood import DesignBlock, Likelihood
 from ergodica.target.table import Rows

@@ -7,13 +7,12 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 
+from ergodica.backend.lazy import jax
 from ergodica.files.blocks import summed
 from ergodica.regression.anchoring import anchored
 from ergodica.regression.merging import merged
-from ergodica.regression.old_coordinates.model import old_model
 from ergodica.regression.problem import Problem
 from ergodica.regression.result import RegressionFit
 from ergodica.run.checkpoint import Checkpoint
@@ -60,6 +59,8 @@ def _as_released(
     problem: Problem, options: dict[str, Any], stored: dict[str, Any]
 ) -> tuple[Any, dict[str, np.ndarray]]:
     """The model and rows of a checkpoint in the old coordinates. The oldest merged no rows."""
+    from ergodica.regression.old_coordinates.model import old_model  # which imports JAX
+
     model, rows = old_model(problem)
     is_whole = str(stored.get("the data in `y`")).startswith(str(rows["y"].shape))
     return model, (_loadable if is_whole else _fewest_rows)(rows, options)

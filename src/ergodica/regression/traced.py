@@ -1,16 +1,25 @@
 """One row's log likelihood in JAX, for the compiled loop and for accelerators."""
 
-import jax
-import jax.numpy as jnp
-from jax import Array
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
 
+from ergodica.backend.lazy import Array, jax, jnp
 from ergodica.regression.glm import Regression
 from ergodica.regression.likelihood import entries
 
-broadcasting = jax.numpy_rank_promotion("allow")
-"""Decorates a function that broadcasts as NumPy does, whatever the user has asked of JAX."""
-
 SEPARATE_LOOKUPS = 16  # one for each entry is twice as fast as one for all, but more to compile
+
+
+def broadcasting(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Decorates a function that broadcasts as NumPy does, whatever the user has asked of JAX."""
+
+    @wraps(function)
+    def allowed(*arguments: Any) -> Any:
+        with jax.numpy_rank_promotion("allow"):
+            return function(*arguments)
+
+    return allowed
 
 
 def row_log_likelihood(

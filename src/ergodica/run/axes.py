@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
+from ergodica.backend.lazy import jax, register
 from ergodica.run.packing import printable
 
 
@@ -43,7 +43,7 @@ def _unflatten(kept: tuple, leaves: Any) -> Labelled:
     return Labelled(dict(zip(names, leaves, strict=True)), axes)
 
 
-jax.tree_util.register_pytree_with_keys(Labelled, _flatten, _unflatten)
+register(lambda jax: jax.tree_util.register_pytree_with_keys(Labelled, _flatten, _unflatten))
 
 
 def _labels(given: Iterable) -> np.ndarray:

@@ -5,13 +5,13 @@ from collections import OrderedDict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-import jax
 import numpy as np
 
+from ergodica.backend import trees
+from ergodica.backend.trees import PyTree
 from ergodica.errors import SettingError
 from ergodica.run.axes import Axes
 from ergodica.run.packing import NetcdfVariable, Place, arrange, axis_names, netcdf_name
-from ergodica.target.space import PyTree, leaf_name
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -24,8 +24,8 @@ _CONTAINERS: dict[str, type] = {"dict": dict, "ordered": OrderedDict, "list": li
 
 
 def variables_of(draws: PyTree, most: int = 5000) -> list[NetcdfVariable]:
-    leaves = jax.tree.leaves_with_path(draws)
-    return arrange([leaf_name(path) for path, _ in leaves], [leaf for _, leaf in leaves], most)
+    leaves = trees.named(draws)
+    return arrange([name for name, _ in leaves], [leaf for _, leaf in leaves], most)
 
 
 def to_datatree(
@@ -36,14 +36,14 @@ def to_datatree(
 ) -> "xr.DataTree":
     import xarray as xr
 
-    leaves = jax.tree.leaves(draws)
+    leaves = trees.leaves(draws)
     posterior = dataset({variable.name: variable.values(leaves) for variable in variables})
     labels = {
         axis_names(name, 1)[0]: np.array(labels, object) for name, _, labels in variables if labels
     }
     posterior = posterior.assign_coords(labels)
     if axes:
-        names = [leaf_name(path) for path, _ in jax.tree.leaves_with_path(draws)]
+        names = [name for name, _ in trees.named(draws)]
         dims = {name: axes.dims.get(names[own[0]], ()) for name, own, _ in variables}
         posterior = _with_axes(posterior, Axes(dims, axes.coords))
     return xr.DataTree.from_dict({"posterior": posterior, "sample_stats": dataset(stats)})
@@ -105,9 +105,9 @@ def describe_tree(node: PyTree, places: Iterator[Place]) -> Any:
     """
     if node is None or isinstance(node, np.ndarray):
         return None if node is None else next(places)
-    children = jax.tree.leaves_with_path(node, is_leaf=lambda child: child is not node)
+    children = trees.paths(node, is_leaf=lambda child: child is not node)
     kind = next((name for name, kind in _CONTAINERS.items() if type(node) is kind), "ordered")
-    items = [[_plain_key(path), describe_tree(child, places)] for path, child in children]
+    items = [[_plain_key(key), describe_tree(child, places)] for (key,), child in children]
     return {"kind": kind, "items": items}
 
 
@@ -125,6 +125,5 @@ def rebuild_tree(description: Any, arrays: Mapping[str, np.ndarray]) -> PyTree:
     return kind(items if issubclass(kind, dict) else (child for _, child in items))
 
 
-def _plain_key(path: jax.tree_util.KeyPath) -> str | int:
-    key = getattr(path[0], "key", None)
-    return key if isinstance(key, int | str) else leaf_name(path)
+def _plain_key(key: Any) -> str | int:
+    return key if isinstance(key, int | str) else str(key)

@@ -7,9 +7,10 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import jax
 import numpy as np
 
+from ergodica.backend.lazy import jax
+from ergodica.backend.trees import PyTree
 from ergodica.diagnostics.columns import Columns
 from ergodica.diagnostics.moments import Moments
 from ergodica.diagnostics.summary import summarise
@@ -19,7 +20,6 @@ from ergodica.run.axes import Axes, Labelled
 from ergodica.run.export import dataset, empty_log_likelihoods, for_arviz, to_datatree, variables_of
 from ergodica.run.prediction import map_draws
 from ergodica.target.model import Model
-from ergodica.target.space import PyTree
 from ergodica.target.table import Table, columns_of
 
 if TYPE_CHECKING:

@@ -8,10 +8,9 @@ from collections.abc import Iterator
 from dataclasses import fields
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
+from ergodica.backend.lazy import jax, jnp
 from ergodica.posterior.checks import wave
 from ergodica.samplers.base import Sampler
 from ergodica.samplers.dynamics import Dynamics

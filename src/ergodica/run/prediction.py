@@ -4,11 +4,11 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import jax
 import numpy as np
 
 from ergodica.backend.compiling import intermediates
-from ergodica.target.space import PyTree
+from ergodica.backend.lazy import jax
+from ergodica.backend.trees import PyTree
 
 BLOCK_BYTES = 2**26
 MOST_DRAWS = 256
@@ -36,5 +36,5 @@ def map_draws(function: Callable[[PyTree, Any], PyTree], draws: PyTree, x: PyTre
     return results
 
 
-def _one_draw(leaf: np.ndarray) -> jax.ShapeDtypeStruct:
+def _one_draw(leaf: np.ndarray) -> "jax.ShapeDtypeStruct":
     return jax.ShapeDtypeStruct(leaf.shape[2:], jax.dtypes.canonicalize_dtype(leaf.dtype))

@@ -3,9 +3,9 @@
 import math
 from typing import NamedTuple
 
-import jax
 import numpy as np
 
+from ergodica.backend import trees
 from ergodica.chains.interleaving import Interleaving
 from ergodica.chains.setup import Draws
 from ergodica.diagnostics.moments import Moments
@@ -50,11 +50,9 @@ class Record(NamedTuple):
         walkers, places = self.interleaving.sources(np.arange(self.seen, seen))
         oldest = made - pending.theta.shape[1]
         rows = np.arange(0, len(pending.theta), each)[:, None] + walkers
-        taken = jax.tree.map(lambda x: x[rows, places - oldest], pending)
+        taken = trees.map(lambda x: x[rows, places - oldest], pending)
         pending = pending.at(slice(seen // (each * block) * block - oldest, None))
-        return self._taking(target, taken)._replace(
-            pending=jax.tree.map(np.copy, pending), made=made
-        )
+        return self._taking(target, taken)._replace(pending=trees.map(np.copy, pending), made=made)
 
     def _taking(self, target: Target, new: Draws) -> "Record":
         chains, count, dimension = new.theta.shape
@@ -75,10 +73,10 @@ class Record(NamedTuple):
 
 
 def _joined(parts: tuple[Draws, ...]) -> Draws:
-    return jax.tree.map(lambda *arrays: np.concatenate(arrays, axis=1), *parts)
+    return trees.map(lambda *arrays: np.concatenate(arrays, axis=1), *parts)
 
 
 def _moments(target: Target, draws: Draws) -> Moments:
-    leaves = jax.tree.leaves(target._draws(draws.theta))
+    leaves = trees.leaves(target._draws(draws.theta))
     columns = [leaf.reshape(*leaf.shape[:2], math.prod(leaf.shape[2:])) for leaf in leaves]
     return Moments.of(np.concatenate(columns, axis=-1), draws.stats["step_size"])

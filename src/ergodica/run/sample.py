@@ -15,6 +15,7 @@ import numpy as np
 
 from ergodica.backend.processes import Processes
 from ergodica.backend.resources import Backend, available_backend
+from ergodica.backend.trees import PyTree
 from ergodica.errors import FileError, SettingError
 from ergodica.posterior.autodiff import AutodiffPosterior
 from ergodica.posterior.checks import check_start, needs_float64
@@ -28,7 +29,6 @@ from ergodica.run.progress import reporting
 from ergodica.samplers.base import Sampler
 from ergodica.target.layers import Layers
 from ergodica.target.model import Target
-from ergodica.target.space import PyTree
 from ergodica.warmup.fixed_step import FixedStep
 from ergodica.warmup.general import GeneralWarmup
 from ergodica.warmup.network import NetworkWarmup, network_layers

@@ -2,16 +2,13 @@
 
 from dataclasses import dataclass
 
-import jax
-import jax.numpy as jnp
-from jax import Array
-
+from ergodica.backend.lazy import Array, jnp, pytree
 from ergodica.posterior.oracle import Oracle
 from ergodica.recipe.recipe import Variables
 from ergodica.samplers.base import Info, Sampler, State, static
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True, kw_only=True)
 class Adam(Sampler):
     """Gradient ascent, in which a step moves each coordinate by about `step_size` at most."""

@@ -10,6 +10,7 @@ from jax import Array
 from jax.flatten_util import ravel_pytree
 from jax.typing import ArrayLike
 
+from ergodica.backend.trees import PyTree
 from ergodica.integrators.metropolis import metropolis
 from ergodica.posterior.oracle import Oracle
 from ergodica.recipe.arguments import require_count, require_positive
@@ -25,7 +26,6 @@ from ergodica.samplers.base import (
     static,
 )
 from ergodica.samplers.exact import LogDensity, require_function
-from ergodica.target.space import PyTree
 
 Pair: TypeAlias = tuple[Array, Array]
 Estimate: TypeAlias = Callable[[Array, Array, Array], Array]

@@ -16,20 +16,16 @@ from typing import (
     get_type_hints,
 )
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax.flatten_util import ravel_pytree
-from jax.tree_util import Partial
-from jax.typing import ArrayLike, DTypeLike
 
 from ergodica.backend.arrays import Array, namespace
+from ergodica.backend.lazy import ArrayLike, DTypeLike, flatten_util, import_jax, jax, jnp
 from ergodica.backend.random import Key
+from ergodica.backend.trees import PyTree
 from ergodica.errors import SettingError
 from ergodica.posterior.oracle import Oracle
 from ergodica.recipe.arguments import is_traced, require_count, require_positive
 from ergodica.recipe.recipe import Variables
-from ergodica.target.space import PyTree
 
 StepSize: TypeAlias = ArrayLike | Callable[[Array], ArrayLike]
 Info: TypeAlias = dict[str, Array]
@@ -87,7 +83,7 @@ class Sampler(ABC):
                 "Without one, pass the sampler to eg.sample, which tunes it."
             )
         position = jax.tree.map(_floating, position)
-        theta, _ = ravel_pytree(position)
+        theta, _ = flatten_util.ravel_pytree(position)
         state = State(position, self.start_auxiliaries(key, theta), jnp.zeros((), jnp.int32))
         if not is_traced((self, state)):
             self.check({"theta": theta} | state.auxiliary)
@@ -120,7 +116,11 @@ def common_settings(
                 "jax.numpy, and jnp.where in place of `if`."
             ) from error
         require_positive("step_size(0)", step_size(jnp.zeros((), jnp.int32)), or_zero=True)
-        step_size = step_size if isinstance(step_size, Partial) else Partial(step_size)
+        step_size = (
+            step_size
+            if isinstance(step_size, jax.tree_util.Partial)
+            else jax.tree_util.Partial(step_size)
+        )
     elif step_size is not None:
         require_positive("step_size", step_size)
     require_positive("temperature", temperature, or_zero=True)
@@ -152,6 +152,7 @@ def refuses_other_keywords(build: Callable[Arguments, Result]) -> Callable[Argum
                 f"{others[0]} does not apply to eg.{build.__name__}, which takes "
                 f"{', '.join(known)}."
             )
+        import_jax()  # so that the sampler is a pytree in the user's own compiled functions
         return build(*arguments, **keywords)
 
     return checked

@@ -3,13 +3,10 @@
 from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias, TypedDict
 
-import jax
-import jax.numpy as jnp
-from jax.flatten_util import ravel_pytree
-from jax.typing import ArrayLike
-
 from ergodica.backend.arrays import Array, namespace
+from ergodica.backend.lazy import ArrayLike, flatten_util, jax, jnp, pytree
 from ergodica.backend.random import Key, normal, quick_normal
+from ergodica.backend.trees import PyTree
 from ergodica.errors import SettingError
 from ergodica.integrators.euler import euler, symplectic
 from ergodica.integrators.splitting import splitting
@@ -28,7 +25,6 @@ from ergodica.samplers.base import (
     refuses_other_keywords,
     static,
 )
-from ergodica.target.space import PyTree
 
 INTEGRATORS = {"euler": euler, "symplectic": symplectic, "splitting": splitting}
 
@@ -49,7 +45,7 @@ class MomentumOptions(Options, total=False):
     redraw_every: int | None
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True, kw_only=True)
 class Dynamics(Sampler):
     """A recipe, an integrator and a step size."""
@@ -75,8 +71,8 @@ class Dynamics(Sampler):
                 "To call step yourself, give the variance."
             )
         _require_same_shapes(gradient, state.position)
-        theta, unravel = ravel_pytree(state.position)
-        gradient = ravel_pytree(gradient)[0].astype(theta.dtype)
+        theta, unravel = flatten_util.ravel_pytree(state.position)
+        gradient = flatten_util.ravel_pytree(gradient)[0].astype(theta.dtype)
         moved, info = self._move(key, state._replace(position=theta), gradient)
         return moved._replace(position=unravel(moved.position)), info
 

@@ -5,14 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
-import jax
-import jax.numpy as jnp
-from jax.flatten_util import ravel_pytree
-from jax.typing import ArrayLike
-
 from ergodica.backend import random
 from ergodica.backend.arrays import Array, namespace
+from ergodica.backend.lazy import ArrayLike, flatten_util, jax, jnp, pytree
 from ergodica.backend.random import Key
+from ergodica.backend.trees import PyTree
 from ergodica.errors import SettingError
 from ergodica.integrators.leapfrog import Leapfrog, PhasePoint, fixed_path
 from ergodica.integrators.nuts import no_u_turn_path
@@ -30,7 +27,6 @@ from ergodica.samplers.base import (
     static,
 )
 from ergodica.samplers.metric import check_metric, inverse_root
-from ergodica.target.space import PyTree
 
 LogDensity: TypeAlias = Callable[[PyTree], Array]
 
@@ -59,7 +55,7 @@ class Hamiltonian(Sampler):
     def step(self, key: Array, state: State, log_density: LogDensity) -> tuple[State, Info]:
         """Move once, given the log density as a function of the position."""
         require_function(log_density)
-        theta, unravel = ravel_pytree(state.position)
+        theta, unravel = flatten_util.ravel_pytree(state.position)
         flat = jax.value_and_grad(lambda x: jnp.asarray(log_density(unravel(x)), theta.dtype))
         moved, info = self._move(key, state._replace(position=theta), flat)
         return moved._replace(position=unravel(moved.position)), info
@@ -92,7 +88,7 @@ class Hamiltonian(Sampler):
     ) -> tuple[PhasePoint, Info]: ...
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True, kw_only=True)
 class HMC(Hamiltonian):
     steps: int = static(10)
@@ -116,7 +112,7 @@ class HMC(Hamiltonian):
         return end, info | {"tree_depth": xp.ceil(xp.log2(steps + 1)).astype("int32")}
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True, kw_only=True)
 class NUTS(Hamiltonian):
     max_depth: int = static(10)

@@ -3,8 +3,7 @@
 from dataclasses import replace
 from typing import Unpack
 
-from jax.typing import ArrayLike
-
+from ergodica.backend.lazy import ArrayLike
 from ergodica.recipe.arguments import require_positive
 from ergodica.recipe.blocks import Block
 from ergodica.recipe.kinetic import Kinetic, gaussian, relativistic

@@ -4,13 +4,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeAlias
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jax.scipy.linalg import solve_triangular
-from jax.typing import ArrayLike
 
+from ergodica.backend.lazy import Array, ArrayLike, jax, jnp
 from ergodica.errors import SettingError
 from ergodica.recipe.arguments import is_traced
 from ergodica.recipe.blocks import Block
@@ -49,7 +45,11 @@ def inverse_root(metric: Metric | None, theta: Array) -> Block:
         if not block.is_dense:
             return replace(block, value=jax.lax.rsqrt(block.value))
         lower = jnp.linalg.cholesky(block.value)
-        return Block(solve_triangular(lower, jnp.eye(theta.size, dtype=theta.dtype), lower=True).T)
+        return Block(
+            jax.scipy.linalg.solve_triangular(
+                lower, jnp.eye(theta.size, dtype=theta.dtype), lower=True
+            ).T
+        )
 
 
 def square(root: Block) -> Block:

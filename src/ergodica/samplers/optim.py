@@ -8,11 +8,11 @@ import optax
 from jax import Array
 from jax.typing import ArrayLike
 
+from ergodica.backend.trees import PyTree
 from ergodica.errors import ModelError
 from ergodica.recipe.arguments import require_positive
 from ergodica.recipe.kinetic import relativistic
 from ergodica.samplers.base import StepSize, refuses_other_keywords
-from ergodica.target.space import PyTree
 
 
 class RelativisticState(NamedTuple):

@@ -2,10 +2,7 @@
 
 from dataclasses import dataclass
 
-import jax
-import jax.numpy as jnp
-from jax import Array
-
+from ergodica.backend.lazy import Array, jnp, pytree
 from ergodica.errors import SettingError
 from ergodica.recipe.arguments import require_count, require_positive
 
@@ -33,7 +30,7 @@ class Cyclical:
         return self.peak * jnp.cos(0.5 * jnp.pi * phase) ** 2
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class Cooling:
     """The cycles that tuning gives a network, whose draws fall on their last, smallest steps.

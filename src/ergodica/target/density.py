@@ -2,15 +2,11 @@
 
 from functools import partial
 
-import jax
-import jax.numpy as jnp
-from jax import Array
-from jax.typing import ArrayLike
-
 from ergodica.backend.compiling import unfused
+from ergodica.backend.lazy import Array, ArrayLike, jax, jnp
+from ergodica.backend.trees import PyTree
 from ergodica.errors import ModelError
 from ergodica.target.model import Target
-from ergodica.target.space import PyTree
 from ergodica.target.table import Rows
 
 

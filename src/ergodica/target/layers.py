@@ -10,11 +10,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import Jaxpr, JaxprEqn, Literal
 
+from ergodica.backend.lazy import core, jax, jnp
 from ergodica.target.model import Target
 from ergodica.target.table import Table
 
@@ -91,18 +89,24 @@ class Layers:
     def is_network(self) -> bool:
         return self.hidden and self.weights >= FEWEST_WEIGHTS
 
-    def _follow(self, jaxpr: Jaxpr, inputs: list[_Source], repeats: int = 1) -> list[_Source]:
+    def _follow(
+        self, jaxpr: "core.Jaxpr", inputs: list[_Source], repeats: int = 1
+    ) -> list[_Source]:
         known = dict(zip(jaxpr.invars, inputs, strict=True))
 
         def sources(atoms: Sequence) -> list[_Source]:
-            return [_Source() if isinstance(a, Literal) else known.get(a, _Source()) for a in atoms]
+            return [
+                _Source() if isinstance(a, core.Literal) else known.get(a, _Source()) for a in atoms
+            ]
 
         for equation in jaxpr.eqns:
             results = self._apply(equation, sources(equation.invars), repeats)
             known |= zip(equation.outvars, results, strict=True)
         return sources(jaxpr.outvars)
 
-    def _apply(self, equation: JaxprEqn, inputs: list[_Source], repeats: int) -> list[_Source]:
+    def _apply(
+        self, equation: "core.JaxprEqn", inputs: list[_Source], repeats: int
+    ) -> list[_Source]:
         name, count = equation.primitive.name, len(equation.outvars)
         self._note(equation, inputs, repeats)
         outcomes = []
@@ -118,7 +122,7 @@ class Layers:
         every = [*inputs, *(source for outcome in outcomes for source in outcome)]
         return [_Source.joined(every, name)] * count
 
-    def _note(self, equation: JaxprEqn, inputs: list[_Source], repeats: int) -> None:
+    def _note(self, equation: "core.JaxprEqn", inputs: list[_Source], repeats: int) -> None:
         name = equation.primitive.name
         self.random |= name in _RANDOM and not _Source.joined(inputs).row
         if name in _PRODUCTS:
@@ -135,14 +139,14 @@ class Layers:
                     self.hidden |= other.activated and other.maker in _UNMISTAKABLE
 
 
-def _inner_jaxprs(equation: JaxprEqn) -> Iterator[Jaxpr]:
+def _inner_jaxprs(equation: "core.JaxprEqn") -> Iterator["core.Jaxpr"]:
     for value in jax.tree.leaves(dict(equation.params)):
-        if isinstance(inner := getattr(value, "jaxpr", value), Jaxpr):
+        if isinstance(inner := getattr(value, "jaxpr", value), core.Jaxpr):
             yield inner
 
 
 def _carried(
-    scan: JaxprEqn, body: Jaxpr, inputs: list[_Source], outputs: list[_Source]
+    scan: "core.JaxprEqn", body: "core.Jaxpr", inputs: list[_Source], outputs: list[_Source]
 ) -> list[_Source]:
     """Constants and carries keep their shapes in the body, where scanned arrays lose an axis."""
     unscanned, count = (
@@ -154,7 +158,7 @@ def _carried(
     return [*inputs[:first], *map(_Source.joined, carried), *inputs[first + count :]]
 
 
-def _multiplications(product: JaxprEqn) -> int:
+def _multiplications(product: "core.JaxprEqn") -> int:
     kernel, numbers = _shape(product.invars[1]), product.params["dimension_numbers"]
     axes = numbers[0][1] if product.primitive.name == "dot_general" else numbers.rhs_spec[1:]
     return math.prod(_shape(product.outvars[0])) * math.prod(kernel[axis] for axis in axes)

@@ -3,12 +3,13 @@
 from collections.abc import Callable
 
 import numpy as np
-from jax.typing import ArrayLike
 
 from ergodica.backend import random
 from ergodica.backend.arrays import Array
+from ergodica.backend.lazy import ArrayLike, import_jax
+from ergodica.backend.trees import PyTree
 from ergodica.errors import ModelError
-from ergodica.target.space import PyTree, Space
+from ergodica.target.space import Space
 
 
 class Target:
@@ -76,6 +77,7 @@ class Model(Target):
         params: PyTree,
     ) -> None:
         _require_functions(log_prior=log_prior, log_likelihood=log_likelihood)
+        import_jax()  # which decides what counts as a pytree
         super().__init__(log_prior, log_likelihood, params)
 
 
@@ -100,6 +102,7 @@ class Density(Target):
         gradient_noise: ArrayLike | None = None,
     ) -> None:
         _require_functions(log_density=log_density)
+        import_jax()
         super().__init__(log_density, None, params)
         self.log_density = log_density
         self.gradient_noise = gradient_noise

@@ -9,12 +9,10 @@ from functools import partial
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import ClosedJaxpr
 
 from ergodica.backend.compiling import intermediates
+from ergodica.backend.lazy import core, jax, jnp
 from ergodica.errors import ErgodicaError, ModelError
 from ergodica.target.density import log_density
 from ergodica.target.model import Target
@@ -75,7 +73,7 @@ def without_traces(target: Target, table: Table) -> Iterator[None]:
         drop()
 
 
-def _traced(target: Target, table: Table) -> ClosedJaxpr:
+def _traced(target: Target, table: Table) -> "core.ClosedJaxpr":
     theta = jax.ShapeDtypeStruct((target._space.size,), jnp.result_type(float))
     rows = table.take(np.zeros(2, int), np.ones(2))
     try:

@@ -5,23 +5,17 @@ from bisect import bisect_right
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeVar
 
-import jax
 import numpy as np
-from jax import Array
-from jax.tree_util import KeyPath, PyTreeDef
 
+from ergodica.backend import trees
+from ergodica.backend.lazy import Array
+from ergodica.backend.trees import PyTree
 from ergodica.errors import ModelError
 from ergodica.target.supports import Real, Support
 
-PyTree: TypeAlias = Any
 Vector = TypeVar("Vector", Array, np.ndarray)
-
-
-def leaf_name(path: KeyPath, root: str = "theta") -> str:
-    """`layer.weights` for a nested leaf, and `root` for a tree that is a single leaf."""
-    return jax.tree_util.keystr(path, simple=True, separator=".") or root
 
 
 def entry_names(name: str, shape: tuple[int, ...]) -> list[str]:
@@ -35,17 +29,17 @@ def entry_names(name: str, shape: tuple[int, ...]) -> list[str]:
 class Space:
     """The parameters' tree and supports. Theta is in `ravel_pytree` order."""
 
-    structure: PyTreeDef
+    structure: trees.Structure
     names: tuple[str, ...]
     supports: tuple[Support, ...]
 
     @classmethod
     def of(cls, params: PyTree) -> "Space":
-        leaves, structure = jax.tree.flatten_with_path(params)
+        leaves, (_, structure) = trees.named(params), trees.flatten(params)
         if not leaves:
             raise ModelError('params is empty. Give a tree of supports: {"b": eg.real(3)}.')
-        names = tuple(leaf_name(path) for path, _ in leaves)
-        supports = tuple(_support_of(leaf_name(path), leaf) for path, leaf in leaves)
+        names = tuple(name for name, _ in leaves)
+        supports = tuple(_support_of(name, leaf) for name, leaf in leaves)
         return cls(structure, names, supports)
 
     @cached_property
@@ -87,7 +81,7 @@ class Space:
     def constrain_pieces(self, pieces: list[Vector]) -> tuple[PyTree, Vector]:
         mapped = [support.constrain(x) for support, x in zip(self.supports, pieces, strict=True)]
         values, log_jacobians = zip(*mapped, strict=True)
-        return jax.tree.unflatten(self.structure, values), sum(log_jacobians[1:], log_jacobians[0])
+        return self.structure.unflatten(values), sum(log_jacobians[1:], log_jacobians[0])
 
     def unconstrain(self, values: PyTree, leading: int = 0) -> np.ndarray:
         """Theta in float64, for values with `leading` extra axes. Not finite outside a support."""
@@ -114,7 +108,7 @@ class Space:
         if init is None:
             pieces = [
                 np.zeros(size) if isinstance(leaf, Support) else np.ravel(leaf)
-                for leaf, size in zip(jax.tree.leaves(params), self._sizes, strict=True)
+                for leaf, size in zip(trees.leaves(params), self._sizes, strict=True)
             ]
             theta = np.concatenate(pieces, dtype=np.float64)
         else:

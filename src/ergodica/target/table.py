@@ -7,15 +7,16 @@ from functools import cache, cached_property
 from itertools import islice
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
-from ergodica.backend.arrays import Array
+from ergodica.backend import trees
+from ergodica.backend.arrays import Array, working_dtype
+from ergodica.backend.lazy import is_jax_in_use, jax
 from ergodica.backend.processes import Processes
 from ergodica.backend.resources import Backend
+from ergodica.backend.trees import PyTree
 from ergodica.errors import DataError
 from ergodica.target.checksums import concatenated
-from ergodica.target.space import PyTree, leaf_name
 
 # On a CPU, a block's intermediate arrays for all the walkers should stay in cache. The longer the
 # table, the more it matters that calls are few.
@@ -43,13 +44,12 @@ class Rows(NamedTuple):
         count = len(self.weights)
         if count == size:
             return [self]
-        leaves, structure = jax.tree.flatten(self)
+        leaves, structure = trees.flatten(self)
         if padding := -count % size:
             leaves = [np.concatenate([x, x[-1:].repeat(padding, 0)]) for x in leaves]
             leaves[-1][count:] = 0
         return [
-            jax.tree.unflatten(structure, [x[k : k + size] for x in leaves])
-            for k in range(0, count, size)
+            structure.unflatten([x[k : k + size] for x in leaves]) for k in range(0, count, size)
         ]
 
 
@@ -72,8 +72,8 @@ class Table:
         sizes: tuple[int, int] | None = None,
     ) -> None:
         backend = backend or Backend()
-        leaves, self._structure = jax.tree.flatten_with_path(columns_of(data))
-        self._columns = [(leaf_name(path, "data"), column) for path, column in leaves]
+        columns = columns_of(data)
+        self._columns, (_, self._structure) = trees.named(columns, "data"), trees.flatten(columns)
         self.size = _common_length(self._columns)
         self.processes = backend.processes if self.size > 1 else Processes()
         self._require_one_table(backend.processes)
@@ -149,7 +149,7 @@ class Table:
         ordered, places = index.ravel()[order], order.argsort().reshape(index.shape)
         own = self._take_own(ordered[self._owns(ordered)], weights).values
         shares = self.processes.gathered(f"rows {zlib.crc32(ordered.astype('<i8').data)}", own)
-        return Rows(jax.tree.map(lambda *x: np.concatenate(x)[places], *shares), _narrow(weights))
+        return Rows(trees.map(lambda *x: np.concatenate(x)[places], *shares), _narrow(weights))
 
     def take_own(self, index: np.ndarray, weights: np.ndarray) -> Rows:
         """This process's own among those rows, or if it has none, one row of weight 0."""
@@ -187,7 +187,7 @@ class Table:
 
     def _take_own(self, index: np.ndarray | slice, weights: np.ndarray) -> Rows:
         columns = [_gathered(column, index) for _, column in self._columns]
-        return Rows(jax.tree.unflatten(self._structure, columns), _narrow(weights))
+        return Rows(self._structure.unflatten(columns), _narrow(weights))
 
     def _owns(self, index: np.ndarray) -> np.ndarray:
         return (self.own.start <= index) & (index < self.own.stop)
@@ -207,7 +207,7 @@ class Table:
 
 def columns_of(data: Any) -> PyTree:
     """The same tree with NumPy arrays for leaves."""
-    return jax.tree.map(_as_arrays, data, is_leaf=_is_list_of_numbers)
+    return trees.map(_as_arrays, data, is_leaf=_is_list_of_numbers)
 
 
 def _is_list_of_numbers(node: Any) -> bool:
@@ -218,7 +218,8 @@ def _is_list_of_numbers(node: Any) -> bool:
 
 def _as_arrays(leaf: Any) -> Any:
     """An array, or for a pandas or Polars frame a dict of its numeric columns."""
-    if isinstance(leaf, jax.Array) and not (leaf.is_fully_addressable or leaf.is_fully_replicated):
+    is_jax = is_jax_in_use() and isinstance(leaf, jax.Array)
+    if is_jax and not (leaf.is_fully_addressable or leaf.is_fully_replicated):
         raise DataError(f"The data is a JAX array that is split between processes. {_WHOLE_TABLE}")
     if np.ma.is_masked(leaf):
         row = np.argwhere(leaf.mask)[0, 0]
@@ -239,8 +240,8 @@ def _gathered(column: np.ndarray, index: np.ndarray | slice) -> np.ndarray:
 
 
 def _narrow(array: np.ndarray) -> np.ndarray:
-    """The array in the precision that JAX is using."""
-    dtype = jax.dtypes.canonicalize_dtype(array.dtype.newbyteorder("="))
+    """The array in the working precision."""
+    dtype = working_dtype(array.dtype.newbyteorder("="))
     if dtype == array.dtype:
         return np.asarray(array)
     with np.errstate(over="ignore"):

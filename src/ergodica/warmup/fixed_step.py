@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import jax
 import numpy as np
 
+from ergodica.backend.lazy import jax
 from ergodica.chains.compiled_driver import CompiledDriver
 from ergodica.chains.setup import Setup
 from ergodica.diagnostics.verdict import Finding, Sample, Verdict, judge

@@ -18,10 +18,11 @@ from ergodica.geometry.metrics import LowRank
 from ergodica.geometry.transforms import Preconditioner
 from ergodica.posterior.batches import Epochs
 from ergodica.posterior.protocol import ClosedFormModel, Posterior
+from ergodica.recipe.kinetic import gaussian
 from ergodica.samplers.adam import Adam
 from ergodica.samplers.base import Sampler
 from ergodica.samplers.dynamics import Dynamics
-from ergodica.samplers.hamiltonian import sghmc
+from ergodica.samplers.hamiltonian import hamiltonian
 from ergodica.samplers.schedules import Cooling
 from ergodica.target.layers import FEWEST_WEIGHTS, Layers
 from ergodica.warmup import traits
@@ -33,7 +34,7 @@ from ergodica.warmup.strategy import Plan, Request, Stage, Stored, Strategy
 
 logger = logging.getLogger("ergodica")
 
-DEFAULT = sghmc()
+DEFAULT = Dynamics(name="sghmc", recipe=hamiltonian(gaussian(), friction=1.0))
 ORDINARY_WEIGHTS = 5000  # up to here, samplers that do not suit a network are tuned as elsewhere
 SMALLEST_BATCH, LARGEST_BATCH, EPOCH_STEPS = 100, 1000, 1000
 

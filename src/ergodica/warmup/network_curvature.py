@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 
 import numpy as np
-from jax import Array
 
 from ergodica.backend.compiling import compiled
+from ergodica.backend.lazy import Array
 from ergodica.posterior.batches import Batches
 from ergodica.posterior.protocol import Posterior
 from ergodica.target.density import layered_gradient

@@ -6,11 +6,8 @@ scale of its coordinates, so any recipe can be tuned, and a new scale needs no n
 
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
-from jax import Array
-
 from ergodica.backend.compiling import compiled
+from ergodica.backend.lazy import Array, jax, jnp
 from ergodica.errors import SettingError
 from ergodica.recipe.recipe import Recipe
 from ergodica.samplers.dynamics import Dynamics

@@ -5,11 +5,11 @@ from functools import partial
 from itertools import accumulate
 from typing import NamedTuple
 
-import jax
 import numpy as np
 
 from ergodica.backend.arrays import Array, namespace
 from ergodica.backend.compiling import compiled
+from ergodica.backend.lazy import jax
 from ergodica.chains.setup import Setup
 from ergodica.geometry.metrics import Factor
 from ergodica.geometry.transforms import Preconditioner

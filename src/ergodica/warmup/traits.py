@@ -1,14 +1,16 @@
 """What can be told of a sampler before it runs."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
+from ergodica.backend.arrays import Array, working_dtype
+from ergodica.backend.lazy import jax
 from ergodica.errors import SettingError
 from ergodica.integrators.splitting import splitting_obstacle
-from ergodica.recipe.recipe import Variables
+from ergodica.recipe.recipe import Recipe, Variables
 from ergodica.samplers.base import Sampler
 from ergodica.samplers.dynamics import Dynamics
 
@@ -19,8 +21,8 @@ FIRST_ORDER, SYMPLECTIC, SPLITTING, SPLITTING_WITH_STATE = 0.04, 0.25, 0.9, 0.3
 
 def variables(sampler: Dynamics, dimension: int) -> Variables:
     """The shapes of a recipe's variables."""
-    theta = jax.ShapeDtypeStruct((dimension,), jnp.result_type(float))
-    return jax.eval_shape(sampler.recipe.start, np.zeros(2, np.uint32), theta)
+    theta = np.zeros(dimension, working_dtype())
+    return _outline(sampler.recipe, sampler.recipe.start, np.zeros(2, np.uint32), theta)
 
 
 def has_own_geometry(sampler: Sampler, dimension: int) -> bool:
@@ -28,7 +30,7 @@ def has_own_geometry(sampler: Sampler, dimension: int) -> bool:
     if not isinstance(sampler, Dynamics):
         return sampler.has_metric or _has_vectors(sampler)
     recipe, z = sampler.recipe, variables(sampler, dimension)
-    blocks = jax.eval_shape(recipe.blocks, z).items()
+    blocks = _outline(recipe, recipe.blocks, z).items()
     return (
         sampler.has_metric
         or _reads_theta(sampler, z)
@@ -54,11 +56,20 @@ def step_times_rate(sampler: Dynamics, z: Variables) -> float:
 def absorbs_noise(sampler: Dynamics, z: Variables) -> bool:
     """Whether a constant `noise_estimate` can be taken out of the sampler's injected noise."""
     trial = replace(sampler, step_size=1.0, noise_estimate=1.0, noise_from_batch=False)
+
+    def noise_rates(steps: Array, z: Variables) -> object:
+        return trial.at(steps, z, z["theta"]).noise_rates(z)
+
     try:
-        jax.eval_shape(lambda z: trial.at(jnp.int32(0), z, z["theta"]).noise_rates(z), z)
+        _outline(trial.recipe, noise_rates, np.zeros((), np.int32), z)
     except SettingError:
         return False
     return not _reads_theta(sampler, z)
+
+
+def _outline(recipe: Recipe, function: Callable[..., Any], *arguments: Any) -> Any:
+    """A result with the right shapes. NumPy can compute those of a constant recipe."""
+    return function(*arguments) if recipe.is_constant else jax.eval_shape(function, *arguments)
 
 
 def _reads_theta(sampler: Dynamics, z: Variables) -> bool:

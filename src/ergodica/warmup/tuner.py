@@ -4,11 +4,9 @@ import logging
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax.typing import ArrayLike
 
+from ergodica.backend.lazy import ArrayLike, jax, jnp
 from ergodica.chains.numpy_driver import NumpyDriver
 from ergodica.chains.setup import Setup
 from ergodica.geometry.metrics import Factor

@@ -1,0 +1,60 @@
+"""By default on a CPU, a regression never imports JAX, and is the same if something else has."""
+
+import subprocess
+import sys
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+
+import ergodica as eg
+
+pytestmark = pytest.mark.skipif(jax.default_backend() != "cpu", reason="an accelerator needs JAX")
+
+FIT = """
+import sys
+import ergodica as eg
+from ergodica.cli import main
+
+folder, formula = sys.argv[1:]
+table = f"{folder}/table.csv"
+fit = eg.regression(formula, table, draws=250, checkpoint=f"{folder}/run.npz")
+fit.save(f"{folder}/fit.nc")
+loaded = eg.load(f"{folder}/fit.nc")
+str(loaded), loaded.predict_table(table), loaded.loo(table)
+sys.argv = ["ergodica", "predict", f"{folder}/fit.nc", table]
+try:
+    main()
+finally:
+    print("jax" in sys.modules)
+"""
+
+
+def run(code, *arguments):
+    command = [sys.executable, "-c", code, *map(str, arguments)]
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+@pytest.mark.parametrize(
+    ("rows", "formula", "sampler"),
+    [(200, "y ~ x + (x|g)", "hmc"), (20_000, "y ~ x + g", "relativistic_sghmc")],
+)
+def test_fitting_saving_loading_and_predicting_import_no_jax(tmp_path, rows, formula, sampler):
+    rng = np.random.default_rng(0)
+    x, g = rng.normal(size=rows), rng.integers(12, size=rows)
+    y = x + rng.normal(size=12)[g] + rng.standard_t(8, rows)
+    table = pd.DataFrame({"y": y, "x": x, "g": [f"g{level}" for level in g]})
+    table.to_csv(tmp_path / "table.csv", index=False)
+
+    assert run(FIT, tmp_path, formula).split()[-1] == "False"
+    without = eg.load(tmp_path / "fit.nc")
+    here = eg.regression(formula, tmp_path / "table.csv", draws=250)
+    assert without.settings.sampler == sampler
+    assert list(without.draws) == list(here.draws)
+    np.testing.assert_array_equal(list(without.draws.values()), list(here.draws.values()))
+
+
+def test_a_sampler_that_was_made_before_jax_was_imported_is_a_pytree():
+    code = "import ergodica as eg; s = eg.sgld(0.5); import jax; print(jax.tree.leaves(s))"
+    assert run(code).strip() == "[0.5, 1.0]"
