@@ -14,14 +14,18 @@ BLOCK_NUMBERS = 2**17  # what stays in cache
 class Columns(NamedTuple):
     names: list[str]
     values: np.ndarray
-    """With axes (chain, draw, column)."""
+    """With axes (chain, draw, column). `of` keeps each column together in memory."""
 
     @classmethod
     def of(cls, draws: PyTree) -> "Columns":
         leaves = trees.named(draws)
         names = [entry for name, x in leaves for entry in entry_names(name, x.shape[2:])]
         flat = [x.reshape(*x.shape[:2], np.prod(x.shape[2:], dtype=int)) for _, x in leaves]
-        return cls(names, np.concatenate(flat, axis=-1))
+        by_column = np.empty(
+            (len(names), *flat[0].shape[:2]), np.result_type(*{x.dtype for x in flat})
+        )
+        np.concatenate([x.transpose(2, 0, 1) for x in flat], out=by_column)
+        return cls(names, by_column.transpose(1, 2, 0))
 
 
 def column_blocks(values: np.ndarray) -> list[np.ndarray]:

@@ -4,15 +4,15 @@ The results are ArviZ's. It takes columns one by one, and longer to import than 
 """
 
 from collections.abc import Callable
-from functools import lru_cache
-from statistics import NormalDist
 
 import numpy as np
 
 from ergodica.backend.resources import Backend
 from ergodica.diagnostics.columns import column_blocks
+from ergodica.diagnostics.ranks import normal_scores, quantiles, ranked
 
 FEWEST_DRAWS = 8
+FIRST_LAGS = 15  # which are enough for most columns, and cost less than a Fourier transform
 
 
 def effective_size(
@@ -21,12 +21,11 @@ def effective_size(
     """The "bulk", "tail" or "mean" ESS, times Kish's factor where draws have unequal weights."""
 
     def of_block(block: np.ndarray) -> np.ndarray:
-        if method == "tail":  # Sorting is vectorised, and leaves little to the quantile's search.
-            ascending = np.sort(block.reshape(len(block), -1)).astype(float)
-            edges = np.quantile(ascending, [0.05, 0.95], axis=1)[..., None, None]
+        if method == "tail":
+            edges = quantiles(block.reshape(len(block), -1), [0.05, 0.95])[..., None, None]
             size = np.minimum(*(_size(_halves(block <= edge)) for edge in edges))
         else:
-            size = _size(_scores(_halves(block))[0] if method == "bulk" else _halves(block))
+            size = _size(ranked(_halves(block)).scores if method == "bulk" else _halves(block))
         return _unless_frozen(block, size)
 
     return _by_column(of_block, values) * _kish(weights)
@@ -36,10 +35,10 @@ def bulk_mixing(values: np.ndarray, weights: np.ndarray | None = None) -> np.nda
     """The bulk ESS and rank-normalised split R-hat. A single chain is compared with itself."""
 
     def of_block(block: np.ndarray) -> np.ndarray:
-        scores = compared = _scores(_halves(block))
+        scores = compared = normal_scores(_halves(block))
         if len(values) == 1:
             even = block[..., : block.shape[-1] // 2 * 2]
-            compared = _scores(_halves(_halves(even)))
+            compared = normal_scores(_halves(_halves(even)))
         size = _unless_frozen(block, _size(scores[0])) * _kish(weights)
         return np.stack([size, np.maximum(*map(_disagreement, compared))])
 
@@ -64,7 +63,7 @@ def walker_mixing(
         def by_walker(x: np.ndarray) -> np.ndarray:
             return _halves(x[:, :, order].reshape(len(x), -1, order.shape[1]))
 
-        bulk, folded = _scores(block)
+        bulk, folded = normal_scores(block)
         excesses = [(_disagreement(by_walker(x)) - 1) / len(order) for x in (bulk, folded)]
         excesses += [_disagreement(_halves(x)) - 1 for x in (bulk, folded)]
         size = _size(by_walker(bulk)) * draws / order.size
@@ -112,68 +111,45 @@ def _halves(block: np.ndarray) -> np.ndarray:
     return np.concatenate([block[..., :half], block[..., -half:]], axis=1)
 
 
-def _scores(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The normal quantile of each draw's rank in its column, and of its distance from the median.
-
-    Sorted draws' distances fall and then rise, so a stable sort of those is a single merge.
-    """
-    count = block[0].size
-    starts = count * np.arange(len(block))[:, None]
-    order = block.reshape(-1, count).argsort() + starts
-    ascending = block.take(order)
-    distances = abs(
-        ascending - ascending[:, [(count - 1) // 2, count // 2]].mean(1, float)[:, None]
-    )
-    nearest = distances.argsort(kind="stable") + starts
-    bulk, folded = np.empty((2, block.size))
-    bulk[order], folded[order.take(nearest)] = map(_by_rank, (ascending, distances.take(nearest)))
-    return bulk.reshape(block.shape), folded.reshape(block.shape)
-
-
-def _by_rank(ascending: np.ndarray) -> np.ndarray:
-    """The normal quantiles of sorted rows. Ties share their mean rank."""
-    count = ascending.shape[1]
-    scores = np.tile(_quantiles(count)[::2], (len(ascending), 1))
-    is_tied = np.zeros(ascending.shape, bool)  # with the next
-    is_tied[:, :-1] = ascending[:, 1:] == ascending[:, :-1]
-    firsts, lasts = np.flatnonzero(np.diff(is_tied.ravel(), prepend=False)).reshape(-1, 2).T
-    is_tied.flat[lasts] = True
-    scores[is_tied] = np.repeat(
-        _quantiles(count)[firsts % count + lasts % count], lasts - firsts + 1
-    )
-    return scores
-
-
-@lru_cache(1)
-def _quantiles(size: int) -> np.ndarray:
-    """Blom's, for the ranks 1, 1.5, 2 and so on."""
-    levels = (np.arange(2, 2 * size + 1) / 2 - 3 / 8) / (size + 1 / 4)
-    return np.fromiter(map(NormalDist().inv_cdf, levels.tolist()), float)
-
-
 def _disagreement(block: np.ndarray) -> np.ndarray:
-    between, within = block.mean(2).var(1, ddof=1), block.var(2, ddof=1).mean(1)
-    return np.sqrt(between / within + 1 - 1 / block.shape[2])
+    """R-hat of normal scores."""
+    draws = block.shape[2]
+    means = block @ np.full(draws, 1 / draws)
+    within = (np.vecdot(block, block) - draws * means**2).mean(1) / (draws - 1)
+    within[within < 1e-12] = 0  # by rounding, in frozen chains
+    return np.sqrt(means.var(1, ddof=1) / within + 1 - 1 / draws)
 
 
 def _size(block: np.ndarray) -> np.ndarray:
     """By Geyer's initial monotone sequence of autocorrelations, pooled over chains."""
     _, chains, draws = block.shape
     means = block.mean(2, keepdims=True, dtype=float)
-    length = 2 ** (2 * draws - 1).bit_length()
-    spectrum = np.fft.rfft(block - means, length)
-    power = (spectrum.real**2 + spectrum.imag**2).mean(1) / draws
-    covariances = np.fft.irfft(power, length)[:, :draws]
-    variance = covariances[:, :1] + means.var(1, ddof=1)
+    padded = np.zeros((len(block), chains, draws + FIRST_LAGS))
+    np.subtract(block, means, out=padded[..., :draws])
+    flat, between = padded.reshape(len(block), -1), means.var(1, ddof=1)
+    products = [np.vecdot(flat[:, lag:], flat[:, : -lag or None]) for lag in range(FIRST_LAGS)]
+    time, has_ended = _geyer(np.transpose(products)[:, :draws] / (chains * draws), between, draws)
+    if (slow := ~has_ended).any():
+        length = 2 ** (2 * draws - 1).bit_length()
+        spectrum = np.fft.rfft(padded[slow, :, :draws], length)
+        power = (spectrum.real**2 + spectrum.imag**2).mean(1) / draws
+        time[slow], _ = _geyer(np.fft.irfft(power, length)[:, :draws], between[slow], draws)
+    total = chains * draws
+    varies = products[0] + between[:, 0] > 0
+    return np.where(varies, total / np.maximum(time, 1 / np.log10(total)), total)
+
+
+def _geyer(
+    covariances: np.ndarray, between: np.ndarray, draws: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's autocorrelation time, and whether its sequence ended within these lags."""
+    variance = covariances[:, :1] + between
     correlations = 1 - (covariances[:, :1] * draws / (draws - 1) - covariances) / variance
     correlations[:, 0] = 1
-
-    last = max(0, (draws - 3) // 2)
+    last = max(0, (covariances.shape[1] - 3) // 2)
     even = correlations[:, : 2 * last + 1 : 2]
     pairs = even + correlations[:, 1 : 2 * last + 2 : 2]
     counted = np.minimum.accumulate(pairs[:, :last], axis=1)
-    stop = np.arange(len(block)), (counted > 0).sum(1)
+    stop = np.arange(len(pairs)), (counted > 0).sum(1)
     leftover = np.where(pairs[stop] >= 0, even[stop], np.maximum(even[stop], 0))
-    time = 2 * counted.sum(1, where=counted > 0) - 1 + leftover
-    total = chains * draws
-    return np.where(variance[:, 0] > 0, total / np.maximum(time, 1 / np.log10(total)), total)
+    return 2 * counted.sum(1, where=counted > 0) - 1 + leftover, stop[1] < last

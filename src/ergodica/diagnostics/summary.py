@@ -7,6 +7,7 @@ import numpy as np
 from ergodica.diagnostics.columns import Columns, column_blocks
 from ergodica.diagnostics.mixing import bulk_mixing, effective_size
 from ergodica.diagnostics.moments import Moments
+from ergodica.diagnostics.ranks import quantiles
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,12 +24,12 @@ def summarise(
     values = columns.values
     moments = moments or Moments.of(values, weights)
     with np.errstate(invalid="ignore"):  # between infinite draws, which the verdict reports
-        quantiles = np.hstack([_quantiles(block, weights) for block in column_blocks(values)])
+        ends = np.hstack([_quantiles(block, weights) for block in column_blocks(values)])
     ess_bulk, r_hat = bulk_mixing(values, weights)
     table = {
         "mean": moments.mean,
         "sd": moments.sd,
-        **dict(zip(QUANTILES, quantiles, strict=True)),
+        **dict(zip(QUANTILES, ends, strict=True)),
         "mcse_mean": moments.sd / np.sqrt(effective_size(values, weights, "mean")),
         "ess_bulk": ess_bulk,
         "ess_tail": effective_size(values, weights, "tail"),
@@ -38,9 +39,11 @@ def summarise(
 
 
 def _quantiles(values: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-    flat, levels = values.reshape(-1, values.shape[-1]).astype(float), list(QUANTILES.values())
+    flat, levels = values.reshape(-1, values.shape[-1]), list(QUANTILES.values())
     if not len(flat):
         return np.full((len(levels), flat.shape[1]), np.nan)
     if weights is None:
-        return np.quantile(np.sort(flat.T), levels, axis=1)
-    return np.quantile(flat, levels, 0, weights=weights.ravel(), method="inverted_cdf")
+        return quantiles(flat.T, levels)
+    return np.quantile(
+        flat.astype(float), levels, 0, weights=weights.ravel(), method="inverted_cdf"
+    )

@@ -37,6 +37,8 @@ class Family(ABC):
         dispersion: the name of its positive parameter, if it has one.
         information_power: the power of the dispersion to which `information` is proportional.
         is_location_scale: whether the response is in the predictor's units, and is standardised.
+        is_least_squares: whether the log density is linear in (y − η)², so that sums of squares
+            are sufficient.
     """
 
     name: ClassVar[str]
@@ -44,6 +46,7 @@ class Family(ABC):
     dispersion: ClassVar[str | None] = None
     information_power: ClassVar[int] = 0
     is_location_scale: ClassVar[bool] = False
+    is_least_squares: ClassVar[bool] = False
     has_trials: ClassVar[bool] = False
     takes_offset: ClassVar[bool] = True
     has_cutpoints: ClassVar[bool] = False

@@ -30,7 +30,7 @@ class LocationScale(NumericFamily):
 
 
 class Gaussian(LocationScale):
-    name = "gaussian"
+    name, is_least_squares = "gaussian", True
 
     def log_kernel(self, y: Array, trials: Array, eta: Array, aux: Array) -> Array:
         sigma = aux[0]

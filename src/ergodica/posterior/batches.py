@@ -36,6 +36,10 @@ class Scores:
     strata: dict[int, "_Strata"] = field(default_factory=dict, repr=False, init=False)
     """For the latest batch sizes, since the warm-up draws batches of those many times."""
 
+    @classmethod
+    def equal(cls, rows: int) -> "Scores":
+        return cls(np.broadcast_to(np.float32(1), rows))
+
     def rows(self, places: np.ndarray) -> np.ndarray:
         """The rows at these places of the order."""
         return places if self.order is None else places // PART * PART + self.order[places]

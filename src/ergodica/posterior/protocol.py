@@ -71,9 +71,14 @@ class Posterior(Protocol):
         return self.target._space.size
 
     @property
+    def pass_cost(self) -> int:
+        """Of evaluating the whole table, in rows. Sufficient statistics make it fewer than all."""
+        return self.table.size
+
+    @property
     def is_vast(self) -> bool:
         """Whether passes over the rows take so long that few can be afforded."""
-        return self.table.size > max(VAST_ROWS, 4 * LARGE_SAMPLE_A_PARAMETER * self.dimension)
+        return self.pass_cost > max(VAST_ROWS, 4 * LARGE_SAMPLE_A_PARAMETER * self.dimension)
 
     def probes(self, factor: Factor, rng: np.random.Generator) -> np.ndarray:
         """Offsets for `influence`: one sd up or down along each of a whitening `factor`'s axes.

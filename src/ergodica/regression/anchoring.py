@@ -83,7 +83,7 @@ def _around(
 ) -> tuple[RegressionModel, np.ndarray]:
     """The model with this anchor, and for each output the diagonal of the rows' information."""
     regression, coordinates = likelihood.regression, []
-    blocks = rows.blocks if rows else map(likelihood.block, range(likelihood.table.block_count))
+    blocks = rows.blocks if rows else likelihood.blocks_in_turn()
     informations = likelihood.information(blocks, anchor.coefficients, np.exp(anchor.log_aux))
     for output, information in enumerate(informations):
         terms = zip(regression.groups, regression.spans[1:], anchor.hyper, strict=True)

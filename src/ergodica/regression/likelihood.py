@@ -4,7 +4,7 @@ A block's design is a dense matrix for the intercept and the numeric columns, an
 factors and group terms. So the gradient at many points at once is two products with each.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,6 +33,14 @@ class DesignBlock(NamedTuple):
     weights: np.ndarray
 
 
+class Sums(NamedTuple):
+    """A log likelihood at some points, and its gradients in log `aux` and in the coefficients."""
+
+    values: np.ndarray
+    by_log_aux: np.ndarray
+    by_coefficients: np.ndarray
+
+
 class Likelihood:
     """`coefficients` have axes (output, coefficient, point), and `aux` (parameter, point)."""
 
@@ -57,6 +65,9 @@ class Likelihood:
             if self.table.size * self.table.row_bytes <= HELD_BYTES:
                 self._held[number] = block
         return block
+
+    def blocks_in_turn(self) -> Iterator[DesignBlock]:
+        return map(self.block, range(self.table.block_count))
 
     def blocks(self, rows: Rows) -> list[DesignBlock]:
         return [self.design(_counted(block)) for block in rows.blocks(self.table.pass_rows)]
@@ -109,18 +120,19 @@ class Likelihood:
         """Add the gradients of the weighted sum over the block's rows."""
         score = self.regression.family.score(block.y, block.trials, eta, aux, block.weights)
         by_log_aux += score.log_aux
-        by_coefficients[:, self._dense] += block.dense_t @ score.eta
+        self.add_transposed(block, score.eta, by_coefficients)
+
+    def add_transposed(self, block: DesignBlock, by_row: np.ndarray, sums: np.ndarray) -> None:
+        """Add ZᵀW `by_row` for each output, where Z is the block's design and W its weights."""
+        sums[:, self._dense] += block.dense_t @ by_row
         if block.sparse is not None:
-            for own, of_output in zip(by_coefficients, score.eta, strict=True):
+            for own, of_output in zip(sums, by_row, strict=True):
                 own += block.sparse_t @ of_output
 
     def information(
         self, blocks: Iterable[DesignBlock], coefficients: np.ndarray, aux: np.ndarray
     ) -> list[sparse.csr_array]:
-        """For each output, Fisher's information on its coefficients in these blocks, at one point.
-
-        There must be a sparse part.
-        """
+        """For each output, Fisher's information in these blocks on its coefficients, at a point."""
         size, dense = self.regression.size, self._dense
         squares = [sparse.csc_array((size, size)) for _ in coefficients]
         crosses = np.zeros((len(coefficients), size, len(dense)))
@@ -128,10 +140,12 @@ class Likelihood:
             eta = self.predictor(block, coefficients[..., None])
             curvatures = self.regression.family.information(block.trials, eta, aux[:, None])
             for output, curvature in enumerate(np.broadcast_to(curvatures, eta.shape)):
-                curved = sparse.diags_array(curvature[:, 0]) @ block.sparse
-                squares[output] += block.sparse_t @ curved
-                crosses[output] += block.sparse_t @ (curvature * block.dense)
-                crosses[output, dense] += block.dense_t @ (curvature * block.dense) / 2
+                curved = curvature * block.dense
+                crosses[output, dense] += block.dense_t @ curved / 2
+                if block.sparse is not None:
+                    crosses[output] += block.sparse_t @ curved
+                    curved = sparse.diags_array(curvature[:, 0]) @ block.sparse
+                    squares[output] += block.sparse_t @ curved
         spread = sparse.eye_array(size, format="csr")[dense]
         halves = [sparse.csr_array(cross) @ spread for cross in crosses]
         return [(a + b + b.T).tocsr() for a, b in zip(squares, halves, strict=True)]

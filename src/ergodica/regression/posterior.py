@@ -10,7 +10,8 @@ from numpy.typing import DTypeLike
 
 from ergodica.backend.lazy import jax
 from ergodica.posterior.protocol import Posterior, Subset
-from ergodica.regression.likelihood import DesignBlock, Likelihood
+from ergodica.regression.least_squares import SumsOfSquares
+from ergodica.regression.likelihood import DesignBlock, Likelihood, Sums
 from ergodica.target.table import Rows
 
 if TYPE_CHECKING:
@@ -28,6 +29,10 @@ class RegressionPosterior(Posterior):
     def __init__(self, model: "RegressionModel", likelihood: Likelihood) -> None:
         self.target, self.likelihood, self.dtype = model, likelihood, likelihood.dtype
         self.table, self.backend = likelihood.table, likelihood.backend
+
+    @property
+    def pass_cost(self) -> int:
+        return self._squares.cost if self._squares else self.table.size
 
     def block(self, number: int) -> DesignBlock:
         return self.likelihood.block(number)
@@ -94,27 +99,35 @@ class RegressionPosterior(Posterior):
                 _add_tilt(sums, rows.tilt, (log_aux, coefficients))
             values[lanes] = sums[0] + (point.log_prior if prior_weight else 0)
             gradients[lanes] = point.pull_back(sums[2].astype(self.dtype), sums[1], prior_weight)
-        self.passes += len(points) * (1 if rows is None else rows.share)
+        share = self.pass_cost / self.table.size if rows is None else rows.share
+        self.passes += len(points) * share
         return values.reshape(thetas.shape[:-1])[()], gradients.reshape(thetas.shape)
 
     @cached_property
-    def _whole_at_the_anchor(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _squares(self) -> SumsOfSquares | None:
+        squares = SumsOfSquares.of(self.likelihood, self.target.anchor.coefficients)
+        self.passes += 2 * bool(squares)
+        return squares if squares and squares.cost < self.table.size else None
+
+    @cached_property
+    def _whole_at_the_anchor(self) -> Sums:
         self.passes += 1
         return self._at_the_anchor(None)
 
-    def _at_the_anchor(self, rows: Subset | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _at_the_anchor(self, rows: Subset | None) -> Sums:
         coefficients, log_aux = (self._rounded(x[..., None]) for x in self.target.anchor[:2])
         return self._summed(coefficients, np.exp(log_aux), rows, with_values=False)
 
     def _summed(
         self, coefficients: np.ndarray, aux: np.ndarray, rows: Subset | None, with_values: bool
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The log likelihood if wanted, and its gradients in log `aux` and in the coefficients."""
+    ) -> Sums:
+        if rows is None and self._squares:
+            return self._squares.summed(coefficients, aux)
         likelihood, (outputs, size, points) = self.likelihood, coefficients.shape
 
-        def parts(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        def parts(sums: np.ndarray) -> Sums:
             first = 1 + len(aux)
-            return sums[0], sums[1:first], sums[first:].reshape(coefficients.shape)
+            return Sums(sums[0], sums[1:first], sums[first:].reshape(coefficients.shape))
 
         def add(sums: np.ndarray, block: DesignBlock, is_first: bool) -> None:
             values, by_log_aux, by_coefficients = parts(sums)

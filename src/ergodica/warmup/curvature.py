@@ -15,10 +15,10 @@ DAMPING = 1e-5
 
 
 def subsample_size(posterior: Posterior, each: int = FINE) -> int | None:
-    """For `each` rows a parameter, or None if the table is not much longer than that."""
+    """For `each` rows a parameter, or None if all the rows cost little more."""
     block = min(posterior.table.block_size, FEWEST_ROWS)
     size = block * -(-max(FEWEST_ROWS, each * posterior.dimension) // block)
-    return size if 2 * size < posterior.table.size else None
+    return size if 2 * size < posterior.pass_cost else None
 
 
 def subsample(

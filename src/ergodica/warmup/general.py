@@ -20,11 +20,17 @@ from ergodica.warmup.curvature import subsample
 from ergodica.warmup.defaults import BY_NAME, EXACT, LAST_RESORT, MINIBATCH, SMALL_TABLE, WALKERS
 from ergodica.warmup.metric import NOTABLE, mismatch, refit
 from ergodica.warmup.mode_search import search_for_modes
-from ergodica.warmup.newton import NeedsFloat64, find_mode, is_too_coarse
+from ergodica.warmup.newton import (
+    COSTLY_PARAMETERS,
+    MOST_DENSE,
+    NeedsFloat64,
+    find_mode,
+    is_too_coarse,
+)
 from ergodica.warmup.repair import DRAW_GRADIENTS, choose_repair, gradients_a_step
 from ergodica.warmup.strategy import PILOT_DRAWS, Plan, Request, Stage, Stored, Strategy
 from ergodica.warmup.thinning import decorrelation_lag
-from ergodica.warmup.tuner import Tuned, Tuner
+from ergodica.warmup.tuner import Tuned, Tuner, fewest_rows
 from ergodica.warmup.typical_points import TypicalPoints, require_proper
 
 logger = logging.getLogger("ergodica")
@@ -214,16 +220,16 @@ class GeneralWarmup(Strategy[Knowledge]):
     ) -> Tuned:
         """`sampler`, with walkers that start at the last of the draws `theta`, or spread over them.
 
-        If the default's batches would have to be most of the table, HMC takes its place. Not with
-        thousands of parameters, where a Metropolis test needs far smaller steps.
+        If the default has no use for batches, HMC takes its place. Not with many parameters, where
+        a Metropolis test needs far smaller steps: hundreds on a long table, or else thousands.
         """
         chains, flat = self.request.chains, np.concatenate(theta)
         count = chains * (max(1, WALKERS // chains) if self._has_many_walkers(sampler) else 1)
         start = flat[-(-len(flat) * np.arange(1, count + 1) // count) - 1]
         tuned = tuner.tune(replace(self.untuned(sampler.name), sampler=sampler), start, earlier)
-        may_be_exact = (
-            tuner.typical.preconditioner.factor.kind == "dense" and not self.request.is_noisy
-        )
+        posterior = self.request.posterior
+        most = MOST_DENSE if posterior.pass_cost == posterior.table.size else COSTLY_PARAMETERS
+        may_be_exact = posterior.dimension <= most and not self.request.is_noisy
         if sampler is MINIBATCH and tuned.setup.batches is None and may_be_exact:
             return tuner.tune(self.untuned(EXACT.name), start, None)
         return tuned
@@ -250,4 +256,6 @@ class GeneralWarmup(Strategy[Knowledge]):
         if earlier and isinstance(earlier.batches, Weighted):
             return earlier.batches.scores
         posterior = self.request.posterior
+        if self.request.sampler is None and posterior.pass_cost <= 2 * fewest_rows(posterior):
+            return Scores.equal(len(posterior.table.own))  # no batch will be drawn
         return posterior.influence(fitted.origin, posterior.probes(fitted.factor, rng))

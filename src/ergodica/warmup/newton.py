@@ -59,8 +59,7 @@ def find_mode(posterior: Posterior, start: np.ndarray, rng: np.random.Generator)
     held, dense = _untouched(posterior, start, rng), len(start) <= MOST_DENSE
     holding, free = Newton(posterior, held, rng), Newton(posterior, np.zeros_like(held), rng)
     basis: Factor = (Dense if dense else LowRank).of_diagonal(np.ones(len(start)))
-    equal = Scores(np.broadcast_to(np.float32(1), len(posterior.table.own)))
-    origin = Mode(start, basis, equal, held)
+    origin = Mode(start, basis, Scores.equal(len(posterior.table.own)), held)
     first, second = (ITERATIONS, RELEASED_ITERATIONS) if dense else LOW_RANK_ITERATIONS
     fitted = holding.converge(holding.approach(origin, first), first)
     if fitted.converged and not held.any():

@@ -9,6 +9,7 @@ from ergodica.chains.setup import Draws
 from ergodica.diagnostics.verdict import LEAST_ESS, Fault, Verdict
 from ergodica.posterior.protocol import Posterior
 from ergodica.samplers.base import Sampler
+from ergodica.target.table import Table
 from ergodica.warmup.defaults import EXACT, LAST_RESORT
 from ergodica.warmup.newton import NeedsFloat64
 from ergodica.warmup.strategy import Request, Stage
@@ -50,7 +51,10 @@ def choose_repair(
     if not (found or unstable or request.thin):
         found = _longer(stage, growth, affordable, draws, verdict)
     mendable = faults & {Fault.SLOW, Fault.BIAS, *unstable} and _may_reach_least_ess(draws)
-    if request.sampler is None and stage.setup.sampler.name == EXACT.name and mendable:
+    # NUTS reads the rows, even where there are sufficient statistics.
+    may_be_nuts = _is_small(posterior.table) or posterior.pass_cost == posterior.table.size
+    is_default_hmc = request.sampler is None and stage.setup.sampler.name == EXACT.name
+    if is_default_hmc and mendable and may_be_nuts:
         is_last_chance = len(stage.repairs) == MOST_REPAIRS - 1
         if (is_last_chance or not found) and not (request.thin and faults == {Fault.SLOW}):
             caution = max(stage.caution, found.caution if found else 0)
@@ -69,7 +73,7 @@ def _safer(
 ) -> Repair | None:
     """An exact sampler if the table is small enough, or else smaller steps."""
     table, has_batches = request.posterior.table, stage.setup.batches is not None
-    if request.sampler is None and has_batches and table.size * table.row_bytes <= EXACT_BYTES:
+    if request.sampler is None and has_batches and _is_small(table):
         return Repair(f"{after} changed to HMC on all rows.", growth, sampler=EXACT)
     if stage.caution + 1 >= len(ACCEPTANCE) or affordable < 2:
         return None
@@ -91,6 +95,10 @@ def _longer(
     thin = math.ceil(stage.thin * factor)
     note = f"With an effective sample size of only {size:.0f}, ran again with thin={thin}."
     return Repair(note, growth * factor, thin)
+
+
+def _is_small(table: Table) -> bool:
+    return table.size * table.row_bytes <= EXACT_BYTES
 
 
 def _may_reach_least_ess(draws: Draws) -> bool:

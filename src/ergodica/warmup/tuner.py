@@ -61,7 +61,7 @@ class Tuner:
         """`setup` completed, for walkers at the rows of `theta`."""
         sampler, fitted = setup.sampler, self.typical.preconditioner
         dimension = self.posterior.dimension
-        first = self._rounded(setup, max(SMALLEST_BATCH, ROWS_A_PARAMETER * dimension))
+        first = self._rounded(setup, fewest_rows(self.posterior))
         size = sampler.batch_size or first * (EXACT_BATCH_FACTOR if sampler.exact else 1)
         # A new size makes the compiled loop compile again, so the earlier one gets some slack.
         slack = 1
@@ -86,9 +86,10 @@ class Tuner:
         return Tuned(replace(setup, sampler=replace(sampler, step_size=step_size)), False, theta)
 
     def _batched(self, setup: Setup, size: int) -> Setup:
-        """With batches of this size, or all rows if they would be most of the table."""
+        """With batches of this size, or all rows if those cost little more."""
         sampler, table = setup.sampler, self.posterior.table
-        if not sampler.batches_per_step or size >= table.size / (1 if sampler.batch_size else 2):
+        most = table.size if sampler.batch_size else self.posterior.pass_cost / 2
+        if not sampler.batches_per_step or size >= most:
             return replace(setup, batches=None, anchor=None)
         if sampler.control_variate is False:
             return replace(setup, batches=Uniform(table.size, size))
@@ -164,6 +165,11 @@ class Tuner:
         if setup.driver is not NumpyDriver:
             unit = max(1, 2 ** (int(np.ceil(np.log2(size))) - 2))
         return unit * int(np.ceil(size / unit))
+
+
+def fewest_rows(posterior: Posterior) -> int:
+    """The first size of batch that is tried."""
+    return max(SMALLEST_BATCH, ROWS_A_PARAMETER * posterior.dimension)
 
 
 def _variance_in(factor: Factor, given: ArrayLike, dimension: int) -> np.ndarray:
