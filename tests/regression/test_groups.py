@@ -79,9 +79,7 @@ def test_varying_intercepts(case):
     check(fit, -squares / 2, moments | {"sd(g)": (tau, 0), "sigma": (sigma, 0)})
 
 
-@pytest.mark.parametrize(
-    ("start", "slope_sd"), [(0, 6), pytest.param(20, 0, marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize(("start", "slope_sd"), [(0, 6), (20, 0)])
 def test_correlated_slopes_on_an_uncentred_column(start, slope_sd):
     """The first has the shape of the sleep study of Belenky et al."""
     rng, levels, days = np.random.default_rng(start), 18, start + np.arange(10.0)
@@ -111,14 +109,14 @@ def test_correlated_slopes_on_an_uncentred_column(start, slope_sd):
     check(fit, -squares / 2, moments)
 
 
-@pytest.mark.slow
-def test_slopes_on_calendar_years_are_found_with_default_priors():
+@pytest.mark.parametrize("slope_sd", [0.5, pytest.param(0, marks=pytest.mark.slow)])
+def test_slopes_on_calendar_years_are_found_with_default_priors(slope_sd):
     rng, levels = np.random.default_rng(0), 30
     year, g = np.tile(np.arange(2000.0, 2020), levels), np.repeat(range(levels), 20)
-    heights, slopes = rng.normal(0, 3, levels), rng.normal(1, 0.5, levels)
+    heights, slopes = rng.normal(0, 3, levels), rng.normal(1, slope_sd, levels)
     y = heights[g] + slopes[g] * (year - 2010) + rng.normal(size=len(g))
     fit = eg.regression("y ~ year + (year|g)", {"y": y, "year": year, "g": g})
-    assert fit.verdict.ok, fit.verdict
+    assert fit.verdict.ok and not fit.settings.repairs, fit.verdict
     found = fit.summary().loc["sd(year|g)"]
     assert abs(found["mean"] - slopes.std()) < 2 * found["sd"] < 0.2
 

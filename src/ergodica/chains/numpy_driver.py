@@ -1,9 +1,11 @@
 """The plain loop that drives the default samplers on a CPU. It compiles nothing of its own."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
+from ergodica.backend.arrays import select
 from ergodica.chains.pool import Pool
 from ergodica.chains.setup import NEVER, Draws, Setup, Walkers, accumulating
 from ergodica.geometry.transforms import Transform
@@ -11,6 +13,12 @@ from ergodica.posterior.oracle import Oracle, ValueAndGradient
 from ergodica.posterior.protocol import Posterior, Subset
 from ergodica.samplers.base import Info, Sampler, State
 from ergodica.target.model import gradient_error
+
+
+class Evaluation(NamedTuple):
+    position: np.ndarray
+    value: np.ndarray
+    gradient: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -21,6 +29,8 @@ class PosteriorOracle(Oracle):
     transform: Transform
     batch: Subset | None = None
     offset: np.ndarray | float = 0.0
+    _ends: list[Evaluation] = field(default_factory=list, init=False)
+    """The latest path's first and last points. Each walker starts its next at one of them."""
 
     def gradient(self, key: np.random.Generator, position: np.ndarray, pick: int = 0) -> np.ndarray:
         target, theta = self.posterior.target, self.transform.theta(position)
@@ -32,11 +42,20 @@ class PosteriorOracle(Oracle):
     def exact(self, start: np.ndarray) -> tuple[ValueAndGradient, float]:
         """Values are in float64, and need no baseline."""
 
+        earlier, self._ends[:] = self._ends[:], []
+
         def value_and_gradient(position: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            value, gradient = self.posterior.evaluate(self.transform.theta(position))
-            return value, self.transform.pull_back(position, gradient.astype(position.dtype))
+            known = None if self._ends else _among(earlier, position)
+            point = known or self._evaluated(position)
+            self._ends[1:] = [point]
+            return point.value, point.gradient
 
         return value_and_gradient, 0.0
+
+    def _evaluated(self, position: np.ndarray) -> Evaluation:
+        value, gradient = self.posterior.evaluate(self.transform.theta(position))
+        gradient = self.transform.pull_back(position, gradient.astype(position.dtype))
+        return Evaluation(position, value, gradient)
 
     def batch_noise(self, position: np.ndarray) -> np.ndarray:
         raise TypeError("Only the compiled loop has each row's own gradient.")
@@ -102,6 +121,14 @@ class NumpyDriver:
 
     def _by_walker(self, value: np.ndarray, count: int) -> np.ndarray:
         return np.full(count, value, self._dtype if value.dtype.kind == "f" else value.dtype)
+
+
+def _among(ends: list[Evaluation], position: np.ndarray) -> Evaluation | None:
+    """The point at `position`, if every walker is at the first or the last of these."""
+    if not ends:
+        return None
+    found = select((ends[-1].position == position).all(-1), ends[-1], ends[0])
+    return found if np.array_equal(found.position, position) else None
 
 
 def _stacked(draws: list[np.ndarray], like: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ from ergodica.posterior.batches import PART, Scores
 from ergodica.target.model import Target
 from ergodica.target.table import VAST_ROWS, Rows, Table
 
+MOST_DENSE = 1000  # parameters, in a dense metric
 MOST_TASKS = 64  # into which a pass is cut, however many threads there are
 LARGE_SAMPLE_A_PARAMETER = 2048  # rows that give curvature to 1 or 2%
 DIFFERENCE = 0.1  # in posterior sd: the step of a central difference
@@ -74,6 +75,11 @@ class Posterior(Protocol):
     def pass_cost(self) -> int:
         """Of evaluating the whole table, in rows. Sufficient statistics make it fewer than all."""
         return self.table.size
+
+    @property
+    def needs_dense_metric(self) -> bool:
+        """If not, a diagonal plus low rank is enough, or is all that can be afforded."""
+        return self.dimension <= MOST_DENSE
 
     @property
     def is_vast(self) -> bool:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ergodica.backend.arrays import Array, namespace
+from ergodica.regression import cancelling
 from ergodica.regression.covariance import covariance
 from ergodica.regression.groups import GroupTerm
 
@@ -32,11 +33,13 @@ class Population:
 
     Attributes:
         floors: for each of the term's `hyper` parameters, with an axis for the points.
+        levers: those of `cancelling`, if the term needs it.
     """
 
     term: GroupTerm
     output: int
     floors: np.ndarray
+    levers: np.ndarray | None
 
     @classmethod
     def around(
@@ -48,17 +51,27 @@ class Population:
         least = -np.log(squares + term.sd_precisions(output)[:, None] ** 2) / 4
         floors[:count] = least - term.log_sds(hyper[None, :, None])[0, 0]  # these are ratios
         floors[0] = least.min() - np.log(count) / 2
-        return cls(term, output, floors)
+        levers = term.centring[0, 1:]
+        if not (term.correlated and (is_far := abs(levers) > cancelling.FAR).any()):
+            return cls(term, output, floors, None)
+        # So far from 0, a slope that is too small to see still moves the intercept.
+        far = 1 + np.flatnonzero(is_far)
+        floors[far] = np.minimum(floors[far], -2 - np.log(abs(levers[is_far, None])))
+        return cls(term, output, floors, levers)
 
     def hyper(self, sampled: Array) -> tuple[Array, Array]:
         """The term's `hyper` parameters, and the log Jacobian."""
         xp, depth = namespace(sampled), self.floors - sampled.astype(float)
         soft = xp.logaddexp(0, depth)
-        return sampled - soft**2, xp.log1p(2 * soft * xp.exp(depth - soft)).sum(0)
+        hyper, log_jacobian = sampled - soft**2, xp.log1p(2 * soft * xp.exp(depth - soft)).sum(0)
+        if self.levers is None:
+            return hyper, log_jacobian
+        hyper, log_slope = cancelling.narrowed(hyper, self.levers)
+        return hyper, log_jacobian + log_slope
 
     def sampled(self, hyper: np.ndarray) -> np.ndarray:
         """The inverse of `hyper`, by Newton's method, which a concave function makes safe."""
-        sampled = hyper
+        sampled = hyper = hyper if self.levers is None else cancelling.widened(hyper, self.levers)
         for _ in range(20):
             soft = np.logaddexp(0, depth := self.floors - sampled)
             sampled = sampled + (hyper - sampled + soft**2) / (1 + 2 * soft * np.exp(depth - soft))

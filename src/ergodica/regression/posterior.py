@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from ergodica.regression.model import RegressionModel
 
 LANES = 32  # the points that are evaluated together
+MANY_EFFECTS = 300
 
 
 class RegressionPosterior(Posterior):
@@ -33,6 +34,13 @@ class RegressionPosterior(Posterior):
     @property
     def pass_cost(self) -> int:
         return self._squares.cost if self._squares else self.table.size
+
+    @property
+    def needs_dense_metric(self) -> bool:
+        """Group effects are nearly independent standard normals in their coordinates."""
+        regression = self.target.regression
+        effects = sum(term.size for term in regression.groups) * len(regression.fixed.suffixes)
+        return super().needs_dense_metric and effects <= max(MANY_EFFECTS, 0.75 * self.dimension)
 
     def block(self, number: int) -> DesignBlock:
         return self.likelihood.block(number)

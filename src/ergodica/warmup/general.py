@@ -14,6 +14,7 @@ from ergodica.diagnostics.modes import Modes, missed_modes
 from ergodica.diagnostics.verdict import Fault, Finding, Sample, Verdict, judge
 from ergodica.geometry.transforms import Preconditioner
 from ergodica.posterior.batches import Scores, Weighted
+from ergodica.posterior.protocol import MOST_DENSE
 from ergodica.samplers.base import Sampler
 from ergodica.samplers.exact import HMC
 from ergodica.warmup.curvature import subsample
@@ -22,7 +23,6 @@ from ergodica.warmup.metric import NOTABLE, mismatch, refit
 from ergodica.warmup.mode_search import search_for_modes
 from ergodica.warmup.newton import (
     COSTLY_PARAMETERS,
-    MOST_DENSE,
     NeedsFloat64,
     find_mode,
     is_too_coarse,

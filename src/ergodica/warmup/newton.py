@@ -10,13 +10,12 @@ import numpy as np
 from ergodica.geometry.metrics import Dense, Factor, LowRank
 from ergodica.geometry.transforms import Preconditioner
 from ergodica.posterior.batches import Scores
-from ergodica.posterior.protocol import Posterior, Subset
+from ergodica.posterior.protocol import MOST_DENSE, Posterior, Subset
 from ergodica.warmup.ascent import Point, Search, lbfgs, line_search, run_searches
 from ergodica.warmup.curvature import COARSE, subsample, subsample_size, whitening
 
 logger = logging.getLogger("ergodica")
 
-MOST_DENSE = 1000  # parameters; past that, the metric is a diagonal plus low rank
 ITERATIONS, RELEASED_ITERATIONS = 100, 25
 LOW_RANK_ITERATIONS = 25, 10
 COSTLY_PARAMETERS = 200  # past which a Hessian serves for longer, with more quasi-Newton steps
@@ -56,7 +55,7 @@ def find_mode(posterior: Posterior, start: np.ndarray, rng: np.random.Generator)
     likelihood does not touch are held while the rest are fitted, and then released. If they fall
     into the funnel even so, the held fit stands, and pilot runs take it from there.
     """
-    held, dense = _untouched(posterior, start, rng), len(start) <= MOST_DENSE
+    held, dense = _untouched(posterior, start, rng), posterior.needs_dense_metric
     holding, free = Newton(posterior, held, rng), Newton(posterior, np.zeros_like(held), rng)
     basis: Factor = (Dense if dense else LowRank).of_diagonal(np.ones(len(start)))
     origin = Mode(start, basis, Scores.equal(len(posterior.table.own)), held)
