@@ -44,11 +44,13 @@ bench: .venv/release
 	$(BIN)/python benchmarks/topics.py --data $(DATA) $(BESIDE) ergodica
 	PYTHONPATH=benchmarks $(BIN)/python -m race --data $(DATA)
 	$(BIN)/python benchmarks/generality.py
+	$(BIN)/python benchmarks/simulated_groups.py
 	$(BIN)/python benchmarks/networks.py --data $(DATA) $(BESIDE)
 
 rivals: .venv/.rivals
 	$(BIN)/python benchmarks/regression.py --data $(DATA)
 	$(BIN)/python benchmarks/multilevel.py --data $(DATA) --rscript $(RSCRIPT) --gpboost $(BIN)/python
+	$(BIN)/python benchmarks/mixed_models.py --rscript $(RSCRIPT)
 	$(BIN)/python benchmarks/topics.py --data $(DATA)
 
 calibration: .venv/.bench

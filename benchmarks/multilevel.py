@@ -10,11 +10,11 @@ import argparse
 import json
 import re
 import sys
-import tempfile
 import time
 from pathlib import Path
 from typing import NamedTuple
 
+import lme4
 import numpy as np
 import pandas as pd
 import regression
@@ -50,16 +50,6 @@ CASES = {
         ("gpboost",),
     ),
 }
-LME4 = """
-arguments <- commandArgs(TRUE)
-table <- read.csv(arguments[1])
-began <- Sys.time()
-suppressMessages(library(lme4))
-formula <- as.formula(arguments[2])
-fit <- if (arguments[3] == "gaussian") lmer(formula, table) else glmer(formula, table, binomial)
-invisible(summary(fit))
-cat(sprintf('{"seconds": %f}\\n', as.numeric(Sys.time() - began, units = "secs")))
-"""
 
 
 def table_of(folder, name):
@@ -121,10 +111,8 @@ def measure(options, name, tool, seed):
     if tool != "lme4":
         python = sys.executable if tool == "ours" else options.gpboost
         return cold([python, __file__, "--data", options.data, "--only", tool, seed, "--", name])
-    with tempfile.TemporaryDirectory() as folder:
-        table_of(options.data, name).to_csv(file := Path(folder, "table.csv"), index=False)
-        (script := Path(folder, "fit.R")).write_text(LME4)
-        return cold([options.rscript, script, file, CASES[name].formula, CASES[name].family])
+    case, table = CASES[name], table_of(options.data, name)
+    return {"seconds": lme4.fit(options.rscript, table, case.formula, case.family)["seconds"]}
 
 
 def main():

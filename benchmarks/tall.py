@@ -1,7 +1,7 @@
 """The five tall posteriors, written against the general `Model` interface, and their grading."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import jax.numpy as jnp
@@ -19,6 +19,7 @@ class Posterior:
     model: eg.Model
     data: dict
     labels: dict  # for each vector parameter, the reference's name of each entry
+    table: pd.DataFrame | None = None  # for the same model by formula
 
 
 def design(table, numeric, factors):
@@ -59,7 +60,7 @@ def flights(folder):
 def flights_logistic(folder):
     table = flights(folder)
     x, names = design(table, ["hour", "distance"], ["carrier", "origin", "month", "dest"])
-    return logistic(x, table.late, names)
+    return replace(logistic(x, table.late, names), table=table)
 
 
 def covertype_logistic(folder):

@@ -90,7 +90,7 @@ def main():
         return
     for name in [] if options.redraw else options.names:
         for key in options.only or ENTRANTS:
-            if key != "nutpie-merged" or name in REPEATING_ROWS:
+            if key not in ("nutpie-merged", "formula") or name in REPEATING_ROWS:
                 run = typical(partial(run_apart, options.data, name, key, options.cap))
                 store(name, key, run)
                 print(name, key, "NUTS-grade at", time_to_grade(run), run["curve"][-1:], flush=True)

@@ -18,6 +18,7 @@ SUBTITLE = (
 GREY = "#555555"
 COLOURS = {
     "ergodica": "#d62839",
+    "formula": "#8f1020",
     "nutpie": "#4a7f9f",
     "nutpie-indexed": "#1f6fd0",
     "nutpie-merged": "#0b3c6f",
@@ -75,8 +76,8 @@ def plot(runs):
     figure.text(0.66, 0.04, "– not reached; * extrapolated", color=GREY, size=10)
     places = itertools.count(1)
     for row, key in enumerate(ranked(runs), start=1):
-        run, colour, height = runs[key], COLOURS.get(key, GREY), 0.795 - 0.065 * row
-        style = {"color": colour, "weight": "bold" if key == "ergodica" else "normal"}
+        run, colour, height = runs[key], COLOURS.get(key, GREY), 0.795 - 0.063 * row
+        style = {"color": colour, "weight": "bold" if key in ("ergodica", "formula") else "normal"}
         figure.text(0.69, height, ENTRANTS[key].label, va="center", **style)
         figure.text(0.985, height, result(key, runs), va="center", ha="right", **style)
         until = time_to_grade(run) or np.inf

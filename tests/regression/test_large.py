@@ -255,6 +255,7 @@ def test_posing_holds_no_column_in_memory(formula, family, in_blocks, tmp_path, 
 def test_results_hold_no_column_in_memory(in_blocks, tmp_path, monkeypatch):
     def use(file):
         fit = made_up(pose("h ~ z + (1|g)", file, "bernoulli"))
+        tracemalloc.reset_peak()  # fitting holds the designs of a table this small
         fit.replicate(rows=100)
         fit.loo()
         for _ in fit._predictions(table_to_predict(file, fit._specification, []), 0.5, 0):

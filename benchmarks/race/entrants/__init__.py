@@ -21,6 +21,7 @@ class Entrant(NamedTuple):
 
 ENTRANTS = {
     "ergodica": Entrant("Ergodica", "ours.default", ("ergodica", "jax"), 120),
+    "formula": Entrant("Ergodica, by formula", "ours.by_formula", ("ergodica", "scipy"), 120),
     "nutpie": Entrant("nutpie, dense", "with_nutpie.dense", ("nutpie", "numpy"), 60),
     "nutpie-indexed": Entrant("nutpie, indexed", "with_nutpie.indexed", ("nutpie", "numba"), 120),
     "nutpie-merged": Entrant("nutpie, rows merged", "with_nutpie.merged", ("nutpie", "numba"), 60),

@@ -8,7 +8,7 @@ from ergodica.families.distributions import Prior
 from ergodica.families.family import Score
 from ergodica.families.numeric import Noise, NumericFamily
 from ergodica.families.scales import Observed, Scale
-from ergodica.families.special import LOG_ROOT_TWO_PI, stirling_remainder
+from ergodica.families.special import LOG_ROOT_TWO_PI, expm1, stirling_remainder
 
 
 class Gamma(NumericFamily):
@@ -18,13 +18,13 @@ class Gamma(NumericFamily):
         xp, shape = namespace(eta), aux[0]
         excess = xp.log(y) - eta[0]
         peak = 0.5 * xp.log(shape) - LOG_ROOT_TWO_PI - stirling_remainder(shape)
-        return shape * (excess - xp.expm1(excess)) + peak - xp.log(y)
+        return shape * (excess - expm1(excess)) + peak - xp.log(y)
 
     def score(
         self, y: Array, trials: Array, eta: np.ndarray, aux: np.ndarray, weights: np.ndarray
     ) -> Score:
         excess, shape = np.log(y) - eta, aux.astype(float)
-        growth, peak = np.expm1(excess), np.log(shape) - special.digamma(shape)
+        growth, peak = expm1(excess), np.log(shape) - special.digamma(shape)
         return Score(aux * growth, shape * (weights @ (excess - growth) + weights.sum() * peak))
 
     def information(self, trials: Array, eta: np.ndarray, aux: np.ndarray) -> Array:

@@ -95,9 +95,11 @@ class Likelihood:
 
     def predictor(self, block: DesignBlock, coefficients: np.ndarray) -> np.ndarray:
         """With axes (output, row, point)."""
-        eta = block.dense @ coefficients[:, self._dense]
-        if block.sparse is not None:
-            for own, of_output in zip(eta, coefficients, strict=True):
+        outputs, _, points = coefficients.shape
+        eta = np.empty((outputs, len(block.y), points), np.result_type(block.dense, coefficients))
+        for own, of_output in zip(eta, coefficients, strict=True):
+            np.dot(block.dense, of_output[self._dense], out=own)  # `@` is slow on a single column
+            if block.sparse is not None:
                 own += block.sparse @ of_output
         if not self.regression.family.is_location_scale:
             eta += self.regression.fixed.location.reshape(-1, 1, 1).astype(eta.dtype)
