@@ -17,9 +17,9 @@ import sys
 import ergodica as eg
 from ergodica.cli import main
 
-folder, formula = sys.argv[1:]
+folder, formula, family = sys.argv[1:]
 table = f"{folder}/table.csv"
-fit = eg.regression(formula, table, draws=250, checkpoint=f"{folder}/run.npz")
+fit = eg.regression(formula, table, family, draws=250, checkpoint=f"{folder}/run.npz")
 fit.save(f"{folder}/fit.nc")
 loaded = eg.load(f"{folder}/fit.nc")
 str(loaded), loaded.predict_table(table), loaded.loo(table)
@@ -37,19 +37,24 @@ def run(code, *arguments):
 
 
 @pytest.mark.parametrize(
-    ("rows", "formula", "sampler"),
-    [(200, "y ~ x + (x|g)", "hmc"), (20_000, "y ~ x + g", "relativistic_sghmc")],
+    ("rows", "formula", "family", "sampler"),
+    [
+        (200, "y ~ x + (x|g)", "gaussian", "hmc"),
+        (20_000, "y ~ x + g", "student", "relativistic_sghmc"),
+    ],
 )
-def test_fitting_saving_loading_and_predicting_import_no_jax(tmp_path, rows, formula, sampler):
+def test_fitting_saving_loading_and_predicting_import_no_jax(
+    tmp_path, rows, formula, family, sampler
+):
     rng = np.random.default_rng(0)
     x, g = rng.normal(size=rows), rng.integers(12, size=rows)
     y = x + rng.normal(size=12)[g] + rng.standard_t(8, rows)
     table = pd.DataFrame({"y": y, "x": x, "g": [f"g{level}" for level in g]})
     table.to_csv(tmp_path / "table.csv", index=False)
 
-    assert run(FIT, tmp_path, formula).split()[-1] == "False"
+    assert run(FIT, tmp_path, formula, family).split()[-1] == "False"
     without = eg.load(tmp_path / "fit.nc")
-    here = eg.regression(formula, tmp_path / "table.csv", draws=250)
+    here = eg.regression(formula, tmp_path / "table.csv", family, draws=250)
     assert without.settings.sampler == sampler
     assert list(without.draws) == list(here.draws)
     np.testing.assert_array_equal(list(without.draws.values()), list(here.draws.values()))

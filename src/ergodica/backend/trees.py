@@ -4,7 +4,6 @@ A dict that JAX rebuilds has its keys sorted, where optree keeps their order.
 """
 
 from collections.abc import Callable
-from importlib import import_module
 from typing import Any, TypeAlias
 
 from ergodica.backend.lazy import is_jax_in_use, jax
@@ -44,7 +43,11 @@ def named(tree: PyTree, root: str = "theta") -> list[tuple[str, Any]]:
 
 
 def _library() -> Any:
-    return jax.tree if is_jax_in_use() else import_module("optree").pytree
+    if is_jax_in_use():
+        return jax.tree
+    import optree
+
+    return optree.pytree
 
 
 def _plain(key: Any) -> Any:

@@ -80,5 +80,6 @@ def stirling_remainder(z: Array) -> Array:
     steps = (low + 1) * (low + 2) * (low + 3) / (top * top * top)
     moved = (low + 0.5) * log1p(4 / low) - xp.log(steps) - 4
     inverse = 1 / xp.where(small, z + 4, z)
-    series = inverse * (1 / 12 - inverse**2 * (1 / 360 - inverse**2 / 1260))
+    square = inverse**2
+    series = inverse * (1 / 12 - square * (1 / 360 - square * (1 / 1260 - square / 1680)))
     return series + xp.where(small, moved, 0)

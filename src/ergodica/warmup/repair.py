@@ -20,7 +20,7 @@ MOST_REPAIRS = 4
 MOST_GROWTH = 32  # of the work in one attempt, over that in the first
 DRAW_GRADIENTS, MOST_DRAW_GRADIENTS = 256, 512  # that a draw may cost, at first and after repairs
 EXACT_BYTES = 2**24  # the largest table on which an exact sampler may take over
-EFFECTIVE_SHARE, AIMED_SHARE = 1 / 3, 0.8  # of the draws, for the worst parameter
+EFFECTIVE_SHARE, AIMED_SHARE = 0.5, 0.8  # of the draws, for the worst parameter
 
 
 class Repair(NamedTuple):
