@@ -1,5 +1,6 @@
 """By default on a CPU, a regression never imports JAX, and is the same if something else has."""
 
+import pickle
 import subprocess
 import sys
 
@@ -63,3 +64,29 @@ def test_fitting_saving_loading_and_predicting_import_no_jax(
 def test_a_sampler_that_was_made_before_jax_was_imported_is_a_pytree():
     code = "import ergodica as eg; s = eg.sgld(0.5); import jax; print(jax.tree.leaves(s))"
     assert run(code).strip() == "[0.5, 1.0]"
+
+
+def test_a_sampler_that_was_unpickled_is_a_pytree(tmp_path):
+    (path := tmp_path / "sampler").write_bytes(pickle.dumps(eg.hmc(0.5)))
+    code = "from ergodica import sample; import jax, pickle, sys\n"
+    code += "print(jax.jit(lambda s: s.step_size)(pickle.load(open(sys.argv[1], 'rb'))))"
+    assert run(code, path).strip() == "0.5"
+
+
+FORK = """
+import multiprocessing
+import numpy as np
+import ergodica as eg
+
+def mean(_):
+    x, noise = np.random.default_rng(0).normal(size=(2, 20_000))
+    return eg.regression("y ~ x", {"y": x + noise, "x": x}, "student").draws["x"].mean()
+
+first = mean(0)
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    print(pool.map_async(mean, [0]).get(timeout=120) == [first])
+"""
+
+
+def test_a_process_that_was_forked_after_a_fit_can_fit():
+    assert run(FORK).strip() == "True"

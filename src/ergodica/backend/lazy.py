@@ -16,7 +16,10 @@ _registering, _unregistered = threading.RLock(), list[Callable[[Any], object]]()
 
 
 def is_jax_in_use() -> bool:
-    """If not, no value is JAX's, the precision is float32, and the only device is the CPU."""
+    """Whether JAX is imported, or would bring 64-bit mode or an accelerator if it were.
+
+    If not, no value is JAX's, the precision is float32, and the only device is the CPU.
+    """
     return "jax" in sys.modules or "JAX_ENABLE_X64" in os.environ or _has_accelerator_plugin()
 
 

@@ -30,6 +30,8 @@ _THREAD_LOCAL = (
 )
 
 _pool = cache(ThreadPoolExecutor)
+if hasattr(os, "register_at_fork"):  # a child would wait for threads that it did not inherit
+    os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
 def usable_cores() -> int:

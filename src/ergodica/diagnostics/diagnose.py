@@ -44,14 +44,14 @@ def diagnose(
         draws = {name: draws[name] for name in model.params}
     structure = model._space.structure
     values = structure.unflatten(map(np.asarray, structure.flatten_up_to(draws)))
-    columns = Columns.of(values)
-    if np.isfinite(columns.values).all() and not np.isfinite(theta).all():
+    parts = Columns.of(values).parts
+    if all(np.isfinite(x).all() for x in parts) and not np.isfinite(theta).all():
         chain, draw, column = np.argwhere(~np.isfinite(theta))[0]
         raise DataError(
             f"In chain {chain}, draw {draw} of {model._coordinate_names()[column]} lies outside "
             "its support, or on its edge. Give draws on the constrained scale."
         )
-    widens = columns.values.dtype == np.float64 and not jax.enable_x64.value
+    widens = np.result_type(*{x.dtype for x in parts}) == np.float64 and not jax.enable_x64.value
     with available_backend() as backend, ExitStack() as stack:
         stack.enter_context(jax.enable_x64(widens or jax.enable_x64.value))
         posterior = AutodiffPosterior(model, data, backend)

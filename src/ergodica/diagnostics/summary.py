@@ -21,21 +21,18 @@ def summarise(
     """A row for each column. `moments` stands for a longer run, of which `columns` are a part."""
     import pandas as pd
 
-    values = columns.values
-    moments = moments or Moments.of(values, weights)
-    with np.errstate(invalid="ignore"):  # between infinite draws, which the verdict reports
-        ends = np.hstack([_quantiles(block, weights) for block in column_blocks(values)])
-    ess_bulk, r_hat = bulk_mixing(values, weights)
-    table = {
-        "mean": moments.mean,
-        "sd": moments.sd,
-        **dict(zip(QUANTILES, ends, strict=True)),
-        "mcse_mean": moments.sd / np.sqrt(effective_size(values, weights, "mean")),
-        "ess_bulk": ess_bulk,
-        "ess_tail": effective_size(values, weights, "tail"),
-        "r_hat": r_hat,
-    }
-    return pd.DataFrame(table, index=pd.Index(columns.names, name="parameter"))
+    def describe(values: np.ndarray) -> np.ndarray:
+        own = Moments.of(values, weights)
+        with np.errstate(invalid="ignore"):  # between infinite draws, which the verdict reports
+            ends = np.hstack([_quantiles(block, weights) for block in column_blocks(values)])
+        sizes = [effective_size(values, weights, method) for method in ("mean", "tail")]
+        return np.vstack([own.mean, own.sd, ends, *sizes, bulk_mixing(values, weights)])
+
+    mean, sd, *ends, ess_mean, ess_tail, ess_bulk, r_hat = columns.each(describe)
+    mean, sd = (moments.mean, moments.sd) if moments else (mean, sd)
+    table = {"mean": mean, "sd": sd, **dict(zip(QUANTILES, ends, strict=True))}
+    table |= {"mcse_mean": sd / np.sqrt(ess_mean), "ess_bulk": ess_bulk, "ess_tail": ess_tail}
+    return pd.DataFrame(table | {"r_hat": r_hat}, pd.Index(columns.names, name="parameter"))
 
 
 def _quantiles(values: np.ndarray, weights: np.ndarray | None) -> np.ndarray:

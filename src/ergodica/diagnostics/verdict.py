@@ -116,9 +116,13 @@ def judge(
     if unusable := list(_unusable(theta, columns, names, temperature)):
         failed = any(finding.fault == Fault.NOT_FINITE for finding in known)
         return Verdict((*known, *([] if failed else unusable)))
-    size, disagreement = walker_mixing(columns.values, sample.walkers, weights, posterior.backend)
-    size = np.nan_to_num(size)
-    varies = np.ptp(columns.values, axis=(0, 1)) > 0
+
+    def mixing(values: np.ndarray) -> np.ndarray:
+        found = walker_mixing(values, sample.walkers, weights, posterior.backend)
+        return np.stack([*found, np.ptp(values, axis=(0, 1))])
+
+    size, disagreement, ranges = columns.each(mixing)
+    size, varies = np.nan_to_num(size), ranges > 0
     with np.errstate(all="ignore"):
         bias = measure_bias(posterior, theta, weights, temperature, preconditioner)
         heats = _by_parameter(posterior.target._space, bias.heat)
@@ -148,7 +152,7 @@ def _unusable(
     elif temperature == 0:
         text = "At temperature 0 the chains seek a mode, and are not draws. Raise the temperature."
         yield Finding(Fault.FROZEN, text)
-    elif (bad := ~np.isfinite(columns.values).all(1)).any():
+    elif (bad := columns.each(lambda values: ~np.isfinite(values).all(1))).any():
         chain, column = np.argwhere(bad)[0]
         text = f"{columns.names[column]} is not finite in chain {chain}. {_SMALLER}"
         yield Finding(Fault.NOT_FINITE, text)

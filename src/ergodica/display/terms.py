@@ -65,7 +65,7 @@ def summary_of(fit: Fit, columns: dict[str, np.ndarray]) -> pd.DataFrame:
     count = sum(map(_size, trees.leaves(fit._draws)))
     if fit._moments is not None or len(columns) == count:
         return fit.summary().loc[list(columns)]
-    return summarise(Columns(list(columns), np.stack(list(columns.values()), -1)), fit.weights)
+    return summarise(Columns(list(columns), [x[..., None] for x in columns.values()]), fit.weights)
 
 
 def first_rows(fit: Fit) -> tuple[pd.DataFrame, int]:

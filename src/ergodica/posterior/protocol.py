@@ -77,6 +77,10 @@ class Posterior(Protocol):
         return self.table.size
 
     @property
+    def has_sufficient_statistics(self) -> bool:
+        return self.pass_cost < self.table.size
+
+    @property
     def needs_dense_metric(self) -> bool:
         """If not, a diagonal plus low rank is enough, or is all that can be afforded."""
         return self.dimension <= MOST_DENSE

@@ -37,6 +37,7 @@ def build_fit(
         sample = Sample(theta, draws, stats, step_weights(stats), record.walkers())
         verdict = strategy.judge(stage, sample, known)
     cost = Cost(request.posterior.passes, time.perf_counter() - began)
+    stats = dict(sorted(stats.items()))
     return Fit(draws, stats, _settings(strategy, stage), cost, verdict, record.moments)
 
 

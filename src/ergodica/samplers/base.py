@@ -89,6 +89,10 @@ class Sampler(ABC):
             self.check({"theta": theta} | state.auxiliary)
         return state
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        import_jax()  # so that an unpickled sampler is a pytree too
+        vars(self).update(state)
+
     def start_auxiliaries(self, key: Key, theta: Array) -> Variables:
         return {}
 

@@ -84,7 +84,7 @@ class TopicFit(Fit):
         """Of a large model, only the top words."""
         topic, column = self._top(SHOWN_WORDS if self.topics.size > MOST_ENTRIES else MOST_ENTRIES)
         names = [f"topics[{k}, {w}]" for k, w in zip(topic, column, strict=True)]
-        table = summarise(Columns(names, self._draws["topics"][:, :, topic, column]), None)
+        table = summarise(Columns(names, [self._draws["topics"][:, :, topic, column]]), None)
         return table.assign(word=[self.vocabulary[i] for i in column])
 
     def _top(self, count: int) -> tuple[np.ndarray, np.ndarray]:

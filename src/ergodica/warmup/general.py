@@ -221,14 +221,15 @@ class GeneralWarmup(Strategy[Knowledge]):
         """`sampler`, with walkers that start at the last of the draws `theta`, or spread over them.
 
         If the default has no use for batches, HMC takes its place. Not with many parameters, where
-        a Metropolis test needs far smaller steps: hundreds on a long table, or else thousands.
+        a Metropolis test needs far smaller steps. Those count for more where sufficient statistics,
+        and not a short table, have made the batches useless.
         """
         chains, flat = self.request.chains, np.concatenate(theta)
         count = chains * (max(1, WALKERS // chains) if self._has_many_walkers(sampler) else 1)
         start = flat[-(-len(flat) * np.arange(1, count + 1) // count) - 1]
         tuned = tuner.tune(replace(self.untuned(sampler.name), sampler=sampler), start, earlier)
         posterior = self.request.posterior
-        most = MOST_DENSE if posterior.pass_cost == posterior.table.size else COSTLY_PARAMETERS
+        most = COSTLY_PARAMETERS if posterior.has_sufficient_statistics else MOST_DENSE
         may_be_exact = posterior.dimension <= most and not self.request.is_noisy
         if sampler is MINIBATCH and tuned.setup.batches is None and may_be_exact:
             return tuner.tune(self.untuned(EXACT.name), start, None)

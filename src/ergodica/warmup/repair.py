@@ -7,7 +7,7 @@ import numpy as np
 
 from ergodica.chains.setup import Draws
 from ergodica.diagnostics.verdict import LEAST_ESS, Fault, Verdict
-from ergodica.posterior.protocol import Posterior
+from ergodica.posterior.protocol import MOST_DENSE, Posterior
 from ergodica.samplers.base import Sampler
 from ergodica.target.table import Table
 from ergodica.warmup.defaults import EXACT, LAST_RESORT
@@ -52,7 +52,7 @@ def choose_repair(
         found = _longer(stage, growth, affordable, draws, verdict)
     mendable = faults & {Fault.SLOW, Fault.BIAS, *unstable} and _may_reach_least_ess(draws)
     # NUTS reads the rows, even where there are sufficient statistics.
-    may_be_nuts = _is_small(posterior.table) or posterior.pass_cost == posterior.table.size
+    may_be_nuts = _is_small(posterior.table) or not posterior.has_sufficient_statistics
     is_default_hmc = request.sampler is None and stage.setup.sampler.name == EXACT.name
     if is_default_hmc and mendable and may_be_nuts:
         is_last_chance = len(stage.repairs) == MOST_REPAIRS - 1
@@ -72,8 +72,13 @@ def _safer(
     request: Request, stage: Stage, growth: float, affordable: float, after: str
 ) -> Repair | None:
     """An exact sampler if the table is small enough, or else smaller steps."""
-    table, has_batches = request.posterior.table, stage.setup.batches is not None
-    if request.sampler is None and has_batches and _is_small(table):
+    posterior, has_batches = request.posterior, stage.setup.batches is not None
+    is_open = request.sampler is None and not (stage.setup.sampler.exact or request.is_noisy)
+    if (
+        is_open
+        and _is_small(posterior.table)
+        and (has_batches or posterior.dimension <= MOST_DENSE)
+    ):
         return Repair(f"{after} changed to HMC on all rows.", growth, sampler=EXACT)
     if stage.caution + 1 >= len(ACCEPTANCE) or affordable < 2:
         return None
