@@ -88,8 +88,8 @@ def plot(runs):
             badge(axes, points[-1], place, colour)
             badge(figure, (0.67, height), place, colour)
         if key == "ergodica":
-            below = {"xytext": (0, -24), "textcoords": "offset points", "ha": "center", "size": 13}
-            axes.annotate("Ergodica", points[-1], **below, **style)
+            beside = {"xytext": (12, 0), "textcoords": "offset points", "va": "center", "size": 13}
+            axes.annotate("Ergodica", points[-1], **beside, **style)
     return figure
 
 
