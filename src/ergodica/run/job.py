@@ -111,6 +111,7 @@ class Job:
             request.report(phase, (chains.steps - origin) / length)
             if chains.steps % period == 0 or time.monotonic() > saved_at + SAVE_SECONDS:
                 saved_at = self._save()
+        self._position = self._position._replace(record=self._position.record.in_one_part())
         self._save()
         return self._position
 

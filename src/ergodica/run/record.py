@@ -37,6 +37,10 @@ class Record(NamedTuple):
     def draws(self) -> Draws:
         return _joined(self.parts)
 
+    def in_one_part(self) -> "Record":
+        """Its `draws` then need no copy."""
+        return self._replace(parts=(self.draws(),))
+
     def walkers(self) -> np.ndarray:
         """For each of a chain's `draws`, which of its walkers made it."""
         return self.interleaving.sources(np.arange(0, self.seen, self.stride))[0]
@@ -73,7 +77,7 @@ class Record(NamedTuple):
 
 
 def _joined(parts: tuple[Draws, ...]) -> Draws:
-    return trees.map(lambda *arrays: np.concatenate(arrays, axis=1), *parts)
+    return trees.map(lambda *x: np.concatenate(x, axis=1), *parts) if parts[1:] else parts[0]
 
 
 def _moments(target: Target, draws: Draws) -> Moments:
