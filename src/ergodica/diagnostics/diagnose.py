@@ -8,7 +8,6 @@ import numpy as np
 
 from ergodica.backend.resources import available_backend
 from ergodica.backend.trees import PyTree
-from ergodica.diagnostics.columns import Columns
 from ergodica.diagnostics.verdict import Sample, Verdict, judge
 from ergodica.errors import DataError
 from ergodica.posterior.autodiff import AutodiffPosterior
@@ -43,15 +42,14 @@ def diagnose(
     if isinstance(draws, dict) and isinstance(model.params, dict):  # without deterministic sites
         draws = {name: draws[name] for name in model.params}
     structure = model._space.structure
-    values = structure.unflatten(map(np.asarray, structure.flatten_up_to(draws)))
-    parts = Columns.of(values).parts
-    if all(np.isfinite(x).all() for x in parts) and not np.isfinite(theta).all():
+    leaves = [np.asarray(leaf) for leaf in structure.flatten_up_to(draws)]
+    if all(np.isfinite(x).all() for x in leaves) and not np.isfinite(theta).all():
         chain, draw, column = np.argwhere(~np.isfinite(theta))[0]
         raise DataError(
             f"In chain {chain}, draw {draw} of {model._coordinate_names()[column]} lies outside "
             "its support, or on its edge. Give draws on the constrained scale."
         )
-    widens = np.result_type(*{x.dtype for x in parts}) == np.float64 and not jax.enable_x64.value
+    widens = np.result_type(*{x.dtype for x in leaves}) == np.float64 and not jax.enable_x64.value
     with available_backend() as backend, ExitStack() as stack:
         stack.enter_context(jax.enable_x64(widens or jax.enable_x64.value))
         posterior = AutodiffPosterior(model, data, backend)
@@ -59,4 +57,4 @@ def diagnose(
             stack.enter_context(without_traces(posterior.target, posterior.table))
         if theta.size and np.isfinite(theta).all():
             check_indices(posterior, theta[0, 0])
-        return judge(posterior, Sample(theta, values), temperature)
+        return judge(posterior, Sample(theta, structure.unflatten(leaves)), temperature)

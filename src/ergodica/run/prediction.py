@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ergodica.backend.arrays import working_dtype
 from ergodica.backend.compiling import intermediates
 from ergodica.backend.lazy import jax
 from ergodica.backend.trees import PyTree
@@ -37,4 +38,4 @@ def map_draws(function: Callable[[PyTree, Any], PyTree], draws: PyTree, x: PyTre
 
 
 def _one_draw(leaf: np.ndarray) -> "jax.ShapeDtypeStruct":
-    return jax.ShapeDtypeStruct(leaf.shape[2:], jax.dtypes.canonicalize_dtype(leaf.dtype))
+    return jax.ShapeDtypeStruct(leaf.shape[2:], working_dtype(leaf.dtype))

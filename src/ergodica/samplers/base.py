@@ -120,11 +120,8 @@ def common_settings(
                 "jax.numpy, and jnp.where in place of `if`."
             ) from error
         require_positive("step_size(0)", step_size(jnp.zeros((), jnp.int32)), or_zero=True)
-        step_size = (
-            step_size
-            if isinstance(step_size, jax.tree_util.Partial)
-            else jax.tree_util.Partial(step_size)
-        )
+        if not isinstance(step_size, jax.tree_util.Partial):
+            step_size = jax.tree_util.Partial(step_size)
     elif step_size is not None:
         require_positive("step_size", step_size)
     require_positive("temperature", temperature, or_zero=True)

@@ -73,12 +73,9 @@ def _safer(
 ) -> Repair | None:
     """An exact sampler if the table is small enough, or else smaller steps."""
     posterior, has_batches = request.posterior, stage.setup.batches is not None
-    is_open = request.sampler is None and not (stage.setup.sampler.exact or request.is_noisy)
-    if (
-        is_open
-        and _is_small(posterior.table)
-        and (has_batches or posterior.dimension <= MOST_DENSE)
-    ):
+    is_default_unadjusted = request.sampler is None and not stage.setup.sampler.exact
+    suits_hmc = not request.is_noisy and (has_batches or posterior.dimension <= MOST_DENSE)
+    if is_default_unadjusted and suits_hmc and _is_small(posterior.table):
         return Repair(f"{after} changed to HMC on all rows.", growth, sampler=EXACT)
     if stage.caution + 1 >= len(ACCEPTANCE) or affordable < 2:
         return None
