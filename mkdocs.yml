@@ -24,6 +24,7 @@ nav:
   - index.md
   - Use:
       - regression.md
+      - formulas.md
       - command.md
       - files.md
       - sampling.md
