@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 import tracemalloc
@@ -14,7 +15,7 @@ from hypothesis import strategies as st
 from made import fit_of, scalars
 
 import ergodica as eg
-from ergodica.run.storage import read_fit
+from ergodica.run.storage import FORMAT, read_fit
 
 FORMATS = Path(__file__).parent / "formats"
 NAMES = ["Intercept", "g[b]", "carrier=AA", "g", "g[a/b]", "poly(x, 2)[1]", "x|g[b]", "sd(g)"]
@@ -99,7 +100,7 @@ def test_a_subclasss_fields_come_back(written, tmp_path):
 )
 def test_a_damaged_or_foreign_header_is_refused(change, message, tmp_path):
     fit_of(scalars(["g[a]"])).save(path := tmp_path / "fit.nc")
-    with h5py.File(path, "r+") as file:
+    with FORMAT.writing(path) as scratch, h5py.File(shutil.copy(path, scratch), "r+") as file:
         file.attrs["ergodica"] = change(json.loads(file.attrs["ergodica"]))
     with pytest.raises(eg.FileError, match=message):
         eg.load(path)

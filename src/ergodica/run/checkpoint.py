@@ -1,12 +1,11 @@
 """A run's whole state in one NumPy archive: a JSON header, and arrays named by their paths."""
 
 import json
-import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -18,11 +17,11 @@ from ergodica.geometry.transforms import Identity, Preconditioner
 from ergodica.posterior.batches import Batches, Epochs, Scores, Uniform, Weighted
 from ergodica.posterior.oracle import Anchor
 from ergodica.posterior.protocol import Posterior
-from ergodica.run.files import replacing, require_version
 from ergodica.run.identity import first_difference
 from ergodica.run.job import Position
 from ergodica.run.old_formats import upgraded
 from ergodica.run.record import Record
+from ergodica.run.seals import FileFormat
 from ergodica.samplers.base import State
 from ergodica.samplers.dynamics import Dynamics
 from ergodica.samplers.exact import HMC
@@ -30,9 +29,21 @@ from ergodica.samplers.schedules import Cooling
 from ergodica.warmup.network import NetworkWarmup
 from ergodica.warmup.strategy import Stage, Stored, Strategy
 
-FORMAT_VERSION = 4
-
 _STAGE_FIELDS = [field.name for field in fields(Stage) if field.type is int]
+
+
+def _version_of(file: BinaryIO) -> int:
+    with np.lib.npyio.NpzFile(file) as archive:
+        return json.loads(str(archive["header"]))["format_version"]
+
+
+FORMAT = FileFormat(
+    "checkpoint",
+    version=5,
+    sealed_since=5,
+    version_of=_version_of,
+    advice="It is untouched. Remove it to start afresh, or choose another path.",
+)
 
 
 def save_checkpoint(
@@ -46,7 +57,7 @@ def save_checkpoint(
     scores = batches.scores if isinstance(batches, Weighted) else None
     whole = scores if posterior.table.processes.count == 1 else None
     header = {
-        "format_version": FORMAT_VERSION,
+        "format_version": FORMAT.version,
         "identity": identity,
         "precision": str(posterior.dtype),
         "passes": posterior.passes,
@@ -82,7 +93,7 @@ def save_checkpoint(
         "pending": record.pending and record.pending._asdict(),
         "moments": record.moments and record.moments._asdict(),
     }
-    with replacing(path) as scratch, scratch.open("wb") as file:
+    with FORMAT.writing(path) as scratch, scratch.open("wb") as file:
         np.savez(file, header=json.dumps(header, default=np.generic.item), **dict(_by_path(stored)))
 
 
@@ -176,15 +187,8 @@ class Checkpoint:
 
     @cached_property
     def _contents(self) -> tuple[dict[str, Any], Stored]:
-        try:
-            with self.path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
-                header, arrays = json.loads(str(archive["header"])), dict(archive)
-        except (OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile) as error:
-            raise FileError(
-                f"{self.path} is cut off, damaged or not a checkpoint ({error}). It is untouched. "
-                "Remove it to start afresh, or choose another path."
-            ) from error
-        require_version(self.path, header["format_version"], FORMAT_VERSION)
+        with FORMAT.reading(self.path) as file, np.lib.npyio.NpzFile(file) as archive:
+            header, arrays = json.loads(str(archive["header"])), dict(archive)
         stored: Stored = {}
         for path, array in arrays.items():
             # An auxiliary variable's name is the user's own, and may hold a slash.

@@ -1,32 +1,71 @@
-"""Writing a file so that it is whole or unchanged, and refusing one that is not ours."""
+"""Writing a file so that it is whole or unchanged, whoever else writes it at the same time."""
 
+import errno
 import io
 import os
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from ergodica.errors import FileError
 
+SCRATCH_NAME = ".ergodica-{}.partial"
+ABANDONED_SECONDS = 3600  # since a scratch file last changed
+
+_CURES = {
+    **dict.fromkeys([errno.ENOSPC, errno.EDQUOT, errno.EFBIG], "Free some space"),
+    **dict.fromkeys(
+        [errno.EACCES, errno.EPERM, errno.EBUSY],
+        "Close any program that has it open and check its permissions",
+    ),
+    errno.ENOENT: "Create its folder",
+    errno.EISDIR: "Name a file in that folder",
+}
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A scratch path, which takes the place of `path` once it is written and on the disk."""
-    scratch = path.with_name(f".{path.name}.partial")
+    """A scratch path, which takes the place of `path` once it is written and on the disk.
+
+    Each writer has its own, so of several at once, the last to finish leaves its whole file.
+    """
+    scratch = path.parent / SCRATCH_NAME.format(os.urandom(8).hex())
     try:
+        if path.is_dir():  # systems differ in what they say when a rename meets one
+            raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
+        _remove_abandoned(path.parent)
         yield scratch
-        with scratch.open("rb+") as file:
-            os.fsync(file.fileno())
+        flush_to_disk(scratch)
         scratch.replace(path)
     except OSError as error:
         raise FileError(
             f"Could not write {path}: {error.strerror or error}. Any earlier file there is "
-            "unharmed. Free some space, or choose another path."
+            f"unharmed. {advice_for(error, 'path')}"
         ) from error
     finally:
-        if scratch.exists():
+        with suppress(OSError):
             scratch.unlink()
+
+
+def flush_to_disk(path: Path) -> None:
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
+
+
+def advice_for(error: OSError, place: str) -> str:
+    """What to do about a failed write. `place` is the user's word for where it went."""
+    cure = _CURES.get(error.errno or 0)
+    return f"{cure}, or choose another {place}." if cure else f"Choose another {place}."
+
+
+def _remove_abandoned(folder: Path) -> None:
+    """Remove the scratch files of writers that were killed."""
+    for scratch in folder.glob(SCRATCH_NAME.format("*")):
+        with suppress(OSError):
+            if time.time() - scratch.stat().st_mtime > ABANDONED_SECONDS:
+                scratch.unlink()
 
 
 class DeferredErrorFile(io.RawIOBase):
@@ -69,10 +108,3 @@ class DeferredErrorFile(io.RawIOBase):
                 self._file, self._error = io.BytesIO(failed.read()), error
             self._file.seek(position)
             return change(self._file)
-
-
-def require_version(path: Path, found: int, newest: int) -> None:
-    if found > newest:
-        raise FileError(
-            f"{path} has format version {found}, and this release reads up to {newest}. Upgrade."
-        )

@@ -5,10 +5,11 @@ with `metadata={"saved": False}` is left out, and takes its default on loading.
 """
 
 import json
+import os
 from collections.abc import Mapping
 from dataclasses import asdict, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 
@@ -17,24 +18,44 @@ from ergodica.diagnostics.verdict import Fault, Finding, Verdict
 from ergodica.errors import FileError
 from ergodica.run.axes import Axes
 from ergodica.run.export import dataset, describe_tree, rebuild_tree, to_datatree, variables_of
-from ergodica.run.files import DeferredErrorFile, replacing, require_version
+from ergodica.run.files import DeferredErrorFile
 from ergodica.run.fit import Cost, Fit, Settings
 from ergodica.run.packing import netcdf_name, places
+from ergodica.run.seals import FileFormat
 
 if TYPE_CHECKING:
     import xarray as xr
 
-FORMAT_VERSION = 2
 FILE_NAME = "fit.nc"  # of the fit in a folder
 MOST_VARIABLES = 200  # each takes milliseconds to write and to read
 _TEXT_TYPES: dict[str, Any] = {"U": np.str_, "T": np.dtypes.StringDType(), "O": np.object_}
-_DAMAGE = (OSError, LookupError, ValueError, TypeError, AttributeError, RuntimeError)
+
+
+def _version_of(file: BinaryIO) -> int:
+    """From version 3 the header repeats it, so that no one change makes a new file look old."""
+    import h5py
+
+    with h5py.File(file) as root:
+        version = int(np.asarray(root.attrs["ergodica_format_version"]).item())
+        if version >= FORMAT.sealed_since:
+            return version
+        return json.loads(root.attrs["ergodica"]).get("format_version", version)
+
+
+FORMAT = FileFormat(
+    "saved fit",
+    version=3,
+    sealed_since=3,
+    version_of=_version_of,
+    advice="Use another copy, or fit again.",
+)
 
 
 def write_fit(fit: Fit, path: Path) -> None:
     verdict, variables = fit.verdict, variables_of(fit._draws, MOST_VARIABLES)
     plain, texts, arrays = _own_fields(fit)
     header = {
+        "format_version": FORMAT.version,
         "kind": type(fit).__name__,
         "fields": plain,
         "texts": texts,
@@ -54,9 +75,9 @@ def write_fit(fit: Fit, path: Path) -> None:
     tree = to_datatree(fit._draws, variables, fit.stats, fit._axes)
     if arrays:
         tree["fields"] = dataset(arrays, leading=())
-    tree.attrs["ergodica_format_version"] = FORMAT_VERSION
+    tree.attrs["ergodica_format_version"] = FORMAT.version
     tree.attrs["ergodica"] = json.dumps(header, default=lambda array: array.tolist())
-    with replacing(path) as scratch, DeferredErrorFile(scratch) as file:
+    with FORMAT.writing(path) as scratch, DeferredErrorFile(scratch) as file:
         tree.to_netcdf(file, engine="h5netcdf")
 
 
@@ -79,24 +100,17 @@ def read_fit(path: Path, kinds: Mapping[str, type[Fit]]) -> Fit:
     """The fit in a file, or in a folder that `--out` wrote."""
     import xarray as xr
 
-    path = path / FILE_NAME if path.is_dir() else path
-    try:
-        with xr.open_datatree(path, engine="h5netcdf", mask_and_scale=False) as tree:
-            require_version(path, tree.attrs["ergodica_format_version"], FORMAT_VERSION)
-            header = json.loads(tree.attrs["ergodica"])
-            if header["kind"] not in kinds:
-                raise FileError(
-                    f"{path} holds a {header['kind']!r}, which this release cannot open. Upgrade."
-                )
-            return _rebuild(kinds[header["kind"]], header, tree)
-    except FileError:
-        raise
-    except FileNotFoundError as error:
-        raise FileError(f"There is no file {path}.") from error
-    except PermissionError as error:
-        raise FileError(f"Cannot read {path}: permission denied.") from error
-    except _DAMAGE as error:
-        raise FileError(f"{path} is cut off, damaged or not a saved fit ({error}).") from error
+    path = path / FILE_NAME if os.path.isdir(path) else path  # noqa: PTH112, as `is_dir` may raise
+    with (
+        FORMAT.reading(path) as file,
+        xr.open_datatree(file, engine="h5netcdf", mask_and_scale=False) as tree,
+    ):
+        header = json.loads(tree.attrs["ergodica"])
+        if header["kind"] not in kinds:
+            raise FileError(
+                f"{path} holds a {header['kind']!r}, which this release cannot open. Upgrade."
+            )
+        return _rebuild(kinds[header["kind"]], header, tree)
 
 
 def _rebuild(kind: type[Fit], header: dict[str, Any], tree: "xr.DataTree") -> Fit:
