@@ -5,7 +5,6 @@ and finalisers swallow it or turn it into other errors. Only the sampler is sent
 """
 
 import os
-import shutil
 import signal
 import socket
 import sys
@@ -20,8 +19,7 @@ from ergodica.run.progress import ERASE_LINE
 INTERRUPTED = 130
 PATIENCE = 0.5  # seconds
 
-scratch_folders: list[str] = []
-"""Those to remove on the way out."""
+_clean_ups: list[Callable[[], None]] = []
 raised = threading.Event()
 """Set once the sampler has been sent a `KeyboardInterrupt`."""
 
@@ -47,8 +45,8 @@ def listen() -> None:
 
 
 def stop(*_: object) -> NoReturn:
-    for folder in scratch_folders:
-        shutil.rmtree(folder, ignore_errors=True)
+    for clean_up in _clean_ups:
+        clean_up()
     _replace_bar("")
     os._exit(INTERRUPTED)
 
@@ -69,6 +67,17 @@ def _replace_bar(text: str) -> None:
 
 def postpone(*_: object) -> None:
     """The handler for brief work that must not be cut in two. The watching thread stops later."""
+
+
+@contextmanager
+def ending_with(clean_up: Callable[[], None]) -> Iterator[None]:
+    """Call `clean_up` after the block, even on Ctrl-C, which runs no `finally`."""
+    _clean_ups.append(clean_up)
+    try:
+        yield
+    finally:
+        clean_up()
+        _clean_ups.remove(clean_up)
 
 
 @contextmanager
