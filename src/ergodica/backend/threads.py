@@ -1,18 +1,17 @@
 """A thread pool whose tasks run under the caller's settings of JAX and NumPy."""
 
 import contextvars
-import math
 import os
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
-from pathlib import Path
 from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
 
+from ergodica.backend.containers import core_quota
 from ergodica.backend.lazy import is_jax_in_use, jax
 
 T = TypeVar("T")
@@ -39,9 +38,7 @@ def usable_cores() -> int:
     count = (
         len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     )
-    with suppress(OSError, ValueError):
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        count = min(count, math.ceil(int(quota) / int(period)))
+    count = min(count, core_quota() or count)
     with suppress(KeyError, ValueError):
         count = min(count, int(os.environ["PJRT_NPROC"]))
     return max(1, min(count, MOST_THREADS))

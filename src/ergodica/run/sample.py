@@ -1,7 +1,6 @@
 """The entry point."""
 
 import logging
-import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from ergodica.backend.containers import usable_memory
 from ergodica.backend.processes import Processes
 from ergodica.backend.resources import Backend, available_backend
 from ergodica.backend.trees import PyTree
@@ -168,9 +168,7 @@ def _require_one_request(
 
 
 def _check_memory(posterior: Posterior, chains: int, draws: int) -> None:
-    if not hasattr(os, "sysconf"):
-        return
-    room = DRAWS_SHARE * os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    room = DRAWS_SHARE * usable_memory()
     each = chains * posterior.dimension * posterior.dtype.itemsize
     if each * draws > room:
         raise SettingError(
