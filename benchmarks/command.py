@@ -2,8 +2,9 @@
 
     python benchmarks/command.py --data FOLDER [--release PYTHON] [--runs 5]
 
-Each run is a new process on all cores. A first fit has an empty cache of compiled code, and a
-later one reuses it. `make .venv/release` compiles both sides' bytecode, as an installation does.
+Each run is a new process on all cores. The release keeps a cache of compiled code, which is empty
+for a first fit, and which a later one reuses.
+`make .venv/release` compiles both sides' bytecode, as an installation does.
 """
 
 import argparse

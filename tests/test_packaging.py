@@ -62,5 +62,5 @@ def test_the_dependencies_are_what_the_code_imports():
     modules -= {"arviz", "numpyro", "pymc", "pytensor"}  # from the extras
     providers = packages_distributions()
     imported = {canonicalize_name(providers[module][0]) for module in modules}
-    indirect = {"filelock", "h5netcdf", "h5py", "ml-dtypes"}  # JAX and xarray import those
+    indirect = {"h5netcdf", "h5py", "ml-dtypes"}  # JAX and xarray import those
     assert imported | indirect == declared

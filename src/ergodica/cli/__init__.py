@@ -1,7 +1,6 @@
 """The `ergodica` command."""
 
 import os
-import sys
 
 from ergodica.cli import interrupts
 
@@ -11,8 +10,7 @@ def main() -> None:
     interrupts.listen()
     from ergodica.cli import app, process
 
-    # A label that the terminal cannot show must not cost the user a finished fit.
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    process.set_encodings()
     process.set_up()
     try:
         app.app(prog_name="ergodica")
