@@ -1,5 +1,6 @@
 import gzip
 import tracemalloc
+import unicodedata
 
 import numpy as np
 import pandas as pd
@@ -171,6 +172,61 @@ def test_text_is_folded_and_loses_stop_words_and_numbers():
     assert read(TEXTS[:1], stop_words=["CAFÉ", "don't"]) == (["and", "dogs", "the"], [[1, 1, 2]])
     assert read(TEXTS, ["dogs", "cats"]) == (["dogs", "cats"], [[1, 0], [1, 0], [0, 0]])
     assert read([["The", "a", "a"], []]) == (["The", "a"], [[1, 2], [0, 0]])
+
+
+@pytest.mark.parametrize(
+    ("text", "counts"),
+    [
+        ("हिन्दी भाषा, हिन्दी। न", {"हिन्दी": 2, "भाषा": 1, "न": 1}),
+        ("தமிழ் বাংলা كَتَبَ", {"தமிழ்": 1, "বাংলা": 1, "كَتَبَ": 1}),
+        ("İstanbul ISTANBUL I\u0307stanbul", {"istanbul": 3}),
+        ("Straße STRASSE λόγος ΛΌΓΟΣ", {"straße": 2, "λόγος": 2}),
+        ("ﬁn ｆｉｎ f\u00adin fin™ fin\u202f!", {"fin": 5}),
+        ("'O'Brien' O’Brien isn’t e-mail 3.14 1,000 __ 👍", {"o'brien": 2, "mail": 1}),
+        ("北京 天气 北京 물 ภาษา", {"北京": 2, "天气": 1, "물": 1, "ภาษา": 1}),
+    ],
+)
+def test_words_are_whole_in_any_script(text, counts):
+    words, [row] = read([text])
+    assert dict(zip(words, row, strict=True)) == counts
+
+
+def test_text_without_spaces_is_counted_by_character_with_a_warning():
+    with pytest.warns(UserWarning, match="a character at a time"):
+        assert read(["天气" * 7]) == (["天", "气"], [[7, 7]])
+
+
+@given(
+    st.text(
+        st.characters(categories=["Ll", "Lu", "Zs"], max_codepoint=0x52F, exclude_characters="ıͅ")
+    )
+)
+def test_neither_case_nor_normal_form_changes_the_counts(text):
+    words, counts = read([f"{text} word"], stop_words=[])
+    for same in (text, text.upper(), unicodedata.normalize("NFD", text)):
+        assert dense(read_new_documents([f"{same} word"], words))[1] == counts
+
+
+def test_a_users_lists_are_normalised_as_the_text_is():
+    texts, words = (
+        ["PARIS, café: the Paris of 2024"],
+        ["Paris", "CAFE\u0301", "paris", "The", "2024"],
+    )
+    assert read(texts, words) == (["paris", "café", "the", "2024"], [[2, 1, 1, 1]])
+    assert read(["Straße don’t İzmir Köln"], stop_words=["STRASSE", "Don't", "izmir"])[0] == [
+        "köln"
+    ]
+    assert read([["Paris", "paris"]], ["Paris"]) == (["Paris"], [[1]])
+    assert dense(read_new_documents(texts, ["Paris", "CAFÉ"]))[1] == [[2, 1]]
+    with pytest.warns(UserWarning, match="not one word, such as 'new york'"):
+        read(texts, ["Paris", "New York"])
+
+
+def test_a_vocabulary_of_the_first_release_gets_the_counts_that_it_got():
+    known = ["avion", "dog", "stanbul", "straße", "रत"]
+    text = "L'avion, the dog's İstanbul Straße भारत"
+    assert dense(read_new_documents([text], known, has_pieces=True))[1] == [[1, 1, 1, 1, 1]]
+    assert dense(read_new_documents([text], known))[1] == [[0, 0, 0, 1, 0]]
 
 
 def test_a_large_corpus_keeps_its_commonest_words():

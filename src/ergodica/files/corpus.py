@@ -1,6 +1,8 @@
 """A corpus in any of its forms, as counts on the disk."""
 
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -13,6 +15,7 @@ from ergodica.files import bag_of_words
 from ergodica.files.counts import MOST_COUNT, MOST_DOCUMENTS, SLAB_ENTRIES, Counts
 from ergodica.files.documents import common_words, count_words, files_of
 from ergodica.files.text import lines_of
+from ergodica.files.words import ENGLISH_STOP_WORDS, Tokeniser, distinct_words, is_one_word
 
 FORMS = (
     "the path of a UCI bag-of-words file, of a text file with a document a line, or of a folder "
@@ -26,8 +29,7 @@ def read_corpus(source: Any, vocabulary: Any, stop_words: Any, most_words: int) 
     if words is not None:
         _require_few(len(words), most_words)
     if not _is_counts(source):
-        corpus = count_words(_texts(source, keep_blank=False), stop_words)
-        return corpus.translated(common_words(corpus, most_words) if words is None else words)
+        return _of_texts(iter(_texts(source, keep_blank=False)), words, stop_words, most_words)
     if stop_words is not None:
         raise SettingError("Stop words apply to text. From counts, remove those words beforehand.")
     width = _width(source)
@@ -42,13 +44,34 @@ def read_corpus(source: Any, vocabulary: Any, stop_words: Any, most_words: int) 
     return _counts(source, [str(column) for column in range(width)] if words is None else words)
 
 
-def read_new_documents(source: Any, vocabulary: Sequence[str]) -> Counts:
+def read_new_documents(source: Any, vocabulary: Sequence[str], has_pieces: bool = False) -> Counts:
     """Counts under a known vocabulary. Every line of a text file, even blank, is a document."""
     if not _is_counts(source):
-        return count_words(_texts(source, keep_blank=True)).translated(vocabulary)
+        tokeniser = Tokeniser(vocabulary, has_pieces=has_pieces)
+        return count_words(_texts(source, keep_blank=True), tokeniser).translated(vocabulary)
     if (words := _own_words(source)) is not None:
         return _counts(source, words).translated(vocabulary)
     return _counts(source, vocabulary)
+
+
+def _of_texts(
+    texts: Iterator[Any], words: list[str] | None, stop_words: list[str] | None, most_words: int
+) -> Counts:
+    if words is None:
+        left_out = ENGLISH_STOP_WORDS if stop_words is None else stop_words
+        corpus = count_words(texts, Tokeniser(None, left_out))
+        return corpus.translated(common_words(corpus, most_words))
+    opening = list(islice(texts, 1))
+    if opening and isinstance(opening[0], str):
+        words = distinct_words(words)
+        if phrases := [word for word in words if not is_one_word(word)]:
+            warnings.warn(
+                f"The vocabulary has {len(phrases):,} entries that are not one word, such as "
+                f"{phrases[0]!r}, and text never yields those. To count them, give each document "
+                "as a list of words.",
+                stacklevel=2,
+            )
+    return count_words(chain(opening, texts), Tokeniser(words, stop_words or ())).translated(words)
 
 
 def _is_counts(source: Any) -> bool:

@@ -2,11 +2,9 @@
 
 import mimetypes
 import os
-import unicodedata
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
-from functools import cache
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -16,9 +14,8 @@ import numpy as np
 from ergodica.errors import DataError
 from ergodica.files.counts import MOST_DOCUMENTS, SLAB_ENTRIES, Counts
 from ergodica.files.text import read_text
+from ergodica.files.words import Tokeniser, is_unspaced
 
-WORD = r"(?u)\b(?!\d+\b)\w\w+\b"
-"""Two or more letters or digits, not all of them digits."""
 MOST_TEXT_WORDS = 20_000
 PRUNED_FROM = 100
 """From this many documents, a word must occur in two."""
@@ -53,21 +50,19 @@ def _visible_files(folder: Path) -> Iterator[Path]:
         yield from (Path(parent, name) for name in names if not name.startswith("."))
 
 
-def count_words(documents: Iterable[Any], stop_words: Collection[str] | None = ()) -> Counts:
-    """Every word's counts. A document is a string or a list of words.
-
-    Strings lose their `stop_words`, which for None are scikit-learn's English ones.
-    """
+def count_words(documents: Iterable[Any], tokeniser: Tokeniser) -> Counts:
+    """Each document's counts. It is a string, or a list of words, which are taken as they are."""
     numbers: dict[str, int] = defaultdict(count().__next__)
-    analyser, seen = cache(lambda: _analyser(stop_words)), 0
+    seen = unspaced = 0
 
     def chunks() -> Iterator[np.ndarray]:
-        nonlocal seen
+        nonlocal seen, unspaced
         owners: list[int] = []
         words: list[int] = []
         counts: list[int] = []
         for document in documents:
-            tally = Counter(_words(document, seen, analyser))
+            tally = _tally(document, seen, tokeniser)
+            unspaced += isinstance(document, str) and is_unspaced(document)
             owners += [seen] * len(tally)
             words += map(numbers.__getitem__, tally)
             counts += tally.values()
@@ -79,7 +74,15 @@ def count_words(documents: Iterable[Any], stop_words: Collection[str] | None = (
                 owners, words, counts = [], [], []
         yield np.array([owners, words, counts]).T
 
-    return Counts.collect(chunks()).part(0, seen).named(list(numbers))
+    corpus = Counts.collect(chunks()).part(0, seen).named(list(numbers))
+    if unspaced > seen / 10:
+        warnings.warn(
+            f"{unspaced:,} of the {seen:,} documents have text with no spaces between its words, "
+            "as Chinese, Japanese and Thai do, which is counted a character at a time. For words, "
+            "split it with a segmenter for its language, and give lists of words.",
+            stacklevel=2,
+        )
+    return corpus
 
 
 def common_words(corpus: Counts, most: int) -> list[str]:
@@ -93,26 +96,14 @@ def common_words(corpus: Counts, most: int) -> list[str]:
     return sorted(word for _, word in ranked[: min(most, MOST_TEXT_WORDS)])
 
 
-def _words(document: Any, number: int, analyser: Callable[[], Callable]) -> list[str]:
+def _tally(document: Any, number: int, tokeniser: Tokeniser) -> Mapping[str, int]:
     if isinstance(document, str):
-        return analyser()(document)
+        return tokeniser(document)
     if isinstance(document, list | tuple | np.ndarray) and all(
         isinstance(word, str) for word in document
     ):
-        return list(map(str, document))
+        return Counter(map(str, document))
     raise DataError(
         f"The document at index {number} is {repr(document)[:60]}, but a document is a string or "
         'a list of words. Write "" for a missing one, and give counts as a SciPy or NumPy matrix.'
     )
-
-
-def _analyser(stop_words: Collection[str] | None) -> Callable[[str], list[str]]:
-    from sklearn.feature_extraction.text import CountVectorizer
-
-    def folded(text: str) -> str:
-        return unicodedata.normalize("NFKC", text).lower()
-
-    listed = "english" if stop_words is None else [*map(folded, stop_words)]
-    with warnings.catch_warnings(action="ignore"):  # of stop words such as "don't", never tokens
-        vectoriser = CountVectorizer(preprocessor=folded, token_pattern=WORD, stop_words=listed)
-        return vectoriser.build_analyzer()

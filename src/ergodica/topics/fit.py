@@ -38,7 +38,7 @@ def topics(
         sampler: "cir" (the default), or with the slower Gibbs local step "sgld", "sghmc", "sgrld"
             or "sgrhmc".
         vocabulary: a list of words, or the path of a file with one a line. It names the columns of
-            counts, and for text it is the words to count.
+            counts, and for text it is the words to count, in any letter case.
         stop_words: a list or file of words to leave out of text, in place of the English ones.
         word_prior: the Dirichlet concentration of a topic's words. By default it is 2/K, or
             more for a large corpus, from 0.01 to 0.3.
@@ -137,4 +137,5 @@ def topics(
         word_prior=word_prior,
         document_prior=document_prior,
         perplexity=score,
+        _has_pieces=False,
     )

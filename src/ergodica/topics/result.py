@@ -43,6 +43,8 @@ class TopicFit(Fit):
     word_prior: float
     document_prior: float
     perplexity: float | None
+    _has_pieces: bool = True
+    """Whether text was cut at every mark, as it was for a fit stored without this field."""
 
     def top_words(self, count: int = SHOWN_WORDS) -> "pd.DataFrame":
         """Each topic's likeliest words, with their probability, its sd and a 90% interval.
@@ -70,12 +72,12 @@ class TopicFit(Fit):
         `documents` takes any form that a corpus does. Unknown words are ignored, and a document
         with no others gets equal shares.
         """
-        with read_new_documents(documents, self.vocabulary) as corpus:
+        with read_new_documents(documents, self.vocabulary, self._has_pieces) as corpus:
             return completion.topic_weights(self.topics, corpus, self.document_prior)
 
     def score(self, documents: Any) -> float:
         """The perplexity of these documents, by document completion. Lower is better."""
-        with read_new_documents(documents, self.vocabulary) as corpus:
+        with read_new_documents(documents, self.vocabulary, self._has_pieces) as corpus:
             completion.require_scorable(corpus)
             return completion.perplexity(self.topics, corpus, self.document_prior)
 
