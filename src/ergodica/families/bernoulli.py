@@ -10,6 +10,7 @@ from ergodica.families.leveled import LeveledFamily, interval
 from ergodica.families.numeric import moments
 from ergodica.families.scales import Observed, Scale, of_events
 from ergodica.families.special import log_sigmoid, sigmoid
+from ergodica.families.tails import Tails, logistic_tails
 
 
 class Bernoulli(LeveledFamily):
@@ -23,6 +24,9 @@ class Bernoulli(LeveledFamily):
     ) -> Score:
         sign = 2 * y - 1
         return Score(sign / (1 + np.exp(sign * eta)))
+
+    def tails(self, y: np.ndarray, trials: Array, eta: np.ndarray, aux: np.ndarray) -> Tails:
+        return logistic_tails(np.select([y < 0, y < 1], [-np.inf, -eta[0]], np.inf))
 
     def information(self, trials: Array, eta: np.ndarray, aux: np.ndarray) -> Array:
         return sigmoid(eta) * sigmoid(-eta)

@@ -10,6 +10,7 @@ from ergodica.families.family import Score
 from ergodica.families.numeric import Noise, NumericFamily
 from ergodica.families.scales import Observed, Scale, of_events
 from ergodica.families.special import log_sigmoid, poisson_kernel, poisson_peak, sigmoid
+from ergodica.families.tails import Tails, beta_tails
 
 
 class Binomial(NumericFamily):
@@ -33,6 +34,10 @@ class Binomial(NumericFamily):
         flipped = 2 * y > trials
         sign, count = 1 - 2 * flipped.astype(y.dtype), y - trials * flipped
         return Score(count - sign * trials / (1 + np.exp(-sign * eta)))
+
+    def tails(self, y: np.ndarray, trials: Array, eta: np.ndarray, aux: np.ndarray) -> Tails:
+        counts = np.clip(y + 1, 0, trials + 1)
+        return beta_tails(trials + 1 - counts, counts, -eta[0])
 
     def information(self, trials: Array, eta: np.ndarray, aux: np.ndarray) -> Array:
         return trials * sigmoid(eta) * sigmoid(-eta)

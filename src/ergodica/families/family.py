@@ -15,6 +15,7 @@ import numpy as np
 from ergodica.backend.arrays import Array
 from ergodica.families.distributions import Prior
 from ergodica.families.scales import Observed, Scale
+from ergodica.families.tails import Tails
 
 Summary: TypeAlias = Callable[[np.ndarray, np.ndarray], dict[str, np.ndarray]]
 """From some rows' `eta` and `trials` to their columns of `predict_table`."""
@@ -61,6 +62,20 @@ class Family(ABC):
 
     def log_constant(self, y: Array, trials: Array) -> Array:
         return 0.0
+
+    def log_cdf(self, y: np.ndarray, trials: Array, eta: np.ndarray, aux: np.ndarray) -> np.ndarray:
+        """log P(Y ≤ y), in NumPy and float64. A count or a level must be a whole number."""
+        return self.tails(y, trials, eta, aux).lower
+
+    def log_survival(
+        self, y: np.ndarray, trials: Array, eta: np.ndarray, aux: np.ndarray
+    ) -> np.ndarray:
+        """log P(Y > y), likewise."""
+        return self.tails(y, trials, eta, aux).upper
+
+    def tails(self, y: np.ndarray, trials: Array, eta: np.ndarray, aux: np.ndarray) -> Tails:
+        """`log_cdf` and `log_survival` together, each accurate however far out y is."""
+        raise TypeError(f"The responses of the family {self.name} have no order.")
 
     @abstractmethod
     def score(

@@ -9,6 +9,7 @@ from ergodica.families.family import Score
 from ergodica.families.numeric import Noise, NumericFamily
 from ergodica.families.scales import Observed, Scale
 from ergodica.families.special import LOG_ROOT_TWO_PI, expm1, stirling_remainder
+from ergodica.families.tails import Tails, gamma_tails
 
 
 class Gamma(NumericFamily):
@@ -26,6 +27,10 @@ class Gamma(NumericFamily):
         excess, shape = np.log(y) - eta, aux.astype(float)
         growth, peak = expm1(excess), np.log(shape) - special.digamma(shape)
         return Score(aux * growth, shape * (weights @ (excess - growth) + weights.sum() * peak))
+
+    def tails(self, y: np.ndarray, trials: Array, eta: np.ndarray, aux: np.ndarray) -> Tails:
+        with np.errstate(divide="ignore"):
+            return gamma_tails(aux[0], np.log(aux[0] * y.clip(0)) - eta[0])
 
     def information(self, trials: Array, eta: np.ndarray, aux: np.ndarray) -> Array:
         return aux

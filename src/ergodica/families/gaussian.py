@@ -9,6 +9,7 @@ from ergodica.families.family import Score
 from ergodica.families.numeric import Noise, NumericFamily
 from ergodica.families.scales import Observed, Scale, of_numbers
 from ergodica.families.special import LOG_ROOT_TWO_PI
+from ergodica.families.tails import Tails
 
 
 class LocationScale(NumericFamily):
@@ -42,6 +43,10 @@ class Gaussian(LocationScale):
         residual = y - eta
         pull = residual * aux**-2
         return Score(pull, weights @ (pull * residual) - weights.sum())
+
+    def tails(self, y: np.ndarray, trials: Array, eta: np.ndarray, aux: np.ndarray) -> Tails:
+        z = (y - eta[0]) / aux[0]
+        return Tails(special.log_ndtr(z), special.log_ndtr(-z))
 
     def information(self, trials: Array, eta: np.ndarray, aux: np.ndarray) -> Array:
         return aux**-2

@@ -8,6 +8,7 @@ from ergodica.families.distributions import Prior
 from ergodica.families.family import Score
 from ergodica.families.poisson import PoissonMixture
 from ergodica.families.special import log1p, log_ratio, stirling_remainder
+from ergodica.families.tails import Tails, beta_tails
 
 
 class NegativeBinomial(PoissonMixture):
@@ -36,6 +37,9 @@ class NegativeBinomial(PoissonMixture):
         by_row = log_ratio(aux + y, total, residual) - share
         by_phi = np.bincount(positions, weights) @ by_count + weights @ by_row
         return Score(aux * share, phi * by_phi)
+
+    def tails(self, y: np.ndarray, trials: Array, eta: np.ndarray, aux: np.ndarray) -> Tails:
+        return beta_tails(aux[0], np.maximum(y + 1, 0), np.log(aux[0]) - eta[0])
 
     def information(self, trials: Array, eta: np.ndarray, aux: np.ndarray) -> Array:
         return 1 / (np.exp(-eta) + 1 / aux)

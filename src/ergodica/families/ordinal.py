@@ -11,6 +11,7 @@ from ergodica.families.leveled import LeveledFamily, by_level, interval
 from ergodica.families.numeric import moments
 from ergodica.families.scales import Observed, Scale
 from ergodica.families.special import log_sigmoid, sigmoid
+from ergodica.families.tails import Tails, logistic_tails
 from ergodica.files.notation import numbers_of
 
 
@@ -33,6 +34,10 @@ class Ordinal(LeveledFamily):
         by_cutpoint = members[1:-1] @ by_upper[0] - members[2:] @ by_lower[0]  # but the first
         by_width = members[1:-1].sum(1, keepdims=True) / np.expm1(aux)
         return Score(by_lower - by_upper, aux * (by_cutpoint[::-1].cumsum(0)[::-1] + by_width))
+
+    def tails(self, y: np.ndarray, trials: Array, eta: np.ndarray, aux: np.ndarray) -> Tails:
+        above = (y[..., 0] + 1).clip(0, len(aux) + 2).astype(int)
+        return logistic_tails(_edges(aux)[above] - eta[0])
 
     def information(self, trials: Array, eta: np.ndarray, aux: np.ndarray) -> Array:
         return (1 - np.sum(self.probabilities(eta, aux) ** 3, axis=0)) / 3

@@ -8,6 +8,7 @@ from ergodica.families.family import Score
 from ergodica.families.numeric import Noise, NumericFamily
 from ergodica.families.scales import Observed, Scale, of_counts
 from ergodica.families.special import poisson_kernel, poisson_peak
+from ergodica.families.tails import Tails, gamma_tails
 
 
 class PoissonMixture(NumericFamily):
@@ -39,6 +40,9 @@ class Poisson(PoissonMixture):
         self, y: Array, trials: Array, eta: np.ndarray, aux: np.ndarray, weights: np.ndarray
     ) -> Score:
         return Score(y - np.exp(eta))
+
+    def tails(self, y: np.ndarray, trials: Array, eta: np.ndarray, aux: np.ndarray) -> Tails:
+        return gamma_tails(np.maximum(y + 1, 0), eta[0]).swapped
 
     def information(self, trials: Array, eta: np.ndarray, aux: np.ndarray) -> Array:
         return np.exp(eta)

@@ -10,6 +10,7 @@ from ergodica.backend.arrays import Array, namespace
 from ergodica.families.family import Score
 from ergodica.families.gaussian import LocationScale
 from ergodica.families.special import log1p
+from ergodica.families.tails import Tails, beta_tails
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,15 @@ class Student(LocationScale):
         residual = y - eta
         pull = (self.df + 1) * residual / (self.df * aux**2 + residual**2)
         return Score(pull, weights @ (pull * residual) - weights.sum())
+
+    def tails(self, y: np.ndarray, trials: Array, eta: np.ndarray, aux: np.ndarray) -> Tails:
+        """df / (df + t²) has a beta distribution."""
+        t = (y - eta[0]) / aux[0]
+        with np.errstate(divide="ignore"):
+            log_odds = math.log(self.df) - 2 * np.log(abs(t))
+        outer = beta_tails(self.df / 2, 0.5, log_odds).lower - math.log(2)
+        inner = np.log1p(-np.exp(outer))
+        return Tails(np.where(t < 0, outer, inner), np.where(t < 0, inner, outer))
 
     def information(self, trials: Array, eta: np.ndarray, aux: np.ndarray) -> Array:
         return (self.df + 1) / (self.df + 3) / aux**2
