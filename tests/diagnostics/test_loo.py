@@ -1,4 +1,5 @@
 import tracemalloc
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -17,17 +18,20 @@ def normal_mean(y, draws=1000, seed=0):
     return stats.norm.logpdf(y, means)
 
 
-@pytest.mark.parametrize(("draws", "dtype"), [(1000, float), (30, float), (1000, np.float32)])
-def test_blocks_of_a_thousand_rows_give_arvizs_dense_result(draws, dtype):
+@pytest.mark.parametrize(
+    ("draws", "dtype", "efficiency"),
+    [(1000, float, 1), (30, float, 1), (1000, np.float32, 1), (1000, float, 0.2)],
+)
+def test_blocks_of_a_thousand_rows_give_arvizs_dense_result(draws, dtype, efficiency):
     arviz = pytest.importorskip("arviz")
     if not hasattr(arviz, "psislw"):
         pytest.skip("ArviZ 1 rounds the tail's length down")
     rng = np.random.default_rng(0)
     values = -rng.gamma(2, rng.uniform(0.01, 1.5, 1000), (4, draws, 1000)).astype(dtype)
     dense = values.reshape(-1, 1000).T.astype(float)
-    weights, shapes = arviz.psislw(-dense)
+    weights, shapes = arviz.psislw(-dense, efficiency)
     expected = special.logsumexp(weights + dense, axis=1)
-    loo = psis_loo(np.split(values, [1, 300, 300], axis=2))
+    loo = psis_loo(np.split(values, [1, 300, 300], axis=2), efficiency)
     # In float32 a few draws tie with the cutoff, and ArviZ then shortens the tail.
     untied = np.array(
         [len(set(np.sort(row)[189:191])) == 2 for row in dense] if draws > 99 else True
@@ -102,7 +106,7 @@ def test_unusable_log_likelihoods_are_refused(blocks, message):
 
 
 def constant(*values, fingerprint=None):
-    return psis_loo([np.tile(values, (1, 100, 1))], fingerprint)
+    return replace(psis_loo([np.tile(values, (1, 100, 1))]), _fingerprint=fingerprint)
 
 
 def test_compare_ranks_fits_and_pairs_their_rows():

@@ -16,7 +16,7 @@ from posed import model_of
 from scipy import special, stats
 
 import ergodica as eg
-from ergodica.diagnostics.loo import psis_loo
+from ergodica.diagnostics.loo import psis_loo, relative_efficiency
 from ergodica.families.catalogue import FAMILIES
 from ergodica.families.numeric import Noise
 from ergodica.regression import predictive
@@ -257,7 +257,8 @@ def test_blocks_equal_the_dense_result(made_up):
     found = fit.predict_table(table)
     np.testing.assert_allclose(found["mean"], means.mean((0, 1)))
     np.testing.assert_allclose(found["sd"], means.std((0, 1), ddof=1))
-    dense = psis_loo([stats.norm.logpdf(table["y"].values, means, draws["sigma"][..., None])])
+    values = stats.norm.logpdf(table["y"].values, means, draws["sigma"][..., None])
+    dense = psis_loo([values], relative_efficiency(fit.summary(), 4000))
     np.testing.assert_allclose(fit.loo().pointwise, dense.pointwise, rtol=1e-4, atol=1e-4)
 
 
@@ -277,7 +278,7 @@ def test_memory_does_not_grow_with_rows_times_draws(made_up, method, family, row
 
 @pytest.mark.filterwarnings("ignore:Pareto k")
 def test_fits_to_the_same_observations_compare_across_families(made_up):
-    fits = {"a": made_up("y ~ x"), "b": made_up("y | weights(k > 1) ~ x", "gamma").loo()}
+    fits = {"a": made_up("y ~ x"), "b": made_up("y ~ x + z", "gamma").loo()}
     assert np.isfinite(eg.compare(fits)["elpd"]).all()
     with pytest.raises(eg.DataError, match="different observations"):
         eg.compare([fits["a"], made_up("log(y) ~ x")])

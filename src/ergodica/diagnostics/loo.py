@@ -4,12 +4,14 @@ import math
 import warnings
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ergodica.diagnostics.pareto import smooth_tails, tail_length
+from ergodica.diagnostics.same_rows import RowFingerprint
 from ergodica.errors import DataError, SettingError
 
 if TYPE_CHECKING:
@@ -17,6 +19,10 @@ if TYPE_CHECKING:
 
 FEWEST_DRAWS = 25  # for a tail of five
 CACHED_NUMBERS = 2**19  # how much of a block is worked on at a time
+ONE_TABLE = (
+    "Drop the rows that have a missing value in any model's columns, and fit each model to that "
+    "one table."
+)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -35,6 +41,9 @@ class Loo:
     p_loo: float
     k_limit: float
     _fingerprint: Hashable = None
+    """Of the responses. This and the next two are None where they are not known."""
+    _weights: int | None = None
+    _rows: RowFingerprint | None = None
 
     @property
     def elpd(self) -> float:
@@ -67,11 +76,10 @@ class Loo:
         )
 
 
-def psis_loo(blocks: Iterable[ArrayLike], fingerprint: Hashable = None) -> Loo:
+def psis_loo(blocks: Iterable[ArrayLike], efficiency: float = 1.0) -> Loo:
     """LOO from log likelihoods with axes (chain, draw, row), given some rows at a time.
 
-    Only three numbers a row are kept. `fingerprint` stands for the observations, so that `compare`
-    can refuse to set this against a result on others.
+    Only three numbers a row are kept. `efficiency` is the draws' `relative_efficiency`.
     """
     parts, rows, draws = [], 0, 0
     for block in map(np.asarray, blocks):
@@ -83,22 +91,31 @@ def psis_loo(blocks: Iterable[ArrayLike], fingerprint: Hashable = None) -> Loo:
         if (draws := math.prod(block.shape[:2])) < FEWEST_DRAWS:
             raise SettingError(f"LOO needs {FEWEST_DRAWS} draws, and has {draws}. Take more.")
         by_row, size = block.reshape(draws, block.shape[2]).T, max(CACHED_NUMBERS // draws, 1)
+        tail = tail_length(draws, efficiency)
         for start in range(0, len(by_row), size):
-            parts.append(_leave_out(by_row[start : start + size], rows + start))
+            parts.append(_leave_out(by_row[start : start + size], tail, rows + start))
         rows += len(by_row)
     if not rows:
         raise DataError("LOO needs at least one row.")
     left_out, left_in, shapes = map(np.concatenate, zip(*parts, strict=True))
     limit = min(1 - 1 / math.log10(draws), 0.7)
-    return Loo(left_out, shapes, float(np.sum(left_in - left_out)), limit, fingerprint)
+    return Loo(left_out, shapes, float(np.sum(left_in - left_out)), limit)
 
 
-def _leave_out(by_row: np.ndarray, first: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def relative_efficiency(summary: "pd.DataFrame", draws: int) -> float:
+    """The ESS of a parameter's mean ÷ draws, averaged over the parameters, as ArviZ takes it."""
+    sizes = ((summary["sd"] / summary["mcse_mean"]) ** 2).dropna()
+    return float(sizes.mean()) / draws if len(sizes) else 1.0
+
+
+def _leave_out(
+    by_row: np.ndarray, length: int, first: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each row's log predictive density without it and with it, and its Pareto k."""
     from scipy.special import logsumexp
 
     values = np.array(by_row, np.result_type(by_row, np.float32), order="C")
-    draws, length = values.shape[1], tail_length(values.shape[1])
+    draws = values.shape[1]
     least, most = values.min(1, keepdims=True), values.max(1, keepdims=True)
     if not (finite := np.isfinite(least) & np.isfinite(most)).all():
         raise DataError(
@@ -134,7 +151,8 @@ def compare(fits: Mapping[str, Any] | Sequence[Any]) -> "pd.DataFrame":
         raise SettingError('Give the fits by name, as in eg.compare({"small": a, "large": b}).')
     named = fits if isinstance(fits, Mapping) else dict(zip(_names(fits), fits, strict=True))
     results = {name: _loo_of(name, fit) for name, fit in named.items()}
-    _require_same_rows(results)
+    for (name, one), (other_name, other) in combinations(results.items(), 2):
+        _require_same_rows(f"`{name}`", one, f"`{other_name}`", other)
     ranked = sorted(results.items(), key=lambda item: -item[1].elpd)
     best = ranked[0][1]
     if doubtful := [str(name) for name, loo in ranked if len(loo.unreliable)]:
@@ -176,21 +194,29 @@ def _loo_of(name: str, fit: Any) -> Loo:
     return fit.loo()
 
 
-def _require_same_rows(results: Mapping[str, Loo]) -> None:
-    sizes = {len(loo.pointwise): name for name, loo in results.items()}
-    marks = {loo._fingerprint: name for name, loo in results.items()}
-    marks.pop(None, None)
-    if len(sizes) > 1:
-        counts = " and ".join(f"`{name}` {size:,}" for size, name in sizes.items())
+def _require_same_rows(name: str, one: Loo, other_name: str, other: Loo) -> None:
+    def differ(a: Hashable, b: Hashable) -> bool:
+        return a != b and None not in (a, b)
+
+    both = f"{name} and {other_name}"
+    if len(one.pointwise) != len(other.pointwise):
         raise DataError(
-            f"The fits used different numbers of rows: {counts}. Drop the rows that have a missing "
-            "value in any model's columns, and fit each model to the rest."
+            f"The fits used different numbers of rows: {name} {len(one.pointwise):,} and "
+            f"{other_name} {len(other.pointwise):,}. {ONE_TABLE}"
         )
-    if len(marks) > 1:
+    if differ(one._fingerprint, other._fingerprint):
         raise DataError(
-            f"{' and '.join(f'`{name}`' for name in marks.values())} were fitted to different "
-            "observations. Use the same rows in the same order, and the same response: y and "
-            "log(y) have densities on different scales."
+            f"{both} were fitted to different observations. They need the same response: y and "
+            f"log(y) have densities on different scales. They also need the same rows. {ONE_TABLE}"
+        )
+    if one._rows and other._rows and (difference := one._rows.difference(other._rows)):
+        raise DataError(
+            f"{both} were not fitted to the same rows in the same order: {difference}. {ONE_TABLE}"
+        )
+    if differ(one._weights, other._weights):
+        raise DataError(
+            f"{both} were fitted with different weights. A weight multiplies its row's part of "
+            "elpd, so give every model the same weights, or none."
         )
 
 

@@ -9,10 +9,13 @@ import numpy as np
 
 FLAT_TAIL = 1e-3  # a tail whose log weights span less than this cannot sway an average
 PRIOR_SHAPE, PRIOR_DRAWS = 0.5, 10
+SHORTEST_TAIL = 5
+FACTORS = 4  # multiplied before a logarithm is taken; more would cancel too many digits
 
 
-def tail_length(draws: int) -> int:
-    return math.ceil(min(draws / 5, 3 * math.sqrt(draws)))
+def tail_length(draws: int, efficiency: float = 1.0) -> int:
+    """`efficiency` is ESS ÷ draws. Correlated draws need a longer tail to say as much of it."""
+    return max(math.ceil(min(draws / 5, 3 * math.sqrt(draws / efficiency))), SHORTEST_TAIL)
 
 
 def smooth_tails(tails: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -39,9 +42,26 @@ def _fit_pareto(excess: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     points = 30 + math.isqrt(count)
     grid = 1 - np.sqrt(points / (np.arange(points)[None] + 0.5))
     rates = 1 / excess[:, -1:] + grid / (3 * excess[:, [int(count / 4 + 0.5) - 1]])
-    shapes = np.stack([np.log1p(-rate[:, None] * excess).mean(1) for rate in rates.T], axis=1)
+    shapes = _sums_of_logs(rates * excess[:, -1:], excess / excess[:, -1:]) / count
     profile = count * (np.log(-rates / shapes) - shapes - 1)
     weights = np.exp(profile - profile.max(1, keepdims=True))
     rate = np.average(rates, 1, weights, keepdims=True)
     shape = np.log1p(-rate * excess).mean(1, keepdims=True)
     return (count * shape + PRIOR_DRAWS * PRIOR_SHAPE) / (count + PRIOR_DRAWS), -shape / rate
+
+
+def _sums_of_logs(rates: np.ndarray, excess: np.ndarray) -> np.ndarray:
+    """Σ log(1 − rate · excess) for each of a row's rates, which is most of LOO's work.
+
+    A product of a few factors is a polynomial in the rate. So one product of matrices gives it at
+    every rate, and leaves that many times fewer logarithms to take.
+    """
+    rows, count = excess.shape
+    factors = np.pad(excess, [(0, 0), (0, -count % FACTORS)]).reshape(rows, FACTORS, -1)
+    coefficients = np.zeros((rows, FACTORS + 1, factors.shape[2]))
+    coefficients[:, 0] = 1
+    for i in range(FACTORS):
+        coefficients[:, 1 : i + 2] -= factors[:, i, None] * coefficients[:, : i + 1]
+    powers = np.vander(rates.ravel(), FACTORS + 1, increasing=True).reshape(*rates.shape, -1)
+    products = powers @ coefficients
+    return np.log(products, out=products).sum(2)

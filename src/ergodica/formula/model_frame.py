@@ -1,19 +1,23 @@
 """A table as a formula reads it."""
 
-from dataclasses import dataclass
+import zlib
+from dataclasses import MISSING, dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
 
+from ergodica.diagnostics.same_rows import RowFingerprint
 from ergodica.errors import DataError, ModelError
 from ergodica.families.family import Family
 from ergodica.families.scales import Observed
-from ergodica.files.blocks import first, mapped
+from ergodica.files.blocks import each, first, mapped
 from ergodica.formula import responses
 from ergodica.formula.evaluate import Scope
 from ergodica.formula.expressions import Variable
+from ergodica.formula.fingerprint import row_fingerprint
 from ergodica.formula.parsing import Formula
 from ergodica.formula.responses import Response, is_not_count, refuse
+from ergodica.formula.rows import UsableRows
 from ergodica.formula.terms import Group, Term, group_of, terms_of
 
 
@@ -49,7 +53,8 @@ class Predictors:
                 return np.asarray(whole[rows])
             return [x[rows] for x in whole] if isinstance(whole, list) else whole[rows]
 
-        return type(self)(**{name: part(whole) for name, whole in vars(self).items()})
+        by_row = (own.name for own in fields(self) if own.default is MISSING)
+        return type(self)(**{name: part(getattr(self, name)) for name in by_row})
 
     @property
     def width(self) -> int:
@@ -63,6 +68,8 @@ class ModelFrame(Predictors):
 
     response: Response
     weights: np.ndarray
+    origin: RowFingerprint | None = None
+    """Which rows of which table these are. A block has none, nor has an old pickle."""
 
     @classmethod
     def read(cls, formula: Formula, family: Family, scope: Scope) -> "ModelFrame":
@@ -78,6 +85,16 @@ class ModelFrame(Predictors):
             excess = first(np.greater, response.values, right.trials)
             refuse(excess, subject, response.values, scope, need)
         return cls(**vars(right), response=response, weights=_weights(formula.weights, scope))
+
+    def taken_from(self, table: Any, rows: UsableRows) -> "ModelFrame":
+        return replace(self, origin=row_fingerprint(table, rows))
+
+    @property
+    def weights_checksum(self) -> int:
+        checksum = 0
+        for weights in each(np.float32, self.weights):
+            checksum = zlib.crc32(weights.tobytes(), checksum)
+        return checksum
 
     @property
     def observed(self) -> Observed:

@@ -72,7 +72,7 @@ def pose(
     columns = [str(label) for label in column_labels(table)]
     parsed = Formula.parse(formula, columns, weights)
     scope = Scope(UsableRows.some(table, parsed.columns), FormulaState(), fitting=True)
-    cases = ModelFrame.read(parsed, chosen, scope)
+    cases = ModelFrame.read(parsed, chosen, scope).taken_from(table, scope.rows)
     specification = Specification.of(parsed, chosen, columns, weights, df, scope.state, cases)
     check_size(cases.terms, cases.groups, len(specification.suffixes))
     regression, sampled = build(specification, cases, given)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ergodica.diagnostics.loo import Loo, psis_loo
+from ergodica.diagnostics.loo import Loo, psis_loo, relative_efficiency
 from ergodica.errors import DataError, FileError, SettingError
 from ergodica.files.blocks import joined, slices, some_nonzero
 from ergodica.formula.model_frame import ModelFrame, Predictors
@@ -142,11 +142,12 @@ class RegressionFit(Fit):
         """
         cases = self._cases_of(table)
         self._specification.require_fitted(cases)
+        efficiency = relative_efficiency(self.summary(), self.stats["step_size"].size)
         effective, limits = [], []
 
         def scores(rows: slice) -> dict[str, np.ndarray]:
             try:
-                part = psis_loo(self._log_likelihoods(cases[rows]))
+                part = psis_loo(self._log_likelihoods(cases[rows]), efficiency)
             except DataError as error:
                 if not rows.start:
                     raise
@@ -156,8 +157,8 @@ class RegressionFit(Fit):
             return {"pointwise": part.pointwise, "pareto_k": part.pareto_k}
 
         by_row = joined(map(scores, slices(len(cases), cases.width)), len(cases))
-        checksum = cases.response.checksum
-        return Loo(by_row["pointwise"], by_row["pareto_k"], sum(effective), limits[0], checksum)
+        identity = cases.response.checksum, cases.weights_checksum, cases.origin
+        return Loo(by_row["pointwise"], by_row["pareto_k"], sum(effective), limits[0], *identity)
 
     def _replicated(self, table: Any, seed: int) -> tuple[pd.Series, np.ndarray]:
         return self.replicate(table, seed=seed)

@@ -1,6 +1,6 @@
 """What a fit keeps of its model, so that it can read further tables. It is saved as JSON."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +11,7 @@ from ergodica.families.catalogue import find_family
 from ergodica.families.family import Family
 from ergodica.files.blocks import summed
 from ergodica.formula.evaluate import FormulaState, Scope
+from ergodica.formula.factors import Factor
 from ergodica.formula.model_frame import ModelFrame, Predictors
 from ergodica.formula.parsing import Formula
 from ergodica.formula.responses import fitted_levels
@@ -25,6 +26,7 @@ class Specification:
     Attributes:
         rest: the fitted table's columns, if the formula has a `.` to stand for them.
         fingerprint: of the fitted responses, whatever the order of their rows.
+        moments: the same of each other variable, by name. Fits saved in format 2 have none.
     """
 
     text: str
@@ -34,6 +36,7 @@ class Specification:
     df: float | None
     memory: FormulaState
     fingerprint: list[float]
+    moments: dict[str, list[float]] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -47,14 +50,16 @@ class Specification:
         cases: ModelFrame,
     ) -> "Specification":
         rest, df = columns * formula.takes_rest, df and float(df)
-        return cls(formula.text, family.name, rest, weights, df, memory, _fingerprint(cases))
+        fingerprint = _fingerprint(cases)
+        moments = _moments(cases, fingerprint)
+        return cls(formula.text, family.name, rest, weights, df, memory, fingerprint, moments)
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Specification":
         return replace(cls(**stored), memory=FormulaState(**stored["memory"]))
 
     def to_json(self) -> dict[str, Any]:
-        stored = {field.name: getattr(self, field.name) for field in fields(self)}
+        stored = {own.name: getattr(self, own.name) for own in fields(self)}
         return stored | {"memory": dict(vars(self.memory))}
 
     @cached_property
@@ -90,7 +95,7 @@ class Specification:
 
     def cases(self, table: Any) -> ModelFrame:
         scope = Scope(UsableRows.some(table, self.formula.columns), self.memory, fitting=False)
-        return ModelFrame.read(self.formula, self.family, scope)
+        return ModelFrame.read(self.formula, self.family, scope).taken_from(table, scope.rows)
 
     def require_fitted(self, cases: ModelFrame) -> None:
         found = _fingerprint(cases)
@@ -99,6 +104,12 @@ class Specification:
                 f"Leaving one out needs the {self.fingerprint[0]:,} rows that were fitted, but "
                 f"this table has {found[0]:,}, with other responses. Give the fitted table."
             )
+        for name, moments in _moments(cases, found).items():
+            if not np.allclose(moments, self.moments.get(name, moments), 0, 1e-5):
+                raise DataError(
+                    f"Leaving one out needs the rows that were fitted, but this table differs from "
+                    f"them in {name}. Give the fitted table."
+                )
 
 
 def _fingerprint(cases: ModelFrame) -> list[float]:
@@ -106,3 +117,25 @@ def _fingerprint(cases: ModelFrame) -> list[float]:
     count, mean = len(values), values.mean()
     size, square = summed(lambda y: np.array([abs(y).sum(), ((y - mean) ** 2).sum()]), values)
     return [count, float(size / count), float(np.sqrt(square / count))]
+
+
+def _moments(cases: ModelFrame, fingerprint: list[float]) -> dict[str, list[float]]:
+    """Each variable's log size and, in units of that size, its mean and its mean product with y."""
+    terms = [*cases.terms, *(term for group in cases.groups for term in group.terms)]
+    variables = {f"`{part.name}`": part.value for term in terms for part in term.parts}
+    variables |= {f"`{group.name}`": group.factor for group in cases.groups}
+    variables |= {"the offset": cases.offset, "the trials": cases.trials}
+    variables |= {"the weights": cases.weights}
+    columns = [x.codes if isinstance(x, Factor) else x for x in variables.values()]
+    count, _, sd = fingerprint
+    centre = cases.response.values.mean()
+
+    def sums(y: np.ndarray, *blocks: np.ndarray) -> np.ndarray:
+        y = (y - centre) / (sd or 1)
+        flat = (np.asarray(x if x.ndim == 1 else x[:, -1], float) for x in blocks)
+        return np.array([[x @ x, x.sum(), x @ y] for x in flat])
+
+    squares, totals, products = summed(sums, cases.response.values, *columns).T / count
+    sizes = np.sqrt(np.where(squares > 0, squares, 1))
+    moments = np.transpose([np.log(sizes), totals / sizes, products / sizes])
+    return dict(zip(variables, moments.tolist(), strict=True))
