@@ -25,7 +25,7 @@ test-install:
 test-oldest: | $(BIN)/python
 	$(BIN)/python -m pip install --quiet uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/oldest
-	$(BIN)/uv pip install --quiet --python .venv/oldest --resolution lowest-direct --editable ".[test]"
+	$(BIN)/uv pip install --quiet --python .venv/oldest --resolution lowest-direct --editable ".[test,feather]"
 	.venv/oldest/bin/pytest -q -n 2 $(TESTS)
 
 lint: .venv/.lint

@@ -56,8 +56,9 @@ def test_a_failed_verdict_is_printed_and_exits_with_3(fit):
 )
 def test_a_refusal_is_one_line_on_standard_error(fit, arguments, message):
     result = fit(*arguments, "--json")
-    assert (result.exit_code, result.stdout, result.stderr.count("\n")) == (2, "", 1)
-    assert message in result.stderr
+    [refusal] = [line for line in result.stderr.splitlines() if "above the header" not in line]
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert message in refusal
 
 
 def test_version():

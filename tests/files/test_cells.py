@@ -74,6 +74,7 @@ def test_what_cells_are_read_as(read, cells, expected):
         (["AA", "Aa", "aa"], ["AA", "Aa", "aa"], "kept apart"),
         (["AAbb", "AaBb"], ["AAbb", "AaBb"], "kept apart"),
         (["01/02/2024", "03/02/2024"], ["01/02/2024", "03/02/2024"], "line 2.*day or the month"),
+        (["1/31/68", "3/14/69"], ["1968-01-31", "1969-03-14"], "line 2.*read as 1968-01-31"),
     ],
 )
 def test_a_doubtful_reading_is_announced(read, cells, expected, warning):
@@ -82,12 +83,22 @@ def test_a_doubtful_reading_is_announced(read, cells, expected, warning):
 
 
 @given(
-    st.lists(st.dates(pd.Timestamp("1970").date(), pd.Timestamp("2060").date()), max_size=4),
+    st.lists(st.dates(pd.Timestamp("1970").date(), pd.Timestamp("2025").date()), max_size=4),
     st.sampled_from(["%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%Y/%m/%d", "%d-%b-%y", "%B %d, %Y"]),
 )
 def test_dates_come_back_in_iso_form(read, dates, spelling):
     dates = [*dates, pd.Timestamp("2024-01-31").date()]
     assert read(*(date.strftime(spelling) for date in dates)) == list(map(str, dates))
+
+
+def test_a_year_of_two_digits_is_never_put_in_the_future_unannounced(read):
+    year = pd.Timestamp.now().year + 2
+    with pytest.warns(UserWarning, match="write years with four digits"):
+        assert read(f"1/31/{year % 100}") == [f"{year}-01-31"]
+    for known in ("1968-01-31", "2068-01-31"):
+        with pytest.warns(UserWarning, match=f"read as {known}"):
+            assert read("1/31/68", levels=[known]) == [known]
+    assert read("1/31/2068") == ["2068-01-31"]
 
 
 def test_columns_used_as_labels_lose_nothing_to_numbers(read):

@@ -65,8 +65,39 @@ def test_a_folder_as_spark_writes_it(tmp_path):
     write(home / "_temporary" / "part-3.parquet", y=["z"])
     (home / "_SUCCESS").touch()
     expected = {"y": list("abcd"), "x": [1.5, 2, 3, None], "year": [2023, 2023, 2024, 2024]}
-    assert values(read_table(home)) == expected
+    (home / "year=2024" / ".part-1.parquet.crc").touch()
+    with pytest.warns(UserWarning, match=r"Left out _temporary.part-3\.parquet in "):
+        assert values(read_table(home)) == expected
     assert values(read_table(home / "year=2023")) == {"y": ["a", "b"], "x": [1.5, 2]}
+
+
+def test_files_that_are_no_parts_are_named(tmp_path):
+    home = write(tmp_path / "table" / "a.parquet", x=[1]).parent
+    for name in [".b.parquet", "000000_0", "c.csv"]:
+        write(home / name, x=[2])
+    (home / "linked").symlink_to(write(tmp_path / "other" / "d.parquet", x=[3]).parent)
+    with pytest.warns(UserWarning, match=r"out \.b\.parquet, 000000_0, c\.csv, linked in"):
+        assert values(read_table(home)) == {"x": [1]}
+
+
+@pytest.mark.parametrize(
+    ("log", "kind"),
+    [
+        ("_delta_log/00000000000000000001.json", "Delta Lake"),
+        ("metadata/00001-5f.metadata.json", "Iceberg"),
+        (".hoodie/hoodie.properties", "Hudi"),
+        ("_spark_metadata/0", "Spark stream"),
+    ],
+)
+def test_a_folder_that_keeps_deleted_rows_is_refused(tmp_path, log, kind):
+    part = write(tmp_path / "table" / "data" / "k=1" / "old.parquet", x=[1])
+    (tmp_path / "table" / log).parent.mkdir()
+    (tmp_path / "table" / log).touch()
+    for folder in part.parents[:4]:
+        for read in (read_table, eg.read_parquet):
+            with pytest.raises(eg.DataError, match=f"{kind}.*deleted rows"):
+                read(folder)
+    assert values(read_table(part)) == {"x": [1]}
 
 
 def test_parts_are_in_the_order_of_their_numbers(tmp_path):

@@ -65,8 +65,12 @@ def test_a_zip_archive_must_hold_one_file(tmp_path):
         archive.writestr("__MACOSX/data/._a.csv", "\0")
     assert read_text(tmp_path / "a.ZIP") == "x\n"
     with zipfile.ZipFile(tmp_path / "a.ZIP", "a") as archive:
+        archive.writestr(".more.csv", "z\n")
+    with pytest.warns(UserWarning, match=r"Left out \.more\.csv"):
+        assert read_text(tmp_path / "a.ZIP") == "x\n"
+    with zipfile.ZipFile(tmp_path / "a.ZIP", "a") as archive:
         archive.writestr("b.csv", "y\n")
-    with pytest.raises(DataError, match="holds 2 files"):
+    with pytest.raises(DataError, match="zip archive of 2 files"):
         read_text(tmp_path / "a.ZIP")
 
 

@@ -27,7 +27,11 @@ FAMILIES = (
 _PRIOR = r"(.+?)\s*[=~]\s*([\w-]+\s*(\([^()]*\)[\w, ]*)?)"
 
 File = Annotated[
-    Path, Argument(help="A table: CSV, also gzipped or zipped, Parquet or .npy, or a folder.")
+    Path,
+    Argument(
+        help="A table: CSV, Excel, Stata, SPSS, SAS, Feather, Parquet, .npy or a folder. "
+        "- reads CSV from standard input."
+    ),
 ]
 Missing = Annotated[
     list[str] | None, Option(metavar="VALUE", help="Read VALUE as missing. May be repeated.")

@@ -10,13 +10,14 @@ import pandas as pd
 from ergodica.errors import DataError
 from ergodica.files.blocks import slices
 from ergodica.files.parquet import Choice
+from ergodica.files.sources import is_litter, reading
 
 
 @contextmanager
 def open_npy(path: Path, choose: Choice) -> Iterator[tuple[int, Iterator[pd.DataFrame]]]:
     """As `open_parquet`, for a structured array, or a folder with a file for each column."""
     if path.is_dir():
-        files = {file.stem: file for file in sorted(path.glob("*.npy"))}
+        files = {file.stem: file for file in sorted(path.glob("*.npy")) if not is_litter(file.name)}
         chosen = [list(files)[position] for position in choose(list(files))]
         columns = {name: _mapped(files[name]) for name in chosen}
     elif names := (array := _mapped(path)).dtype.names:
@@ -54,8 +55,5 @@ def _native(cells: np.ndarray) -> np.ndarray:
 
 
 def _mapped(path: Path) -> np.ndarray:
-    try:
+    with reading(path):
         return np.lib.format.open_memmap(path, "r")
-    except (OSError, ValueError, EOFError) as error:
-        reason = getattr(error, "strerror", None) or str(error)
-        raise DataError(f"Cannot read {path}: {reason.rstrip('.')}.") from error

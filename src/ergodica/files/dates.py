@@ -18,6 +18,7 @@ _NAMED = ("%d-%b-%Y", "%d-%b-%y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y"
 _DAY_FIRST = ("%d/%m/%Y", "%d-%m-%Y", "%d/%m/%y", *_NUMBERED, *_NAMED)
 _MONTH_FIRST = ("%m/%d/%Y", "%m-%d-%Y", "%m/%d/%y", *_NUMBERED, *_NAMED)
 _TIMES = ("%H:%M:%S", "%H:%M", "%I:%M:%S %p", "%I:%M %p")
+_YEARS_AHEAD = 10
 
 
 def read_dates(column: Column, known: Collection[str]) -> dict[str, str]:
@@ -37,7 +38,30 @@ def read_dates(column: Column, known: Collection[str]) -> dict[str, str]:
                 stacklevel=1,
             )
             return {}
-    return {cell: readings[0].get(cell, cell) for cell in column.counts} if readings else {}
+    if not readings:
+        return {}
+    dates = _with_centuries(column, readings[0], known)
+    return {cell: dates.get(cell, cell) for cell in column.counts}
+
+
+def _with_centuries(
+    column: Column, dates: dict[str, str], known: Collection[str]
+) -> dict[str, str]:
+    """Python reads the year 55 as 2055. One so far ahead is more likely a birth than a plan."""
+    today = datetime.now()
+    ahead = [x for x, date in dates.items() if date[:4] not in x and date[:10] > f"{today:%F}"]
+    for cell in ahead:
+        earlier = f"19{dates[cell][2:]}"
+        is_far = int(dates[cell][:4]) > today.year + _YEARS_AHEAD
+        if dates[cell] not in known and (is_far or earlier in known):
+            dates[cell] = earlier
+    if ahead:
+        warnings.warn(
+            f"{column.cite(ahead[0])}, which was read as {dates[ahead[0]]}. If that is the wrong "
+            "century, write years with four digits.",
+            stacklevel=1,
+        )
+    return dates
 
 
 def _reading(stamps: dict[str, re.Match[str]], formats: tuple[str, ...]) -> dict[str, str]:

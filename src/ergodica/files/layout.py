@@ -1,16 +1,15 @@
 """Where the table is in a text file: its separator and its header, from the first lines."""
 
-import csv
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 
 from ergodica.errors import DataError
-from ergodica.files.lines import Lines
-from ergodica.files.names import loosely, tidy
-from ergodica.files.notation import MISSING, Notation, is_number, notation_of
+from ergodica.files.lines import Lines, loose_cells
+from ergodica.files.names import PADDING, loosely, tidy
+from ergodica.files.notation import MISSING, MISSING_NUMBER, Notation, is_number, notation_of
 
 MOST_COLUMNS = 20_000
 HEAD_LINES = 200
@@ -25,8 +24,13 @@ class Layout:
 
     separator: str
     header: list[str]
-    header_line: int
+    header_lines: range  # More than one, if a name holds a line break.
     body: list[list[str]]
+
+    @property
+    def header_line(self) -> int:
+        """The header's last line, counted from 1."""
+        return self.header_lines.stop
 
     @cached_property
     def names(self) -> list[str]:
@@ -72,24 +76,40 @@ class Layout:
         samples = enumerate(map(self.sample, range(len(self.names))))
         return {i for i, cells in samples if 2 * sum(map(is_number, cells)) > len(cells)}
 
+    def words(self, cells: list[str]) -> list[str]:
+        """Those of a line's cells that hold text, in columns of numbers."""
+        texts = (tidy(cell) for i, cell in enumerate(cells) if i in self.numeric)
+        filled = (x for x in texts if x not in MISSING and x.lower() not in MISSING_NUMBER)
+        return [text for text in filled if not is_number(text)]
+
+    def excess(self, cells: list[str]) -> int:
+        """1 if a line has too many cells, −1 if too few, and otherwise 0."""
+        return bool("".join(cells[len(self.names) :]).strip(PADDING)) - (len(cells) < self.width)
+
+    def fits(self, cells: list[str]) -> bool:
+        """Whether a line looks like the rows: as many cells, and numbers where they have them."""
+        return not (self.excess(cells) or self.words(cells))
+
 
 def is_comment(line: str, separator: str) -> bool:
-    """Whether the line is a comment or a Markdown fence. `#1` and `#N/A` are cells."""
+    """Whether the line starts as a comment or a Markdown fence does. `#1` and `#N/A` are cells."""
     first = line.partition(separator)[0] if separator != " " else line
     return re.match(r"#+ +\S|##+[^#\s]|```", first) is not None
 
 
-def find_layout(lines: Lines, wanted: Collection[str]) -> Layout:
+def find_layout(lines: Lines, wanted: Collection[str], marks: str = SEPARATORS) -> Layout:
     """The reading whose header holds most of the `wanted` names, and then fits most rows."""
-    head = _head(lines)
-    if not any(tidy(line).strip(SEPARATORS + '"') for line in head):
+    count = int((lines.sizes[:HEAD_LINES].cumsum() <= _HEAD_BYTES).sum())
+    head = range(min(count + 3, HEAD_LINES, len(lines)))  # Fewer lines, for a very wide table.
+    text = "".join(lines[i] for i in head)
+    if not tidy(text).strip(SEPARATORS + '"'):
         raise DataError("The file is empty. It needs a header, and then a line for each row.")
     # With none in the file, the first stands for a single column.
-    separators = [mark for mark in SEPARATORS if mark == "\t" or mark in "".join(head)]
-    if declared := re.fullmatch(r'"?sep=([\t -!#-~])"?[,;\t]*\n', head[0], re.IGNORECASE):
-        separators, head[0] = [declared[1]], "\n"
+    separators = [mark for mark in marks if mark == marks[0] or mark in text]
+    if declared := re.match(r'"?sep=([\t -!#-~])"?[,;\t]*\n', text, re.IGNORECASE):
+        separators, head = [declared[1]], head[1:]
     keys = set(map(loosely, wanted))
-    layouts = [_layout(head, separator, keys) for separator in separators]
+    layouts = [_layout(lines, head, separator, keys) for separator in separators]
     best = max(layouts, key=lambda layout: (_matches(layout.header, keys), _agreement(layout)))
     if not _matches(best.header, keys) and all(map(is_number, filter(None, best.header))):
         raise DataError(
@@ -104,34 +124,32 @@ def find_layout(lines: Lines, wanted: Collection[str]) -> Layout:
     return best
 
 
-def _head(lines: Lines) -> list[str]:
-    """The first lines of the file: fewer, for a very wide table."""
-    count = int((lines.sizes[:HEAD_LINES].cumsum() <= _HEAD_BYTES).sum())
-    return [lines[i] for i in range(min(count + 3, HEAD_LINES, len(lines)))]
-
-
-def _layout(lines: Sequence[str], separator: str, keys: set[str]) -> Layout:
+def _layout(lines: Lines, head: range, separator: str, keys: set[str]) -> Layout:
     """Titles are passed over because they are narrow. A header's first cell may be empty."""
-    comments = {i for i, line in enumerate(lines, 1) if is_comment(line, separator)}
-    lines = [_uncommented(line, keys) if i in comments else line for i, line in enumerate(lines, 1)]
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    numbered = ((reader.line_num, [tidy(cell) for cell in row]) for row in reader)
-    rows = {line: row for line, row in numbered if any(row)}
+    comments = {i for i in head if is_comment(lines[i], separator)}
+    rows, start = dict[range, list[str]](), head.start
+    while start < head.stop:
+        line = _uncommented(lines[start], keys) if start in comments else lines[start]
+        record = None if start in comments else lines.record(start, separator)
+        cells, end = record or (loose_cells(line, separator), start + 1)
+        if any(row := [tidy(cell) for cell in cells]):
+            rows[range(start, end)] = row
+        start = end
     if not rows:
         raise DataError("The file has no header. Add a line with the columns' names.")
 
-    def merit(line: int) -> tuple[int, bool, int]:
-        return _matches(rows[line], keys), line not in comments, sum(map(bool, rows[line][1:]))
+    def merit(span: range) -> tuple[int, bool, int]:
+        return _matches(rows[span], keys), span[0] not in comments, sum(map(bool, rows[span][1:]))
 
-    start = max(rows, key=merit)
-    body = [row for line, row in rows.items() if line > start and line not in comments]
-    return Layout(separator, rows[start], start, body)
+    header = max(rows, key=merit)
+    body = [row for span, row in rows.items() if span[0] > header[0] and span[0] not in comments]
+    return Layout(separator, rows[header], header, body)
 
 
 def _uncommented(line: str, keys: set[str]) -> str:
     """NumPy writes its header as a comment, but a column may also be called `# of rooms`."""
     named = any(key.startswith("#") and loosely(line).startswith(key) for key in keys)
-    return (line if named else line.lstrip("# ")).replace('"', "")
+    return line if named else line.lstrip("# ")
 
 
 def _matches(row: list[str], keys: set[str]) -> int:

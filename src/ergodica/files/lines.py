@@ -1,6 +1,8 @@
 """The lines of a text, found without making an object of each."""
 
+import csv
 import re
+import string
 from collections.abc import Mapping
 from itertools import pairwise
 
@@ -10,6 +12,7 @@ from ergodica.errors import DataError
 
 LONGEST_LINE = 2_000_000
 _BLOCK_LINES = 10_000
+_NOT_LETTERS = bytes(set(range(256)) - set(string.ascii_letters.encode()))
 
 
 class Lines:
@@ -32,12 +35,30 @@ class Lines:
     def __getitem__(self, line: int) -> str:
         return self._text[self._starts[line] : self._starts[line + 1]].decode()
 
+    def record(self, start: int, separator: str) -> tuple[list[str], int] | None:
+        """The cells of the CSV record that starts here, and the line after it, if it is valid."""
+        rest = (_close_up(self[i], separator) for i in range(start, len(self)))
+        reader = csv.reader(rest, delimiter=separator, skipinitialspace=True, strict=True)
+        try:
+            return next(reader), start + reader.line_num
+        except csv.Error:
+            return None
+
     def matching(self, first: str, rest: str) -> np.ndarray:
         """The lines on which a match of the pattern `rest` follows the character `first`."""
         if first.encode() not in self._text:
             return np.zeros(0, int)
-        found = re.finditer(f"{first}(?={rest})".encode(), self._text)
-        places = np.fromiter((match.end() for match in found), int)
+        return self._lines_with(f"{first}(?={rest})", self._text)
+
+    def with_words(self, patterns: Mapping[str, str]) -> list[int]:
+        """The lines on which one of the words, in any case, is followed by its pattern."""
+        letters = self._text.translate(None, _NOT_LETTERS).lower()  # Much less to search.
+        present = [word + rest for word, rest in patterns.items() if word.encode() in letters]
+        text = self._text.lower() if present else b""
+        return sorted({line for x in present for line in self._lines_with(x, text).tolist()})
+
+    def _lines_with(self, pattern: str, text: bytes) -> np.ndarray:
+        places = np.fromiter((match.end() for match in re.finditer(pattern.encode(), text)), int)
         return np.searchsorted(self._starts[:-1], places, "right") - 1
 
     def cell_counts(self, separator: str) -> np.ndarray:
@@ -57,6 +78,18 @@ class Lines:
             pieces += [text[done : self._starts[line]], memoryview(changes[line].encode())]
             done = self._starts[line + 1]
         return b"".join([*pieces, text[done:]])
+
+
+def loose_cells(line: str, separator: str) -> list[str]:
+    """The line's cells if its quotes hold nothing together."""
+    reader = csv.reader([line], delimiter=separator, skipinitialspace=True, quoting=csv.QUOTE_NONE)
+    return [cell.strip('" ') if cell.startswith('"') else cell for cell in next(reader)]
+
+
+def _close_up(line: str, separator: str) -> str:
+    """Without the spaces that follow a closing quote."""
+    pattern = rf'(?<![{re.escape(separator)}"])(?<!^)" +(?={re.escape(separator)}|$)'
+    return re.sub(pattern, '"', line) if '" ' in line else line
 
 
 def _cell_counts(text: bytes, separator: str) -> np.ndarray:

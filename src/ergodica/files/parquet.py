@@ -1,7 +1,6 @@
 """Reading columns of a Parquet file, or of a folder of them, a piece at a time."""
 
 import glob
-import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
@@ -11,11 +10,13 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from ergodica.errors import DataError
+from ergodica.files.folders import parts_of
+from ergodica.files.sources import reading
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-SUFFIXES = (".parquet", ".pq")
+SUFFIXES = (".parquet", ".pq", ".parq", ".parquet.gzip")
 PIECE_CELLS, MOST_VECTORS = 2**22, 64
 FEW_LABELS = 2**15  # up to here, DuckDB hands text over as codes, which is four times as fast
 
@@ -46,31 +47,11 @@ def open_parquet(path: Path, choose: Choice) -> Iterator[tuple[int, Iterator[pd.
         raise DataError(f"Cannot read {path}: {str(error).splitlines()[0].rstrip('.')}.") from error
 
 
-def parts_of(folder: Path) -> list[Path]:
-    """The folder's Parquet files by name, with 2 before 10, less those under `_` or `.` names."""
-    files = sorted(
-        file
-        for file in folder.rglob("*")
-        if file.suffix.lower() in SUFFIXES and file.is_file()
-        if not any(part.startswith(("_", ".")) for part in file.relative_to(folder).parts)
-    )
-    return sorted(files, key=lambda file: [*map(_zero_padded, file.parts)])
-
-
-def _zero_padded(name: str) -> str:
-    return re.sub("[0-9]+", lambda digits: digits[0].zfill(20), name)
-
-
 def _create_view(database: "DuckDBPyConnection", path: Path) -> list[str]:
     """Make the view `source`. Of its columns' names, those that are not the user's are blank."""
-    try:
+    with reading(path):
         home = path.resolve(strict=True)
-    except OSError as error:
-        raise DataError(f"Cannot read {path}: {error.strerror}.") from error
-    if not (files := parts_of(home) if home.is_dir() else [home]):
-        raise DataError(
-            f"The folder {path} holds no .parquet files. Give a table's file or folder."
-        )
+    files = parts_of(home, SUFFIXES) if home.is_dir() else [home]
     # Folders such as `year=2024` hold a column's value. DuckDB also reads those above `path`.
     has_keys = "=" in str(files[0].relative_to(home).parent)
     outside = {part.partition("=")[0].lower() for part in home.parts if "=" in part and has_keys}

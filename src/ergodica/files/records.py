@@ -1,70 +1,48 @@
 """The lines below the header that may be something other than a plain row."""
 
-import csv
 import re
-from collections.abc import Collection
-from enum import Enum, auto
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from ergodica.errors import DataError
 from ergodica.files.layout import Layout, is_comment
-from ergodica.files.lines import Lines
+from ergodica.files.lines import Lines, loose_cells
 from ergodica.files.names import PADDING, loosely, tidy
-from ergodica.files.notation import MISSING, MISSING_NUMBER, is_number
+from ergodica.files.notation import MISSING, is_number
+from ergodica.files.notes import Note
+from ergodica.files.totals import total_pattern
 
-_TOTALS = "(?:grand )?total[es]?|totaal|sum|summe|somme|suma|gesamt"
-_AVERAGES = "mean|average|avg|median"  # These may be labels, so they count only below numbers.
 _UNIT = re.compile(r"\(?(1/|[^\W\d_]|[%‰°]|[$€£¥](?! ?[-\d.])).{0,24}|\[.*\]|\(-\)")
 
 
-class Kind(Enum):
-    ROW = auto()
-    EMPTY = auto()
-    SPACER = auto()  # Empty cells, where an empty line has none.
-    COMMENT = auto()
-    HEADER = auto()
-    NOTE = auto()
-    DOUBTFUL = auto()  # A note that is padded or holds a separator, or else a faulty row.
-    TOTALS = auto()
-    UNITS = auto()
+class Record(NamedTuple):
+    """Cells, and their lines: several, if a quoted cell holds line breaks."""
 
-
-class ParsedLine(NamedTuple):
-    """A CSV record. `end` is the line after it: a quoted cell may hold line breaks."""
-
-    kind: Kind
     cells: list[str]
-    end: int
+    lines: range
+    like: Note | None = None
+    """What it looks like, if not a row."""
+    doubt: Note | None = None
+    """What to say if it is read as a row."""
 
 
-def unusual_records(lines: Lines, layout: Layout, na: Collection[str]) -> dict[int, ParsedLine]:
-    """Records that may not be plain rows, by first line. All others have the right cell count."""
-    records, end = {}, layout.header_line
+def unusual_records(lines: Lines, layout: Layout, na: Collection[str]) -> Iterator[Record]:
+    """The records that may not be plain rows, in order. All others have the right cell count."""
+    end = layout.header_line
     for start in _suspects(lines, layout):
         if start >= end:
-            records[start] = _record(lines, start, layout)
-            end = records[start].end
-    first = records.get(layout.header_line)
-    if first and first.kind in (Kind.ROW, Kind.DOUBTFUL) and _are_units(first.cells, layout, na):
-        records[layout.header_line] = first._replace(kind=Kind.UNITS)
-    return records
+            record = _record(lines, start, layout)
+            if start == layout.header_line and _are_units(record, layout, na):
+                record = record._replace(like=Note.UNITS)
+            end = record.lines.stop
+            yield record
 
 
-def _are_units(cells: list[str], layout: Layout, na: Collection[str]) -> bool:
-    """Words over the numbers, and nothing that a row of data has.
-
-    A single word may as well be a bad cell, unless it is in brackets.
-    """
-    texts = {i: text for i, cell in enumerate(cells) if (text := tidy(cell)) not in (*MISSING, *na)}
-    words = [t for i, t in texts.items() if i in layout.numeric and t.lower() not in MISSING_NUMBER]
-    others = {i: text for i, text in texts.items() if i not in layout.numeric}
-    if any(is_number(word) or not _UNIT.fullmatch(word) for word in words):
-        return False
-    if any(text[0].isdigit() or text in layout.sample(i)[1:] for i, text in others.items()):
-        return False
-    return len(words) > 1 or any(word[0] in "[(" for word in words)
+def rows_within(span: range, lines: Lines, layout: Layout) -> list[bool]:
+    """Whether each line would be a row if it stood alone."""
+    return [layout.fits(loose_cells(lines[i], layout.separator)) for i in span]
 
 
 def _suspects(lines: Lines, layout: Layout) -> list[int]:
@@ -79,53 +57,68 @@ def _suspects(lines: Lines, layout: Layout) -> list[int]:
     gap = rf'(?:\xef\xbb\xbf|)[ \t"{mark}]*+'
     alone = rf'[^{mark}\n]*+[ \t"{mark}]*+\n' if layout.width > 1 else rf"{gap}\n"
     numbered = all(cell.startswith("#") for cell in layout.sample(0))
-    opening = rf"#{'(?![0-9])' * numbered}|`|(?i:{name}|{_totals(layout)})(?!\w)"
+    words = rf"(?i:{name}|(?=[a-z]){total_pattern(layout)})(?!\w)"
+    opening = f"#{'(?![0-9])' * numbered}|`|{words}"
     suspect[lines.matching("\n", f"{alone}|{gap}(?:{opening})")] = True
     if layout.separator != " ":  # Two numbers in one cell.
         suspect[lines.matching(" ", rf"(?<=[0-9] )-?[0-9][0-9.,]*{mark}")] = True
     return np.flatnonzero(suspect).tolist()
 
 
-def _record(lines: Lines, start: int, layout: Layout) -> ParsedLine:
+def _record(lines: Lines, start: int, layout: Layout) -> Record:
+    """A quote is stray if CSV cannot read it, or if it would join lines that are mostly rows."""
     line, separator = lines[start], layout.separator
-    if is_comment(line, separator):
-        return ParsedLine(Kind.COMMENT, [], start + 1)
-    rest = (_close_up(lines[i], separator) for i in range(start, len(lines)))
-    reader = csv.reader(rest, delimiter=separator, skipinitialspace=True, strict=True)
-    try:
-        cells = next(reader)
-    except csv.Error as error:
+    record = lines.record(start, separator)
+    cells, end = record or (loose_cells(line, separator), start + 1)
+    is_marked = is_comment(line, separator)
+    if is_marked and not (line[0] == "#" and end == start + 1 and layout.fits(cells)):
+        return Record([], range(start, start + 1), Note.COMMENT)
+    doubt = None if record else Note.QUOTE
+    if end > start + 1 and sum(rows := rows_within(range(start, end), lines, layout)) > 1:
+        doubt = Note.JOINED
+        if rows[0] and 2 * sum(rows) > len(rows):
+            cells, end, doubt = loose_cells(line, separator), start + 1, Note.QUOTE
+    like = _likeness(cells, line, layout)
+    if doubt is Note.QUOTE and not like and not layout.fits(cells):
         raise DataError(
             f"Line {start + 1} cannot be split into cells at {separator!r}. Close any open quote, "
             'and write "" for a quote inside a quoted cell.'
-        ) from error
-    return ParsedLine(_kind(cells, line, layout), cells, start + reader.line_num)
+        )
+    if is_marked or (line.startswith("#") and is_number(cells[0][1:]) and 0 in layout.numeric):
+        doubt = Note.HASH
+    return Record(cells, range(start, end), like, doubt)
 
 
-def _close_up(line: str, separator: str) -> str:
-    """Without the spaces that follow a closing quote."""
-    pattern = rf'(?<![{re.escape(separator)}"])(?<!^)" +(?={re.escape(separator)}|$)'
-    return re.sub(pattern, '"', line) if '" ' in line else line
-
-
-def _kind(cells: list[str], line: str, layout: Layout) -> Kind:
+def _likeness(cells: list[str], line: str, layout: Layout) -> Note | None:
     filled = (cell for cell in cells if cell.strip(PADDING))
     first, second = loosely(next(filled, "")), next(filled, None)
     if not first:
-        return Kind.SPACER if len(cells) > 1 or '"' in line else Kind.EMPTY
+        return Note.EMPTY
     if first == layout.key[0] and [*filter(None, map(loosely, cells))] == layout.key:
         # Alone in a column of labels it is one of them, as `smoker` is beside `non-smoker`.
-        return Kind.HEADER if len(cells) > 1 or layout.numeric else Kind.ROW
-    if all(re.fullmatch(r"\s*([-=+]{3,}\s*)?", cell) for cell in cells) and second:  # A rule.
-        return Kind.COMMENT
+        return Note.HEADER if len(cells) > 1 or layout.numeric else None
+    if all(re.fullmatch(r"\s*(:?[-=+]{3,}:?\s*)?", cell) for cell in cells) and second:  # A rule.
+        return Note.COMMENT
     if line.startswith("#") and len(cells) != len(layout.names) and not first[1:].isdigit():
-        return Kind.COMMENT
+        return Note.COMMENT
     if layout.width > 1 and second is None and cells[0].strip(PADDING) and not is_number(first):
-        return Kind.NOTE if len(cells) < layout.width else Kind.DOUBTFUL
-    if len(cells) < layout.width and re.match(r"[^\W\d]\S* \S", first):
-        return Kind.DOUBTFUL
-    return Kind.TOTALS if re.fullmatch(f"({_totals(layout)}) ?:?", first) else Kind.ROW
+        return Note.TEXT
+    if layout.excess(cells) and re.match(r"[^\W\d]\S* \S", first):
+        return Note.TEXT
+    return Note.TOTALS if re.fullmatch(f"{total_pattern(layout)} ?:?", first) else None
 
 
-def _totals(layout: Layout) -> str:
-    return f"{_TOTALS}|{_AVERAGES}" if 0 in layout.numeric else _TOTALS
+def _are_units(record: Record, layout: Layout, na: Collection[str]) -> bool:
+    """Words over the numbers, and nothing that a row of data has.
+
+    A single word may as well be a bad cell, unless it is in brackets.
+    """
+    cells = ["" if (text := tidy(cell)) in (*MISSING, *na) else text for cell in record.cells]
+    words = layout.words(cells)
+    for i, text in enumerate(cells):
+        if is_number(text) if i in layout.numeric else text[:1].isdigit():
+            return False
+        if i not in layout.numeric and text in layout.sample(i)[1:]:
+            return False
+    is_plain = len(words) > 1 or any(word[0] in "[(" for word in words)
+    return is_plain and all(map(_UNIT.fullmatch, words)) and record.like in (None, Note.TEXT)

@@ -2,7 +2,7 @@
 
 import io
 import warnings
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
@@ -13,11 +13,10 @@ import pandas as pd
 from ergodica.errors import DataError
 from ergodica.files.layout import Layout
 from ergodica.files.lines import Lines
-from ergodica.files.names import PADDING
 from ergodica.files.notation import Notation, is_number
-from ergodica.files.records import Kind, ParsedLine, unusual_records
-
-_BLANK = (Kind.EMPTY, Kind.SPACER)
+from ergodica.files.notes import Note, announce
+from ergodica.files.records import Record, rows_within, unusual_records
+from ergodica.files.totals import lines_of_totals
 
 
 @dataclass(frozen=True)
@@ -61,88 +60,82 @@ class Body:
 
 
 def find_body(
-    lines: Lines, layout: Layout, positions: Collection[int], na: Collection[str], every_row: bool
+    lines: Lines,
+    layout: Layout,
+    source: str,
+    positions: Collection[int],
+    na: Collection[str],
+    every_row: bool,
 ) -> Body:
-    """The rows of data among `lines`. `positions` are the columns in use."""
-    records = unusual_records(lines, layout, na)
-    kept = np.arange(len(lines)) >= layout.header_line
-    for start, record in records.items():
-        kept[start + 1 : record.end] = False
-    kept[_not_rows(records, len(lines), layout, every_row)] = False
-    changes = dict.fromkeys(np.flatnonzero(~kept).tolist(), "")
-    for start, record in records.items():
-        if kept[start]:
+    """The rows of data among `lines`. All others are announced, but for empty ones at the end."""
+    notes, header = defaultdict[Note, list[int]](list), layout.header_lines
+    notes[Note.ABOVE] += range(header.start)
+    if any(rows_within(header[1:], lines, layout)):
+        notes[Note.JOINED] += header
+    records = list(unusual_records(lines, layout, na))
+    kept, changes = np.arange(len(lines)) >= header.stop, {}
+    for record, is_row in zip(records, _are_rows(records, lines, layout, every_row), strict=True):
+        start = record.lines.start
+        kept[start + is_row : record.lines.stop] = False
+        if note := record.doubt if is_row else record.like:
+            notes[note] += record.lines
+        if is_row:
             changes[start] = _whole_row(record, start + 1, layout)
             _check_for_shift(record.cells, start + 1, layout, positions)
-            _check_for_hash(record.cells, start + 1, layout)
+    last = next(i for i in reversed(range(len(lines))) if lines[i].strip())
+    notes[Note.EMPTY] = [line for line in notes[Note.EMPTY] if line <= last]
+    if not every_row:
+        totals = [record.lines.start for record in records if record.like is Note.TOTALS]
+        notes[Note.SUBTOTALS] += (i for i in totals + lines_of_totals(lines, layout) if kept[i])
+    announce(notes, lines, source)
+    changes |= dict.fromkeys(np.flatnonzero(~kept).tolist(), "")
     return Body(layout, lines.edited(changes), pd.Index(np.flatnonzero(kept) + 1, name="line"))
 
 
-def _not_rows(
-    records: dict[int, ParsedLine], end: int, layout: Layout, every_row: bool
-) -> list[int]:
-    """The lines to skip, found from the `end` up, since a line's kind can depend on the next."""
-    kinds = Counter(record.kind for record in records.values())
-    after_a_gap = {record.end for record in records.values() if record.kind in _BLANK}
-    left_out, notes, below = [], [], None
-    for start, (kind, _, stop) in reversed(records.items()):
-        below, end = below if stop == end else Kind.ROW, start
-        match kind:
-            case Kind.EMPTY:  # In a single column, this is how a missing value is written.
-                is_row = layout.width == 1 and below is Kind.ROW
-            case Kind.SPACER:  # Spreadsheets leave runs of these below a table.
-                within = below is Kind.ROW or (below is None and kinds[kind] == 1)
-                is_row = layout.width == 1 or (every_row and within)
-            case Kind.DOUBTFUL:
-                is_footnote = below is None and start in after_a_gap and not every_row
-                is_row = not (is_footnote or below is Kind.HEADER)
-            case Kind.NOTE:  # Better refused as too short than to put later rows out of step.
-                is_row = every_row and below is Kind.ROW
-            case Kind.TOTALS:
-                is_last = below is None and start > layout.header_line + 1
-                is_row = every_row or not (is_last and (kinds[kind] == 1 or 0 in layout.numeric))
-            case _:
-                is_row = kind is Kind.ROW
-        if is_row:
-            below = Kind.ROW
-            continue
-        left_out.append(start)
-        if kind is Kind.HEADER:
-            below = kind
-        elif kind in (Kind.TOTALS, Kind.UNITS):
-            message = f"Line {start + 1} is a row of {kind.name.lower()}, and was left out."
-            warnings.warn(message, stacklevel=1)
-        elif kind in (Kind.NOTE, Kind.DOUBTFUL) and below is not Kind.HEADER:
-            notes.append(start)
-    if notes:
-        more = f", as were {len(notes) - 1:,} more" if len(notes) > 1 else ""
-        note = f"Line {notes[-1] + 1} ({records[notes[-1]].cells[0][:40]!r})"
-        warnings.warn(f"{note} was taken for a note, and left out{more}.", stacklevel=1)
-    return left_out
+def _are_rows(records: list[Record], lines: Lines, layout: Layout, every_row: bool) -> list[bool]:
+    """Whether each record is a row, found from the end up, since that can depend on the next."""
+    totals = sum(record.like is Note.TOTALS for record in records)
+    spacers = sum(record.like is Note.EMPTY and len(record.cells) > 1 for record in records)
+    after_a_gap = {record.lines.stop for record in records if record.like is Note.EMPTY}
+    found, below, end = [], "nothing", len(lines)
+    for cells, span, like, _ in reversed(records):
+        below, end = below if span.stop == end else "a row", span.start
+        if like is Note.EMPTY and not lines[span.start].strip(" \n"):
+            is_row = layout.width == 1 and below == "a row"  # That is how it marks a missing value.
+        elif like is Note.EMPTY:  # Spreadsheets leave runs of empty cells below a table.
+            within = below == "a row" or (below == "nothing" and spacers == 1)
+            is_row = layout.width == 1 or (every_row and within)
+        elif like is Note.TEXT and layout.excess(cells) and not any(cells[1:]):
+            is_row = every_row and below == "a row"  # To be refused, or rows would be out of step.
+        elif like is Note.TEXT:  # It may be a row, whole or faulty.
+            is_apart = span.start in after_a_gap or 0 in layout.numeric
+            is_row = below != "a header" and (every_row or below == "a row" or not is_apart)
+        elif like is Note.TOTALS:
+            is_last = below == "nothing" and span.start > layout.header_line + 1
+            is_row = every_row or not (is_last and (totals == 1 or 0 in layout.numeric))
+        else:
+            is_row = like is None
+        below = "a row" if is_row else "a header" if like is Note.HEADER else below
+        found.append(is_row)
+    return found[::-1]
 
 
-def _whole_row(record: ParsedLine, line: int, layout: Layout) -> str:
+def _whole_row(record: Record, line: int, layout: Layout) -> str:
     """With a cell too many or too few, nothing says which values have moved."""
-    cells, count, header = record.cells, len(layout.names), layout.header_line
-    if "".join(cells[count:]).strip(PADDING):
+    excess, header = layout.excess(record.cells), layout.header_line
+    if excess > 0:
         raise DataError(
             f"Line {line} has more cells than the header on line {header}. Remove the extra cell, "
             f"or put quotes around a cell that holds {layout.separator!r}."
         )
-    if len(cells) < layout.width and record.kind not in _BLANK:
+    if excess < 0 and record.like is not Note.EMPTY:
         raise DataError(
             f"Line {line} has fewer cells than the header on line {header}. Add an empty cell for "
             "each missing value, or delete the line."
         )
-    cells = [cell.replace('"', '""') for cell in cells[:count]]
+    cells = [cell.replace('"', '""') for cell in record.cells[: len(layout.names)]]
     cells += [""] * (layout.cells - len(cells))
     return '"' + f'"{layout.separator}"'.join(cells) + '"\n'
-
-
-def _check_for_hash(cells: list[str], line: int, layout: Layout) -> None:
-    if cells and cells[0].startswith("#") and is_number(cells[0][1:]) and 0 in layout.numeric:
-        advice = "If it is a comment, put a space after the #"
-        warnings.warn(f"Line {line} was read as a row. {advice}.", stacklevel=1)
 
 
 def _check_for_shift(

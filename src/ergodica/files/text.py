@@ -1,18 +1,14 @@
-"""Getting at the text in a file, however it was packed and encoded."""
+"""The text in a file."""
 
 import codecs
-import gzip
 import warnings
-import zipfile
-import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from pathlib import Path, PurePosixPath
-from typing import Any
+from pathlib import Path
 
 from bs4 import UnicodeDammit
 
 from ergodica.errors import DataError, SettingError
+from ergodica.files.sources import unpacked
 
 # For a file with no byte-order mark. A table has too few letters to tell code pages apart:
 # statistical detectors read many small Western tables in a wrong one.
@@ -26,16 +22,16 @@ def read_text(path: str | Path, encoding: str | None = None) -> str:
     """The text in a file, with lines that end in `\\n`, and no byte-order mark.
 
     Args:
-        path: a text file, which may be gzipped, or alone in a zip archive.
+        path: a text file, which may be compressed, or alone in a zip archive.
         encoding: Python's name for it. With none, it is UTF-8, UTF-16, UTF-32 or Windows-1252.
     """
-    with unpacked(Path(path)) as file:
+    with unpacked(Path(path)) as (_, file):
         return text_of(file.read(), path, encoding)
 
 
 def pieces_of(path: Path) -> Iterator[str]:
     """The file's text in pieces of whole lines. UTF-16 and UTF-32 come as one piece."""
-    with unpacked(path) as file:
+    with unpacked(path) as (_, file):
         size = -1 if file.peek(4).startswith(_WIDE) else PIECE_BYTES
         while piece := text_of(file.read(size) + file.readline(), path):
             yield piece if piece.endswith("\n") else f"{piece}\n"
@@ -48,17 +44,16 @@ def lines_of(path: Path) -> Iterator[str]:
 
 def text_of(data: bytes, path: str | Path, encoding: str | None = None) -> str:
     """Whole lines of the file `path`, with `\\n` between them and no byte-order mark."""
-    text = _decode(data, encoding, path).removeprefix("\N{BYTE ORDER MARK}")
+    if data in (b"", codecs.BOM_UTF8):
+        return ""
+    text = _decode_as(data, encoding, path) if encoding else _decode(data, path)
     if text.count("\0", 0, 200) > 4:
         raise DataError(f"{path} is not text, or is UTF-16 with no byte-order mark: {_ADVICE}.")
+    text = text.removeprefix("\N{BYTE ORDER MARK}")
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
-def _decode(data: bytes, encoding: str | None, path: str | Path) -> str:
-    if data in (b"", codecs.BOM_UTF8):
-        return ""
-    if encoding:
-        return _decode_as(data, encoding, path)
+def _decode(data: bytes, path: str | Path) -> str:
     decoded = UnicodeDammit(data, user_encodings=_ENCODINGS)
     if (found := decoded.original_encoding) in _ENCODINGS[1:]:
         message = f"{path} was read as {found}. If its letters come out wrong, {_ADVICE}."
@@ -76,29 +71,3 @@ def _decode_as(data: bytes, encoding: str, path: str | Path) -> str:
         raise DataError(
             f"Line {line} of {path} is not {encoding}. Name its true encoding."
         ) from error
-
-
-@contextmanager
-def unpacked(path: Path) -> Iterator[Any]:
-    """The bytes of a file, which may be gzipped, or alone in a zip archive, as a stream."""
-    try:
-        with ExitStack() as files:
-            file: Any = files.enter_context(path.open("rb"))
-            if path.suffix.lower() == ".zip":
-                archive = files.enter_context(zipfile.ZipFile(file))
-                file = files.enter_context(archive.open(_only_member(archive, path)))
-            elif file.peek(2).startswith(b"\x1f\x8b"):
-                file = files.enter_context(gzip.open(file))
-            yield file
-    except (OSError, EOFError, RuntimeError, zlib.error, zipfile.BadZipFile) as error:
-        reason = getattr(error, "strerror", None) or str(error)
-        raise DataError(f"Cannot read {path}: {reason.rstrip('.')}.") from error
-
-
-def _only_member(archive: zipfile.ZipFile, path: Path) -> str:
-    """The name of the archive's one file, ignoring the hidden ones that macOS adds."""
-    files = [name for name in archive.namelist() if not name.endswith("/")]
-    files = [name for name in files if not PurePosixPath(name).name.startswith(".")]
-    if len(files) != 1:
-        raise DataError(f"{path} holds {len(files)} files. Unpack the one to read.")
-    return files[0]
