@@ -194,7 +194,7 @@ CALLS = {
         {"df": 5, "upper_bound": 12, "extrapolation": "clip"},
         {"df": 5, "upper_bound": 12, "extrapolation": "extend"},
     ],
-    "ns": [
+    "cr": [
         {"df": 4},
         {"knots": [5, 9]},
         {"df": 3, "cyclic": True},
@@ -207,15 +207,15 @@ CALLS = {
 @given(st.lists(st.integers(0, 30), max_size=20))
 def test_transforms_learn_what_formulaic_learns_from_the_whole_column(extra):
     x = np.array([*extra, *range(15, 0, -1)], float)
-    spellings = {"bs": "basis_spline", "ns": "natural_cubic_spline"}
+    spellings = {"bs": "basis_spline", "cr": "natural_cubic_spline"}
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(blocks, "BLOCK_ROWS", 8)
         for name, keywords in ((name, each) for name, calls in CALLS.items() for each in calls):
-            centred = {"constraints": "center"} if name == "ns" else {}
+            centred = {"constraints": "center"} if name == "cr" else {}
             theirs = getattr(transforms, spellings.get(name, name))
             whole = theirs(x, **keywords, **centred, _state={})
             whole = np.column_stack(list(whole.values())) if isinstance(whole, dict) else whole
-            ours, _ = transform(f"{name}(x)", x, [], keywords, None)
+            ours, _ = transform(f"{name}(x)", x, [], keywords, None, version=1)
             np.testing.assert_allclose(ours, np.asarray(whole), atol=1e-9, err_msg=str(keywords))
 
 

@@ -289,7 +289,8 @@ def test_column_types_of_frames():
     assert names("y ~ flag + day + C(k)", pl.DataFrame(table)) == expected
     assert names("y ~ flag + day + C(k)", pd.DataFrame(table).convert_dtypes()) == expected
     unsorted = pd.Categorical(list("cbcb"), categories=list("cba"))
-    assert names("y ~ g", {"y": table["y"], "g": unsorted}) == ["Intercept", "g=c", "sigma"]
+    with pytest.warns(UserWarning, match="declared"):
+        assert names("y ~ g", {"y": table["y"], "g": unsorted}) == ["Intercept", "g=c", "sigma"]
 
 
 @pytest.mark.parametrize(
@@ -401,7 +402,7 @@ FAULTY = TABLE.assign(
         ("same ~ x", "categorical", "needs 2 to 100 levels"),
         ("typo ~ x", "ordinal", "mostly numbers"),
         ("C(g, levels=['a', 'b']) ~ x", "ordinal", "does not list 'c', which is in row 0"),
-        ("y ~ C(g, 'a')", "gaussian", "perhaps levels="),
+        ("y ~ C(g, 'a')", "gaussian", "as in levels="),
         ("y ~ bs(x, df=10000)", "gaussian", "at most 500 columns"),
         ("y ~ " + " * ".join(f"I(x + {i})" for i in range(40)), "gaussian", "than 5,000 terms"),
         ("y ~ " + ":".join(f"C(n > {i})" for i in range(9)), "gaussian", "more than 8 variables"),
@@ -410,10 +411,21 @@ FAULTY = TABLE.assign(
         ("y ~ C(g, Treatment('b'))", "gaussian", "as in levels="),
         ("y ~ poly(x, q=2)", "gaussian", "Change the options of `poly"),
         ("y ~ 2:x", "gaussian", "multiplies a term by a number"),
-        ("y ~ x + y", "gaussian", "both sides"),
+        ("y ~ x * y", "gaussian", "both sides"),
+        ("y ~ 1 / x", "gaussian", "or divides by one"),
+        ("y ~ log(x, 2, 3)", "gaussian", r"as in log\(x, base\)"),
+        ("y ~ exp(x, z)", "gaussian", r"as in exp\(x\)"),
+        ("y ~ I(g %in% h)", "gaussian", "what follows %in% must be plain"),
+        ("y ~ I(g %in% c('A', 'B'))", "gaussian", "`g` never equals 'A', 'B'"),
+        ("y ~ ifelse(z < -3, log(z), 0)", "gaussian", r"`log\(z\)` is not finite in row 0"),
+        ("y ~ cut(month, c(1, 5, 12))", "gaussian", "no bin for 1, which is in row 2"),
+        ("y ~ cut(x, 3, labels=c('a'))", "gaussian", "3 bins, and 1 labels"),
+        ("y ~ cut(x, 1e9)", "gaussian", "from 2 to 10,000"),
+        ("y ~ relevel(g, 'd')", "gaussian", "among 'a', 'b', 'c'"),
+        ("y ~ ns(pmax(x, 4.5), 3)", "gaussian", r"or use cr\(\)"),
         ("y ~ . - idd", "gaussian", "no column `idd`. Did you mean `id`"),
         ("y ~ x^2", "gaussian", r"Write that as `I\(x\^2\)`"),
-        ("y ~ (x + z + g)^20", "gaussian", "too many interactions"),
+        (f"y ~ ({' + '.join(f'x{i}' for i in range(40))})^20", "gaussian", "than 5,000 terms"),
         pytest.param(f"y ~ I({'x + ' * 400}x)", "gaussian", "too long", id="long term"),
         ("y ~ 0", "gaussian", "no terms"),
         ("y > 15 ~ x", "bernoulli", "one response before"),

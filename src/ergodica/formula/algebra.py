@@ -1,9 +1,9 @@
-"""Sums of products of variables. formulaic expands the operators between them."""
+"""Sums of products of variables. They expand as in R, and formulaic then codes their factors."""
 
-import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
 
 import formulaic
 import pandas as pd
@@ -15,9 +15,13 @@ from ergodica.formula.expressions import Variable
 
 MAX_TERMS = 5_000
 MAX_ORDER = 8
+MAX_PAIRS = 500_000  # of terms in one product, most of which may repeat others
 
 _NOTHING = "v - v"
-_PLAIN = re.compile(r"[-+*/:^()0-9.]*")
+_PLAIN = re.compile(r"[-+*/:^()0-9.]*|%in%")
+_BY_A_NUMBER = re.compile(r"(?<!\^ )(?<!\*\* )\b[\d.]+ [:*/%]|(?<!\*)[:*/%] [\d.]")
+
+Product = tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -25,38 +29,50 @@ class Sum:
     """Terms in keys that stand for `variables`. formulaic sees only those, and so runs nothing."""
 
     variables: dict[str, Variable]
-    terms: formulaic.SimpleFormula
+    terms: list[Product]
+    has_intercept: bool
 
     @classmethod
     def parse(
         cls,
         text: str,
         tokens: Sequence[Token],
+        version: int,
         columns: Sequence[str] = (),
         taken: Sequence[str] = (),
     ) -> "Sum":
         """`text` is for messages. A `.` stands for the `columns` that are not `taken`."""
         keys = _Keys(columns if any(map(is_dot, tokens)) else (), taken)
         keyed = " ".join(keys.spell(token) for token in tokens)
-        _check_powers(text, keyed, len(keys.variables))
-        if _most_terms(keyed) > MAX_TERMS:
-            raise ModelError(f"`{text}` expands to more than {MAX_TERMS:,} terms. Drop some.")
-        terms = formulaic.Formula(keyed)
-        if any(len(term.factors) > MAX_ORDER for term in terms):
+        if version > 1 and _BY_A_NUMBER.search(keyed):
+            raise ModelError(
+                f"`{text}` multiplies a term by a number, or divides by one. Put arithmetic inside "
+                "I(), as in `I(2 * x)`."
+            )
+        expansion = _Expansion(text, keyed)
+        terms, has_intercept = expansion.whole(), expansion.has_intercept
+        if version == 1:
+            terms, has_intercept = _as_formulaic_expands(keyed)
+        if any(len(term) > MAX_ORDER for term in terms):
             raise ModelError(f"`{text}` multiplies more than {MAX_ORDER} variables. Use fewer.")
-        factors = [factor.expr for term in terms for factor in term.factors]
-        if any(factor not in keys.variables and factor != "1" for factor in factors):
-            raise ModelError(f"`{text}` multiplies a term by a number. Write that as `I(2 * x)`.")
-        return cls({key: keys.variables[key] for key in factors if key != "1"}, terms)
+        return cls._of(keys.variables, sorted(terms, key=len), has_intercept)
+
+    @classmethod
+    def _of(cls, known: Mapping[str, Variable], terms: list[Product], intercept: bool) -> "Sum":
+        return cls({key: known[key] for term in terms for key in term}, terms, intercept)
 
     def with_intercept(self) -> "Sum":
-        others = [str(term) for term in self.terms if term.degree]
-        return Sum(self.variables, formulaic.Formula(["1", *others]))
+        return replace(self, has_intercept=True)
+
+    def without(self, variable: Variable) -> "Sum":
+        """Without the term that is this variable alone."""
+        alone = [(key,) for key, own in self.variables.items() if own.text == variable.text]
+        others = [term for term in self.terms if term not in alone]
+        return self._of(self.variables, others, self.has_intercept)
 
     def crossings(self) -> list[tuple[Variable, ...]]:
         """The variables of each term but the intercept."""
-        terms = (term for term in self.terms if term.degree)
-        return [tuple(self.variables[factor.expr] for factor in term.factors) for term in terms]
+        return [tuple(self.variables[key] for key in term) for term in self.terms]
 
     def products(self, factors: Mapping[str, bool]) -> Iterator[dict[str, bool]]:
         """Each product of variables in the model: whether each key drops its first level.
@@ -66,9 +82,126 @@ class Sum:
         """
         stand_in = {key: ["a", "b"] if factor else [0.0, 1.0] for key, factor in factors.items()}
         frame = pd.DataFrame(stand_in, index=[0, 1])
-        for term in self.terms.get_model_matrix(frame, context={}).model_spec.structure:
+        summed = " + ".join([str(int(self.has_intercept)), *map(":".join, self.terms)])
+        matrix = formulaic.Formula(summed).get_model_matrix(frame, context={})
+        for term in matrix.model_spec.structure:
             for product in term.scoped_terms:
                 yield {part.factor.expr: part.reduced for part in product.factors}
+
+
+class _Expansion:
+    """Reads keys and operators by recursive descent, from the loosest operator to the tightest.
+
+    As in R, 0 and 1 are not terms but a switch. Wherever they stand, the last decides whether
+    there is an intercept, and each subtraction around it reverses it.
+    """
+
+    def __init__(self, text: str, keyed: str) -> None:
+        self.has_intercept, self._text = True, text
+        self._words = re.findall(r"\*\*|%in%|[\w.]+|\S", keyed)[::-1]
+
+    def whole(self) -> list[Product]:
+        terms = self._sum(adding=True)
+        if self._words:
+            raise SyntaxError(self._words[-1])
+        return terms
+
+    def _sum(self, adding: bool) -> list[Product]:
+        terms, sign = dict[frozenset[str], Product](), "+"
+        while sign:
+            for term in self._signed(adding == (sign == "+")):
+                if sign == "+":
+                    terms.setdefault(frozenset(term), term)
+                else:
+                    terms.pop(frozenset(term), None)
+            self._limit(len(terms), MAX_TERMS)
+            sign = self._take("+", "-")
+        return list(terms.values())
+
+    def _signed(self, adding: bool) -> list[Product]:
+        if not (sign := self._take("+", "-")):
+            return self._crossing(adding)
+        terms = self._signed(adding == (sign == "+"))
+        return terms if sign == "+" else []
+
+    def _crossing(self, adding: bool) -> list[Product]:
+        left = self._nesting(adding)
+        while sign := self._take("*", "/"):
+            right = self._nesting(adding)
+            if sign == "*":
+                left = self._distinct([*left, *right, *self._times(left, right)])
+            else:
+                left = self._distinct([*left, *self._times([_joined(*left)], right)])
+        return left
+
+    def _nesting(self, adding: bool) -> list[Product]:
+        left = self._interaction(adding)
+        while self._take("%in%"):
+            left = self._times(left, [_joined(*self._interaction(adding))])
+        return left
+
+    def _interaction(self, adding: bool) -> list[Product]:
+        left = self._power(adding)
+        while self._take(":"):
+            left = self._times(left, self._power(adding))
+        return left
+
+    def _power(self, adding: bool) -> list[Product]:
+        is_bracket = self._words[-1:] == ["("]
+        terms = base = self._operand(adding)
+        if self._take("^", "**"):
+            if not (self._words and (power := self._words.pop()).isdigit() and int(power)):
+                raise SyntaxError(self._text)
+            if not is_bracket:
+                raise ModelError(
+                    f"`{self._text}` has a power of one variable. Write that as `I(x^{power})`."
+                )
+            for _ in range(min(int(power), len(base)) - 1):
+                terms = self._times(terms, base)
+        return terms
+
+    def _operand(self, adding: bool) -> list[Product]:
+        if self._take("("):
+            terms = self._sum(adding)
+            if self._take(")"):
+                return terms
+        elif switch := self._take("0", "1"):
+            self.has_intercept = adding == (switch == "1")
+            return []
+        elif self._words and self._words[-1].startswith("v"):
+            return [(self._words.pop(),)]
+        raise SyntaxError(self._text)
+
+    def _take(self, *words: str) -> str:
+        """The next word if it is one of these, and otherwise nothing."""
+        return self._words.pop() if self._words and self._words[-1] in words else ""
+
+    def _times(self, left: list[Product], right: list[Product]) -> list[Product]:
+        self._limit(len(left) * len(right), MAX_PAIRS)
+        return self._distinct(_joined(one, other) for one in left for other in right)
+
+    def _distinct(self, products: Iterable[Product]) -> list[Product]:
+        terms = dict[frozenset[str], Product]()
+        for term in filter(None, products):
+            terms.setdefault(frozenset(term), term)
+            self._limit(len(terms), MAX_TERMS)
+        return list(terms.values())
+
+    def _limit(self, count: int, most: int) -> None:
+        if count > most:
+            raise ModelError(f"`{self._text}` expands to more than {MAX_TERMS:,} terms. Drop some.")
+
+
+def _as_formulaic_expands(keyed: str) -> tuple[list[Product], bool]:
+    """The first rules. There 1 is a term, so that `(1 + x):g` has `g`, and `(0 + x)` is `x`."""
+    terms = [
+        tuple(x.expr for x in term.factors if x.expr != "1") for term in formulaic.Formula(keyed)
+    ]
+    return [term for term in terms if term], () in terms
+
+
+def _joined(*products: Product) -> Product:
+    return tuple(dict.fromkeys(chain(*products)))
 
 
 class _Keys:
@@ -108,39 +241,3 @@ def variable_of(token: Token) -> Variable | None:
 
 def is_dot(token: Token) -> bool:
     return token.kind is Token.Kind.VALUE and token.token == "."
-
-
-def _check_powers(text: str, keyed: str, variables: int) -> None:
-    """Outside I(), a power asks for interactions, and formulaic tries every combination."""
-    for base, power in re.findall(r"(\S+) (?:\^|\*\*) (\d+)", keyed):
-        if not base.endswith(")"):
-            raise ModelError(f"`{text}` has a power of one variable. Write that as `I(x^{power})`.")
-        if int(power) * math.log10(max(variables, 2)) > 5:
-            raise ModelError(f"`{text}` asks for too many interactions. Lower the power {power}.")
-
-
-def _most_terms(keyed: str) -> int:
-    """A bound on the size of the expansion, which `a * b * c * …` doubles at each step."""
-    outer: list[tuple[int, int, str]] = []
-    total, last, sign = 0, 0, "+"
-    for word in re.findall(r"\*\*|\w+|\S", keyed):
-        if word == "(":
-            outer.append((total, last, sign))
-            total, last, sign = 0, 0, "+"
-            continue
-        if word == ")" and outer:
-            size, (total, last, sign) = total + last, outer.pop()
-        elif word.isalnum():
-            size = int(word) if sign in ("^", "**") and word.isdigit() else 1
-        else:
-            sign = word
-            continue
-        if sign in ("^", "**"):
-            last = sum(math.comb(last, order + 1) for order in range(min(size, MAX_ORDER + 1)))
-        elif sign in ("*", ":"):
-            last = last * size + (last + size) * (sign == "*")
-        else:
-            total, last = (total, last + size) if sign == "/" else (total + last, size)
-        if total + last > MAX_TERMS:
-            break
-    return total + last

@@ -1,7 +1,7 @@
-"""What each of formulaic's transforms would learn from a column, found a block at a time.
+"""What each transform learns from a column, found a block at a time.
 
 formulaic learns only while it computes the basis of the whole column in memory. Each function here
-takes the arguments of its namesake, and gives the state from which that one can work on any rows.
+takes the options of a transform, and gives the state from which that one can work on any rows.
 """
 
 from collections.abc import Callable
@@ -74,6 +74,36 @@ def natural_spline(
     x: np.ndarray,
     df: int | None = None,
     knots: Any = None,
+    include_intercept: bool = False,
+    *,
+    lower_bound: float | None = None,
+    upper_bound: float | None = None,
+) -> State:
+    """The knots are quantiles of the rows between the bounds, as in R."""
+    ordered, low, high = _bounded(in_order(x), lower_bound, upper_bound)
+    if knots is None:
+        count = (df or 0) - 1 - bool(include_intercept)
+        knots = off_the_ends(_quantiles(_between(ordered, low, high), count)[1:-1], low, high)
+    if not (low < high and all(low < knot < high for knot in knots)):
+        raise ValueError(
+            f"its knots must lie between {low:g} and {high:g}. If most rows are at one end, give "
+            "knots=[…], or use cr(), which puts them among the distinct values."
+        )
+    return {"knots": [low, *sorted(knots), high]}
+
+
+def off_the_ends(knots: np.ndarray, low: float, high: float) -> np.ndarray:
+    """Knots on a bound move an eighth of the way to the next one, if there is one, as in R."""
+    for end, nearest in ((low, np.min), (high, np.max)):
+        if len(others := knots[knots != end]):
+            knots = np.where(knots == end, end + (nearest(others) - end) / 8, knots)
+    return knots
+
+
+def regression_spline(
+    x: np.ndarray,
+    df: int | None = None,
+    knots: Any = None,
     lower_bound: float | None = None,
     upper_bound: float | None = None,
     constraints: Any = "center",
@@ -81,6 +111,8 @@ def natural_spline(
     extrapolation: str = "extend",
 ) -> State:
     """The knots are quantiles of the distinct values. The centring is the mean of the basis."""
+    if df == 1:
+        raise ValueError("df must be 2 or more. With 1, the spline is the column itself.")
     state: State = {}
     distinct, low, high = _bounded(_distinct(x), lower_bound, upper_bound)
     count = 1 if isinstance(constraints, str) else len(np.atleast_2d(constraints))
@@ -96,13 +128,21 @@ def natural_spline(
     return state | ({"constraints": summed(sums, x) / len(x)} if constraints == "center" else {})
 
 
+SUMMARIES: dict[str, Callable[[np.ndarray], State]] = {
+    "max": lambda x: {"value": x.max()},
+    "mean": lambda x: {"value": x.mean()},
+    "median": lambda x: {"value": _quantiles(in_order(x), 1)[1]},
+    "min": lambda x: {"value": x.min()},
+    "sd": lambda x: {"value": scale(x)["scale"]},
+}
 LEARNERS: dict[str, Callable[..., State]] = {
     "bs": basis_spline,
     "center": center,
-    "cr": natural_spline,
+    "cr": regression_spline,
     "ns": natural_spline,
     "poly": poly,
     "scale": scale,
+    **SUMMARIES,
 }
 
 

@@ -3,29 +3,18 @@
 import ast
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ergodica.errors import ModelError
+from ergodica.formula.functions import SIGNATURES
 from ergodica.formula.transforms import STATEFUL
 
-ELEMENTWISE: dict[str, Callable[..., Any]] = {
-    "abs": np.abs,
-    "ceil": np.ceil,
-    "cos": np.cos,
-    "exp": np.exp,
-    "floor": np.floor,
-    "log": np.log,
-    "log10": np.log10,
-    "log1p": np.log1p,
-    "log2": np.log2,
-    "sin": np.sin,
-    "sqrt": np.sqrt,
-}
-FUNCTIONS = ("C", "I", *sorted(ELEMENTWISE | STATEFUL))
+FUNCTIONS = tuple(sorted(["C", "cut", "relevel", *SIGNATURES, *STATEFUL]))
 
 ARITHMETIC: dict[type, np.ufunc] = {
     ast.Add: np.add,
@@ -61,16 +50,21 @@ _SYNTAX = (
     *COMPARISONS,
 )
 
-# Operators and constants as R writes them, with R's precedence.
+# Operators and constants as R writes them, with R's precedence. `~` marks a `_Percents` operator.
 _SPELLINGS = {"^": "**", "&": " and ", "|": " or ", "!": " not ", "~": " not "}
+_SPELLINGS |= {"%%": " % ~", "%/%": " // ~", "%in%": " @ ~"}
 _SPELLINGS |= {"TRUE": "True", "FALSE": "False", "np.pi": repr(np.pi)}
 _SPELLINGS |= {word: word for word in ("and", "or", "not", "True", "False", "!=")}
+_SYNONYMS = dict.fromkeys(["factor", "ordered", "as.factor", "as.ordered", "as.character"], "C")
+_SYNONYMS |= {"as.double": "as_numeric", "as.integer": "trunc", "ceiling": "ceil"}
+_IN_OPTIONS = {"T": True, "F": False, "Inf": np.inf}  # Elsewhere these are columns.
 _WORD = re.compile(
     r"""
     (?P<text>"[^"]*"|'[^']*')
     | `(?P<quoted>[^`]*)`
     | (?P<name>(?<![\w.])[^\W\d][\w.]*) (?P<use>\s*(\(|=(?!=)))?
-    | != | [&|!~^]
+    | (?<![\w.]) (?P<start>-?\d{1,9}) \s*:\s* (?P<stop>-?\d{1,9})
+    | != | %% | %/% | %in% | [&|!~^]
     """,
     re.VERBOSE,
 )
@@ -106,12 +100,14 @@ class Variable:
     @property
     def name(self) -> str:
         """What parameters call it: `C(month)` is `month`."""
-        is_factor = isinstance(self.tree, ast.Call) and function_of(self.tree) == "C"
-        return ast.unparse(self.tree.args[0]) if is_factor else self.text  # type: ignore[attr-defined]
+        node = self.tree
+        while isinstance(node, ast.Call) and function_of(node) in ("C", "relevel"):
+            node = node.args[0]
+        return ast.unparse(node)
 
     @property
     def columns(self) -> list[str]:
-        return [node.id for node in _operands(self.tree)]
+        return [node.id for node in _walk(self.tree) if isinstance(node, ast.Name)]
 
 
 def function_of(node: ast.AST) -> str | None:
@@ -121,20 +117,33 @@ def function_of(node: ast.AST) -> str | None:
 
 def options_of(call: ast.Call) -> tuple[list[Any], dict[str, Any]]:
     """The values of the arguments after the first."""
-    keywords = {str(keyword.arg): _literal(keyword.value) for keyword in call.keywords}
-    return [_literal(option) for option in call.args[1:]], keywords
+    keywords = {str(keyword.arg): literal(keyword.value) for keyword in call.keywords}
+    return [literal(option) for option in call.args[1:]], keywords
 
 
-def _literal(node: ast.expr) -> Any:
+def operands_of(call: ast.Call) -> list[ast.expr]:
+    """The arguments that have a value in each row, in the order of the function's parameters."""
+    if (signature := SIGNATURES.get(function_of(call) or "")) is None:
+        return call.args[:1]
+    return list(signature.bind(*call.args, **{str(x.arg): x.value for x in call.keywords}).args)
+
+
+def literal(node: ast.expr) -> Any:
     """A number, a label, or a list of them as Python or R writes one."""
     match node:
         case ast.Constant(value) if _is_plain(value):
             return value
-        case ast.UnaryOp(ast.USub(), ast.Constant(int() | float() as value)) if _is_plain(value):
-            return -value
+        case ast.Name(name) if name in _IN_OPTIONS:
+            return _IN_OPTIONS[name]
+        case ast.UnaryOp(ast.USub(), operand) if isinstance(size := literal(operand), int | float):
+            return -size
         case ast.List(items) | ast.Tuple(items) | ast.Call(ast.Name("c"), items, []):
-            return [_literal(item) for item in items]
+            return [value for item in items for value in listed_by(item)]
     raise ValueError(ast.unparse(node))
+
+
+def listed_by(node: ast.expr) -> list[Any]:
+    return value if isinstance(value := literal(node), list) else [value]
 
 
 def _parse(source: str) -> ast.expr:
@@ -145,7 +154,13 @@ def _parse(source: str) -> ast.expr:
         if word["text"]:
             return repr(word[0][1:-1])
         if word["use"]:
-            return re.sub(r"^(as\.)?factor(?=\s*\()", "C", word[0].removeprefix("np."))
+            name = word["name"].removeprefix("np.")
+            name = _SYNONYMS.get(name, name) if word["use"].endswith("(") else name
+            return name.replace(".", "_") + word["use"]
+        if word["start"]:
+            start, stop = int(word["start"]), int(word["stop"])
+            step = 1 if start <= stop else -1
+            return str(list(range(start, stop + step, step)[:_MAX_NODES]))
         if word[0] in _SPELLINGS:
             return _SPELLINGS[word[0]]
         placeholder = f"_{len(columns)}"
@@ -158,27 +173,72 @@ def _parse(source: str) -> ast.expr:
         raise _refusal(source, "is not an expression") from error
     if sum(1 for _ in ast.walk(tree)) > _MAX_NODES:
         raise ModelError(f"`{source[:40]}…` is too long. Make it a column of the table.")
-    for node in _operands(tree):
-        node.id = columns.get(node.id, node.id)
-    return tree
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name):
+            node.id = columns.get(node.id, node.id)
+    return _Angles().visit(_Percents().visit(tree))
 
 
-def _operands(tree: ast.expr) -> Iterator[ast.Name]:
-    functions = {node.func for node in ast.walk(tree) if isinstance(node, ast.Call)}
-    return (node for node in ast.walk(tree) if isinstance(node, ast.Name) and node not in functions)
+class _Percents(ast.NodeTransformer):
+    """R's `%%`, `%/%` and `%in%` bind tighter than `*` and `/`, as no operator of Python's does."""
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
+        self.generic_visit(node)
+        match node:
+            case ast.BinOp(left, sign, ast.UnaryOp(ast.Invert(), right)):
+                is_bare = left.col_offset == node.col_offset  # not in brackets
+                if is_bare and isinstance(left, ast.BinOp) and type(left.op) in (ast.Mult, ast.Div):
+                    left.right = self._applied(left.right, sign, right)
+                    return left
+                return ast.copy_location(self._applied(left, sign, right), node)
+        return node
+
+    @staticmethod
+    def _applied(left: ast.expr, sign: ast.operator, right: ast.expr) -> ast.expr:
+        is_in = isinstance(sign, ast.MatMult)
+        return ast.Compare(left, [ast.In()], [right]) if is_in else ast.BinOp(left, sign, right)
+
+
+class _Angles(ast.NodeTransformer):
+    """`pi` is the number where it multiplies or divides an angle, and elsewhere a column."""
+
+    def visit_Call(self, call: ast.Call) -> ast.expr:
+        for node in ast.walk(call) if function_of(call) in ("sin", "cos", "tan") else ():
+            if isinstance(node, ast.BinOp) and type(node.op) in (ast.Mult, ast.Div):
+                node.left, node.right = self._number(node.left), self._number(node.right)
+        self.generic_visit(call)
+        return call
+
+    @staticmethod
+    def _number(node: ast.expr) -> ast.expr:
+        return ast.Constant(np.pi) if isinstance(node, ast.Name) and node.id == "pi" else node
+
+
+def _walk(tree: ast.expr) -> Iterator[ast.AST]:
+    """Each node, before those below it are looked at. Options and listed values are left out."""
+    pending = deque[ast.AST]([tree])
+    while pending:
+        yield (node := pending.popleft())
+        match node:
+            case ast.Call():
+                pending += operands_of(node)
+            case ast.Compare(left, [ast.In()]):
+                pending.append(left)
+            case _:
+                pending += ast.iter_child_nodes(node)
 
 
 def _vetted(tree: ast.expr, source: str) -> ast.expr:
-    pending: list[ast.AST] = [tree]
-    while pending:
-        node = pending.pop()
-        if isinstance(node, ast.Call):
-            _vet_call(node, source)
-            pending.append(node.args[0])
-        elif isinstance(node, _SYNTAX):
-            pending.extend(ast.iter_child_nodes(node))
-        elif not (isinstance(node, ast.Constant) and _is_plain(node.value)):
-            raise _refusal(source, "uses syntax that formulas do not have")
+    for node in _walk(tree):
+        match node:
+            case ast.Call():
+                _vet_call(node, source)
+            case ast.Compare(_, [ast.In()], [values]):
+                _vet_literals([values], f"In `{source}`, what follows %in%")
+            case ast.Constant(value) if _is_plain(value):
+                pass
+            case _ if not isinstance(node, _SYNTAX):
+                raise _refusal(source, "uses syntax that formulas do not have")
     return tree
 
 
@@ -194,23 +254,28 @@ def _vet_call(call: ast.Call, source: str) -> None:
         raise ModelError(f"`{source}` is out of place. Write it as in `{_ROLES[name]}`.")
     if name not in FUNCTIONS:
         raise _refusal(source, "calls an unknown function")
-    try:
-        options, keywords = options_of(call)
-    except ValueError as error:
+    if name in SIGNATURES:
+        try:
+            operands_of(call)
+        except TypeError as error:
+            usage = f"{name}({', '.join(SIGNATURES[name].parameters)})"
+            raise ModelError(f"In `{source}`, write {name}() as in {usage}.") from error
+    elif not call.args:
+        raise ModelError(f"In `{source}`, {name}() takes a column or an expression first.")
+    else:
+        options = [*call.args[1:], *(keyword.value for keyword in call.keywords)]
         example = ', as in levels=["b", "a"] for the baseline b' * (name == "C")
+        _vet_literals(options, f"In `{source}`, the options of {name}()", example)
+
+
+def _vet_literals(nodes: list[ast.expr], subject: str, example: str = "") -> None:
+    try:
+        for node in nodes:
+            literal(node)
+    except ValueError as error:
         raise ModelError(
-            f"In `{source}`, the options of {name}() must be plain numbers, quoted labels, or "
-            f"lists of them{example}."
+            f"{subject} must be plain numbers, quoted labels, or lists of them{example}."
         ) from error
-    if name == "C" and call.args:
-        if (
-            options
-            or keywords.keys() - {"levels"}
-            or not isinstance(keywords.get("levels", []), list)
-        ):
-            raise ModelError(f'In `{source}`, C() takes a column, and perhaps levels=["b", "a"].')
-    elif not call.args or ((options or keywords) and name not in STATEFUL):
-        raise ModelError(f"In `{source}`, {name}() takes one column or expression.")
 
 
 def _refusal(source: str, fault: str) -> ModelError:

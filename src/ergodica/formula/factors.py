@@ -1,8 +1,7 @@
 """Labels as integer codes."""
 
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
@@ -10,27 +9,54 @@ import numpy as np
 import pandas as pd
 
 from ergodica.files.blocks import first, mapped, slices, tally
-from ergodica.files.coded import codes_of
-from ergodica.files.notation import meaning_of
+from ergodica.files.coded import categorical, codes_of, is_declared
+from ergodica.formula.matching import as_typed_in_float32, positions_among, rounded
+from ergodica.formula.times import times_of
 
 
 @dataclass(frozen=True)
 class Factor:
-    """Labels, and for each row the position of its own. The last `new` were not in the fit."""
+    """Labels, and for each row the position of its own. The last `new` were not in the fit.
+
+    Attributes:
+        declared: the levels as the user listed them, if so, whether or not they occur.
+        ordered: whether that list is an order of rank.
+    """
 
     levels: list[str]
     codes: np.ndarray
     new: int = 0
+    declared: Sequence[str] = ()
+    ordered: bool = False
 
     @classmethod
     def of(cls, values: pd.Series) -> "Factor":
-        """Numbers sort by value, and ahead of any text."""
+        """Times and numbers sort by value, and equal ones share the shortest of their labels."""
         codes, distinct = codes_of(values)
+        if (
+            values.cat.categories if values.dtype == "category" else values
+        ).dtype.name.lower() == "float32":
+            distinct = [as_typed_in_float32(float(value)) for value in distinct]
         used = np.flatnonzero(tally(codes, len(distinct))).tolist()
-        levels, positions = dict[str, int](), np.zeros(len(distinct), np.int32)
-        for i in sorted(used, key=lambda i: (isinstance(distinct[i], str), distinct[i])):
-            positions[i] = levels.setdefault(label_of(distinct[i]), len(levels))
-        return cls(list(levels), mapped(positions.take, codes))
+        labels = [label_of(distinct[i]) for i in used]
+        keys: list[Any] = times_of(labels) or [_sort_key(distinct[i]) for i in used]
+        shortest, levels = dict[Any, str](), dict[str, int]()
+        positions = np.zeros(len(distinct), np.int32)
+        for key, _, label, i in sorted(zip(keys, map(len, labels), labels, used, strict=True)):
+            positions[i] = levels.setdefault(shortest.setdefault(key, label), len(levels))
+        factor = cls(list(levels), mapped(positions.take, codes))
+        if not is_declared(values):
+            return factor
+        return replace(
+            factor, declared=[*map(label_of, distinct)], ordered=bool(values.cat.ordered)
+        )
+
+    @classmethod
+    def choice(cls, test: np.ndarray, yes: "Factor", no: "Factor") -> "Factor":
+        """The label of `yes` in the rows where `test` holds, and that of `no` in the others."""
+        no = no.aligned(yes.levels)
+        codes = mapped(np.where, test, yes.codes, no.codes)
+        return cls.of(pd.Series(categorical(codes, no.levels), copy=False))
 
     @classmethod
     def crossing(cls, factors: Sequence["Factor"], name: str) -> "Factor":
@@ -79,25 +105,23 @@ class Factor:
 
     def aligned(self, known: Sequence[str]) -> "Factor":
         """The same rows with `known` for the first levels, however each was typed here."""
-        exact = {level: position for position, level in enumerate(known)}
-        found = [exact.get(level, -1) for level in self.levels]
-        if -1 in found:
-            meanings = [meaning_of(level) for level in known]
-            counts = Counter(meanings)
-            loose = {meaning: i for i, meaning in enumerate(meanings) if counts[meaning] == 1}
-            pairs = zip(found, self.levels, strict=True)
-            found = [i if i >= 0 else loose.get(meaning_of(level), -1) for i, level in pairs]
-        positions = np.array(found, np.int32)
+        positions = np.array(positions_among(known, self.levels), np.int32)
         new = np.flatnonzero(positions < 0)
         positions[new] = len(known) + np.arange(len(new))
         return Factor([*known, *(self.levels[i] for i in new)], self.by_row(positions), len(new))
 
     def in_order(self, order: Sequence[str]) -> "Factor":
         """The levels that occur, as in `order`. Those that it lacks come last, and count as new."""
-        full = self.aligned(list(dict.fromkeys(order)))
+        full = self.aligned(order := list(dict.fromkeys(order)))
         occurs = tally(full.codes, len(full.levels)) > 0
         used, codes = np.flatnonzero(occurs), full.by_row(occurs.cumsum(dtype=np.int32) - 1)
-        return Factor([full.levels[i] for i in used], codes, int((used >= full.known).sum()))
+        new = int((used >= full.known).sum())
+        return Factor([full.levels[i] for i in used], codes, new, declared=order, ordered=True)
+
+
+def _sort_key(value: Any) -> tuple[bool, Any]:
+    """Numbers come ahead of any text."""
+    return isinstance(value, str), rounded(value) if isinstance(value, float) else value
 
 
 def label_of(level: Any) -> str:

@@ -1,5 +1,6 @@
 """A table as a formula reads it."""
 
+import warnings
 import zlib
 from dataclasses import MISSING, dataclass, fields, replace
 from typing import Any, Self
@@ -10,7 +11,7 @@ from ergodica.diagnostics.same_rows import RowFingerprint
 from ergodica.errors import DataError, ModelError
 from ergodica.families.family import Family
 from ergodica.families.scales import Observed
-from ergodica.files.blocks import each, first, mapped
+from ergodica.files.blocks import each, first, joined, mapped
 from ergodica.formula import responses
 from ergodica.formula.evaluate import Scope
 from ergodica.formula.expressions import Variable
@@ -18,6 +19,7 @@ from ergodica.formula.fingerprint import row_fingerprint
 from ergodica.formula.parsing import Formula
 from ergodica.formula.responses import Response, is_not_count, refuse
 from ergodica.formula.rows import UsableRows
+from ergodica.formula.state import FormulaState
 from ergodica.formula.terms import Group, Term, group_of, terms_of
 
 
@@ -64,16 +66,25 @@ class Predictors:
 
 @dataclass(frozen=True)
 class ModelFrame(Predictors):
-    """Both sides in each row. Without weights, those are 1."""
+    """Both sides in each row, but for those of weight 0. Without weights, those are 1."""
 
     response: Response
     weights: np.ndarray
     origin: RowFingerprint | None = None
     """Which rows of which table these are. A block has none, nor has an old pickle."""
+    dropped: int = 0
+    """How many of the table's rows have a missing value, or a weight of 0."""
 
     @classmethod
-    def read(cls, formula: Formula, family: Family, scope: Scope) -> "ModelFrame":
+    def read(
+        cls, formula: Formula, family: Family, table: Any, state: FormulaState, fitting: bool
+    ) -> "ModelFrame":
+        scope = Scope(UsableRows.some(table, formula.columns), state, fitting)
         _check_roles(formula, family)
+        if fitting and formula.repeats_response:
+            message = f"The response `{formula.response.text}` is also a term, which is left out."
+            warnings.warn(message, stacklevel=1)
+        scope, weights = _with_weight(scope, _weights(formula.weights, scope))
         read = responses.counts if formula.trials else responses.READERS[family.response]
         response = read(formula.response, scope)
         right = Predictors.of(formula, family, scope, formula.trials)
@@ -84,10 +95,10 @@ class ModelFrame(Predictors):
             )
             excess = first(np.greater, response.values, right.trials)
             refuse(excess, subject, response.values, scope, need)
-        return cls(**vars(right), response=response, weights=_weights(formula.weights, scope))
-
-    def taken_from(self, table: Any, rows: UsableRows) -> "ModelFrame":
-        return replace(self, origin=row_fingerprint(table, rows))
+        origin, dropped = row_fingerprint(table, scope.rows), scope.rows.dropped
+        return cls(
+            **vars(right), response=response, weights=weights, origin=origin, dropped=dropped
+        )
 
     @property
     def weights_checksum(self) -> int:
@@ -133,3 +144,12 @@ def _weights(variable: Variable | None, scope: Scope) -> np.ndarray:
     if not weights.any():
         raise DataError(f"{subject} is 0 in every row used, which leaves nothing to fit.")
     return weights
+
+
+def _with_weight(scope: Scope, weights: np.ndarray) -> tuple[Scope, np.ndarray]:
+    """The rows whose weight is not 0, and their weights. Only they may set levels or knots."""
+    if scope.state.version == 1 or first(np.logical_not, weights) is None:
+        return scope, weights
+    rows = scope.rows.where(weights)
+    positive = joined(each(lambda part: {"weights": part[part > 0]}, weights), len(rows))
+    return replace(scope, rows=rows), positive["weights"]

@@ -4,6 +4,7 @@ import ast
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 from formulaic.errors import FormulaicError
 from formulaic.parser.algos.tokenize import tokenize
@@ -12,13 +13,14 @@ from formulaic.parser.types import Token
 from ergodica.errors import ModelError, SettingError
 from ergodica.formula.algebra import Sum, is_dot, variable_of
 from ergodica.formula.expressions import Variable
+from ergodica.formula.state import VERSION
 
 MAX_LENGTH = 100_000
 MAX_GROUP_TERMS = 30
 
 _EXAMPLE = "Write it as in `y ~ x + log(z) + C(month) + (1|g)`."
 _PROPORTIONS = ("p", "prop", "proportion")
-_QUOTED = re.compile(r"""`[^`]*`|("[^"]*"|'[^']*')""")
+_QUOTED = re.compile(r"""(`[^`]*`)|("[^"]*"|'[^']*')|\b(?:base|splines|stats)::""")
 # To Unicode's noncharacters, which are set aside for such use.
 _HIDE = {ord(sign): 0xFDD0 + i for i, sign in enumerate("()[]{}`\\")}
 _SHOW = {hidden: sign for sign, hidden in _HIDE.items()}
@@ -40,6 +42,7 @@ class Formula:
     Attributes:
         text: the formula as written.
         takes_rest: whether it has a `.`, for every column that has no other role.
+        repeats_response: whether the response also stood as a term, which is left out.
     """
 
     text: str
@@ -50,9 +53,16 @@ class Formula:
     offsets: tuple[Variable, ...]
     groups: tuple[Varying, ...]
     takes_rest: bool
+    repeats_response: bool
 
     @classmethod
-    def parse(cls, text: str, columns: Sequence[str] = (), weights: str | None = None) -> "Formula":
+    def parse(
+        cls,
+        text: str,
+        columns: Sequence[str] = (),
+        weights: str | None = None,
+        version: int = VERSION,
+    ) -> "Formula":
         """`columns` are the table's, which `.` stands for. `weights` names one of them."""
         if not isinstance(text, str):
             raise ModelError(f"The formula comes first, and is a string. {_EXAMPLE}")
@@ -62,7 +72,7 @@ class Formula:
                 "for all the other columns."
             )
         try:
-            return cls._parse(text, columns, weights)
+            return cls._parse(text, columns, weights, version)
         except (FormulaicError, SyntaxError, StopIteration, TypeError, RecursionError) as error:
             raise ModelError(
                 f"Cannot read the formula `{_brief(text)}`. Check its brackets, and that a `+` "
@@ -71,16 +81,24 @@ class Formula:
             ) from error
 
     @classmethod
-    def _parse(cls, text: str, columns: Sequence[str], weights: str | None) -> "Formula":
+    def _parse(
+        cls, text: str, columns: Sequence[str], weights: str | None, version: int
+    ) -> "Formula":
         shown = _brief(text)
         left, right = _sides(shown, list(_tokens(text)))
         roles = _roles(shown, left, weights)
-        plain, offsets, groups = _summands(shown, right)
+        plain, offsets, groups = _summands(shown, right, version)
         by = [variable for group in groups for variable in group.by]
-        fixed = Sum.parse(shown, plain, columns, _columns([*roles.values(), *offsets, *by]))
+        taken = _columns([*roles.values(), *offsets, *by])
+        written = Sum.parse(shown, plain or [Token("1", kind="value")], version, columns, taken)
         response, trials, weight = roles["response"], roles.get("trials"), roles.get("weights")
-        takes_rest = any(map(is_dot, plain))
-        return cls(text, response, trials, weight, fixed, (*offsets,), (*groups,), takes_rest)
+        fixed = written.without(response)
+        if version > 1:  # A term counts once, however often it is written.
+            offsets = list({offset.text: offset for offset in offsets}.values())
+        takes_rest, repeats = any(map(is_dot, plain)), fixed.terms != written.terms
+        return cls(
+            text, response, trials, weight, fixed, (*offsets,), (*groups,), takes_rest, repeats
+        )
 
     @property
     def columns(self) -> list[str]:
@@ -116,10 +134,14 @@ def _tokens(text: str) -> Iterator[Token]:
     """formulaic joins neighbouring signs, as in `~-` and `|-`. Here each is a token.
 
     It also counts the brackets in a quoted label, such as "(0, 5]", so those are hidden from it.
+    R's names of packages, as in `splines::ns`, are dropped.
     """
-    for token in tokenize(_QUOTED.sub(lambda x: x[1].translate(_HIDE) if x[1] else x[0], text)):
+    for token in tokenize(_QUOTED.sub(lambda x: x[1] or (x[2] or "").translate(_HIDE), text)):
         if token.kind is not Token.Kind.OPERATOR:
             yield Token(token.token.translate(_SHOW), kind=token.kind)
+            continue
+        if token.token == "in":
+            yield Token("%in%", kind="operator")
             continue
         signs = token.token
         while signs:
@@ -181,7 +203,9 @@ def _response(token: Token) -> dict[str, Variable]:
     return {"response": variable} if variable else {}
 
 
-def _summands(text: str, tokens: list[Token]) -> tuple[list[Token], list[Variable], list[Varying]]:
+def _summands(
+    text: str, tokens: list[Token], version: int
+) -> tuple[list[Token], list[Variable], list[Varying]]:
     """The right side without its offsets and group terms, and those."""
     plain: list[Token] = []
     offsets: list[Variable] = []
@@ -191,15 +215,26 @@ def _summands(text: str, tokens: list[Token]) -> tuple[list[Token], list[Variabl
         signs = [_sign(token) for token in body]
         if len(body) == 1 and _function(body[0]) == "offset":
             offsets += Variable.arguments(body[0].token, 1)
+        elif _is_bracketed_sum(body):
+            inner, more_offsets, more_groups = _summands(text, body[1:-1], version)
+            plain += [*piece[: -len(body)], body[0], *inner, body[-1]] if inner else []
+            offsets, groups = offsets + more_offsets, groups + more_groups
         elif {"|", "||"} & {*signs}:
-            groups += _varying(text, body)
+            groups += _varying(text, body, version)
         else:
             plain += piece
         if len(groups) > MAX_GROUP_TERMS:
             raise ModelError(f"`{text}` has more than {MAX_GROUP_TERMS} group terms. Drop some.")
     if not tokens:
         raise SyntaxError(text)
-    return plain or [Token("1", kind="value")], offsets, groups
+    return plain, offsets, groups
+
+
+def _is_bracketed_sum(tokens: list[Token]) -> bool:
+    """Whether one pair of brackets holds them all, and it is not that of a group term."""
+    depths = accumulate({"(": 1, ")": -1}.get(_sign(token), 0) for token in tokens[:-1])
+    is_enclosed = len(tokens) > 2 and all(depths) and _sign(tokens[-1]) == ")"
+    return is_enclosed and len(_split(tokens[1:-1], ("|", "||"))) == 1
 
 
 def _split(tokens: list[Token], signs: tuple[str, ...]) -> list[list[Token]]:
@@ -214,14 +249,14 @@ def _split(tokens: list[Token], signs: tuple[str, ...]) -> list[list[Token]]:
     return pieces
 
 
-def _varying(text: str, tokens: list[Token]) -> list[Varying]:
+def _varying(text: str, tokens: list[Token], version: int) -> list[Varying]:
     """`(1|a/b)` is `(1|a) + (1|a:b)`."""
     sides = _split(tokens[1:-1], ("|", "||"))
     if (_sign(tokens[0]), _sign(tokens[-1]), len(sides)) == ("(", ")", 2):
         effects, (bar, *by) = sides
         if effects and by and not any(map(is_dot, tokens)):
-            terms, crossings = Sum.parse(text, effects), Sum.parse(text, by).crossings()
-            if crossings:
+            terms = Sum.parse(text, effects, version)
+            if crossings := Sum.parse(text, by, version).crossings():
                 return [Varying(terms, crossing, bar.token == "|") for crossing in crossings]
     raise ModelError(
         f"`{text}` has a `|` that is not in a group term. Add each in brackets of its own, as in "

@@ -12,9 +12,12 @@ from ergodica.errors import DataError, ModelError
 from ergodica.files.blocks import each, first
 from ergodica.files.coded import Coder
 from ergodica.files.notation import meaning_of, numbers_of
-from ergodica.formula.evaluate import FormulaState, Scope, in_float64
-from ergodica.formula.expressions import Variable, as_typed, function_of
+from ergodica.formula.declared import check_declared
+from ergodica.formula.evaluate import Scope, in_float64
+from ergodica.formula.expressions import Variable, as_typed, function_of, options_of
 from ergodica.formula.factors import Factor
+from ergodica.formula.state import FormulaState
+from ergodica.formula.times import times_of
 
 MAX_LEVELS = 100
 
@@ -94,6 +97,8 @@ def binary(variable: Variable, scope: Scope) -> Response:
     """The event is 1, true or yes. Of two other labels it is the second."""
     name, numeric = variable.name, not isinstance(_value(variable, scope), Factor)
     factor = scope.labels(variable.tree)
+    if len(factor.declared) == 2 and _has_order(variable):
+        factor = factor.aligned(factor.declared)
     words = np.array([level.strip().lower() for level in factor.levels])
     events, others = np.isin(words, _EVENTS), np.isin(words, _NON_EVENTS)
     if len(words) == 2 and _has_order(variable):
@@ -104,6 +109,7 @@ def binary(variable: Variable, scope: Scope) -> Response:
             raise _not_binary(name, factor, numeric, scope, factor.first_of(~known) or 0)
         is_first = not numeric and (events[0] or others[1])
         events = np.array([is_first, not is_first])
+        check_declared(name, factor, has_baseline=not is_first)
     values, labels = factor.by_row(events.astype(np.float64)), np.array(factor.levels)
     if scope.fitting:
         levels = [str([*labels[~events], "0"][0]), str([*labels[events], "1"][0])]
@@ -114,26 +120,32 @@ def binary(variable: Variable, scope: Scope) -> Response:
 
 
 def unordered(variable: Variable, scope: Scope) -> Response:
-    return _leveled(variable.name, scope.labels(variable.tree), scope)
+    factor = scope.labels(variable.tree)
+    response = _leveled(variable.name, factor, scope)
+    check_declared(variable.name, factor, has_baseline=True)
+    return response
 
 
 def ordered(variable: Variable, scope: Scope) -> Response:
-    """In the order given, or else that of the numbers, or else sorted with a warning."""
+    """In the order given, or else by value, or else with a warning. Declared levels all stay."""
     name, factor = variable.name, scope.labels(variable.tree)
-    if not scope.fitting or _has_order(variable):
+    if not scope.fitting:
         return _leveled(name, factor, scope)
-    columns = variable.columns
-    if name == columns[0] and (order := scope.rows.order(name)):
-        return _leveled(name, factor.in_order(order), scope)
-    if numbers_of(factor.levels) is not None:
-        return _leveled(name, factor.in_order(sorted(factor.levels, key=meaning_of)), scope)
-    if name == columns[0]:
+    declared = list(factor.declared)
+    if scope.state.version == 1:
+        declared = factor.in_order(declared).levels if factor.ordered else []
+    levels = declared or factor.levels
+    if factor.ordered or (not declared and times_of(levels)):
+        return _leveled(name, factor, scope, levels)
+    if numbers_of(levels) is not None:
+        return _leveled(name, factor, scope, sorted(levels, key=meaning_of))
+    if name == variable.columns[0]:
         scope.value(ast.Name(name))  # which refuses numbers with a stray word among them
-    response = _leveled(name, factor, scope)
+    response = _leveled(name, factor, scope, levels)
     warnings.warn(
-        f"`{name}` has no order of its own, so its labels are sorted: {' < '.join(factor.levels)}. "
-        f"For another order, write C({as_typed(name)}, levels={factor.levels}) and rearrange "
-        "the list.",
+        f"`{name}` has no order of its own, so its labels are "
+        f"{'taken as listed' if declared else 'sorted'}: {' < '.join(levels)}. For another order, "
+        f"write C({as_typed(name)}, levels={levels}) and rearrange the list.",
         stacklevel=1,
     )
     return response
@@ -158,20 +170,24 @@ def _value(variable: Variable, scope: Scope) -> np.ndarray | Factor:
 
 def _has_order(variable: Variable) -> bool:
     tree = variable.tree
-    return isinstance(tree, ast.Call) and function_of(tree) == "C" and bool(tree.keywords)
+    is_factor = function_of(tree) in ("C", "cut", "relevel")
+    return isinstance(tree, ast.Call) and is_factor and any(options_of(tree))
 
 
-def _leveled(name: str, factor: Factor, scope: Scope) -> Response:
-    factor = scope.settled(_LEVELS, factor)
+def _leveled(name: str, factor: Factor, scope: Scope, order: list[str] | None = None) -> Response:
+    """An `order` may have levels that no row has."""
+    used = len(factor.levels)
+    factor = scope.settled(_LEVELS, factor.aligned(order) if order else factor)
     if (row := factor.first_new()) is not None:
         raise DataError(
             f"The response `{name}` is {factor.label(row)!r} {scope.rows.place(row)}, a level "
             "that the fit has not seen. Correct the value, or remove the row."
         )
-    if not 2 <= (count := len(factor.levels)) <= MAX_LEVELS:
+    count = used if used < 2 and scope.fitting else len(factor.levels)
+    if not 2 <= count <= MAX_LEVELS:
         raise DataError(
             f"This family needs 2 to {MAX_LEVELS} levels, but the response `{name}` has {count:,}, "
-            f"such as {factor.levels[0]!r}. Merge levels, or use a family for numbers."
+            f"such as {factor.label(0)!r}. Merge levels, or use a family for numbers."
         )
     return Response(name, in_float64(factor.codes), factor.levels)
 

@@ -2,8 +2,8 @@
 
 import re
 import warnings
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from pandas.api.types import infer_dtype, is_bool_dtype, is_numeric_dtype
 
 from ergodica.errors import DataError
 from ergodica.files.arrays import pieces_of
-from ergodica.files.blocks import first, mapped, nonzero_at, tally
+from ergodica.files.blocks import first, joined, mapped, nonzero_at, slices, tally
 from ergodica.files.coded import is_declared
 from ergodica.files.column import place_of
 from ergodica.files.frames import filtered, gathered
@@ -20,7 +20,7 @@ from ergodica.files.names import find_column
 from ergodica.files.notation import is_number
 from ergodica.files.scratch import is_mapped
 from ergodica.formula.expressions import as_typed
-from ergodica.formula.factors import Factor, label_of
+from ergodica.formula.factors import Factor
 
 _WITH_UNIT = re.compile(r"(-?[$€£¥]?) ?-?[0-9][0-9.,]*( ?[^\s\d.,+]{0,6})")
 
@@ -67,6 +67,22 @@ class UsableRows:
             )
         return rows
 
+    def where(self, chosen: np.ndarray) -> "UsableRows":
+        """Those of these rows in which `chosen` is not 0. The others count as dropped."""
+
+        def blocks() -> Iterator[dict[str, np.ndarray]]:
+            done = 0
+            for rows in slices(len(self.kept)):
+                marks = np.array(self.kept[rows])
+                positions = np.flatnonzero(marks)
+                marks[positions] = chosen[done : done + len(positions)]
+                done += len(positions)
+                yield {"kept": marks}
+
+        kept = joined(blocks(), len(self.kept))["kept"]
+        count = int(np.count_nonzero(kept))
+        return replace(self, columns=filtered(self.whole, kept, count), kept=kept, count=count)
+
     @property
     def dropped(self) -> int:
         return len(self.kept) - len(self)
@@ -85,12 +101,6 @@ class UsableRows:
             return Factor.of(self.columns[name])
         except TypeError as error:
             raise DataError(f"`{name}` holds neither numbers nor labels. Leave it out.") from error
-
-    def order(self, name: str) -> list[str] | None:
-        """The labels of an ordered pandas Categorical or a Polars Enum, in their order."""
-        dtype = self.columns[name].dtype
-        is_ordered = isinstance(dtype, pd.CategoricalDtype) and dtype.ordered
-        return [label_of(level) for level in dtype.categories] if is_ordered else None  # type: ignore[union-attr]
 
     def numbers(self, name: str) -> np.ndarray:
         """A column that has to be numbers, however they were typed."""
@@ -191,6 +201,8 @@ def _column(column: Any, name: str) -> Any:
         return column
     if type(getattr(column, "dtype", None)).__name__ == "Enum":
         return pd.Categorical(column.to_numpy(), list(column.dtype.categories), ordered=True)
+    if zone := getattr(getattr(column, "dtype", None), "time_zone", None):  # Polars gives UTC.
+        return pd.DatetimeIndex(column.to_numpy(), tz="UTC").tz_convert(zone).array
     values = column.to_numpy() if hasattr(column, "to_numpy") else column
     shape = np.shape(values if hasattr(values, "shape") else np.array(values, object))
     if len(shape) != 1:

@@ -1,6 +1,7 @@
 """The terms of a formula, evaluated on a table: their coefficients, columns and codes."""
 
 import math
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
@@ -9,7 +10,9 @@ from itertools import product
 import numpy as np
 
 from ergodica.errors import DataError
+from ergodica.files.blocks import tally
 from ergodica.formula.algebra import Sum
+from ergodica.formula.declared import check_declared, listed
 from ergodica.formula.evaluate import Scope
 from ergodica.formula.expressions import as_typed
 from ergodica.formula.factors import Factor
@@ -149,32 +152,62 @@ def terms_of(summed: Sum, scope: Scope) -> list[Term]:
     names = {key: variable.name for key, variable in summed.variables.items()}
     values = {key: scope.value(variable.tree) for key, variable in summed.variables.items()}
     factors = {key: isinstance(value, Factor) for key, value in values.items()}
+    products = list(summed.products(factors))
     for key, value in values.items():
-        if isinstance(value, Factor):
+        if isinstance(value, Factor) and scope.fitting:
+            check_declared(names[key], value, any(keys.get(key) for keys in products))
+        elif isinstance(value, Factor):
             require_known(names[key], value, scope)
+    if scope.fitting:
+        _check_comparisons(summed, values)
     return [
         Term(
             tuple(Part(names[key], values[key], reduced) for key, reduced in keys.items()),
             len(scope.rows),
         )
-        for keys in summed.products(factors)
+        for keys in products
     ]
+
+
+def _check_comparisons(summed: Sum, values: dict[str, np.ndarray | Factor]) -> None:
+    """A comparison is a number here and a factor in R. Warn where that makes another model."""
+    logical = [key for key, x in values.items() if isinstance(x, np.ndarray) and x.dtype == bool]
+    factors = {key: key in logical or isinstance(x, Factor) for key, x in values.items()}
+    products = list(summed.products(factors)) if logical else []
+    for key in logical:
+        if any(keys.get(key) is False for keys in products):
+            text = summed.variables[key].text
+            warnings.warn(
+                f"`{text}` counts as 0 or 1, so its term has no coefficient for the rows where it "
+                f"is false. For one there too, as in R, write C({text.removeprefix('I(')[:-1]}).",
+                stacklevel=1,
+            )
 
 
 def group_of(varying: Varying, scope: Scope) -> Group:
     name = ":".join(variable.name for variable in varying.by)
-    factor = Factor.crossing([scope.labels(variable.tree) for variable in varying.by], name)
+    factors = [scope.labels(variable.tree) for variable in varying.by]
+    factor = Factor.crossing(factors, name)
     if len(varying.by) > 1:
         factor = scope.settled(f"|{name}", factor)
+    for variable, own in zip(varying.by, factors, strict=True):
+        check_declared(variable.name, own, has_baseline=False)
+    if factor.new:
+        rows = tally(factor.codes, len(factor.levels))[factor.known :].sum()
+        warnings.warn(
+            f"`{name}` has {factor.new:,} new level{'s' * (factor.new > 1)}, in {rows:,} of the "
+            f"rows: {listed(factor.levels[factor.known :])}. A new level's effects are drawn from "
+            f"the population. The fit has {listed(factor.levels[: factor.known], 3)}.",
+            stacklevel=1,
+        )
     return Group(name, factor, terms_of(varying.effects, scope), varying.correlated)
 
 
 def require_known(name: str, factor: Factor, scope: Scope) -> None:
     if (row := factor.first_new()) is not None:
-        levels = ", ".join(map(repr, factor.levels[: min(factor.known, 10)]))
         raise DataError(
             f"`{name}` is {factor.label(row)!r} {scope.rows.place(row)}, a level that the fit has "
-            f"not seen. It has {levels}{', …' * (factor.known > 10)}. Correct the value or remove "
-            f"the row. Only a group term, such as (1|{as_typed(name)}), can predict for new "
+            f"not seen. It has {listed(factor.levels[: factor.known])}. Correct the value or "
+            f"remove the row. Only a group term, such as (1|{as_typed(name)}), can predict for new "
             "levels."
         )

@@ -1,6 +1,7 @@
 """Regression by formula. What is slow to import waits until progress is shown."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ergodica.run.progress import reporting
@@ -20,7 +21,7 @@ def regression(
     df: float | None = None,
     **options: Any,
 ) -> "RegressionFit":
-    """Fit a generalised linear model. Rows with a missing value in a used column are dropped.
+    """Fit a generalised linear model. Rows with a missing value, or of weight 0, are dropped.
 
     Args:
         formula: as in `"I(delay > 15) ~ hour + log(distance) + C(month) + (1|carrier)"`.
@@ -47,7 +48,8 @@ def regression(
     """
     with reporting(options.get("progress")) as report:
         from ergodica.regression.problem import pose
-        from ergodica.regression.sampling import fit_problem
+        from ergodica.regression.resuming import fit_or_resume
 
         given: dict[str, Any] = {"priors": priors, "weights": weights, "df": df, "report": report}
-        return fit_problem(pose(formula, table, family, prior_scale, **given), options, report)
+        posing = partial(pose, formula, table, family, prior_scale, **given)
+        return fit_or_resume(posing, options, report)

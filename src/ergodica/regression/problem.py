@@ -12,10 +12,10 @@ from ergodica.families.distributions import Prior
 from ergodica.families.family import Family
 from ergodica.families.scales import Scale
 from ergodica.files.blocks import each, first, joined, mapped
-from ergodica.formula.evaluate import FormulaState, Scope
 from ergodica.formula.model_frame import ModelFrame
 from ergodica.formula.parsing import Formula
-from ergodica.formula.rows import UsableRows, column_labels
+from ergodica.formula.rows import column_labels
+from ergodica.formula.state import VERSION, FormulaState
 from ergodica.regression.design import build_design
 from ergodica.regression.fixed import FixedTerms
 from ergodica.regression.glm import Regression
@@ -62,6 +62,7 @@ def pose(
     weights: str | None = None,
     df: float | None = None,
     report: Report = no_report,
+    version: int = VERSION,
 ) -> Problem:
     """Everything that can be refused about a regression is refused here, before any sampling."""
     chosen, given = find_family(family, df), parse_priors(priors, prior_scale)
@@ -70,16 +71,13 @@ def pose(
         table = table_to_fit(table, formula, weights)
     report("building the design", None)
     columns = [str(label) for label in column_labels(table)]
-    parsed = Formula.parse(formula, columns, weights)
-    scope = Scope(UsableRows.some(table, parsed.columns), FormulaState(), fitting=True)
-    cases = ModelFrame.read(parsed, chosen, scope).taken_from(table, scope.rows)
-    specification = Specification.of(parsed, chosen, columns, weights, df, scope.state, cases)
+    parsed, state = Formula.parse(formula, columns, weights, version), FormulaState(version=version)
+    cases = ModelFrame.read(parsed, chosen, table, state, fitting=True)
+    specification = Specification.of(parsed, chosen, columns, weights, df, state, cases)
     check_size(cases.terms, cases.groups, len(specification.suffixes))
     regression, sampled = build(specification, cases, given)
     data = sampled_rows(regression, sampled)
-    return Problem(
-        regression, data, specification, cases, given, len(scope.rows), scope.rows.dropped
-    )
+    return Problem(regression, data, specification, cases, given, len(cases), cases.dropped)
 
 
 def build(

@@ -35,7 +35,7 @@ class RegressionFit(Fit):
 
     Attributes:
         rows: how many rows were used.
-        dropped: how many were not, for a missing value in a used column.
+        dropped: how many were not, for a missing value in a used column or a weight of 0.
         priors: each prior in words, by what it applies to. `eg.regression` reads them back.
         event: for a response of two outcomes, the one that counts as 1.
     """
@@ -221,10 +221,11 @@ class RegressionFit(Fit):
         return Predictive(self._specification, predictors, draws, seed)
 
     def _description(self) -> tuple[dict[str, str], dict[str, str]]:
+        cause = " or a weight of 0" if self._stored and self._specification.formula.weights else ""
         facts = {
             "formula": self.formula,
             "family": self.family,
-            "rows": f"{self.rows:,} used, {self.dropped:,} dropped for a missing value",
+            "rows": f"{self.rows:,} used, {self.dropped:,} dropped for a missing value{cause}",
             "event": self.event,
             **(self._specification.facts if self._stored else {}),
         }

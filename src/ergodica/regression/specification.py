@@ -10,12 +10,13 @@ from ergodica.errors import DataError
 from ergodica.families.catalogue import find_family
 from ergodica.families.family import Family
 from ergodica.files.blocks import summed
-from ergodica.formula.evaluate import FormulaState, Scope
+from ergodica.formula.evaluate import Scope
 from ergodica.formula.factors import Factor
 from ergodica.formula.model_frame import ModelFrame, Predictors
 from ergodica.formula.parsing import Formula
 from ergodica.formula.responses import fitted_levels
 from ergodica.formula.rows import UsableRows
+from ergodica.formula.state import FormulaState
 from ergodica.regression import names
 
 
@@ -56,7 +57,8 @@ class Specification:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Specification":
-        return replace(cls(**stored), memory=FormulaState(**stored["memory"]))
+        memory = FormulaState(**{"version": 1} | stored["memory"])
+        return replace(cls(**stored), memory=memory)
 
     def to_json(self) -> dict[str, Any]:
         stored = {own.name: getattr(self, own.name) for own in fields(self)}
@@ -64,7 +66,7 @@ class Specification:
 
     @cached_property
     def formula(self) -> Formula:
-        return Formula.parse(self.text, self.rest, self.weights)
+        return Formula.parse(self.text, self.rest, self.weights, self.memory.version)
 
     @cached_property
     def family(self) -> Family:
@@ -94,8 +96,7 @@ class Specification:
         return Predictors.of(self.formula, self.family, scope, self.formula.planned_trials)
 
     def cases(self, table: Any) -> ModelFrame:
-        scope = Scope(UsableRows.some(table, self.formula.columns), self.memory, fitting=False)
-        return ModelFrame.read(self.formula, self.family, scope).taken_from(table, scope.rows)
+        return ModelFrame.read(self.formula, self.family, table, self.memory, fitting=False)
 
     def require_fitted(self, cases: ModelFrame) -> None:
         found = _fingerprint(cases)
