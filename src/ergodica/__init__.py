@@ -1,5 +1,7 @@
 """Bayesian inference on data too large for ordinary MCMC."""
 
+import inspect as _inspect
+
 import lazy_loader
 
 import ergodica.backend.forks  # it must be watching before any fork
@@ -11,4 +13,15 @@ del globals()["regression"], globals()["topics"]
 
 # The public names are listed in __init__.pyi and imported on first use, so that the command
 # starts without waiting for JAX.
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+_imported, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+
+
+def __getattr__(name: str) -> object:
+    """Every public function is wrapped here, so that a mistake in calling it is explained."""
+    from ergodica.mistakes.calls import explained
+
+    if _inspect.isfunction(public := _imported(name)):
+        public = explained(public)
+        public.__module__ = __name__  # where pickle looks for it
+    globals()[name] = public
+    return public

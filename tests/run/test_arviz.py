@@ -45,6 +45,20 @@ def test_nested_parameters_keep_their_names_and_axes_with_more_chains_than_draws
     assert list(arviz.summary(exported).index) == list(means)
 
 
+@pytest.mark.parametrize(
+    "sampler", [None, eg.nuts(0.3, temperature=2.0), eg.amagold(0.1, steps=4, batch_size=2)]
+)
+def test_exact_samplers_report_under_arvizs_names(sampler):
+    fit = eg.sample(LINE, ROWS, sampler=sampler, draws=50, thin=1, warmup=20)
+    found = fit.to_arviz().sample_stats
+    level, slope = (fit.draws[name][..., None] for name in ("level", "slope"))
+    expected = -0.5 * ((ROWS["y"].values - level - slope * ROWS["x"].values) ** 2).sum(-1)
+    np.testing.assert_allclose(found["lp"], expected, atol=1e-4)
+    assert (found["energy"] * fit.settings.temperature > -found["lp"] - 1e-4).all()
+    steps = 4 if fit.settings.sampler == "amagold" else fit.stats["passes"] - 1
+    assert (found["n_steps"] == steps).all()
+
+
 def test_group_effects_are_labelled_by_level():
     summary = arviz.summary(fit_of(scalars(["x", "g[north]", "g[south]"])).to_arviz())
     assert list(summary.index) == ["x", "g[north]", "g[south]"]

@@ -159,7 +159,7 @@ def compare(fits: Mapping[str, Any] | Sequence[Any]) -> "pd.DataFrame":
         warnings.warn(
             f"Pareto k is too high in some rows of {', '.join(doubtful)}, so elpd may be too high "
             "there. The fit's loo() says what to do.",
-            stacklevel=2,
+            stacklevel=3,
         )
     table = [
         {

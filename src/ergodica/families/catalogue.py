@@ -2,6 +2,7 @@
 
 import difflib
 import math
+import re
 from numbers import Real
 
 from ergodica.errors import SettingError
@@ -25,15 +26,21 @@ FAMILIES: dict[str, Family] = {
 }
 _OTHER_NAMES = {"normal": "gaussian", "logistic": "bernoulli", "logit": "bernoulli"}
 _OTHER_NAMES |= {"t": "student", "cumulative": "ordinal", "multinomial": "categorical"}
+_OTHER_NAMES |= {"negativebinomial": "negbinomial", "nb": "negbinomial", "binary": "bernoulli"}
+_OTHER_NAMES |= {"studentt": "student", "linear": "gaussian"}
+_INSTEAD = {
+    "lognormal": "Write the response as log(y), with the family gaussian.",
+    "exponential": "The family gamma includes it.",
+    "quasipoisson": "For over-dispersed counts, use negbinomial.",
+    "probit": "The family bernoulli has the logit link.",
+}
 
 
 def find_family(name: str, df: float | None = None) -> Family:
     spelling = str(name).lower()
     if spelling not in FAMILIES:
-        nearest = difflib.get_close_matches(spelling, [*FAMILIES, *_OTHER_NAMES], n=1, cutoff=0.75)
-        guess = "".join(f" Did you mean {_OTHER_NAMES.get(word, word)}?" for word in nearest)
         raise SettingError(
-            f"There is no family {name!r}.{guess} Choose from {', '.join(FAMILIES)}."
+            f"There is no family {name!r}.{_guess(spelling)} Choose from {', '.join(FAMILIES)}."
         )
     if df is None:
         return FAMILIES[spelling]
@@ -42,3 +49,11 @@ def find_family(name: str, df: float | None = None) -> Family:
     if not (isinstance(df, Real) and 0 < float(df) < math.inf):
         raise SettingError(f"df is the degrees of freedom, a positive number, but is {df!r}.")
     return Student(float(df))
+
+
+def _guess(name: str) -> str:
+    """Only for a slip or a synonym: `lognormal` is spelt like `normal`, and is another model."""
+    if (letters := re.sub("[^a-z]", "", name)) in _INSTEAD:
+        return f" {_INSTEAD[letters]}"
+    nearest = difflib.get_close_matches(letters, [*FAMILIES, *_OTHER_NAMES], n=1, cutoff=0.82)
+    return "".join(f" Did you mean {_OTHER_NAMES.get(word, word)}?" for word in nearest)

@@ -25,6 +25,8 @@ FORMS = (
 
 def read_corpus(source: Any, vocabulary: Any, stop_words: Any, most_words: int) -> Counts:
     """A corpus to learn from. Counts of more than `most_words` words are refused unread."""
+    if isinstance(stop_words, str) and stop_words == "english" and not Path(stop_words).exists():
+        stop_words = ENGLISH_STOP_WORDS  # as scikit-learn spells it
     words, stop_words = _listed(vocabulary, "vocabulary"), _listed(stop_words, "stop_words")
     if words is not None:
         _require_few(len(words), most_words)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 from ergodica.backend.arrays import Array, namespace
 from ergodica.backend.lazy import ArrayLike, jax, jnp
 from ergodica.errors import SettingError
+from ergodica.mistakes.calls import explained
 from ergodica.recipe.blocks import Block, divergence
 from ergodica.recipe.dependence import dependence
 from ergodica.recipe.kinetic import Kinetic
@@ -47,6 +48,7 @@ class Constant:
         return self.blocks(z)
 
 
+@explained
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Recipe:
     """Dynamics that leave exp(−H/T) unchanged, for any diffusion D and curl Q.

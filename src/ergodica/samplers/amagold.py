@@ -12,6 +12,7 @@ from jax.typing import ArrayLike
 
 from ergodica.backend.trees import PyTree
 from ergodica.integrators.metropolis import metropolis
+from ergodica.mistakes.calls import explained
 from ergodica.posterior.oracle import Oracle
 from ergodica.recipe.arguments import require_count, require_positive
 from ergodica.recipe.blocks import Block
@@ -22,10 +23,9 @@ from ergodica.samplers.base import (
     State,
     StepSize,
     common_settings,
-    refuses_other_keywords,
     static,
 )
-from ergodica.samplers.exact import LogDensity, require_function
+from ergodica.samplers.exact import LogDensity, require_function, with_baseline
 
 Pair: TypeAlias = tuple[Array, Array]
 Estimate: TypeAlias = Callable[[Array, Array, Array], Array]
@@ -45,6 +45,7 @@ class Amagold(Sampler):
     def batches_per_step(self) -> int:
         return self.steps
 
+    @explained
     def step(
         self,
         key: Array,
@@ -68,8 +69,7 @@ class Amagold(Sampler):
     def advance(self, key: Array, state: State, oracle: Oracle) -> tuple[State, Info]:
         exact, baseline = oracle.exact(state.position)
         moved, info = self._move(key, state, lambda position: exact(position)[0], oracle.gradient)
-        info["energy"] -= baseline / self.temperature
-        return moved, info
+        return moved, with_baseline(info, baseline, self.temperature)
 
     def _move(
         self, key: Array, state: State, log_density: LogDensity, estimate: Estimate
@@ -83,8 +83,10 @@ class Amagold(Sampler):
         first = kinetic.draw(keys[1], start, temperature)
         end, last, work = self._path(keys[2], size, start, first, estimate, batches)
         before, after = (-jnp.asarray(log_density(x), start.dtype) for x in (start, end))
-        old, new = (start, before + kinetic.energy(first)), (end, after + kinetic.energy(last))
-        (theta, energy), info = metropolis(uniform, (after - before + work) / temperature, new, old)
+        old, new, error = (start, before, first), (end, after, last), after - before + work
+        (theta, potential, momentum), info = metropolis(uniform, error / temperature, new, old)
+        energy = potential + kinetic.energy(momentum)
+        info |= {"lp": -potential, "n_steps": jnp.int32(self.steps)}
         info |= {"step_size": size, "energy": energy / temperature, "passes": jnp.int32(2)}
         return State(theta, {}, state.steps + 1), info
 
@@ -116,7 +118,6 @@ class Amagold(Sampler):
         return theta, momentum, work.sum()
 
 
-@refuses_other_keywords
 def amagold(
     step_size: StepSize | None = None,
     *,

@@ -1,20 +1,9 @@
 """What all samplers share."""
 
-import functools
-import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import (
-    Any,
-    ClassVar,
-    NamedTuple,
-    ParamSpec,
-    TypeAlias,
-    TypeVar,
-    get_args,
-    get_type_hints,
-)
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -23,14 +12,13 @@ from ergodica.backend.lazy import ArrayLike, DTypeLike, flatten_util, import_jax
 from ergodica.backend.random import Key
 from ergodica.backend.trees import PyTree
 from ergodica.errors import SettingError
+from ergodica.mistakes.calls import explained
 from ergodica.posterior.oracle import Oracle
 from ergodica.recipe.arguments import is_traced, require_count, require_positive
 from ergodica.recipe.recipe import Variables
 
 StepSize: TypeAlias = ArrayLike | Callable[[Array], ArrayLike]
 Info: TypeAlias = dict[str, Array]
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
 
 class State(NamedTuple):
@@ -75,6 +63,7 @@ class Sampler(ABC):
     def advance(self, key: Key, state: State, oracle: Oracle) -> tuple[State, Info]:
         """One `step` of a flat position, asking `oracle` for what it needs. Drivers call this."""
 
+    @explained
     def init(self, key: Array, position: PyTree) -> State:
         """The state of a chain at `position`, a pytree of unconstrained arrays."""
         if self.step_size is None:
@@ -111,6 +100,7 @@ def common_settings(
     control_variate: bool | None = None,
 ) -> dict[str, Any]:
     """The fields of `Sampler` that users give, checked."""
+    import_jax()  # so that the sampler is a pytree in the user's own compiled functions
     if callable(step_size):
         try:
             jax.eval_shape(step_size, jnp.zeros((), jnp.int32))
@@ -137,26 +127,6 @@ def common_settings(
         "batch_size": batch_size,
         "control_variate": control_variate,
     }
-
-
-def refuses_other_keywords(build: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Turn a keyword that a sampler does not take into a refusal that lists those it does."""
-    parameters = inspect.signature(build).parameters
-    known = [name for name in parameters if parameters[name].kind != inspect.Parameter.VAR_KEYWORD]
-    for name in parameters.keys() - known:  # **options: Unpack[SomeTypedDict]
-        known += get_type_hints(get_args(parameters[name].annotation)[0])
-
-    @functools.wraps(build)
-    def checked(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
-        if others := [keyword for keyword in keywords if keyword not in known]:
-            raise SettingError(
-                f"{others[0]} does not apply to eg.{build.__name__}, which takes "
-                f"{', '.join(known)}."
-            )
-        import_jax()  # so that the sampler is a pytree in the user's own compiled functions
-        return build(*arguments, **keywords)
-
-    return checked
 
 
 def _floating(leaf: ArrayLike) -> Array:

@@ -11,6 +11,7 @@ from ergodica.errors import SettingError
 from ergodica.integrators.euler import euler, symplectic
 from ergodica.integrators.splitting import splitting
 from ergodica.integrators.step import Step
+from ergodica.mistakes.calls import explained
 from ergodica.posterior.oracle import Oracle
 from ergodica.recipe.arguments import require_count
 from ergodica.recipe.blocks import Block
@@ -22,7 +23,6 @@ from ergodica.samplers.base import (
     State,
     StepSize,
     common_settings,
-    refuses_other_keywords,
     static,
 )
 
@@ -63,6 +63,7 @@ class Dynamics(Sampler):
     def batches_per_step(self) -> int:
         return 1
 
+    @explained
     def step(self, key: Array, state: State, gradient: PyTree) -> tuple[State, Info]:
         """Move once, given the gradient of the log density at `state.position`."""
         if self.noise_from_batch:
@@ -135,7 +136,6 @@ class Dynamics(Sampler):
         return info
 
 
-@refuses_other_keywords
 def from_recipe(
     recipe: Recipe,
     step_size: StepSize | None = None,

@@ -13,6 +13,7 @@ from ergodica.backend.trees import PyTree
 from ergodica.errors import SettingError
 from ergodica.integrators.leapfrog import Leapfrog, PhasePoint, fixed_path
 from ergodica.integrators.nuts import no_u_turn_path
+from ergodica.mistakes.calls import explained
 from ergodica.posterior.oracle import Oracle, ValueAndGradient
 from ergodica.recipe.arguments import require_count, require_positive
 from ergodica.recipe.blocks import Block
@@ -23,7 +24,6 @@ from ergodica.samplers.base import (
     State,
     StepSize,
     common_settings,
-    refuses_other_keywords,
     static,
 )
 from ergodica.samplers.metric import check_metric, inverse_root
@@ -52,6 +52,7 @@ class Hamiltonian(Sampler):
             return gaussian(self.mass)
         return relativistic(self.mass, self.speed_limit, separable=self.separable)
 
+    @explained
     def step(self, key: Array, state: State, log_density: LogDensity) -> tuple[State, Info]:
         """Move once, given the log density as a function of the position."""
         require_function(log_density)
@@ -63,7 +64,7 @@ class Hamiltonian(Sampler):
     def advance(self, key: Key, state: State, oracle: Oracle) -> tuple[State, Info]:
         log_density, baseline = oracle.exact(state.position)
         moved, info = self._move(key, state, log_density)
-        return moved, info | {"energy": info["energy"] - baseline / self.temperature}
+        return moved, with_baseline(info, baseline, self.temperature)
 
     def _move(self, key: Key, state: State, log_density: ValueAndGradient) -> tuple[State, Info]:
         theta, xp = state.position, namespace(state.position)
@@ -79,7 +80,8 @@ class Hamiltonian(Sampler):
         leapfrog = Leapfrog(along_the_path, self.kinetic, size, temperature)
         momentum = leapfrog.kinetic.draw(momentum_key, theta, temperature)
         end, info = self._follow(path_key, leapfrog, leapfrog.start(xp.zeros_like(theta), momentum))
-        info |= {"step_size": size, "energy": end.energy}
+        info |= {"step_size": size, "energy": end.energy, "n_steps": info["passes"] - 1}
+        info["lp"] = leapfrog.kinetic.energy(end.momentum) - temperature * end.energy
         return State(theta + root @ end.position, {}, state.steps + 1), info
 
     @abstractmethod
@@ -121,7 +123,6 @@ class NUTS(Hamiltonian):
         return no_u_turn_path(key, leapfrog, start, self.max_depth)
 
 
-@refuses_other_keywords
 def hmc(
     step_size: StepSize | None = None,
     *,
@@ -158,7 +159,6 @@ def hmc(
     return HMC(name="hmc", steps=steps, jitter=step_size is None, **settings)
 
 
-@refuses_other_keywords
 def relativistic_hmc(
     step_size: StepSize | None = None,
     *,
@@ -186,7 +186,6 @@ def relativistic_hmc(
     return replace(newtonian, name="relativistic_hmc", speed_limit=speed_limit, separable=separable)
 
 
-@refuses_other_keywords
 def nuts(
     step_size: StepSize | None = None,
     *,
@@ -221,6 +220,11 @@ def nuts(
     return NUTS(
         name="nuts", max_depth=max_depth, speed_limit=speed_limit, separable=separable, **settings
     )
+
+
+def with_baseline(info: Info, baseline: Array, temperature: ArrayLike) -> Info:
+    """The info of a step on a log density from which `baseline` was taken."""
+    return info | {"energy": info["energy"] - baseline / temperature, "lp": info["lp"] + baseline}
 
 
 def require_function(log_density: object) -> None:

@@ -8,7 +8,7 @@ from ergodica.recipe.arguments import require_positive
 from ergodica.recipe.blocks import Block
 from ergodica.recipe.kinetic import Kinetic, gaussian, relativistic
 from ergodica.recipe.recipe import Constant, Recipe, like_theta
-from ergodica.samplers.base import StepSize, refuses_other_keywords
+from ergodica.samplers.base import StepSize
 from ergodica.samplers.dynamics import Dynamics, MomentumOptions, from_recipe
 from ergodica.samplers.metric import Metric, check_metric, inverse_root, square
 
@@ -23,7 +23,6 @@ def hamiltonian(kinetic: Kinetic, friction: ArrayLike) -> Recipe:
     )
 
 
-@refuses_other_keywords
 def sghmc(
     step_size: StepSize | None = None,
     *,
@@ -46,7 +45,6 @@ def sghmc(
     return replace(from_recipe(recipe, step_size, **options), name="sghmc")
 
 
-@refuses_other_keywords
 def relativistic_sghmc(
     step_size: StepSize | None = None,
     *,
@@ -71,7 +69,6 @@ def relativistic_sghmc(
     return replace(from_recipe(recipe, step_size, **options), name="relativistic_sghmc")
 
 
-@refuses_other_keywords
 def sgrhmc(
     step_size: StepSize | None = None,
     *,

@@ -7,12 +7,11 @@ from jax.typing import ArrayLike
 
 from ergodica.errors import SettingError
 from ergodica.recipe.recipe import Recipe
-from ergodica.samplers.base import StepSize, refuses_other_keywords
+from ergodica.samplers.base import StepSize
 from ergodica.samplers.dynamics import Dynamics, Options, from_recipe
 from ergodica.samplers.metric import Metric, check_metric, inverse_root, square
 
 
-@refuses_other_keywords
 def sgrld(
     step_size: StepSize | None = None, *, metric: Metric | None = None, **options: Unpack[Options]
 ) -> Dynamics:
@@ -33,7 +32,6 @@ def sgrld(
     return replace(sampler, name="sgrld", has_metric=metric is not None)
 
 
-@refuses_other_keywords
 def sgld(
     step_size: StepSize | None = None,
     *,

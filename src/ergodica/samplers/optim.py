@@ -10,9 +10,10 @@ from jax.typing import ArrayLike
 
 from ergodica.backend.trees import PyTree
 from ergodica.errors import ModelError
+from ergodica.mistakes.calls import explained
 from ergodica.recipe.arguments import require_positive
 from ergodica.recipe.kinetic import relativistic
-from ergodica.samplers.base import StepSize, refuses_other_keywords
+from ergodica.samplers.base import StepSize
 
 
 class RelativisticState(NamedTuple):
@@ -22,7 +23,7 @@ class RelativisticState(NamedTuple):
     momentum: PyTree
 
 
-@refuses_other_keywords
+@explained
 def relativistic_sgd(
     step_size: StepSize,
     mass: ArrayLike = 1.0,

@@ -10,7 +10,7 @@ from jax.typing import ArrayLike
 from ergodica.recipe.arguments import require_positive
 from ergodica.recipe.kinetic import Kinetic, gaussian, relativistic
 from ergodica.recipe.recipe import Recipe, Variables, like_theta
-from ergodica.samplers.base import StepSize, refuses_other_keywords
+from ergodica.samplers.base import StepSize
 from ergodica.samplers.dynamics import Dynamics, MomentumOptions, from_recipe
 
 
@@ -32,7 +32,6 @@ def thermostat(kinetic: Kinetic, friction: ArrayLike) -> Recipe:
     )
 
 
-@refuses_other_keywords
 def sgnht(
     step_size: StepSize | None = None,
     *,
@@ -55,7 +54,6 @@ def sgnht(
     return replace(from_recipe(recipe, step_size, **options), name="sgnht")
 
 
-@refuses_other_keywords
 def relativistic_sgnht(
     step_size: StepSize | None = None,
     *,

@@ -14,6 +14,7 @@ import numpy as np
 from ergodica.backend.compiling import intermediates
 from ergodica.backend.lazy import core, jax, jnp
 from ergodica.errors import ErgodicaError, ModelError
+from ergodica.mistakes import advice
 from ergodica.target.density import log_density
 from ergodica.target.model import Target
 from ergodica.target.table import Table
@@ -95,9 +96,9 @@ def _explained(error: Exception, target: Target, table: Table) -> str:
     if target.log_likelihood:
         row = table.take(np.array(0), np.array(1)).values
         given += f" and one row's numbers, of shapes {jax.tree.map(np.shape, row)}"
-    cause = str(error).strip().partition("\n")[0]
-    return (
-        f"The model raised {type(error).__name__}: {cause}\nIt was given {given}. These are JAX "
-        "arrays: use jax.numpy on them, and jnp.where in place of `if`. A data frame's columns of "
-        "text or dates are left out, so turn labels into codes from 0."
-    )
+    cure = advice.for_complaint(error)
+    if isinstance(error, KeyError) and target.log_likelihood:
+        cure = (
+            "A data frame's columns of text or dates are left out: turn labels into codes from 0."
+        )
+    return f"The model raised {advice.cause_of(error)}\nIt was given {given}. {cure}".strip()

@@ -86,12 +86,15 @@ class Space:
     def unconstrain(self, values: PyTree, leading: int = 0) -> np.ndarray:
         """Theta in float64, for values with `leading` extra axes. Not finite outside a support."""
         try:
-            leaves = self.structure.flatten_up_to(values)
+            leaves = [np.asarray(x, np.float64) for x in self.structure.flatten_up_to(values)]
         except (TypeError, ValueError) as error:
-            raise ModelError(f"Expected one value for each of {list(self.names)}.") from error
+            raise ModelError(
+                f"Expected one value for each of {list(self.names)}, as numbers laid out like "
+                f"`params` or `fit.draws`, but got a {type(values).__name__} that is not."
+            ) from error
         pieces = []
-        for name, support, leaf in zip(self.names, self.supports, leaves, strict=True):
-            value, size = np.asarray(leaf, np.float64), math.prod(support.free_shape)
+        for name, support, value in zip(self.names, self.supports, leaves, strict=True):
+            size = math.prod(support.free_shape)
             if value.ndim < leading or value.shape[leading:] != support.shape:
                 axes = f" after {leading} leading axes" if leading else ""
                 raise ModelError(

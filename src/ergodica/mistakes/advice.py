@@ -1,0 +1,83 @@
+"""The cure for each mistake that is known by a name, or by JAX's complaint."""
+
+import difflib
+import re
+from collections.abc import Collection
+
+_OF_REGRESSIONS = "Only a fit from eg.regression has that."
+_OF_TOPICS = "Only a fit from eg.topics has that."
+
+FOR_ATTRIBUTES = {
+    "loo": f"{_OF_REGRESSIONS} For a model of your own, write "
+    "arviz.loo(fit.to_arviz(log_likelihood=True, model=model, table=data)). A topic model has "
+    "fit.score(documents).",
+    "predict_table": f"{_OF_REGRESSIONS} A model of your own has fit.predict(function, x), and a "
+    "topic model fit.topic_weights(documents).",
+    "plot": "The plots are plot_intervals, plot_traces and plot_predictive.",
+    **dict.fromkeys(["replicate", "formula", "family", "priors"], _OF_REGRESSIONS),
+    **dict.fromkeys(["top_words", "topic_weights", "topics", "vocabulary", "score"], _OF_TOPICS),
+    **dict.fromkeys(["samples", "get_samples", "posterior", "trace"], "The draws are fit.draws."),
+}
+"""Of a fit that lacks them."""
+
+FOR_CALLS = {
+    "predict": "It takes function(p, x) and an x of numbers. A regression predicts by "
+    "fit.predict_table(table), and a topic model by fit.topic_weights(documents).",
+    "compare": 'Give the fits together, as in eg.compare({"small": a, "large": b}).',
+    "init": "Write sampler.init(jax.random.key(0), position), where the position holds numbers.",
+    "step": "A sampler with a step size takes a jax.random.key, the state from sampler.init or the "
+    "last step, and the gradient or, if it is exact, a function that returns the log density.",
+}
+"""Whatever went wrong in a function of this name."""
+
+_KEYWORDS = {
+    "draws": "num_samples n_samples samples iter iterations",
+    "warmup": "num_warmup tune burn_in burnin",
+    "seed": "random_seed random_state key rng rng_key",
+    "step_size": "learning_rate lr eps epsilon",
+    "table": "data frame",
+    "topics": "num_topics n_components k",
+    "init": "init_params initvals start",
+    "log_prior": "prior",
+}
+"""What other libraries call each of ours."""
+
+_SAMPLER_SETTINGS = ("step_size", "batch_size", "temperature", "friction", "mass", "metric")
+
+_COMPLAINTS = {
+    "vmap_method": "The model runs at many points at once, so give jax.pure_callback "
+    'vmap_method="sequential". It needs its derivatives too, from jax.custom_jvp.',
+    "callbacks do not support JVP": "Every sampler needs gradients. Give the callback its "
+    "derivatives with jax.custom_jvp, or write it with jax.numpy.",
+    "Reverse-mode differentiation does not work": "Every sampler needs gradients. Write the loop "
+    "with jax.lax.scan, for a fixed number of steps.",
+    r"errors\.html#jax\.errors\.(Tracer|Concretization|NonConcrete)": "Your functions are given "
+    "traced JAX arrays: use jax.numpy on them, and jnp.where in place of `if` or a mask.",
+    r"<lambda>\(\) (takes|missing)": "Give that function the arguments that the manual lists.",
+}
+
+
+def for_complaint(error: Exception) -> str:
+    """The cure for one of JAX's errors, or nothing."""
+    return next((cure for sign, cure in _COMPLAINTS.items() if re.search(sign, str(error))), "")
+
+
+def for_numbers(error: Exception) -> str:
+    """The cure if NumPy or JAX could make no array of a value, or nothing."""
+    signs = "not a valid JAX array type|could not convert string to float|inhomogeneous shape"
+    return "Give a number, or an array of numbers." if re.search(signs, str(error)) else ""
+
+
+def guess(word: str, known: Collection[str]) -> str:
+    """A question that names what was probably meant, or nothing."""
+    if word in _SAMPLER_SETTINGS and "chains" in known:
+        return f"Did you mean a sampler's, as in sampler=eg.sghmc({word}=…)?"
+    meant = [name for name, others in _KEYWORDS.items() if word in others.split() and name in known]
+    meant += difflib.get_close_matches(word.lower(), known, cutoff=0.75)
+    return f"Did you mean {meant[0]}?" if meant else ""
+
+
+def cause_of(error: Exception) -> str:
+    """Its class, and the first line of its message."""
+    first_line = str(error).strip().partition("\n")[0].rstrip(".")
+    return f"{type(error).__name__}: {first_line}."
