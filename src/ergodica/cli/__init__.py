@@ -2,12 +2,15 @@
 
 import os
 
-from ergodica.cli import interrupts
-
 
 def main() -> None:
     """Run the command line."""
-    interrupts.listen()
+    try:
+        from ergodica.cli import interrupts
+
+        interrupts.listen()
+    except KeyboardInterrupt:
+        os._exit(130)
     from ergodica.cli import app, process
 
     process.set_encodings()
