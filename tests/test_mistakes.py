@@ -12,6 +12,7 @@ from known import NORMAL_MEAN, STANDARD_NORMAL
 
 import ergodica as eg
 from ergodica.mistakes.calls import explained
+from ergodica.regression.fit import SampleOptions
 from ergodica.run.old_formats import upgraded
 
 TABLE = {"y": np.sin(np.arange(9.0)), "x": np.arange(9.0)}
@@ -32,7 +33,7 @@ def called_back(x, **options):
     return jax.pure_callback(lambda x: -x @ x, x[0], x, **options)
 
 
-@pytest.mark.parametrize("name", sorted({*FUNCTIONS, "Recipe"} - {"from_numpyro", "regression"}))
+@pytest.mark.parametrize("name", sorted({*FUNCTIONS, "Recipe"} - {"from_numpyro"}))
 def test_an_unknown_keyword_is_a_refusal_and_a_type_error(name):
     with pytest.raises(eg.SettingError, match=f"colour does not apply to eg.{name}") as caught:
         getattr(eg, name)(colour=1)
@@ -52,6 +53,8 @@ def test_an_unknown_keyword_is_a_refusal_and_a_type_error(name):
         (lambda: eg.interval(0, None), "high must be a number"),
         (lambda: eg.load(TABLE), "path must be a string or a path"),
         (lambda: eg.diagnose(NORMAL_MEAN, TABLE), "model must be an eg.Model"),
+        (lambda: eg.regression("y ~ x", data=TABLE), "Did you mean table"),
+        (lambda: eg.regression("y ~ x", "no.csv", famly="gamma"), "Did you mean family"),
         (lambda: eg.compare(1, 2), "Give the fits together"),
         (lambda: eg.elementwise("one"), "Give a number"),
         (lambda: eg.regression("y ~ x", TABLE, "log-normal"), r"'log-normal'. Write .* log\(y\)"),
@@ -70,6 +73,10 @@ def test_an_unknown_keyword_is_a_refusal_and_a_type_error(name):
 def test_a_mistake_is_refused_with_its_cure(call, cure):
     with pytest.raises(eg.ErgodicaError, match=cure):
         call()
+
+
+def test_a_regression_takes_every_option_of_sample():
+    assert list(SampleOptions.__annotations__) == list(inspect.signature(eg.sample).parameters)[2:]
 
 
 def test_an_error_that_is_not_the_callers_stays_as_it_is():

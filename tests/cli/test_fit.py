@@ -46,6 +46,7 @@ def test_a_failed_verdict_is_printed_and_exits_with_3(fit):
     [
         (["answr ~ 1"], "no column `answr`. Did you mean `answer`?"),
         (["`[/red]` ~ 1"], "no column `[/red]`"),
+        (["age", "/home/me", "1"], "Put the formula in quotes"),
         (["age ~ 1"], "holds '4o' on line 104"),
         (["age ~ 1", "--na=4o", "--family=poisson"], "`age` is 40.5 on line 14"),
         (["answer ~ 1", "--family=bernoulli"], "`answer` is '-9' on line 104"),
@@ -59,6 +60,16 @@ def test_a_refusal_is_one_line_on_standard_error(fit, arguments, message):
     [refusal] = [line for line in result.stderr.splitlines() if "above the header" not in line]
     assert (result.exit_code, result.stdout) == (2, "")
     assert message in refusal
+
+
+def test_arguments_in_the_wrong_order_are_put_right(tmp_path):
+    (tmp_path / "fit.nc").touch()
+    for arguments, cure in [
+        (["fit", "y ~ x", "a.csv"], 'ergodica fit a.csv "y ~ x"'),
+        (["predict", "a.csv", str(tmp_path)], f"ergodica predict {tmp_path} a.csv"),
+    ]:
+        result = CliRunner().invoke(app, arguments)
+        assert result.exit_code == 2 and cure in result.stderr
 
 
 def test_version():

@@ -73,8 +73,8 @@ main()
 """
 
 
-def run(*arguments):
-    command = [sys.executable, "-c", PROGRAM, *arguments]
+def run(*arguments, program=PROGRAM):
+    command = [sys.executable, "-c", program, *arguments]
     result = subprocess.run(command, capture_output=True, text=True, timeout=120)
     return result.returncode, result.stdout, result.stderr
 
@@ -85,6 +85,21 @@ def run(*arguments):
 )
 def test_ctrl_c_ends_the_command_with_no_traceback(step, said):
     assert run(step) == (130, "", said)
+
+
+@pytest.mark.parametrize("module", ["ergodica.cli.interrupts", "typer", "numpy"])
+def test_ctrl_c_during_an_import_prints_nothing(module):
+    program = f"""
+import signal, sys
+class Pressing:
+    def find_spec(name, *_):
+        if name == {module!r}:
+            signal.raise_signal(signal.SIGINT)
+sys.meta_path.insert(0, Pressing)
+from ergodica.cli import main
+main()
+"""
+    assert run("fit", "table.csv", "y ~ x", program=program) == (130, "", "")
 
 
 def test_a_run_that_is_cut_short_gives_its_results_and_waits_for_no_thread():

@@ -34,6 +34,6 @@ def ergodica(
     """Bayesian inference on tall tables and large corpora."""
 
 
-app.command()(fit)
+app.command(context_settings={"allow_extra_args": True})(fit)  # to explain them
 app.command()(predict)
 app.command()(topics)

@@ -46,6 +46,7 @@ Json = Annotated[bool, Option("--json", help="Print the results as JSON.")]
 
 
 def fit(
+    context: typer.Context,
     file: File,
     formula: Annotated[str, Argument(help='As in "y ~ x + log(z) + C(month) + (1|city)".')],
     family: Annotated[str, Option(metavar="F", help=FAMILIES)] = "gaussian",
@@ -82,6 +83,7 @@ def fit(
     Exit status: 0 done, 2 refused input, 3 done but the verdict failed.
     """
     with plain_messages(), Delivery(out, overwrite, RESULTS) as delivery:
+        _require_file_and_formula(file, formula, context.args)
         options: dict[str, Any] = {"priors": _priors(prior or []), "weights": weights, "df": df}
         options |= {"seed": seed} | ({"draws": draws} if draws else {})
 
@@ -129,6 +131,8 @@ def predict(
     """
     with plain_messages(), ExitStack() as display:
         report = display.enter_context(reporting(None))
+        if file.is_dir() and (file / RESULTS[0]).exists():
+            raise SettingError(f"The fit comes first: ergodica predict {file} {folder}")
         if not 0 < level < 1:
             raise SettingError(f"--level must be between 0 and 1, as 0.95 is, but is {level:g}.")
 
@@ -156,6 +160,16 @@ def predict(
     if not saved.verdict.ok:
         tell(f"Warning: do not rely on these predictions. {saved.verdict}")
         raise typer.Exit(VERDICT_FAILED)
+
+
+def _require_file_and_formula(file: Path, formula: str, more: list[str]) -> None:
+    if more:
+        raise SettingError(
+            f"There is more after the file and the formula: {' '.join(more)}. Put the formula in "
+            'quotes, as in: ergodica fit table.csv "y ~ x + z"'
+        )
+    if "~" in str(file) and "~" not in formula and not file.exists():
+        raise SettingError(f'The file comes first: ergodica fit {formula} "{file}"')
 
 
 def _priors(texts: list[str]) -> dict[str, str]:

@@ -2,12 +2,29 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from os import PathLike
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from ergodica.run.progress import reporting
 
 if TYPE_CHECKING:
     from ergodica.regression.result import RegressionFit
+
+
+class SampleOptions(TypedDict, total=False):
+    """The keywords of `eg.sample`."""
+
+    sampler: Any
+    chains: int
+    draws: int
+    warmup: int | None
+    thin: int | None
+    init: Any
+    seed: int
+    progress: bool | None
+    checkpoint: str | PathLike[str] | None
+    keep_draws: bool
+    network: bool | None
 
 
 def regression(
@@ -19,7 +36,7 @@ def regression(
     priors: Mapping[str, str] | None = None,
     weights: str | None = None,
     df: float | None = None,
-    **options: Any,
+    **options: Unpack[SampleOptions],
 ) -> "RegressionFit":
     """Fit a generalised linear model. Rows with a missing value, or of weight 0, are dropped.
 
@@ -52,4 +69,4 @@ def regression(
 
         given: dict[str, Any] = {"priors": priors, "weights": weights, "df": df, "report": report}
         posing = partial(pose, formula, table, family, prior_scale, **given)
-        return fit_or_resume(posing, options, report)
+        return fit_or_resume(posing, dict(options), report)
