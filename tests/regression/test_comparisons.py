@@ -90,6 +90,23 @@ def test_the_same_rows_compare_however_they_are_held(same):
     assert len(eg.compare([fitted("y ~ u + g", GAPS), fitted("y ~ u", same)])) == 2
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize(
+    "table",
+    [
+        GAPS.set_index(["g", "w"]),
+        GAPS.set_axis(pd.date_range("2024-01-01", periods=200, tz="UTC")),
+        GAPS.set_axis([1, "a", None, (2, 3)] * 50),
+        GAPS.assign(a=[[1]] * 200, b=pd.array([1, None] * 100), c=np.inf, d=pd.Timestamp(0)),
+        GAPS.set_axis(["y", "u", 0, 0, ("a", 1)], axis=1),
+        GAPS.to_dict("list") | {"note": "anything", "short": np.zeros(3)},
+        pl.DataFrame(GAPS.to_dict("list")).with_columns(a=pl.struct("u", "g"), b=[1], c=None),
+    ],
+)
+def test_the_index_and_unused_columns_may_hold_anything(table):
+    assert len(eg.compare([fitted("y ~ u", table), fitted("y ~ I(-u)", table)])) == 2
+
+
 def test_a_loaded_fit_knows_its_rows(tmp_path):
     GAPS.to_csv(file := tmp_path / "table.csv", index=False, float_format="%.7g")
     (fit := fitted("y | weights(w) ~ u + g", GAPS)).save(tmp_path / "fit.nc")

@@ -35,7 +35,7 @@ def _other_columns(table: Any, rows: UsableRows) -> dict[Any, Any]:
         label: np.asarray(column)
         for label, column in columns.items()
         if getattr(column, "shape", None) == rows.kept.shape
-        and np.asarray(column[:1]).dtype.kind in "biuf"
+        and np.asarray(getattr(column, "iloc", column)[:1]).dtype.kind in "biuf"
     }
 
 
@@ -55,6 +55,7 @@ def _index_checksum(rows: UsableRows) -> int | None:
     if not rows.dropped and index.equals(pd.RangeIndex(len(index))):
         return None
     for block in slices(len(index)):
-        labels = pd.util.hash_pandas_object(index[block][np.asarray(rows.kept[block])])
-        checksum = zlib.crc32(labels.to_numpy().data, checksum)
+        labels = index[block][np.asarray(rows.kept[block])].to_flat_index()
+        hashes = pd.util.hash_pandas_object(labels.map(str) if labels.dtype == object else labels)
+        checksum = zlib.crc32(hashes.to_numpy().data, checksum)
     return checksum

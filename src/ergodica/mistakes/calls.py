@@ -157,7 +157,8 @@ def _classes(hint: Any) -> list[Any]:
 def _is_a(value: Any, kind: Any) -> bool:
     if kind in (Any, inspect.Parameter.empty) or not isinstance(kind, type):
         return True
-    return isinstance(value, {int: Integral, float: Real, bool: Integral}.get(kind, kind))
+    broader: dict[type, type] = {int: Integral, float: Real, bool: Integral}
+    return isinstance(value, broader.get(kind, kind))
 
 
 def _plain_integer(value: Any) -> Any:
