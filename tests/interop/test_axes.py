@@ -8,7 +8,7 @@ import pytest
 
 import ergodica as eg
 from ergodica.diagnostics.verdict import Verdict
-from ergodica.run.axes import Axes, Labelled
+from ergodica.run.axes import Axes, DrawsWithAxes
 from ergodica.run.fit import Cost, Fit, Settings
 
 DAYS = pd.date_range("2024-02-28", periods=3)
@@ -26,7 +26,7 @@ def fit():
     }
     axes = Axes.of(dims, {"town/city": ["Åre", ("x", 1)], "day": tuple(DAYS), "a": None})
     rng = np.random.default_rng(0)
-    draws = Labelled({name: rng.normal(size=(2, 9, *x)) for name, x in shapes.items()}, axes)
+    draws = DrawsWithAxes({name: rng.normal(size=(2, 9, *x)) for name, x in shapes.items()}, axes)
     settings = Settings("nuts", "", 1, None, "all rows", False, "dense", 1, 0, 1, 0, "float64", ())
     return Fit(draws, {"step_size": np.ones((2, 9))}, settings, Cost(1, 1), Verdict(()))
 

@@ -122,7 +122,7 @@ PRIORS = {
 
 
 def reported(model, thetas):
-    return pd.DataFrame({name: x[0] for name, x in model._draws(thetas[None]).items()})
+    return pd.DataFrame({name: x[0] for name, x in model._draws(thetas[None]).by_name().items()})
 
 
 def jacobians(model, points, step=1e-5):

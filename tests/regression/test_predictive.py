@@ -56,7 +56,7 @@ def made_up(old):
             for name, leaf in leaves
         }
         if draws is None:
-            draws = model._report(p)
+            draws = model._report(p).by_name()
         fit = replace(
             old,
             _draws={name: np.broadcast_to(x, (2, count)).copy() for name, x in draws.items()},

@@ -42,7 +42,7 @@ def at_random(problem, seed=1):
     rng = np.random.default_rng(seed)
     model = model_of(problem)
     p = {name: rng.uniform(0.2, 0.7, s.shape) for name, s in model.params.items()}
-    report = model._report({name: value[None, None] for name, value in p.items()})
+    report = model._report({name: value[None, None] for name, value in p.items()}).by_name()
     return jax.tree.map(np.float32, p), pd.Series({name: v[0, 0] for name, v in report.items()})
 
 
@@ -478,7 +478,7 @@ def test_unusable_tables_and_options_are_refused():
         (("y ~ x", TABLE, "gaussian", 0), "prior scale"),
         (("y ~ x", TABLE, "gaussian", np.nan), "prior scale"),
         (("y ~ C(a) * C(b)", wide), "90,000 coefficients.*`a:b`"),
-        (("y ~ (a + b | a:b)", wide), "270,000 effects.*`a:b` has 90,000 levels"),
+        (("y ~ (poly(a, 12) | a:b) + (0 + poly(b, 12) | a:b)", wide), "2,250,000 effects.*90,000"),
     ]:
         with pytest.raises(ErgodicaError, match=message):
             pose(*arguments)

@@ -51,7 +51,7 @@ def as_text(fit: RegressionFit, seconds: float, loo: Loo | None = None) -> str:
 
 def _parameters(fit: RegressionFit) -> list[str]:
     """The table, less the effects of groups that have many levels."""
-    long = [term for term in terms_of(fit._draws) if term.is_group and term.size > LONG]
+    long = [term for term in terms_of(fit) if term.is_group and term.size > LONG]
     lines = table_lines(fit.summary().drop(list(columns_in(long))))
     if long:
         counts = ", ".join(f"{term.size:,} of {term.name}" for term in long)

@@ -54,24 +54,27 @@ def measure_bias(
     weights: np.ndarray | None,
     temperature: float,
     fitted: Preconditioner | None = None,
+    whole: Moments | None = None,
 ) -> Bias:
     """Each half of the chains is scored with m and Σ from the other.
 
     With both from the same draws, every sd would read about d/(2·ESS) too high. Draws are too
     few to give Σ for thousands of parameters, so there the warm-up's `fitted` metric gives it. The
-    identities hold for any matrix: a rough one only makes the estimates rough.
+    identities hold for any matrix: a rough one only makes the estimates rough. If `theta`
+    is a small part of the run, m and σ are those of the `whole`.
     """
     flat = theta.reshape(-1, theta.shape[-1])
     flat_weights = np.ones(len(flat)) if weights is None else weights.ravel().astype(float)
     middle = -(-len(flat) // 2)
     halves = [slice(0, middle), slice(middle, None)]
-    scored = [half.start + _evenly(flat_weights[half], SCORED_DRAWS // 2) for half in halves]
+    count = min(SCORED_DRAWS, posterior.most_points) // 2
+    scored = [half.start + _evenly(flat_weights[half], count) for half in halves]
     slopes = -gradients_of_draws(posterior, flat[np.concatenate(scored)]) / temperature
     terms = []
     for own, slope, other in zip(
         scored, np.split(slopes, [len(scored[0])]), halves[::-1], strict=True
     ):
-        moments = Moments.of(flat[other], flat_weights[other])
+        moments = whole or Moments.of(flat[other], flat_weights[other])
         variances = moments.squares / moments.weight
         if fitted is None or isinstance(fitted.factor, Dense):
             deviations, shares = flat[other] - moments.mean, flat_weights[other] / moments.weight
@@ -83,12 +86,16 @@ def measure_bias(
         r = pull / sd - x
         terms.append((x, r, x * sd * slope))
     x, r, heat = map(np.concatenate, zip(*terms, strict=True))
+    del terms, slopes, slope, pull  # each as large as these
     # As the slope of r on x, the estimate is free of the chance spread of the scored draws.
     stretch = (x * r).mean(0) / (x * x).mean(0)
     variance = Estimate.mean_of(stretch + x * (r - stretch * x) / (x * x).mean(0))
     ratio = np.sqrt(np.maximum(1 + variance.value, 0))
     # The error is that of a straight line from 1 to the ratio, which is what a test of 1 needs.
-    return Bias(Estimate.mean_of(r), Estimate(ratio - 1, variance.error / (1 + ratio)), heat)
+    mean, spread = Estimate.mean_of(r), Estimate(ratio - 1, variance.error / (1 + ratio))
+    if whole:  # among so many coordinates, chance alone would put some means 0.1 sd off
+        mean = mean._replace(error=np.hypot(mean.error, whole.squared_weight**0.5 / whole.weight))
+    return Bias(mean, spread, heat)
 
 
 def gradients_of_draws(posterior: Posterior, thetas: np.ndarray) -> np.ndarray:

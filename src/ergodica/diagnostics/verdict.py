@@ -11,8 +11,10 @@ from ergodica.backend.trees import PyTree
 from ergodica.diagnostics.bias import Bias, Estimate, measure_bias
 from ergodica.diagnostics.columns import Columns
 from ergodica.diagnostics.mixing import FEWEST_DRAWS, walker_mixing
+from ergodica.diagnostics.moments import Moments
 from ergodica.geometry.transforms import Preconditioner
 from ergodica.posterior.protocol import Posterior
+from ergodica.target.labelled import LabelledDraws, RunningSummary
 from ergodica.target.space import Space
 
 if TYPE_CHECKING:
@@ -94,13 +96,15 @@ class Sample(NamedTuple):
         values: the draws as users see them.
         weights: each draw's, under a schedule.
         walkers: for each draw of a chain, which of the chain's walkers made it.
+        moments: of theta over all the draws, if only some were kept.
     """
 
     theta: np.ndarray
-    values: PyTree
+    values: LabelledDraws | PyTree
     stats: Mapping[str, np.ndarray] = {}
     weights: np.ndarray | None = None
     walkers: np.ndarray | None = None
+    moments: Moments | None = None
 
 
 def judge(
@@ -121,10 +125,15 @@ def judge(
         found = walker_mixing(values, sample.walkers, weights, posterior.backend)
         return np.stack([*found, np.ptp(values, axis=(0, 1))])
 
-    size, disagreement, ranges = columns.each(mixing)
+    def of_thinned(values: np.ndarray, whole: RunningSummary) -> np.ndarray:
+        return np.stack([whole.ess, whole.r_hat, whole.sd])
+
+    size, disagreement, ranges = columns.each(mixing, of_thinned)
+    if weights is not None:
+        weights = weights[:, :: max(array.stride for array in columns.arrays)]
     size, varies = np.nan_to_num(size), ranges > 0
     with np.errstate(all="ignore"):
-        bias = measure_bias(posterior, theta, weights, temperature, preconditioner)
+        bias = measure_bias(posterior, theta, weights, temperature, preconditioner, sample.moments)
         heats = _by_parameter(posterior.target._space, bias.heat)
     findings = (
         *known,

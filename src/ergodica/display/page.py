@@ -41,7 +41,7 @@ class Fold(NamedTuple):
 
 
 def write_report(fit: Fit, path: Path, table: Any = None) -> None:
-    terms = terms_of(fit._draws)
+    terms = terms_of(fit)
     columns, count = columns_in(terms), sum(term.size for term in terms)
     summary = summary_of(fit, columns)
     intervals = interval_panels(terms, summary)

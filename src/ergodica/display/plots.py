@@ -18,7 +18,7 @@ MOST_PANELS, MOST_TRACES = 12, 40
 
 
 def plot_intervals(fit: Fit, names: str | Iterable[str] | None) -> Figure:
-    terms = terms_of(fit._draws, names)
+    terms = terms_of(fit, names)
     panels = interval_panels(terms, summary_of(fit, columns_in(terms)))
     if len(panels) > MOST_PANELS:
         text = f"Only {MOST_PANELS} of {len(panels)} panels are drawn. Name the parameters to show."
@@ -29,7 +29,7 @@ def plot_intervals(fit: Fit, names: str | Iterable[str] | None) -> Figure:
 
 
 def plot_traces(fit: Fit, names: str | Iterable[str] | None) -> Figure:
-    terms = terms_of(fit._draws, names)
+    terms = terms_of(fit, names)
     columns = columns_in(terms)
     if names is not None and len(columns) > MOST_TRACES:
         raise SettingError(

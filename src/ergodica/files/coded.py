@@ -25,7 +25,7 @@ class Coder:
         except TypeError as error:  # lists and records
             message = f"`{self._name}` holds neither numbers nor labels. Leave it out."
             raise DataError(message) from error
-        seen = self.values
+        seen, found = self.values, pd.Series(found, dtype=found.dtype)  # whose `tolist` is quicker
         positions = [seen.setdefault(value, len(seen)) for value in found.tolist()]
         if len(seen) > MOST_LABELS:
             raise DataError(

@@ -16,7 +16,7 @@ from ergodica.errors import ModelError
 from ergodica.interop.graph import constants, evaluate
 from ergodica.interop.program import Program
 from ergodica.interop.source import Values
-from ergodica.run.axes import Axes, Labelled
+from ergodica.run.axes import Axes, DrawsWithAxes
 from ergodica.target.model import Density, Model, Target
 from ergodica.target.space import Space
 from ergodica.target.supports import Support
@@ -161,7 +161,7 @@ class _Bridged(Target):
         self._left_out = [name for name in sites if name not in self._kept]
         self._axes = axes.only([*space.names, *self._kept])
 
-    def _draws(self, theta: np.ndarray) -> Labelled:
+    def _draws(self, theta: np.ndarray) -> DrawsWithAxes:
         """The latent sites and the deterministic ones, worked out in blocks of one shape."""
         data = jax.device_put([array.value for array in constants(self._deterministic)])
         numbers = theta.shape[-1] + sum(array.size for array in data)
@@ -175,7 +175,7 @@ class _Bridged(Target):
             return np.concatenate(parts)[: len(flat)].reshape(*theta.shape[:2], *parts[0].shape[1:])
 
         sites = jax.tree.map(joined, *(_sites(self, block, data) for block in blocks))
-        return Labelled(sites, self._axes)
+        return DrawsWithAxes(sites, self._axes)
 
     @property
     def _deterministic(self) -> Values:

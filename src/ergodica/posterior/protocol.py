@@ -15,6 +15,8 @@ from ergodica.target.model import Target
 from ergodica.target.table import VAST_ROWS, Rows, Table
 
 MOST_DENSE = 1000  # parameters, in a dense metric
+MOST_AT_ONCE, FEWEST_AT_ONCE = 32, 8  # points that are evaluated together
+MOVING_NUMBERS, HELD_NUMBERS = 2**23, 2**25  # in those, and in all that one measurement takes
 MOST_TASKS = 64  # into which a pass is cut, however many threads there are
 LARGE_SAMPLE_A_PARAMETER = 2048  # rows that give curvature to 1 or 2%
 DIFFERENCE = 0.1  # in posterior sd: the step of a central difference
@@ -72,6 +74,16 @@ class Posterior(Protocol):
         return self.target._space.size
 
     @property
+    def points_at_once(self) -> int:
+        """How many walkers or typical points there is memory for: a step needs many copies."""
+        return int(np.clip(MOVING_NUMBERS // self.dimension, FEWEST_AT_ONCE, MOST_AT_ONCE))
+
+    @property
+    def most_points(self) -> int:
+        """How many points, or directions, a measurement may hold."""
+        return max(MOST_AT_ONCE, HELD_NUMBERS // self.dimension)
+
+    @property
     def pass_cost(self) -> int:
         """Of evaluating the whole table, in rows. Sufficient statistics make it fewer than all."""
         return self.table.size
@@ -114,6 +126,7 @@ class Posterior(Protocol):
         rows: Subset | None,
         shape: tuple[int, ...],
         add: Callable[[np.ndarray, Any, bool], None],
+        most_tasks: int = MOST_TASKS,
     ) -> np.ndarray:
         """The total of what `add(sums, block, is_first)` adds, over `rows` or the whole table.
 
@@ -121,7 +134,7 @@ class Posterior(Protocol):
         number of threads. One block among all the processes' is the first.
         """
         table, block = self.table, self.block if rows is None else rows.blocks.__getitem__
-        tasks = _tasks(table.block_count if rows is None else len(rows.blocks))
+        tasks = _tasks(table.block_count if rows is None else len(rows.blocks), most_tasks)
         is_shared = not (rows and rows.is_replicated)
         leads = not (is_shared and table.processes.index)
 
@@ -236,6 +249,6 @@ class ClosedFormModel(Target):
     def _posterior(self, data: Any, backend: Backend) -> Posterior: ...
 
 
-def _tasks(blocks: int) -> list[range]:
-    length = -(-blocks // MOST_TASKS)
+def _tasks(blocks: int, most: int = MOST_TASKS) -> list[range]:
+    length = -(-blocks // most)
     return [range(start, min(start + length, blocks)) for start in range(0, blocks, length)]

@@ -1,6 +1,6 @@
 """The fixed terms' share of the model, with the cutpoints of an ordinal response."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import Any
 
@@ -10,8 +10,10 @@ from ergodica.backend.arrays import Array, namespace
 from ergodica.families.distributions import Prior, Product
 from ergodica.families.scales import Scale
 from ergodica.formula.terms import Term
+from ergodica.regression import names
 from ergodica.regression.design import Design
 from ergodica.regression.priors import EVERY_COEFFICIENT, Slot
+from ergodica.target.labelled import LabelledArray
 from ergodica.target.supports import positive, real
 
 DEFAULT_SCALE = 2.5
@@ -131,19 +133,24 @@ class FixedTerms:
             by_b = by_b - lean[:, None] * (where * slopes).sum(1, keepdims=True)
         return by_b, by_gaps
 
-    def report(self, b: np.ndarray, gaps: np.ndarray) -> dict[str, np.ndarray]:
-        """The coefficients and cutpoints as written, by name."""
-        by_draw = np.moveaxis(b, -1, 0).astype(float)
+    def report(self, b: np.ndarray, gaps: np.ndarray) -> Iterator[LabelledArray]:
+        """The coefficients and cutpoints as written, in arrays with axes (label, draw)."""
+        by_draw, suffixes = np.moveaxis(b, -1, 0).astype(float), self.suffixes
         written = self.design.as_written(by_draw, np.atleast_1d(self.location), self.unit).T.copy()
-        named = zip(self.design.names[self._first :], written[self._first :], strict=True)
-        report = {
-            name + suffix: one
-            for name, each in named
-            for suffix, one in zip(self.suffixes, each, strict=True)
-        }
+        ends = accumulate(size for _, size, *_ in self._terms)
+        for (term, size, _, coded), end in zip(self._terms, ends, strict=True):
+            own = slice(max(end - size, self._first), end)
+            if not coded:
+                pairs = zip(self.design.names[own], written[own], strict=True)
+                yield from (names.by_output(name, suffixes, draws) for name, draws in pairs)
+            elif labels := [
+                name + suffix for name in self.design.names[own] for suffix in suffixes
+            ]:
+                yield LabelledArray(term, np.concatenate(written[own]), labels, "named")
         if self.cutpoints:
-            report |= zip(self.cutpoints, accumulate(gaps, initial=-written[0, 0]), strict=True)
-        return report
+            cutpoints = np.array(list(accumulate(gaps, initial=-written[0, 0])))
+            labels = [name.removeprefix("cutpoint[")[:-1] for name in self.cutpoints]
+            yield LabelledArray("cutpoint", cutpoints, labels, "indexed")
 
     def _with_priors(self, b: Array, gaps: Array) -> Array:
         """The quantities that have priors, in the order of `slots`, on the sampled scale."""

@@ -1,6 +1,6 @@
 """A regression's structure: a family, blocks of coefficients, and their priors."""
 
-from collections import OrderedDict
+from dataclasses import replace
 from itertools import accumulate, islice, pairwise
 from typing import Any, NamedTuple
 
@@ -11,9 +11,12 @@ from ergodica.families.distributions import Prior, Product
 from ergodica.families.family import Family
 from ergodica.regression.fixed import FixedTerms
 from ergodica.regression.groups import GroupTerm
-from ergodica.regression.names import require_distinct
+from ergodica.regression.names import by_output, require_distinct
 from ergodica.regression.priors import Slot, assign
+from ergodica.target.labelled import LabelledDraws
 from ergodica.target.supports import positive
+
+MANY_EFFECTS = 200_000  # past which they fill the processor's cache, and their draws the memory
 
 
 class Parameters(NamedTuple):
@@ -48,6 +51,15 @@ class Regression:
         self.spans, self.size = [slice(*pair) for pair in pairwise(ends)], ends[-1]
         require_distinct(self.coordinate_names())
         self.priors = self._set_priors(given)
+
+    @property
+    def effects(self) -> int:
+        """How many the group terms have, over all the outputs."""
+        return sum(term.size for term in self.groups) * len(self.fixed.suffixes)
+
+    @property
+    def is_wide(self) -> bool:
+        return self.effects > MANY_EFFECTS
 
     @property
     def start(self) -> Parameters:
@@ -91,16 +103,18 @@ class Regression:
 
     def report(
         self, draws: Parameters, log_sds: list[np.ndarray], shape: tuple[int, ...]
-    ) -> OrderedDict[str, np.ndarray]:
-        """Every parameter as written, by name, with draws in this shape. It overwrites `draws`."""
+    ) -> LabelledDraws:
+        """Every parameter as written, with draws in this shape. It overwrites `draws`."""
         aux, count = np.exp(draws.log_aux, dtype=float), len(self._dispersions)
-        report = self.fixed.report(draws.coefficients[:, self.spans[0]], aux[count:])
-        report |= zip(self._dispersions, self.unit * aux[:count], strict=True)
+        arrays = list(self.fixed.report(draws.coefficients[:, self.spans[0]], aux[count:]))
+        arrays += [by_output(name, [""], self.unit * aux[:1]) for name in self._dispersions]
         for term, own, hyper in zip(self.groups, log_sds, draws.hyper, strict=True):
-            report |= term.report_scales(own, hyper)
+            arrays += term.report_scales(own, hyper)
         for term, span in zip(self.groups, self.spans[1:], strict=True):
-            report |= term.report_effects(draws.coefficients[:, span])
-        return OrderedDict((name, x.reshape(shape)) for name, x in report.items())
+            arrays += term.report_effects(draws.coefficients[:, span])
+        return LabelledDraws(
+            [replace(x, values=x.values.T.reshape(*shape, len(x.labels))) for x in arrays]
+        )
 
     def _set_priors(self, given: dict[str, Prior]) -> dict[str, str]:
         default = self.family.dispersion_prior

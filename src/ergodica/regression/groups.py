@@ -13,6 +13,7 @@ from ergodica.regression import names
 from ergodica.regression.covariance import angles_of, correlation_root, covariance, lkj
 from ergodica.regression.design import standardise
 from ergodica.regression.priors import Slot
+from ergodica.target.labelled import LabelledArray
 from ergodica.target.supports import real
 
 
@@ -162,40 +163,35 @@ class GroupTerm:
         count, hyper = len(self.effects), hyper.astype(float)
         return np.array([covariance(x[:count], x[count:], self.centring).log_sds for x in hyper])
 
-    def report_scales(self, log_sds: np.ndarray, hyper: np.ndarray) -> dict[str, np.ndarray]:
-        """The sds and correlations by name, for draws along the last axis."""
-        count, report = len(self.effects), dict[str, np.ndarray]()
-        sds = np.exp(log_sds, dtype=float) * self.units[:, None]
+    def report_scales(self, log_sds: np.ndarray, hyper: np.ndarray) -> Iterator[LabelledArray]:
+        """The sds and correlations, in arrays with axes (label, draw)."""
+        count, sds = len(self.effects), np.exp(log_sds, dtype=float) * self.units[:, None]
         roots = np.array([correlation_root(x[count:].astype(float), count) for x in hyper])
         for i in np.argsort(self.order):
-            report |= self._by_output(names.sd(self.effects[i], self.name), sds[:, i])
+            yield names.by_output(names.sd(self.effects[i], self.name), self.suffixes, sds[:, i])
         for i, j in self._pairs:
             correlations = np.sum(roots[:, i] * roots[:, j], axis=1)
-            report |= self._by_output(self._correlation_name(i, j), correlations)
-        return report
+            yield names.by_output(self._correlation_name(i, j), self.suffixes, correlations)
 
-    def report_effects(self, effects: np.ndarray) -> dict[str, np.ndarray]:
-        """By name, from those on the centred columns, with axes (output, coefficient, draw).
+    def report_effects(self, effects: np.ndarray) -> Iterator[LabelledArray]:
+        """The same for those on the centred columns, with axes (output, coefficient, draw).
 
         They stay in the sampler's precision, and are changed in place.
         """
-        count, report = len(self.effects), dict[str, np.ndarray]()
+        count, labels = len(self.effects), names.subscripts(self.levels, self.suffixes)
         values = np.split(effects, count, axis=1)
         for i, j in np.argwhere(self.centring - np.eye(count)):
             values[i] -= self.centring[i, j].item() * values[j]
         for i in np.argsort(self.order):
             values[i] *= self.units[i].item()
-            for j, level in enumerate(self.levels):
-                name = names.of_level(self.effects[i], self.name, level)
-                report |= self._by_output(name, values[i][:, j])
-        return report
+            by_label = values[i].swapaxes(0, 1).reshape(len(labels), effects.shape[-1])
+            yield LabelledArray(
+                names.effect(self.effects[i], self.name), by_label, labels, "effects"
+            )
 
     def _joined(self, leaves: dict[str, Array], kinds: list[str]) -> Array:
         own = [leaves[f"{self.key}.{kind}"] for kind in kinds]
         return namespace(own[0]).concatenate([x if self.outputs else x[None] for x in own], axis=1)
-
-    def _by_output(self, name: str, draws: np.ndarray) -> dict[str, np.ndarray]:
-        return {name + suffix: x for suffix, x in zip(self.suffixes, draws, strict=True)}
 
     @property
     def _pairs(self) -> Iterator[tuple[int, int]]:

@@ -17,16 +17,21 @@ from ergodica.target.table import VAST_ROWS, Rows, Table
 BATCH_UNIT = 512
 BLOCK_ROWS, VAST_BLOCK_ROWS = 4096, 16384  # the predictors of 32 walkers should stay in cache
 ROWS_A_COEFFICIENT = 4  # a block also costs work on every coefficient, which its rows must outweigh
-HELD_BYTES = 2**27  # the designs of a larger table are built afresh for each pass
+# The designs of a table that is larger than both of these are built afresh for each pass.
+HELD_BYTES, HELD_BYTES_A_COEFFICIENT = 2**27, 256
 
 
 class DesignBlock(NamedTuple):
-    """Some rows. Those of `dense_t` and `sparse_t`, the transposes, are multiplied by `weights`."""
+    """Some rows. Those of `dense_t` and `sparse_t`, the transposes, are multiplied by `weights`.
+
+    `sparse_t` covers the coefficients at `touched`: in a wide model, only those that the rows meet.
+    """
 
     dense: np.ndarray
     sparse: Any
     dense_t: np.ndarray
     sparse_t: Any
+    touched: np.ndarray | slice
     y: np.ndarray
     trials: np.ndarray | float
     offset: np.ndarray | None
@@ -50,7 +55,8 @@ class Likelihood:
         self.regression, self.data, self.backend, self.dtype = regression, data, backend, dtype
         rows = len(data["y"])
         least = VAST_BLOCK_ROWS if rows > VAST_ROWS else BLOCK_ROWS
-        wanted = min(rows, max(least, ROWS_A_COEFFICIENT * regression.size))
+        outweighing = 0 if regression.is_wide else ROWS_A_COEFFICIENT * regression.size
+        wanted = min(rows, max(least, outweighing))
         sizes = BATCH_UNIT, BATCH_UNIT * -(-wanted // BATCH_UNIT)
         self.table = Table(data, backend=backend, sizes=sizes)
         design = regression.fixed.design
@@ -62,7 +68,8 @@ class Likelihood:
         """One of the table's."""
         if (block := self._held.get(number)) is None:
             block = self.design(_counted(self.table.block(number)))
-            if self.table.size * self.table.row_bytes <= HELD_BYTES:
+            room = max(HELD_BYTES, HELD_BYTES_A_COEFFICIENT * self.regression.size)
+            if self.table.size * self.table.row_bytes <= room:
                 self._held[number] = block
         return block
 
@@ -78,20 +85,13 @@ class Likelihood:
         ones = np.ones((len(weights), 1), dtype)
         has_intercept = regression.fixed.design.intercept is not None
         dense = np.hstack([ones[:, : int(has_intercept)], data.get("x", ones[:, :0])], dtype=dtype)
-        matrix = weighted = None
-        if found := entries(regression, data):
-            columns = np.hstack([positions for positions, _ in found], dtype=np.int32)
-            values = np.hstack([np.broadcast_to(x, at.shape) for at, x in found], dtype=dtype)
-            layout = (
-                columns.ravel(),
-                np.arange(0, columns.size + 1, columns.shape[1], dtype=np.int32),
-            )
-            shape = len(weights), regression.size
-            matrix = sparse.csr_array((values.ravel(), *layout), shape)
-            weighted = sparse.csc_array(((values * weights[:, None]).ravel(), *layout), shape[::-1])
+        found = entries(regression, data)
+        matrix, weighted, touched = _sparse(found, weights, regression) if found else (None,) * 3
         own = {k: data[k].astype(dtype)[:, None] for k in ("y", "trials", "offset") if k in data}
         y, trials, offset = own["y"], own.get("trials", 1.0), own.get("offset")
-        return DesignBlock(dense, matrix, dense.T * weights, weighted, y, trials, offset, weights)
+        return DesignBlock(
+            dense, matrix, dense.T * weights, weighted, touched, y, trials, offset, weights
+        )
 
     def predictor(self, block: DesignBlock, coefficients: np.ndarray) -> np.ndarray:
         """With axes (output, row, point)."""
@@ -129,14 +129,14 @@ class Likelihood:
         sums[:, self._dense] += block.dense_t @ by_row
         if block.sparse is not None:
             for own, of_output in zip(sums, by_row, strict=True):
-                own += block.sparse_t @ of_output
+                own[block.touched] += block.sparse_t @ of_output
 
     def information(
         self, blocks: Iterable[DesignBlock], coefficients: np.ndarray, aux: np.ndarray
     ) -> list[sparse.csr_array]:
         """For each output, Fisher's information in these blocks on its coefficients, at a point."""
         size, dense = self.regression.size, self._dense
-        squares = [sparse.csc_array((size, size)) for _ in coefficients]
+        squares: list[list[Any]] = [[] for _ in coefficients]
         crosses = np.zeros((len(coefficients), size, len(dense)))
         for block in blocks:
             eta = self.predictor(block, coefficients[..., None])
@@ -145,12 +145,12 @@ class Likelihood:
                 curved = curvature * block.dense
                 crosses[output, dense] += block.dense_t @ curved / 2
                 if block.sparse is not None:
-                    crosses[output] += block.sparse_t @ curved
-                    curved = sparse.diags_array(curvature[:, 0]) @ block.sparse
-                    squares[output] += block.sparse_t @ curved
+                    crosses[output, block.touched] += block.sparse_t @ curved
+                    curved = sparse.diags_array(curvature[:, 0] * block.weights) @ block.sparse
+                    _add_in_pairs(squares[output], block.sparse.T @ curved)
         spread = sparse.eye_array(size, format="csr")[dense]
         halves = [sparse.csr_array(cross) @ spread for cross in crosses]
-        return [(a + b + b.T).tocsr() for a, b in zip(squares, halves, strict=True)]
+        return [sum(a, b + b.T).tocsr() for a, b in zip(squares, halves, strict=True)]
 
 
 def entries(regression: Regression, data: dict[str, Any]) -> list[tuple[Any, Any]]:
@@ -164,6 +164,30 @@ def entries(regression: Regression, data: dict[str, Any]) -> list[tuple[Any, Any
         firsts = np.arange(span.start, span.stop, len(term.levels), dtype=np.int32)
         found.append((data[f"{term.key}.code"][..., None] + firsts, data.get(f"{term.key}.x", 1)))
     return found
+
+
+def _sparse(
+    found: list[tuple[Any, Any]], weights: np.ndarray, regression: Regression
+) -> tuple[Any, Any, Any]:
+    """A block's `sparse`, `sparse_t` and `touched`, from its `entries`."""
+    columns = np.hstack([positions for positions, _ in found], dtype=np.int32)
+    values = np.hstack([np.broadcast_to(x, at.shape) for at, x in found], dtype=weights.dtype)
+    rows, starts = len(weights), np.arange(0, columns.size + 1, columns.shape[1], dtype=np.int32)
+    matrix = sparse.csr_array((values.ravel(), columns.ravel(), starts), (rows, regression.size))
+    touched: Any = slice(None)
+    places, count = matrix.indices, regression.size
+    if regression.is_wide:
+        touched, places = np.unique(places, return_inverse=True)
+        places, count = places.astype(np.int32), len(touched)
+    weighted = (values * weights[:, None]).ravel()
+    return matrix, sparse.csc_array((weighted, places, starts), (count, rows)), touched
+
+
+def _add_in_pairs(terms: list[Any], new: Any) -> None:
+    """Add a sparse matrix to a sum that is held as terms of halving size, at a cost of n log n."""
+    while terms and terms[-1].nnz <= 2 * new.nnz:
+        new = terms.pop() + new
+    terms.append(new)
 
 
 def _counted(rows: Rows) -> Rows:

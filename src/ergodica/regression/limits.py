@@ -10,7 +10,7 @@ from ergodica.formula.terms import Group, Part, Term
 
 MAX_COLUMNS = 4_999
 MAX_COEFFICIENTS = 50_000
-MAX_GROUP_EFFECTS = 200_000
+MAX_GROUP_EFFECTS = 2_000_000
 MAX_EFFECTS_A_LEVEL = 20
 
 

@@ -1,6 +1,5 @@
 """A regression as `sample` takes it: its structure, in the coordinates that are sampled."""
 
-from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -15,8 +14,10 @@ from ergodica.regression.likelihood import Likelihood
 from ergodica.regression.population import Population, Spread
 from ergodica.regression.posterior import RegressionPosterior
 from ergodica.regression.traced import broadcasting, row_log_likelihood
+from ergodica.target.labelled import LabelledArray, LabelledDraws
 
 REPORT_NUMBERS = 2**17
+BULKY = 10_000  # the effects of one array, in a model that has too many to keep all their draws
 
 
 class Point(NamedTuple):
@@ -40,6 +41,7 @@ class RegressionModel(ClosedFormModel):
         self, regression: Regression, anchor: Parameters, coordinates: Sequence[Coordinates]
     ) -> None:
         self.regression, self.anchor = regression, anchor
+        self._has_bulky_arrays = regression.is_wide
         self._coordinates = {
             np.dtype(dtype): [own.astype(dtype) for own in coordinates]
             for dtype in (np.float32, np.float64)
@@ -140,7 +142,10 @@ class RegressionModel(ClosedFormModel):
     def _parameters(self, leaves: dict[str, np.ndarray]) -> Parameters:
         """For any number of points, a block at a time."""
         regression, free_aux = self.regression, self.regression.aux(leaves)
-        total, size = free_aux.shape[-1], max(32, REPORT_NUMBERS // self._space.size)
+        total, size = (
+            free_aux.shape[-1],
+            max(8 if regression.is_wide else 32, REPORT_NUMBERS // self._space.size),
+        )
         coefficients = np.empty((*self.anchor.coefficients.shape, total), free_aux.dtype)
         for block in (slice(start, start + size) for start in range(0, total, size)):
             some = {name: np.ascontiguousarray(x[..., block]) for name, x in leaves.items()}
@@ -151,7 +156,7 @@ class RegressionModel(ClosedFormModel):
         ]
         return Parameters(coefficients, free_aux + self.anchor.log_aux[:, None], hyper)
 
-    def _report(self, draws: dict[str, np.ndarray]) -> OrderedDict[str, np.ndarray]:
+    def _report(self, draws: dict[str, np.ndarray]) -> LabelledDraws:
         regression, (chains, count) = self.regression, next(iter(draws.values())).shape[:2]
         leaves = {
             name: np.moveaxis(x.reshape(chains * count, *x.shape[2:]), 0, -1)
@@ -160,6 +165,9 @@ class RegressionModel(ClosedFormModel):
         found = self._parameters(leaves)
         log_sds = [t.log_sds(own) for t, own in zip(regression.groups, found.hyper, strict=True)]
         return regression.report(found, log_sds, (chains, count))
+
+    def _is_bulky(self, array: LabelledArray) -> bool:
+        return array.kind == "effects" and array.size > BULKY
 
     def _coordinate_name(self, coordinate: int) -> str:
         return self._coordinate_names()[coordinate]

@@ -4,7 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
 
+import numpy as np
+
 from ergodica.errors import ModelError
+from ergodica.target.labelled import LabelledArray
 
 
 def effect(name: str, group: str) -> str:
@@ -22,6 +25,20 @@ def correlation(one: str, other: str, group: str) -> str:
 
 def of_level(name: str, group: str, level: str) -> str:
     return f"{effect(name, group)}[{level}]"
+
+
+def subscripts(levels: Sequence[str], suffixes: Sequence[str]) -> list[str]:
+    """What stands between the outer brackets: `a` in `g[a]`, and `a][yes` in `g[a][yes]`."""
+    if not any(suffixes):
+        return list(levels)
+    return [f"{level}]{suffix}"[:-1] for level in levels for suffix in suffixes]
+
+
+def by_output(name: str, suffixes: Sequence[str], draws: np.ndarray) -> LabelledArray:
+    """A parameter of each linear predictor, from draws with axes (output, draw)."""
+    if not any(suffixes):
+        return LabelledArray(name, draws, [name], "named")
+    return LabelledArray(name, draws, [suffix[1:-1] for suffix in suffixes], "indexed")
 
 
 def cutpoints(levels: Sequence[str]) -> list[str]:

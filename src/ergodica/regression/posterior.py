@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ergodica.backend.lazy import jax
-from ergodica.posterior.protocol import Posterior, Subset
+from ergodica.posterior.protocol import MOST_TASKS, Posterior, Subset
 from ergodica.regression.least_squares import SumsOfSquares
 from ergodica.regression.likelihood import DesignBlock, Likelihood, Sums
 from ergodica.target.table import Rows
@@ -17,8 +17,7 @@ from ergodica.target.table import Rows
 if TYPE_CHECKING:
     from ergodica.regression.model import RegressionModel
 
-LANES = 32  # the points that are evaluated together
-MANY_EFFECTS = 300
+FEW_EFFECTS = 300
 
 
 class RegressionPosterior(Posterior):
@@ -38,9 +37,8 @@ class RegressionPosterior(Posterior):
     @property
     def needs_dense_metric(self) -> bool:
         """Group effects are nearly independent standard normals in their coordinates."""
-        regression = self.target.regression
-        effects = sum(term.size for term in regression.groups) * len(regression.fixed.suffixes)
-        return super().needs_dense_metric and effects <= max(MANY_EFFECTS, 0.75 * self.dimension)
+        effects = self.target.regression.effects
+        return super().needs_dense_metric and effects <= max(FEW_EFFECTS, 0.75 * self.dimension)
 
     def block(self, number: int) -> DesignBlock:
         return self.likelihood.block(number)
@@ -99,7 +97,8 @@ class RegressionPosterior(Posterior):
     ) -> tuple[np.ndarray, np.ndarray]:
         points = self._rounded(thetas.reshape(-1, self.dimension))
         values, gradients = np.empty(len(points)), np.empty(points.shape)
-        for lanes in (slice(first, first + LANES) for first in range(0, len(points), LANES)):
+        count = self.points_at_once
+        for lanes in (slice(first, first + count) for first in range(0, len(points), count)):
             point = self.target.at(points[lanes])
             coefficients, log_aux = point.coefficients, point.log_aux
             sums = self._summed(coefficients, np.exp(log_aux), rows, with_values)
@@ -144,7 +143,9 @@ class RegressionPosterior(Posterior):
                 values += block.weights.astype(float) @ likelihood.log_likelihoods(block, eta, aux)
             likelihood.add_gradients(block, eta, aux, by_coefficients, by_log_aux)
 
-        return parts(self.sum_over(rows, (1 + len(aux) + outputs * size, points), add))
+        # A task has sums of its own for every coefficient, which its rows must outweigh.
+        tasks = int(np.clip(self.table.size // (2 * size), 1, MOST_TASKS))
+        return parts(self.sum_over(rows, (1 + len(aux) + outputs * size, points), add, tasks))
 
 
 def _add_tilt(sums: tuple[np.ndarray, ...], slopes: tuple, at: tuple) -> None:

@@ -1,5 +1,6 @@
 """A fitted regression: its predictions, replications and cross-validation."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -166,7 +167,7 @@ class RegressionFit(Fit):
     def _pointwise_groups(self, table: Any, model: Any) -> dict[str, Any]:
         cases, start = self._cases_of(table), 0
         advice = "Use fit.loo() and eg.compare, which work in blocks, or give"
-        values = empty_log_likelihoods((*self.stats["step_size"].shape, len(cases)), advice)
+        values = empty_log_likelihoods((*self._aligned_shape, len(cases)), advice)
         for block in self._log_likelihoods(cases):
             values[..., start : start + block.shape[-1]] = block
             start += block.shape[-1]
@@ -177,10 +178,19 @@ class RegressionFit(Fit):
 
     def _log_likelihoods(self, cases: ModelFrame) -> Iterator[np.ndarray]:
         """Blocks with axes (chain, draw, row)."""
-        shape = self.stats["step_size"].shape
+        shape = self._aligned_shape
         for some in (cases[rows] for rows in slices(len(cases), cases.width)):
             for block in self._predictive(some, seed=0).log_likelihoods(some):
                 yield np.moveaxis(block.reshape(-1, *shape), 0, -1)
+
+    @cached_property
+    def _aligned(self) -> Any:
+        self._require_draws()
+        return self._labelled.aligned().by_name()
+
+    @property
+    def _aligned_shape(self) -> tuple[int, ...]:
+        return self.stats["step_size"][:, :: self._labelled.stride].shape
 
     @cached_property
     def _specification(self) -> Specification:
@@ -210,14 +220,15 @@ class RegressionFit(Fit):
     ) -> Predictive:
         """On all the draws, or `count` evenly spread. Draws with weights are resampled by them."""
         require_count("seed", seed, minimum=0)
-        total, weights = self.stats["step_size"].size, self.weights
+        total, weights = math.prod(self._aligned_shape), self.weights
+        weights = weights if weights is None else weights[:, :: self._labelled.stride]
         chosen: Any = slice(None)
         if count or weights is not None:
             edges = np.cumsum(np.ones(total) if weights is None else weights)
             chosen = np.searchsorted(
                 edges / edges[-1], (np.arange(count or total) + 0.5) / (count or total)
             )
-        draws = NamedDraws(self.draws, chosen, count or total)
+        draws = NamedDraws(self._aligned, chosen, count or total)
         return Predictive(self._specification, predictors, draws, seed)
 
     def _description(self) -> tuple[dict[str, str], dict[str, str]]:

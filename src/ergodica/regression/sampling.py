@@ -13,6 +13,7 @@ from ergodica.backend.lazy import jax
 from ergodica.files.blocks import summed
 from ergodica.regression.anchoring import anchored
 from ergodica.regression.merging import merged
+from ergodica.regression.ordering import by_level
 from ergodica.regression.problem import Problem
 from ergodica.regression.result import RegressionFit
 from ergodica.run.checkpoint import Checkpoint
@@ -30,6 +31,8 @@ def fit_problem(problem: Problem, options: dict[str, Any], report: Report) -> Re
     report("finding the mode", None)
     if stored is None or COORDINATES in stored:
         data = _fewest_rows(problem.data, options)
+        if problem.regression.is_wide and not isinstance(data["y"], np.memmap):
+            data = by_level(problem.regression, data)
         model, passes, needs_float64 = anchored(problem.regression, data)
         needs_float64 |= _is_heavy(data)
     else:

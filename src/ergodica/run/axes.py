@@ -25,7 +25,7 @@ class Axes(NamedTuple):
         return Axes(dims, {dim: labels for dim, labels in self.coords.items() if dim in used})
 
 
-class Labelled(dict[str, np.ndarray]):
+class DrawsWithAxes(dict[str, np.ndarray]):
     """Draws with their `axes`, as a target may report them. A fit takes the two apart."""
 
     def __init__(self, draws: Mapping[str, np.ndarray], axes: Axes) -> None:
@@ -33,17 +33,17 @@ class Labelled(dict[str, np.ndarray]):
         self.axes = axes
 
 
-def _flatten(draws: Labelled) -> tuple[list, tuple]:
+def _flatten(draws: DrawsWithAxes) -> tuple[list, tuple]:
     names = sorted(draws)
     return [(jax.tree_util.DictKey(name), draws[name]) for name in names], (names, draws.axes)
 
 
-def _unflatten(kept: tuple, leaves: Any) -> Labelled:
+def _unflatten(kept: tuple, leaves: Any) -> DrawsWithAxes:
     names, axes = kept
-    return Labelled(dict(zip(names, leaves, strict=True)), axes)
+    return DrawsWithAxes(dict(zip(names, leaves, strict=True)), axes)
 
 
-register(lambda jax: jax.tree_util.register_pytree_with_keys(Labelled, _flatten, _unflatten))
+register(lambda jax: jax.tree_util.register_pytree_with_keys(DrawsWithAxes, _flatten, _unflatten))
 
 
 def _labels(given: Iterable) -> np.ndarray:

@@ -21,6 +21,7 @@ from ergodica.run.identity import first_difference
 from ergodica.run.job import Position
 from ergodica.run.old_formats import upgraded
 from ergodica.run.record import Record
+from ergodica.run.running import Running
 from ergodica.run.seals import FileFormat
 from ergodica.samplers.base import State
 from ergodica.samplers.dynamics import Dynamics
@@ -92,6 +93,7 @@ def save_checkpoint(
         "stats": draws and draws.stats,
         "pending": record.pending and record.pending._asdict(),
         "moments": record.moments and record.moments._asdict(),
+        "running": record.running and record.running.stored(),
     }
     with FORMAT.writing(path) as scratch, scratch.open("wb") as file:
         np.savez(file, header=json.dumps(header, default=np.generic.item), **dict(_by_path(stored)))
@@ -138,6 +140,8 @@ class Checkpoint:
             pending=Draws(**stored["pending"]) if "pending" in stored else None,
             moments=Moments(**stored["moments"]) if "moments" in stored else None,
             keeps_draws=request.keep_draws or stage.pilot_steps > 0,
+            thins=request.posterior.target._has_bulky_arrays and not stage.pilot_steps,
+            running=Running.restored(stored["running"]) if "running" in stored else None,
             **{name: header[name] for name in ("flags", "made", "seen", "stride")},
         )
         request.posterior.passes += header["passes"]

@@ -1,17 +1,14 @@
 """A fit's draws as an xarray tree in ArviZ's layout, and back."""
 
 import math
-from collections import OrderedDict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ergodica.backend import trees
-from ergodica.backend.trees import PyTree
 from ergodica.errors import SettingError
 from ergodica.run.axes import Axes
-from ergodica.run.packing import NetcdfVariable, Place, arrange, axis_names, netcdf_name
+from ergodica.run.packing import NetcdfVariable, axis_names, netcdf_name
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -20,33 +17,31 @@ DRAW_AXES = ("chain", "draw")
 MOST_LOG_LIKELIHOODS = 2**31  # 8 GiB
 # ArviZ works in the array's type, and in float32 a row that is all but certain makes its LOO NaN.
 MOST_IN_FLOAT64 = 2**28
-_CONTAINERS: dict[str, type] = {"dict": dict, "ordered": OrderedDict, "list": list, "tuple": tuple}
-
-
-def variables_of(draws: PyTree, most: int = 5000) -> list[NetcdfVariable]:
-    leaves = trees.named(draws)
-    return arrange([name for name, _ in leaves], [leaf for _, leaf in leaves], most)
+MOST_VARIABLES = 5000
+THINNED = "posterior_thinned"  # the group of the variables of which fewer draws were kept
 
 
 def to_datatree(
-    draws: PyTree,
-    variables: Sequence[NetcdfVariable],
-    stats: Mapping[str, np.ndarray],
-    axes: Axes | None,
+    variables: Sequence[NetcdfVariable], stats: Mapping[str, np.ndarray], axes: Axes | None
 ) -> "xr.DataTree":
     import xarray as xr
 
-    leaves = trees.leaves(draws)
-    posterior = dataset({variable.name: variable.values(leaves) for variable in variables})
+    posterior = _labelled([variable for variable in variables if not variable.first.summary])
+    if axes:
+        dims = {variable.name: axes.dims.get(variable.first.name, ()) for variable in variables}
+        posterior = _with_axes(posterior, Axes(dims, axes.coords))
+    groups = {"posterior": posterior, "sample_stats": dataset(stats)}
+    if thinned := [variable for variable in variables if variable.first.summary]:
+        kept = _labelled(thinned)
+        groups[THINNED] = kept.assign_coords(draw=kept["draw"] * thinned[0].first.stride)
+    return xr.DataTree.from_dict(groups)
+
+
+def _labelled(variables: Sequence[NetcdfVariable]) -> "xr.Dataset":
     labels = {
         axis_names(name, 1)[0]: np.array(labels, object) for name, _, labels in variables if labels
     }
-    posterior = posterior.assign_coords(labels)
-    if axes:
-        names = [name for name, _ in trees.named(draws)]
-        dims = {name: axes.dims.get(names[own[0]], ()) for name, own, _ in variables}
-        posterior = _with_axes(posterior, Axes(dims, axes.coords))
-    return xr.DataTree.from_dict({"posterior": posterior, "sample_stats": dataset(stats)})
+    return dataset({variable.name: variable.values for variable in variables}).assign_coords(labels)
 
 
 def _with_axes(plain: "xr.Dataset", axes: Axes) -> "xr.Dataset":
@@ -96,34 +91,3 @@ def dataset(arrays: Mapping[str, np.ndarray], leading: Sequence[str] = DRAW_AXES
     }
     plain = xr.Dataset(variables, attrs={"inference_library": "ergodica"})
     return plain.assign_coords({axis: np.arange(size) for axis, size in plain.sizes.items()})
-
-
-def describe_tree(node: PyTree, places: Iterator[Place]) -> Any:
-    """A tree as JSON, with the next of `places` at each leaf.
-
-    A class of the user's becomes a dict of its fields, since rebuilding it would run their code.
-    """
-    if node is None or isinstance(node, np.ndarray):
-        return None if node is None else next(places)
-    children = trees.paths(node, is_leaf=lambda child: child is not node)
-    kind = next((name for name, kind in _CONTAINERS.items() if type(node) is kind), "ordered")
-    items = [[_plain_key(key), describe_tree(child, places)] for (key,), child in children]
-    return {"kind": kind, "items": items}
-
-
-def rebuild_tree(description: Any, arrays: Mapping[str, np.ndarray]) -> PyTree:
-    """Leaves that shared a variable are views of it."""
-    match description:
-        case None:
-            return None
-        case str(name):
-            return arrays[name]
-        case [name, int(position)]:
-            return arrays[name][:, :, position]
-    kind = _CONTAINERS[description["kind"]]
-    items = [(key, rebuild_tree(child, arrays)) for key, child in description["items"]]
-    return kind(items if issubclass(kind, dict) else (child for _, child in items))
-
-
-def _plain_key(key: Any) -> str | int:
-    return key if isinstance(key, int | str) else str(key)

@@ -16,9 +16,17 @@ from ergodica.diagnostics.moments import Moments
 from ergodica.diagnostics.summary import summarise
 from ergodica.diagnostics.verdict import Verdict
 from ergodica.errors import SettingError
-from ergodica.run.axes import Axes, Labelled
-from ergodica.run.export import dataset, empty_log_likelihoods, for_arviz, to_datatree, variables_of
+from ergodica.run.axes import Axes, DrawsWithAxes
+from ergodica.run.export import (
+    MOST_VARIABLES,
+    dataset,
+    empty_log_likelihoods,
+    for_arviz,
+    to_datatree,
+)
+from ergodica.run.packing import arrange
 from ergodica.run.prediction import map_draws
+from ergodica.target.labelled import LabelledDraws
 from ergodica.target.model import Model
 from ergodica.target.table import Table, columns_of
 
@@ -69,6 +77,7 @@ class Fit:
     """Draws from a posterior, and whether to trust them."""
 
     _draws: PyTree
+    """Or a ready-made model's `LabelledDraws`."""
     stats: dict[str, np.ndarray]
     """What the sampler reported at each draw, with axes (chain, draw)."""
     settings: Settings
@@ -79,18 +88,29 @@ class Fit:
     _axes: Axes | None = None
 
     def __post_init__(self) -> None:
-        if isinstance(labelled := self._draws, Labelled):
+        if isinstance(labelled := self._draws, DrawsWithAxes):
             object.__setattr__(self, "_draws", dict(labelled))
             object.__setattr__(self, "_axes", labelled.axes)
 
     @property
     def draws(self) -> PyTree:
         """NumPy arrays laid out as `params`, constrained, with leading axes (chain, draw)."""
+        self._require_draws()
+        return self._by_name if isinstance(self._draws, LabelledDraws) else self._draws
+
+    @property
+    def _labelled(self) -> LabelledDraws:
+        return LabelledDraws.of(self._draws)
+
+    @cached_property
+    def _by_name(self) -> PyTree:
+        return self._draws.by_name()
+
+    def _require_draws(self) -> None:
         if self._moments is not None:
             raise SettingError(
                 "This fit has summaries only. Sample with keep_draws=True for draws."
             )
-        return self._draws
 
     @property
     def weights(self) -> np.ndarray | None:
@@ -107,9 +127,11 @@ class Fit:
 
     def predict(self, function: Callable[[PyTree, Any], PyTree], x: Any) -> PyTree:
         """`function(p, x)` for every draw, with leading axes (chain, draw). Worked in blocks."""
-        wide = self.settings.precision == "float64"
+        self._require_draws()
+        wide, draws = self.settings.precision == "float64", self._draws
+        draws = draws.aligned().by_name() if isinstance(draws, LabelledDraws) else draws
         with jax.default_matmul_precision("highest"), jax.enable_x64(wide):
-            return map_draws(function, self.draws, columns_of(x))
+            return map_draws(function, draws, columns_of(x))
 
     def to_arviz(
         self, *, log_likelihood: bool = False, table: Any = None, model: Model | None = None
@@ -122,7 +144,8 @@ class Fit:
             table: the rows for that. A regression has its own, unless it was loaded.
             model: for a fit from `eg.sample`, the model that it was given.
         """
-        tree = to_datatree(self.draws, variables_of(self.draws), self.stats, self._axes)
+        self._require_draws()
+        tree = to_datatree(arrange(self._labelled, MOST_VARIABLES), self.stats, self._axes)
         if log_likelihood:
             for group, arrays in self._pointwise_groups(table, model).items():
                 tree[group] = arrays
@@ -184,6 +207,10 @@ class Fit:
     def _description(self) -> tuple[dict[str, str], dict[str, str]]:
         """What the report says of the model: facts such as its family, and its priors."""
         return {}, {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the views, each of which a pickle would copy."""
+        return {name: value for name, value in vars(self).items() if name != "_by_name"}
 
     def _repr_html_(self) -> str:
         from ergodica.display.markup import notebook_view

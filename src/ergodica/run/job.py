@@ -50,7 +50,7 @@ class Job:
         self._chains.walkers, self._position = walkers, position
         if stage.pilot_steps or record.seen <= request.draws:
             return self._finish()
-        if not record.keeps_draws:
+        if record.thins or not record.keeps_draws:
             raise SettingError(
                 f"The checkpoint holds summaries of {record.seen} draws. Ask for that many or more."
             )
@@ -63,13 +63,12 @@ class Job:
         strategy, fit, judged = self.strategy, None, None
         try:
             while True:
+                while self._position.stage.pilot_steps:
+                    self._run_pilot()
                 stage, _, _, record = self._collect()
-                if stage.pilot_steps:
-                    self._enter(strategy.after_pilot(stage, self._chains, record.draws()))
-                    continue
                 strategy.request.report("checking the draws", None)
                 fit, judged = self._fit(record), record
-                if not (plan := strategy.repair(stage, self._chains, record.draws(), fit.verdict)):
+                if not (plan := strategy.repair(stage, self._chains, record.judged(), fit.verdict)):
                     return fit
                 logger.info(plan.stage.repairs[-1])
                 self._enter(plan)
@@ -87,6 +86,10 @@ class Job:
             if fit is None:
                 raise
             return fit
+
+    def _run_pilot(self) -> None:
+        stage, _, _, record = self._collect()
+        self._enter(self.strategy.after_pilot(stage, self._chains, record.draws()))
 
     def _collect(self) -> Position:
         """Run the rest of the stage, or until a walker fails."""
@@ -111,7 +114,8 @@ class Job:
             request.report(phase, (chains.steps - origin) / length)
             if chains.steps % period == 0 or time.monotonic() > saved_at + SAVE_SECONDS:
                 saved_at = self._save()
-        self._position = self._position._replace(record=self._position.record.in_one_part())
+        record = record.in_one_part()
+        self._position = self._position._replace(record=record)
         self._save()
         return self._position
 
@@ -123,7 +127,8 @@ class Job:
         chains, record = self._chains, Record(Interleaving())
         if not stage.pilot_steps:
             interleaving = Interleaving(chains.count // request.chains)
-            record = Record(interleaving, keeps_draws=request.keep_draws)
+            thins = request.posterior.target._has_bulky_arrays
+            record = Record(interleaving, keeps_draws=request.keep_draws, thins=thins)
         self._position = Position(stage, chains.steps, chains.walkers, record)
 
     def _save(self) -> float:

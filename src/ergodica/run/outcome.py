@@ -24,8 +24,8 @@ def build_fit(
     began: float,
 ) -> Fit:
     """The fit so far. After an interrupt, its draws are not checked."""
-    request, (theta, stats) = strategy.request, record.draws()
-    draws = request.posterior.target._draws(theta)
+    request, (theta, stats) = strategy.request, record.judged()
+    draws = record.reported(request.posterior.target)
     known = list(_faults_of_the_run(request, stage, record, failure))
     if interrupted:
         text = (
@@ -34,7 +34,8 @@ def build_fit(
         )
         verdict = Verdict((Finding(Fault.CUT_SHORT, text), *known))
     else:
-        sample = Sample(theta, draws, stats, step_weights(stats), record.walkers())
+        moments = record.running.theta if record.running else None
+        sample = Sample(theta, draws, stats, step_weights(stats), record.walkers(), moments)
         verdict = strategy.judge(stage, sample, known)
     cost = Cost(request.posterior.passes, time.perf_counter() - began)
     stats = dict(sorted(stats.items()))

@@ -1,89 +1,100 @@
-"""Which variable of an xarray dataset holds each leaf of a fit's draws.
+"""Which variable of an xarray dataset holds each part of a fit's draws.
 
-A regression has a scalar leaf for each coefficient. Thousands of variables would be slow to write
-and awkward to use, so scalars named `g[level]` share a variable `g`, with the levels as labels.
+A named coefficient has a variable of its own, and a term's indexed entries share one, with their
+labels as coordinates. Thousands of variables would be slow to write and awkward to use, so those
+are pooled.
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
+from ergodica.target.labelled import LabelledArray, LabelledDraws
+
 POOL = "coefficients"
-BLOCK = 256  # leaves that are stacked at a time, to stay in the processor's cache
+BLOCK = 256  # parts that are joined at a time, to stay in the processor's cache
 
 Place = str | tuple[str, int]
-"""A variable's name, and with it a position on the last axis if the variable is shared."""
-
-_INDEXED = re.compile(r"([^\[]+)\[(.*)\]", re.DOTALL)
+"""A variable's name, and with it where a part begins on the last axis if the variable is shared."""
 
 
 class NetcdfVariable(NamedTuple):
     name: str
-    leaves: list[int]
+    parts: dict[int, LabelledArray]
+    """By their positions among all the parts."""
     labels: list[str] | None = None
-    """One for each leaf, if the variable is shared."""
+    """One for each entry, if the variable is shared."""
 
-    def values(self, arrays: Sequence[np.ndarray]) -> np.ndarray:
-        first = arrays[self.leaves[0]]
-        if self.labels is None:
+    @property
+    def first(self) -> LabelledArray:
+        return next(iter(self.parts.values()))
+
+    @property
+    def values(self) -> np.ndarray:
+        first, parts = self.first.values, [part.values for part in self.parts.values()]
+        if self.labels is None and self.first.kind == "named":
+            return first[..., 0]
+        if self.labels is None or not parts[1:]:
             return first
-        stacked = np.empty((*first.shape, len(self.leaves)), first.dtype)
-        for start in range(0, len(self.leaves), BLOCK):
-            block = np.stack([arrays[leaf] for leaf in self.leaves[start : start + BLOCK]])
-            stacked[..., start : start + BLOCK] = np.moveaxis(block, 0, -1)
-        return stacked
+        joined, start = np.empty((*first.shape[:2], len(self.labels)), first.dtype), 0
+        for k in range(0, len(parts), BLOCK):
+            block = np.concatenate([np.moveaxis(x, -1, 0) for x in parts[k : k + BLOCK]])
+            joined[..., start : (start := start + len(block))] = np.moveaxis(block, 0, -1)
+        return joined
 
 
-def group_and_level(name: str) -> tuple[str, str] | None:
-    """`g[a]` is level `a` of `g`. The columns of a basis, as in `poly(x, 2)[1]`, are no group, and
-    nor is a factor's level with brackets in it."""
-    match = _INDEXED.fullmatch(name)
-    if not match or (match[1].endswith(")") and match[2].isdigit()):
-        return None
-    return None if "=" in match[1].rpartition("|")[2] else (match[1], match[2])
+def parts_of(array: LabelledArray) -> list[LabelledArray]:
+    """Named entries one by one, and any other array whole."""
+    if array.kind != "named" or array.size == 1:
+        return [array]
+    return [replace(array, values=x[..., None], labels=[name]) for name, x in array.items()]
 
 
-def arrange(names: Sequence[str], arrays: Sequence[np.ndarray], most: int) -> list[NetcdfVariable]:
-    """The variables, in the order of their first leaves, under names that netCDF allows.
+def arrange(draws: LabelledDraws, most: int) -> list[NetcdfVariable]:
+    """The variables, in the order of their first parts, under names that netCDF allows.
 
-    If scalars would take more than `most` variables, all but the large groups share one.
+    If there would be more than `most`, named entries and small terms share one.
     """
-    alone, groups = [], defaultdict(list)
-    for leaf, (name, array) in enumerate(zip(names, arrays, strict=True)):
-        if array.ndim == 2 and (parts := group_and_level(name)):
-            groups[parts[0], array.dtype].append((leaf, parts[1]))
-        else:
-            alone.append(leaf)
-    scalars = [leaf for leaf in alone if arrays[leaf].ndim == 2]
-    if len(scalars) + len(groups) > most:
-        alone = [leaf for leaf in alone if arrays[leaf].ndim > 2]
-        for key in [key for key, members in groups.items() if len(members) * most < len(names)]:
-            scalars += [leaf for leaf, _ in groups.pop(key)]
-        for leaf in sorted(scalars):
-            groups[POOL, arrays[leaf].dtype].append((leaf, names[leaf]))
-    variables = [NetcdfVariable(names[leaf], [leaf]) for leaf in alone]
+    parts = dict(enumerate(part for array in draws.arrays for part in parts_of(array)))
+    alone = {i: part for i, part in parts.items() if part.kind == "array"}
+    scalars = {i: part for i, part in parts.items() if part.kind == "named"}
+    terms = defaultdict[tuple, dict[int, LabelledArray]](dict)
+    for i in sorted(parts.keys() - alone.keys() - scalars.keys()):
+        terms[parts[i].name, parts[i].values.dtype][i] = parts[i]
+    pools = defaultdict[np.dtype, dict[int, LabelledArray]](dict)
+    if len(scalars) + len(terms) > most:
+        total = len(alone) + sum(len(part.labels) for part in parts.values())
+        for key, own in list(terms.items()):
+            if sum(x.size for x in own.values()) * most < total and not parts[min(own)].summary:
+                scalars |= terms.pop(key)
+        for i in sorted(scalars):
+            pools[parts[i].values.dtype][i] = scalars.pop(i)
+    variables = [NetcdfVariable(part.name, {i: part}) for i, part in alone.items()]
+    variables += [NetcdfVariable(part.labels[0], {i: part}) for i, part in scalars.items()]
+    variables.sort(key=_position)
     variables += [
-        NetcdfVariable(
-            name, [leaf for leaf, _ in members], [printable(label) for _, label in members]
-        )
-        for (name, _), members in groups.items()
+        NetcdfVariable(name, own, [printable(label) for x in own.values() for label in x.labels])
+        for (name, _), own in terms.items()
+    ]
+    variables += [
+        NetcdfVariable(POOL, own, [printable(name) for x in own.values() for name in x.names])
+        for own in pools.values()
     ]
     taken = {"chain", "draw", "."}
-    named = [_named(variable, arrays[variable.leaves[0]].ndim, taken) for variable in variables]
-    return sorted(named, key=lambda variable: variable.leaves[0])
+    return sorted((_named(variable, taken) for variable in variables), key=_position)
 
 
 def places(variables: Sequence[NetcdfVariable]) -> list[Place]:
-    """Where each leaf is, in the order of the leaves."""
-    found: dict[int, Place] = {
-        leaf: name if labels is None else (name, position)
-        for name, leaves, labels in variables
-        for position, leaf in enumerate(leaves)
-    }
-    return [found[leaf] for leaf in range(len(found))]
+    """Where each part is, in the order of the parts."""
+    found: dict[int, Place] = {}
+    for name, parts, labels in variables:
+        starts = accumulate((part.size for part in parts.values()), initial=0)
+        found |= {i: (name, at) if labels else name for i, at in zip(parts, starts, strict=False)}
+    return [found[i] for i in range(len(found))]
 
 
 def axis_names(name: str, count: int) -> list[str]:
@@ -101,9 +112,13 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
-def _named(variable: NetcdfVariable, rank: int, taken: set[str]) -> NetcdfVariable:
-    name = netcdf_name(variable.name)
-    axes = rank - 2 + (variable.labels is not None)
+def _position(variable: NetcdfVariable) -> int:
+    return next(iter(variable.parts))
+
+
+def _named(variable: NetcdfVariable, taken: set[str]) -> NetcdfVariable:
+    name, first = netcdf_name(variable.name), variable.first
+    axes = first.values.ndim - 2 if first.kind == "array" else int(bool(variable.labels))
     while not taken.isdisjoint(needed := [name, *axis_names(name, axes)]):
         name += "_"
     taken.update(needed)

@@ -1,6 +1,5 @@
 """The draws of a stage, as they come in."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -9,19 +8,24 @@ from ergodica.backend import trees
 from ergodica.chains.interleaving import Interleaving
 from ergodica.chains.setup import Draws
 from ergodica.diagnostics.moments import Moments
+from ergodica.run.running import Running
+from ergodica.target.labelled import LabelledDraws
 from ergodica.target.model import Target
 
 SAMPLE_DRAWS, SAMPLE_NUMBERS = 2000, 2**24  # the most that a record of summaries holds
+THINNED_NUMBERS = 2**28  # the most that are kept of a model with bulky arrays
 
 
 class Record(NamedTuple):
-    """Every `stride`-th of the chains' `seen` draws. With `moments`, the stride bounds them.
+    """Every `stride`-th of the chains' `seen` draws. The stride is 1 unless memory is bounded.
 
     Attributes:
         parts: the chains' draws, in order.
         pending: the walkers' latest draws, some of which no chain has taken yet.
         made: how many draws each walker has made.
         flags: how many of all the draws seen had each flag, such as `diverging`, raised.
+        keeps_draws: if not, there are `moments` of all that is reported, and a sample of the draws.
+        thins: whether the target has bulky arrays. There is then what is `running` too.
     """
 
     interleaving: Interleaving
@@ -33,17 +37,28 @@ class Record(NamedTuple):
     moments: Moments | None = None
     keeps_draws: bool = True
     stride: int = 1
+    thins: bool = False
+    running: Running | None = None
 
     def draws(self) -> Draws:
         return _joined(self.parts)
+
+    def judged(self) -> Draws:
+        """The `draws`, with the stats of all those that R-hat and ESS are taken from."""
+        return self.draws()._replace(stats=self.running.stats) if self.running else self.draws()
+
+    def reported(self, target: Target) -> LabelledDraws | trees.PyTree:
+        kept = target._draws(self.draws().theta)
+        return self.running.completed(kept, self.stride) if self.running else kept
 
     def in_one_part(self) -> "Record":
         """Its `draws` then need no copy."""
         return self._replace(parts=(self.draws(),))
 
     def walkers(self) -> np.ndarray:
-        """For each of a chain's `draws`, which of its walkers made it."""
-        return self.interleaving.sources(np.arange(0, self.seen, self.stride))[0]
+        """For each of a chain's `judged` draws, which of its walkers made it."""
+        stride = 1 if self.running else self.stride
+        return self.interleaving.sources(np.arange(0, self.seen, stride))[0]
 
     def extended(self, target: Target, new: Draws, most: int) -> "Record":
         """With the walkers' `new` draws, of which the chains take what they can, up to `most`."""
@@ -55,8 +70,9 @@ class Record(NamedTuple):
         oldest = made - pending.theta.shape[1]
         rows = np.arange(0, len(pending.theta), each)[:, None] + walkers
         taken = trees.map(lambda x: x[rows, places - oldest], pending)
-        pending = pending.at(slice(seen // (each * block) * block - oldest, None))
-        return self._taking(target, taken)._replace(pending=trees.map(np.copy, pending), made=made)
+        if spent := seen // (each * block) * block - oldest:
+            pending = _copied(pending.at(slice(spent, None)))
+        return self._taking(target, taken)._replace(pending=pending, made=made)
 
     def _taking(self, target: Target, new: Draws) -> "Record":
         chains, count, dimension = new.theta.shape
@@ -65,15 +81,38 @@ class Record(NamedTuple):
         kept = new.at(slice(-self.seen % self.stride, None, self.stride))
         raised = {name: int(stat.sum()) for name, stat in new.stats.items() if stat.dtype == bool}
         flags = {name: self.flags.get(name, 0) + total for name, total in raised.items()}
-        record = self._replace(parts=(*self.parts, kept), flags=flags, seen=self.seen + count)
-        if self.keeps_draws:
+        record = self._replace(flags=flags, seen=self.seen + count)
+        if kept.theta.shape[1] or not self.parts:
+            record = record._replace(
+                parts=(*self.parts, _copied(kept) if self.stride > 1 else kept)
+            )
+        if self.thins and count:
+            record = record._replace(running=Running.after(self.running, target, new))
+        if not self.keeps_draws:
+            moments = _moments(target, new)
+            record = record._replace(
+                moments=self.moments.merged(moments) if self.moments else moments
+            )
+        elif not self.thins:
             return record
-        most = np.clip(SAMPLE_NUMBERS // (chains * dimension), 16, SAMPLE_DRAWS)
-        draws, stride, moments = record.draws(), self.stride, _moments(target, new)
-        while record.seen > most * stride:
-            draws, stride = draws.at(slice(None, None, 2)), 2 * stride
-        moments = self.moments.merged(moments) if self.moments else moments
-        return record._replace(parts=(draws,), stride=stride, moments=moments)
+        numbers = THINNED_NUMBERS if self.keeps_draws else SAMPLE_NUMBERS
+        most = np.clip(numbers // (chains * dimension), 16, SAMPLE_DRAWS)
+        while record.seen > most * record.stride:
+            record = record._halved()
+        return record
+
+    def _halved(self) -> "Record":
+        """With every other draw."""
+        starts = np.cumsum([0, *(part.theta.shape[1] for part in self.parts)])
+        parts = [
+            x.at(slice(start % 2, None, 2)) for x, start in zip(self.parts, starts, strict=False)
+        ]
+        return self._replace(parts=(_joined(tuple(parts)),), stride=2 * self.stride)
+
+
+def _copied(draws: Draws) -> Draws:
+    """A view would hold on to the draws that it leaves out."""
+    return trees.map(np.copy, draws)
 
 
 def _joined(parts: tuple[Draws, ...]) -> Draws:
@@ -81,6 +120,5 @@ def _joined(parts: tuple[Draws, ...]) -> Draws:
 
 
 def _moments(target: Target, draws: Draws) -> Moments:
-    leaves = trees.leaves(target._draws(draws.theta))
-    columns = [leaf.reshape(*leaf.shape[:2], math.prod(leaf.shape[2:])) for leaf in leaves]
+    columns = [array.flat for array in LabelledDraws.of(target._draws(draws.theta)).arrays]
     return Moments.of(np.concatenate(columns, axis=-1), draws.stats["step_size"])

@@ -104,7 +104,7 @@ def sample(
             posterior = _posterior(model, data, sampler, backend)
             start = model._space.start(model.params, init)
             request = Request(posterior, sampler, **options, keep_draws=keep_draws, report=report)
-            if keep_draws:
+            if keep_draws and not model._has_bulky_arrays:
                 _check_memory(posterior, chains, draws)
             stored = Checkpoint(path) if path and path.exists() else None
             layers = network_layers(request, stored.is_of_a_network if stored else network)

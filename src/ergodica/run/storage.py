@@ -17,10 +17,11 @@ from ergodica.diagnostics.moments import Moments
 from ergodica.diagnostics.verdict import Fault, Finding, Verdict
 from ergodica.errors import FileError
 from ergodica.run.axes import Axes
-from ergodica.run.export import dataset, describe_tree, rebuild_tree, to_datatree, variables_of
+from ergodica.run.export import THINNED, dataset, to_datatree
 from ergodica.run.files import DeferredErrorFile
 from ergodica.run.fit import Cost, Fit, Settings
-from ergodica.run.packing import netcdf_name, places
+from ergodica.run.layouts import layout_of, rebuilt
+from ergodica.run.packing import arrange, netcdf_name, places
 from ergodica.run.seals import FileFormat
 
 if TYPE_CHECKING:
@@ -52,14 +53,14 @@ FORMAT = FileFormat(
 
 
 def write_fit(fit: Fit, path: Path) -> None:
-    verdict, variables = fit.verdict, variables_of(fit._draws, MOST_VARIABLES)
+    verdict, variables = fit.verdict, arrange(fit._labelled, MOST_VARIABLES)
     plain, texts, arrays = _own_fields(fit)
     header = {
         "format_version": FORMAT.version,
         "kind": type(fit).__name__,
         "fields": plain,
         "texts": texts,
-        "tree": describe_tree(fit._draws, iter(places(variables))),
+        "tree": layout_of(fit._draws, iter(places(variables))),
         "settings": asdict(fit.settings),
         "cost": asdict(fit.cost),
         "moments": fit._moments and fit._moments._asdict(),
@@ -72,9 +73,11 @@ def write_fit(fit: Fit, path: Path) -> None:
             "notes": verdict.notes,
         },
     }
-    tree = to_datatree(fit._draws, variables, fit.stats, fit._axes)
-    if arrays:
-        tree["fields"] = dataset(arrays, leading=())
+    tree = to_datatree(variables, fit.stats, fit._axes)
+    summaries = {own.name: np.array(own.first.summary) for own in variables if own.first.summary}
+    for group, contents in {"fields": arrays, "running_summaries": summaries}.items():
+        if contents:
+            tree[group] = dataset(contents, leading=())
     tree.attrs["ergodica_format_version"] = FORMAT.version
     tree.attrs["ergodica"] = json.dumps(header, default=lambda array: array.tolist())
     with FORMAT.writing(path) as scratch, DeferredErrorFile(scratch) as file:
@@ -115,11 +118,12 @@ def read_fit(path: Path, kinds: Mapping[str, type[Fit]]) -> Fit:
 
 def _rebuild(kind: type[Fit], header: dict[str, Any], tree: "xr.DataTree") -> Fit:
     def arrays(group: str) -> dict[str, np.ndarray]:
-        return {str(name): array.to_numpy() for name, array in tree[group].data_vars.items()}
+        found = tree[group].data_vars if group in tree.children else {}
+        return {str(name): array.to_numpy() for name, array in found.items()}
 
     settings, moments, texts = header["settings"], header["moments"], header.get("texts", {})
     return kind(
-        rebuild_tree(header["tree"], arrays("posterior")),
+        rebuilt(header["tree"], arrays("posterior") | arrays(THINNED), arrays("running_summaries")),
         arrays("sample_stats"),
         Settings(**settings | {"repairs": tuple(settings["repairs"])}),
         Cost(**header["cost"]),
@@ -128,7 +132,7 @@ def _rebuild(kind: type[Fit], header: dict[str, Any], tree: "xr.DataTree") -> Fi
         _axes(header.get("dims"), tree["posterior"]),
         **header["fields"],
         **{name: np.array(values, _TEXT_TYPES[code]) for name, (code, values) in texts.items()},
-        **(arrays("fields") if "fields" in tree.children else {}),
+        **arrays("fields"),
     )
 
 

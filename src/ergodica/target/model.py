@@ -9,6 +9,7 @@ from ergodica.backend.arrays import Array
 from ergodica.backend.lazy import ArrayLike, import_jax
 from ergodica.backend.trees import PyTree
 from ergodica.errors import ModelError
+from ergodica.target.labelled import LabelledArray
 from ergodica.target.space import Space
 
 
@@ -20,6 +21,8 @@ class Target:
     """A ready-made model that makes its own codes says so, and is spared the pass to check them."""
     _coordinates_name: str | None = None
     """One whose coordinates have changed between releases names them, for its checkpoints."""
+    _has_bulky_arrays = False
+    """Whether it reports `LabelledDraws` of which some arrays are too large to keep every draw."""
 
     def __init__(
         self,
@@ -43,6 +46,9 @@ class Target:
         A ready-made model overrides this to undo its own change of coordinates.
         """
         return draws
+
+    def _is_bulky(self, array: LabelledArray) -> bool:
+        return False
 
     def _coordinate_names(self) -> list[str]:
         """What messages call each unconstrained coordinate."""

@@ -13,6 +13,7 @@ from ergodica.files.corpus import read_new_documents
 from ergodica.recipe.arguments import require_count
 from ergodica.run.fit import Fit
 from ergodica.run.packing import printable
+from ergodica.target.labelled import LabelledArray
 from ergodica.topics import completion
 
 if TYPE_CHECKING:
@@ -86,7 +87,8 @@ class TopicFit(Fit):
         """Of a large model, only the top words."""
         topic, column = self._top(SHOWN_WORDS if self.topics.size > MOST_ENTRIES else MOST_ENTRIES)
         names = [f"topics[{k}, {w}]" for k, w in zip(topic, column, strict=True)]
-        table = summarise(Columns(names, [self._draws["topics"][:, :, topic, column]]), None)
+        shown = LabelledArray("topics", self._draws["topics"][:, :, topic, column], names, "named")
+        table = summarise(Columns(names, [shown]), None)
         return table.assign(word=[self.vocabulary[i] for i in column])
 
     def _top(self, count: int) -> tuple[np.ndarray, np.ndarray]:

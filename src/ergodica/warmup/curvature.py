@@ -39,7 +39,8 @@ def whitening(
     """
     product = partial(posterior.hessian_times, theta, rows=rows)
     if isinstance(guess, LowRank):
-        return krylov.whiten(product, posterior.target._space, guess.diagonal, held, DAMPING)
+        space, most = posterior.target._space, posterior.most_points
+        return krylov.whiten(product, space, guess.diagonal, held, DAMPING, most)
     assert isinstance(guess, Dense)
     unit, basis = np.eye(len(held)), guess.factor
     with np.errstate(all="ignore"):

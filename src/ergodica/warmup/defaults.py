@@ -17,4 +17,3 @@ LAST_RESORT = NUTS(name="nuts", integrator="leapfrog")
 BY_NAME = {sampler.name: sampler for sampler in (MINIBATCH, EXACT, LAST_RESORT)}
 
 SMALL_TABLE = 2048  # rows, up to which the default is exact
-WALKERS = 32  # in all, for the first two. NUTS's paths differ in length, so it has one a chain.

@@ -18,7 +18,7 @@ from ergodica.posterior.protocol import MOST_DENSE
 from ergodica.samplers.base import Sampler
 from ergodica.samplers.exact import HMC
 from ergodica.warmup.curvature import subsample
-from ergodica.warmup.defaults import BY_NAME, EXACT, LAST_RESORT, MINIBATCH, SMALL_TABLE, WALKERS
+from ergodica.warmup.defaults import BY_NAME, EXACT, LAST_RESORT, MINIBATCH, SMALL_TABLE
 from ergodica.warmup.metric import NOTABLE, mismatch, refit
 from ergodica.warmup.mode_search import search_for_modes
 from ergodica.warmup.newton import (
@@ -30,7 +30,7 @@ from ergodica.warmup.newton import (
 from ergodica.warmup.repair import DRAW_GRADIENTS, choose_repair, gradients_a_step
 from ergodica.warmup.strategy import PILOT_DRAWS, Plan, Request, Stage, Stored, Strategy
 from ergodica.warmup.thinning import decorrelation_lag
-from ergodica.warmup.tuner import Tuned, Tuner, fewest_rows
+from ergodica.warmup.tuner import Tuned, Tuner, fewest_rows, most_rows
 from ergodica.warmup.typical_points import TypicalPoints, require_proper
 
 logger = logging.getLogger("ergodica")
@@ -96,7 +96,7 @@ class GeneralWarmup(Strategy[Knowledge]):
             return Plan(
                 replace(stage, pilot_steps=0) if is_last else self._pilot(stage, length), theta
             )
-        theta = draws.theta[:, draws.theta.shape[1] // 8 :].astype(float)
+        theta = draws.theta[:, draws.theta.shape[1] // 8 :]
         if theta.shape[1] < SHORTEST_MEASURE or not request.temperature:
             return Plan(self._pilot(ahead, 0), None)
         request.report("tuning", None)
@@ -171,6 +171,7 @@ class GeneralWarmup(Strategy[Knowledge]):
         )
 
     def _has_many_walkers(self, sampler: Sampler) -> bool:
+        """NUTS's paths differ in length, so it has one a chain."""
         return self.request.sampler is None and sampler.name != LAST_RESORT.name
 
     def _retuned(
@@ -184,7 +185,7 @@ class GeneralWarmup(Strategy[Knowledge]):
             typical = TypicalPoints.of_normal(posterior, fitted, scores, request.temperature, rng)
             theta = typical.points[:, None]
         else:
-            typical = TypicalPoints.of_draws(fitted, scores, theta, rng)
+            typical = TypicalPoints.of_draws(posterior, fitted, scores, theta, rng)
         early = request.warmup is None and stage.pilots < ROUGH_PILOTS and not stage.repairs
         tuner = Tuner(posterior, typical, stage.caution, rng, early)
         sampler = sampler or self._for_lag(stage, 1, 1)
@@ -206,7 +207,8 @@ class GeneralWarmup(Strategy[Knowledge]):
     def _refitted(self, stage: Stage[Knowledge], theta: np.ndarray) -> Stage[Knowledge]:
         """The stage with its preconditioner improved from its draws."""
         posterior, (count, draws, _) = self.request.posterior, theta.shape
-        points = theta[:, np.linspace(0, draws - 1, max(2, METRIC_DRAWS // count)).astype(int)]
+        each = max(2, min(METRIC_DRAWS, posterior.most_points) // count)
+        points = theta[:, np.linspace(0, draws - 1, each).astype(int)]
         rng = self.request.rng(stage.first)
         rows = subsample(posterior, self._scores(stage.state.preconditioner, rng, stage.setup), rng)
         if not np.isfinite(gradients := posterior.gradients(points, rows)).all():
@@ -224,11 +226,11 @@ class GeneralWarmup(Strategy[Knowledge]):
         a Metropolis test needs far smaller steps. Those count for more where sufficient statistics,
         and not a short table, have made the batches useless.
         """
-        chains, flat = self.request.chains, np.concatenate(theta)
-        count = chains * (max(1, WALKERS // chains) if self._has_many_walkers(sampler) else 1)
-        start = flat[-(-len(flat) * np.arange(1, count + 1) // count) - 1]
+        chains, posterior = self.request.chains, self.request.posterior
+        each = max(1, posterior.points_at_once // chains) if self._has_many_walkers(sampler) else 1
+        count, (walkers, draws, _) = chains * each, theta.shape
+        start = theta[divmod(-(-walkers * draws * np.arange(1, count + 1) // count) - 1, draws)]
         tuned = tuner.tune(replace(self.untuned(sampler.name), sampler=sampler), start, earlier)
-        posterior = self.request.posterior
         most = COSTLY_PARAMETERS if posterior.has_sufficient_statistics else MOST_DENSE
         may_be_exact = posterior.dimension <= most and not self.request.is_noisy
         if sampler is MINIBATCH and tuned.setup.batches is None and may_be_exact:
@@ -246,7 +248,7 @@ class GeneralWarmup(Strategy[Knowledge]):
             left = max(0, request.warmup - stage.first)
             length = length if 0 < 3 * length <= left else left
         if self._has_many_walkers(sampler):
-            room = PILOT_NUMBERS // (WALKERS * request.posterior.dimension)
+            room = PILOT_NUMBERS // (request.posterior.points_at_once * request.posterior.dimension)
             stage = replace(stage, pilot_draws=min(max(room, MANY_WALKER_STEPS), PILOT_DRAWS))
         return replace(stage, pilot_steps=length, thin=request.thin or stage.thin)
 
@@ -257,6 +259,6 @@ class GeneralWarmup(Strategy[Knowledge]):
         if earlier and isinstance(earlier.batches, Weighted):
             return earlier.batches.scores
         posterior = self.request.posterior
-        if self.request.sampler is None and posterior.pass_cost <= 2 * fewest_rows(posterior):
+        if self.request.sampler is None and most_rows(posterior) <= fewest_rows(posterior):
             return Scores.equal(len(posterior.table.own))  # no batch will be drawn
         return posterior.influence(fitted.origin, posterior.probes(fitted.factor, rng))

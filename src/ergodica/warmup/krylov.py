@@ -27,13 +27,14 @@ NOTABLE = 1.4  # a direction's width, short of which it is left alone
 
 
 def whiten(
-    product: Product, space: Space, scales: np.ndarray, held: np.ndarray, damping: float
+    product: Product, space: Space, scales: np.ndarray, held: np.ndarray, damping: float, most: int
 ) -> tuple[LowRank, np.ndarray | None]:
     """A basis that whitens the Hessian's absolute value, and its most negative direction if any.
 
     `scales` are rough conditional sds. The `held` coordinates keep theirs, and take no part.
+    There is memory for `most` vectors.
     """
-    budget = int(np.clip(MOST_NUMBERS // len(scales), FEWEST_VECTORS, MOST_VECTORS))
+    budget = min(most, int(np.clip(MOST_NUMBERS // len(scales), FEWEST_VECTORS, MOST_VECTORS)))
     probes = _probes(space, budget // 2) * ~held[:, None]
     probes = probes[:, probes.any(0)] * scales[:, None]
     images = product(probes)

@@ -14,7 +14,6 @@ from ergodica.warmup.defaults import EXACT, LAST_RESORT
 from ergodica.warmup.newton import NeedsFloat64
 from ergodica.warmup.strategy import Request, Stage
 from ergodica.warmup.tuner import ACCEPTANCE
-from ergodica.warmup.typical_points import POINTS
 
 MOST_REPAIRS = 4
 MOST_GROWTH = 32  # of the work in one attempt, over that in the first
@@ -87,7 +86,7 @@ def _longer(
     stage: Stage, growth: float, affordable: float, draws: Draws, verdict: Verdict
 ) -> Repair | None:
     """More thinning, if the draws are numerous enough for that to be the cure."""
-    total, size = math.prod(draws.theta.shape[:2]), verdict._least_ess
+    total, size = draws.stats["step_size"].size, verdict._least_ess
     short = size < EFFECTIVE_SHARE * total or Fault.SLOW in verdict._faults
     if not (short and size > 0 and _may_reach_least_ess(draws)):
         return None
@@ -104,16 +103,18 @@ def _is_small(table: Table) -> bool:
 
 
 def _may_reach_least_ess(draws: Draws) -> bool:
-    return math.prod(draws.theta.shape[:2]) >= 2 * LEAST_ESS
+    return draws.stats["step_size"].size >= 2 * LEAST_ESS
 
 
 def _underflows(posterior: Posterior, theta: np.ndarray) -> bool:
     """Whether float32 fails somewhat beyond the outermost draws, where float64 does not."""
     if posterior.dtype != np.float32:
         return False
-    flat = np.concatenate(theta).astype(float)
-    offsets = flat - flat.mean(0)
-    beyond = flat.mean(0) + 2 * offsets[abs(offsets).max(1).argsort()[-POINTS:]]
+    flat = np.concatenate(theta)
+    offsets = flat - (mean := flat.mean(0))
+    beyond = (
+        mean.astype(float) + 2 * offsets[abs(offsets).max(1).argsort()[-posterior.points_at_once :]]
+    )
     if (sound := np.isfinite(posterior.gradients(beyond)).all(1)).all():
         return False
     with posterior.in_precision(np.float64) as wide:

@@ -36,17 +36,18 @@ class GradientNoise(NamedTuple):
 def measure_noise(
     posterior: Posterior, setup: Setup, points: np.ndarray, rng: np.random.Generator
 ) -> GradientNoise:
-    errors = np.zeros((NOISE_BATCHES, *points.shape))
+    errors = np.zeros((1, *points.shape))
     if posterior.target.gradient_noise is not None:
-        errors = gradient_error(posterior.target, rng, errors)
+        errors = gradient_error(posterior.target, rng, errors.repeat(NOISE_BATCHES, 0))
     elif setup.batches is not None:
         at = points if setup.anchor is None else np.vstack([points[1:], setup.anchor.theta])
         batches = map(posterior.select, *setup.batches.draw(rng, NOISE_BATCHES))
         errors = np.stack([posterior.gradients(at, batch) for batch in batches])
         if setup.anchor is not None:
             errors = errors[:, :-1] - errors[:, -1:]
-        errors = (errors - errors.mean(0)) * np.sqrt(NOISE_BATCHES / (NOISE_BATCHES - 1))
-    return GradientNoise(np.nan_to_num(errors, posinf=0, neginf=0))
+        errors -= errors.mean(0)
+        errors *= np.sqrt(NOISE_BATCHES / (NOISE_BATCHES - 1))
+    return GradientNoise(np.nan_to_num(errors, copy=False, posinf=0, neginf=0))
 
 
 class Stability:

@@ -8,6 +8,7 @@ import numpy as np
 
 from ergodica.backend.lazy import ArrayLike, jax, jnp
 from ergodica.chains.numpy_driver import NumpyDriver
+from ergodica.chains.pool import POOL_BATCHES
 from ergodica.chains.setup import Setup
 from ergodica.geometry.metrics import Factor
 from ergodica.geometry.transforms import Preconditioner
@@ -26,6 +27,7 @@ from ergodica.warmup.typical_points import TypicalPoints
 logger = logging.getLogger("ergodica")
 
 SMALLEST_BATCH, ROWS_A_PARAMETER = 512, 4  # the first size tried
+LARGE_BATCH = 2**20  # past which the batches that are drawn ahead may hold the table only twice
 EXACT_BATCH_FACTOR = 4  # noise lowers the acceptance rate of a whole path
 ACCEPTANCE = (0.85, 0.95, 0.99)  # by caution
 # The most that gradient noise may add to a variable's temperature, as a share of it. The second is
@@ -88,7 +90,7 @@ class Tuner:
     def _batched(self, setup: Setup, size: int) -> Setup:
         """With batches of this size, or all rows if those cost little more."""
         sampler, table = setup.sampler, self.posterior.table
-        most = table.size if sampler.batch_size else self.posterior.pass_cost / 2
+        most = table.size if sampler.batch_size else most_rows(self.posterior)
         if not sampler.batches_per_step or size >= most:
             return replace(setup, batches=None, anchor=None)
         if sampler.control_variate is False:
@@ -170,6 +172,11 @@ class Tuner:
 def fewest_rows(posterior: Posterior) -> int:
     """The first size of batch that is tried."""
     return max(SMALLEST_BATCH, ROWS_A_PARAMETER * posterior.dimension)
+
+
+def most_rows(posterior: Posterior) -> float:
+    """The size of batch from which all the rows cost little more, in time or in memory."""
+    return min(posterior.pass_cost / 2, max(LARGE_BATCH, 2 * posterior.table.size / POOL_BATCHES))
 
 
 def _variance_in(factor: Factor, given: ArrayLike, dimension: int) -> np.ndarray:

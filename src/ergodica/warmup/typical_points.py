@@ -10,7 +10,6 @@ from ergodica.posterior.batches import Scores
 from ergodica.posterior.protocol import Posterior
 from ergodica.warmup.curvature import subsample
 
-POINTS = 32
 STEEPEST = 6  # the whitened gradient past which a point has hit a wall
 WIDEST, THINNEST = 1e15, 1e-10  # an sd, and a direction's width over its parameters'
 
@@ -24,9 +23,16 @@ class TypicalPoints(NamedTuple):
 
     @classmethod
     def of_draws(
-        cls, fitted: Preconditioner, scores: Scores, theta: np.ndarray, rng: np.random.Generator
+        cls,
+        posterior: Posterior,
+        fitted: Preconditioner,
+        scores: Scores,
+        theta: np.ndarray,
+        rng: np.random.Generator,
     ) -> "TypicalPoints":
-        return cls(fitted, rng.choice(np.concatenate(theta), POINTS).astype(float), scores)
+        walkers, draws, _ = theta.shape
+        chosen = rng.choice(walkers * draws, posterior.points_at_once)
+        return cls(fitted, theta[divmod(chosen, draws)].astype(float), scores)
 
     @classmethod
     def of_normal(
@@ -39,7 +45,7 @@ class TypicalPoints(NamedTuple):
     ) -> "TypicalPoints":
         """Draws from the `fitted` normal, pulled in where they have hit a wall."""
         spread = np.sqrt(temperature or 1)
-        z = spread * rng.normal(size=(POINTS, posterior.dimension))
+        z = spread * rng.normal(size=(posterior.points_at_once, posterior.dimension))
         rows = subsample(posterior, scores, rng)
         _, at_origin = posterior.evaluate(fitted.origin, rows)
         for _ in range(60):

@@ -1,6 +1,5 @@
 """A regression as the first release sampled it, by JAX's autodiff."""
 
-from collections import OrderedDict
 from dataclasses import replace
 from functools import partial
 
@@ -21,6 +20,7 @@ from ergodica.regression.old_coordinates.information import Curvature, Curvature
 from ergodica.regression.old_coordinates.nesting import nested_effects
 from ergodica.regression.problem import Problem, build, sampled_rows
 from ergodica.regression.traced import broadcasting, row_log_likelihood
+from ergodica.target.labelled import LabelledDraws
 from ergodica.target.model import Model
 
 SHIFTED_LEVELS = 300
@@ -117,7 +117,7 @@ class OldModel(Model):
         )
         return row_log_likelihood(self.regression, coefficients, log_aux, row)
 
-    def _report(self, draws: dict[str, np.ndarray]) -> OrderedDict[str, np.ndarray]:
+    def _report(self, draws: dict[str, np.ndarray]) -> LabelledDraws:
         shape = next(iter(draws.values())).shape[:2]
         total, parts = shape[0] * shape[1], []
         flat = {name: x.reshape(total, *x.shape[2:]) for name, x in draws.items()}

@@ -1,0 +1,111 @@
+"""Draws as labelled arrays, one for each term of a model."""
+
+import math
+import re
+from collections import OrderedDict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from ergodica.backend import trees
+from ergodica.backend.trees import PyTree
+from ergodica.target.space import entry_names
+
+_INDEXED = re.compile(r"([^\[]+)\[(.*)\]", re.DOTALL)
+_SD = re.compile(r"sd\((.*?)\)(\[|$)")
+
+
+class RunningSummary(NamedTuple):
+    """Of each entry of an array, over all its draws, kept or not."""
+
+    mean: np.ndarray
+    sd: np.ndarray
+    ess: np.ndarray
+    r_hat: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledArray:
+    """One term's draws. `values` has axes (chain, draw, label), or any shape after the first two.
+
+    Attributes:
+        kind: "named" entries are called by their labels. "indexed" ones are called `name[label]`,
+            and so are a group term's "effects". An "array" has no labels, and is indexed by number.
+        stride: if above 1, only so many draws apart were kept, and `summary` is of them all.
+    """
+
+    name: str
+    values: np.ndarray
+    labels: Sequence[str] = ()
+    kind: Literal["array", "named", "indexed", "effects"] = "array"
+    stride: int = 1
+    summary: RunningSummary | None = None
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.values.shape[2:])
+
+    @property
+    def names(self) -> list[str]:
+        if self.kind == "array":
+            return entry_names(self.name, self.values.shape[2:])
+        if self.kind == "named":
+            return list(self.labels)
+        return [f"{self.name}[{label}]" for label in self.labels]
+
+    @property
+    def flat(self) -> np.ndarray:
+        """With axes (chain, draw, entry)."""
+        return self.values.reshape(*self.values.shape[:2], self.size)
+
+    def items(self) -> Iterator[tuple[str, np.ndarray]]:
+        """Each entry's name, and a view of its draws."""
+        return zip(self.names, np.moveaxis(self.flat, -1, 0), strict=True)
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledDraws:
+    """What a ready-made model reports in place of a pytree."""
+
+    arrays: Sequence[LabelledArray]
+
+    @classmethod
+    def of(cls, draws: "LabelledDraws | PyTree") -> "LabelledDraws":
+        """A pytree gives an array for each leaf. Its scalars' names tell their terms."""
+        if isinstance(draws, LabelledDraws):
+            return draws
+        leaves = trees.named(draws)
+        groups = {match[1] for name, _ in leaves if (match := _SD.match(name))}
+        return cls([_of_leaf(name, leaf, groups) for name, leaf in leaves])
+
+    @property
+    def stride(self) -> int:
+        return max(array.stride for array in self.arrays)
+
+    def aligned(self) -> "LabelledDraws":
+        """The draws at which every array was kept."""
+        stride = self.stride
+        kept = [(x, x.values[:, :: stride // x.stride]) for x in self.arrays]
+        return LabelledDraws([replace(x, values=values, stride=stride) for x, values in kept])
+
+    def by_name(self) -> OrderedDict[str, np.ndarray]:
+        """A view of each entry, with axes (chain, draw)."""
+        return OrderedDict(item for array in self.arrays for item in array.items())
+
+
+def _of_leaf(name: str, leaf: np.ndarray, groups: set[str]) -> LabelledArray:
+    """`g[a]` is level `a` of `g`, and `f=a` belongs to `f`. The columns of a basis, as in
+    `poly(x, 2)[1]`, are no levels, and nor are brackets within a factor's level."""
+    if leaf.ndim > 2:
+        return LabelledArray(name, leaf)
+    if match := _INDEXED.fullmatch(name):
+        stem, label = match.groups()
+        if not ((stem.endswith(")") and label.isdigit()) or "=" in stem.rpartition("|")[2]):
+            return LabelledArray(
+                stem, leaf[..., None], [label], "effects" if stem in groups else "indexed"
+            )
+    stems = (name[: sign.start()] for sign in re.finditer("=", name))
+    term = next((stem for stem in stems if stem and stem.count("(") == stem.count(")")), name)
+    return LabelledArray(term, leaf[..., None], [name], "named")
