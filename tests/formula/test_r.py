@@ -47,6 +47,11 @@ def test_names(right, expected):
     assert names(f"y ~ {right}") == expected
 
 
+def test_knots_that_cannot_leave_the_end_are_reported():
+    with pytest.warns(UserWarning, match="has its knots at one end"):
+        names("y ~ bs(zeros, 4)")
+
+
 def test_pi_and_t_are_still_columns():
     table = {"y": [1, 2, 4], "pi": [1, 2, 3], "T": [4, 5, 7]}
     (column,) = pose("y ~ 0 + I(pi * T + sin(pi))", table).cases.terms[0][:].columns()

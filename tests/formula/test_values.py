@@ -122,6 +122,17 @@ def test_an_instant_is_compared_in_any_zone():
     assert list(*term[:].columns()) == [0, 0, 2, 1, 1]
 
 
+def test_times_of_day_compare_as_times():
+    assert column("(v > '9:00')", [datetime.time(hour) for hour in (8, 9, 10)]) == [0, 0, 1]
+    assert column("(v < '10:00')", ["9:30", "10:00", "12:15"]) == [1, 0, 0]
+
+
+def test_the_dates_that_databases_use_for_never_are_times_too():
+    times = ["0001-01-01", "2024-01-01T00:00:00.123456789Z", "9999-12-31"]
+    with pytest.warns(UserWarning, match="has a time zone"):
+        assert column("(v > '2024-01-01T00:00:00.123456Z')", times) == [0, 1, 1]
+
+
 def test_what_is_no_time_is_not_compared_with_one():
     with pytest.raises(eg.DataError, match="compares times, but meets '10/03/2024'"):
         column("(v > '10/03/2024')", DAYS)

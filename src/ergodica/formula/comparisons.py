@@ -4,6 +4,7 @@ import ast
 import re
 import warnings
 from collections.abc import Sequence
+from decimal import Decimal
 from functools import reduce
 from typing import TYPE_CHECKING, Any
 
@@ -111,12 +112,12 @@ def _ranks_by_text(one: Factor, other: Factor) -> Ranks:
 
 def _ranks_by_value(text: str, one: Factor, other: Factor) -> Ranks:
     """The fitted levels decide whether the comparison `text` is of times, numbers or text."""
-    fitted = [side.levels[: side.known] for side in (one, other)]
+    fitted = [side.levels[: side.known] for side in (other, one)]
     values: list[Any]
     if any(times_of(levels) for levels in fitted):
         values = _times(text, one, other)
-    elif not any(isinstance(value_of(level), str) for levels in fitted for level in levels):
-        values = [value_of(level) for level in (*one.levels, *other.levels)]
+    elif not any(isinstance(_size(level), str) for levels in fitted for level in levels):
+        values = [_size(level) for level in (*one.levels, *other.levels)]
         if words := [value for value in values if isinstance(value, str)]:
             raise DataError(f"`{text}` compares numbers, but meets {words[0]!r}. Correct it.")
     else:
@@ -124,6 +125,14 @@ def _ranks_by_value(text: str, one: Factor, other: Factor) -> Ranks:
     rank = {value: i for i, value in enumerate(sorted(set(values)))}
     ranks, count = [rank[value] for value in values], len(one.levels)
     return one.by_row(ranks[:count]), other.by_row(ranks[count:])
+
+
+def _size(label: str) -> Decimal | str:
+    """A number, the seconds of a time of day such as 9:30, or else the text."""
+    if clock := re.fullmatch(r"(\d\d?):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?", label):
+        hours, minutes, seconds = map(Decimal, clock.groups("0"))
+        return 3600 * hours + 60 * minutes + seconds
+    return value_of(label)
 
 
 def _times(text: str, one: Factor, other: Factor) -> list[pd.Timestamp]:

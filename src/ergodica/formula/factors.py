@@ -33,13 +33,12 @@ class Factor:
     def of(cls, values: pd.Series) -> "Factor":
         """Times and numbers sort by value, and equal ones share the shortest of their labels."""
         codes, distinct = codes_of(values)
-        if (
-            values.cat.categories if values.dtype == "category" else values
-        ).dtype.name.lower() == "float32":
+        if (kind := kind_of(values)).name.lower() == "float32":
             distinct = [as_typed_in_float32(float(value)) for value in distinct]
         used = np.flatnonzero(tally(codes, len(distinct))).tolist()
         labels = [label_of(distinct[i]) for i in used]
-        keys: list[Any] = times_of(labels) or [_sort_key(distinct[i]) for i in used]
+        times = None if kind.kind == "M" else times_of(labels)
+        keys: list[Any] = times or [_sort_key(distinct[i]) for i in used]
         shortest, levels = dict[Any, str](), dict[str, int]()
         positions = np.zeros(len(distinct), np.int32)
         for key, _, label, i in sorted(zip(keys, map(len, labels), labels, used, strict=True)):
@@ -117,6 +116,11 @@ class Factor:
         used, codes = np.flatnonzero(occurs), full.by_row(occurs.cumsum(dtype=np.int32) - 1)
         new = int((used >= full.known).sum())
         return Factor([full.levels[i] for i in used], codes, new, declared=order, ordered=True)
+
+
+def kind_of(column: pd.Series) -> Any:
+    """The type of its values, whether or not they are held as codes."""
+    return column.cat.categories.dtype if column.dtype == "category" else column.dtype
 
 
 def _sort_key(value: Any) -> tuple[bool, Any]:

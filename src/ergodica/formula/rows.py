@@ -20,7 +20,7 @@ from ergodica.files.names import find_column
 from ergodica.files.notation import is_number
 from ergodica.files.scratch import is_mapped
 from ergodica.formula.expressions import as_typed
-from ergodica.formula.factors import Factor
+from ergodica.formula.factors import Factor, kind_of
 
 _WITH_UNIT = re.compile(r"(-?[$€£¥]?) ?-?[0-9][0-9.,]*( ?[^\s\d.,+]{0,6})")
 
@@ -106,7 +106,7 @@ class UsableRows:
         """A column that has to be numbers, however they were typed."""
         column = self.columns[name]
         numbers = _as_numbers(column)
-        is_time = _kind_of(column).kind in "mMc"
+        is_time = kind_of(column).kind in "mMc"
         if (row := 0 if is_time else first(np.isnan, numbers)) is not None:
             raise DataError(
                 f"`{name}` was fitted as numbers, but holds {self.cell(name, row)!r} "
@@ -117,7 +117,7 @@ class UsableRows:
     def values(self, name: str) -> np.ndarray | Factor:
         """Numbers, or else a factor. Numbers with some text among them are refused."""
         column = self.columns[name]
-        if (kind := _kind_of(column)).kind in "mc" and not is_declared(column):
+        if (kind := kind_of(column)).kind in "mc" and not is_declared(column):
             raise DataError(f"`{name}` has type {kind}. Convert it to plain numbers.")
         if _is_numeric(column):  # A fit keeps them, and the table's owner may go on to edit it.
             return numbers if is_mapped(numbers := _as_numbers(column)) else numbers.copy()
@@ -217,11 +217,6 @@ def _is_complete(rows: range, *columns: Any) -> np.ndarray:
     for cells in columns:
         missing |= cells.isna()
     return ~missing
-
-
-def _kind_of(column: pd.Series) -> Any:
-    """The type of its values, whether or not they are held as codes."""
-    return column.cat.categories.dtype if column.dtype == "category" else column.dtype
 
 
 def _as_numbers(column: pd.Series) -> np.ndarray:

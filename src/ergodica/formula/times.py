@@ -52,7 +52,8 @@ def on_the_clock_of(
 
     def in_nearest_zone(time: pd.Timestamp) -> pd.Timestamp:
         after = bisect_left(clocks, time)
-        nearest = min(clocks[max(after - 1, 0) : after + 1], key=lambda clock: abs(clock - time))
+        beside = clocks[max(after - 1, 0) : after + 1]
+        nearest = min(beside, key=lambda clock: abs(clock.timestamp() - time.timestamp()))
         return time.tz_localize(zones[nearest])
 
     return [time if time.tz else in_nearest_zone(time) for time in times]

@@ -18,6 +18,7 @@ from ergodica.formula.state import VERSION
 
 MAX_BASIS = 500
 
+_TIES = "Most rows are there: give knots=[…], or use cr()."
 _ONLY_OF_CR = {"constraints", "cyclic", "extrapolation"}
 
 
@@ -79,6 +80,8 @@ def transform(
                 count = 1 + keywords.get("degree", 3)
                 inner = state["knots"][count:-count]
                 inner[:] = off_the_ends(inner, low, high)
+                if np.isin(inner, (low, high)).any():
+                    warnings.warn(f"`{text}` has its knots at one end. {_TIES}", stacklevel=1)
             if learnt is not None and "extrapolation" not in keywords:
                 numbers = _held_at_the_ends(text, numbers, low, high)
 
@@ -95,9 +98,7 @@ def blaming_options(text: str) -> Iterator[None]:
     try:
         yield
     except (TypeError, ValueError, LookupError, MemoryError) as error:
-        reason = re.sub(
-            r"^\S+\(\) ", "it ", str(error)
-        )  # Python names the function that it called.
+        reason = re.sub(r"^\S+(?=\(\) )", text.partition("(")[0], str(error))  # not Python's name
         raise ModelError(f"Change the options of `{text}`: {reason}") from error
 
 
