@@ -195,8 +195,8 @@ def test_an_ordinal_level_that_nobody_chose_keeps_its_place():
 @pytest.mark.parametrize(
     ("left", "values", "levels"),
     [
-        ("y", pl.Series(ANSWERS, dtype=pl.Enum([*SCALE, "more"])), [*SCALE, "more"]),
-        (f"C(y, levels={['less', *SCALE]})", ANSWERS, ["less", *SCALE]),
+        ("y", pl.Series(ANSWERS, dtype=pl.Enum(SCALE)), SCALE),
+        (f"C(y, levels={SCALE})", ANSWERS, SCALE),
         ("ordered(y, levels=1:5)", [1, 2, 4, 5], list("12345")),
         ("y", pd.Categorical([1, 2, 4, 5], [5, 4, 3, 2, 1]), list("12345")),
         ("cut(y, c(0, 2, 3, 9), labels=c('c', 'b', 'a'))", [1, 2, 4, 5], list("cba")),
@@ -204,6 +204,16 @@ def test_an_ordinal_level_that_nobody_chose_keeps_its_place():
 )
 def test_every_way_to_declare_an_ordinal_scale(left, values, levels):
     assert pose(f"{left} ~ 1", {"y": values}, "ordinal").specification.levels == levels
+
+
+def test_levels_at_the_ends_that_nobody_chose_are_reported_and_change_no_score(tmp_path):
+    table = {"y": pd.Categorical(["rarely", "sometimes", "often"] * 100, SCALE, ordered=True)}
+    with pytest.warns(UserWarning, match="'never', 'always', at an end of the scale"):
+        eg.regression("y ~ 1", table, "ordinal").save(tmp_path / "fit.nc")
+    fit = eg.load(tmp_path / "fit.nc")
+    found = fit.predict_table({"y": [0]}).iloc[0]
+    assert (fit.levels, found["lower"], found["upper"]) == (SCALE[1:4], 2, 4)
+    assert abs(found["mean"] - 3) < 4 * found["sd"] / np.sqrt(fit.summary()["ess_bulk"].min())
 
 
 def test_an_unordered_categorical_is_taken_as_listed_with_a_warning():

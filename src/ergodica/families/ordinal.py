@@ -1,6 +1,7 @@
 """The cumulative logit: P(y ≤ k) = logistic(cₖ − η), with c₀ = 0 and `aux` the gaps to the rest."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import logit
@@ -15,8 +16,13 @@ from ergodica.families.tails import Tails, logistic_tails
 from ergodica.files.notation import numbers_of
 
 
+@dataclass(frozen=True)
 class Ordinal(LeveledFamily):
+    """`lowest_rank` is above 1 if the scale starts with levels that the model leaves out."""
+
     name, response, has_cutpoints = "ordinal", "ordered", True
+
+    lowest_rank: int = 1
 
     def log_kernel(self, y: Array, trials: Array, eta: Array, aux: Array) -> Array:
         """σ(a) − σ(b) = σ(a) σ(−b) (1 − exp(b − a)), in which nothing cancels."""
@@ -56,7 +62,7 @@ class Ordinal(LeveledFamily):
         self, levels: list[str], aux: np.ndarray, tail: float, rng: np.random.Generator
     ) -> Summary:
         """Levels count as their numbers, or else as their ranks from 1."""
-        numbers, scores = numbers_of(levels), np.arange(1.0, len(levels) + 1)
+        numbers, scores = numbers_of(levels), self.lowest_rank + np.arange(float(len(levels)))
         if numbers is not None and (np.diff(numbers) > 0).all():
             scores = numbers
 

@@ -12,10 +12,11 @@ from ergodica.errors import DataError, ModelError
 from ergodica.files.blocks import each, first
 from ergodica.files.coded import Coder
 from ergodica.files.notation import meaning_of, numbers_of
-from ergodica.formula.declared import check_declared
+from ergodica.formula.declared import check_declared, listed
 from ergodica.formula.evaluate import Scope, in_float64
 from ergodica.formula.expressions import Variable, as_typed, function_of, options_of
 from ergodica.formula.factors import Factor
+from ergodica.formula.matching import positions_among
 from ergodica.formula.state import FormulaState
 from ergodica.formula.times import times_of
 
@@ -24,6 +25,7 @@ MAX_LEVELS = 100
 _EVENTS = ("1", "true", "yes", "t", "y")
 _NON_EVENTS = ("0", "false", "no", "f", "n")
 _LEVELS = "~"  # where the formula's state keeps the response's levels
+_BELOW = "~ below"
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,11 @@ class Response:
 
 def fitted_levels(state: FormulaState) -> list[str] | None:
     return state.levels.get(_LEVELS)
+
+
+def levels_below(state: FormulaState) -> list[str]:
+    """The declared levels of an ordered response that lie below any that was fitted."""
+    return state.levels.get(_BELOW, [])
 
 
 def continuous(variable: Variable, scope: Scope) -> Response:
@@ -127,7 +134,7 @@ def unordered(variable: Variable, scope: Scope) -> Response:
 
 
 def ordered(variable: Variable, scope: Scope) -> Response:
-    """In the order given, or else by value, or else with a warning. Declared levels all stay."""
+    """In the order given, or else by value, or else with a warning."""
     name, factor = variable.name, scope.labels(variable.tree)
     if not scope.fitting:
         return _leveled(name, factor, scope)
@@ -136,12 +143,12 @@ def ordered(variable: Variable, scope: Scope) -> Response:
         declared = factor.in_order(declared).levels if factor.ordered else []
     levels = declared or factor.levels
     if factor.ordered or (not declared and times_of(levels)):
-        return _leveled(name, factor, scope, levels)
+        return _ranked(name, factor, scope, levels)
     if numbers_of(levels) is not None:
-        return _leveled(name, factor, scope, sorted(levels, key=meaning_of))
+        return _ranked(name, factor, scope, sorted(levels, key=meaning_of))
     if name == variable.columns[0]:
         scope.value(ast.Name(name))  # which refuses numbers with a stray word among them
-    response = _leveled(name, factor, scope, levels)
+    response = _ranked(name, factor, scope, levels)
     warnings.warn(
         f"`{name}` has no order of its own, so its labels are "
         f"{'taken as listed' if declared else 'sorted'}: {' < '.join(levels)}. For another order, "
@@ -174,20 +181,33 @@ def _has_order(variable: Variable) -> bool:
     return isinstance(tree, ast.Call) and is_factor and any(options_of(tree))
 
 
-def _leveled(name: str, factor: Factor, scope: Scope, order: list[str] | None = None) -> Response:
-    """An `order` may have levels that no row has."""
-    used = len(factor.levels)
-    factor = scope.settled(_LEVELS, factor.aligned(order) if order else factor)
+def _ranked(name: str, factor: Factor, scope: Scope, order: list[str]) -> Response:
+    """A level that no row has keeps its rank. At an end of the scale it gets no cutpoint, since
+    the data would bound that from one side only."""
+    positions = positions_among(order, factor.levels)
+    start, stop = min(positions), max(positions) + 1
+    response = _leveled(name, factor.aligned(order[start:stop]), scope)
+    scope.state.levels[_BELOW] = order[:start]
+    if ends := order[:start] + order[stop:]:
+        warnings.warn(
+            f"No row used has {listed(ends)}, at an end of the scale of `{name}`, so the model "
+            "leaves that out. The other levels keep their scores.",
+            stacklevel=1,
+        )
+    return response
+
+
+def _leveled(name: str, factor: Factor, scope: Scope) -> Response:
+    factor = scope.settled(_LEVELS, factor)
     if (row := factor.first_new()) is not None:
         raise DataError(
             f"The response `{name}` is {factor.label(row)!r} {scope.rows.place(row)}, a level "
             "that the fit has not seen. Correct the value, or remove the row."
         )
-    count = used if used < 2 and scope.fitting else len(factor.levels)
-    if not 2 <= count <= MAX_LEVELS:
+    if not 2 <= (count := len(factor.levels)) <= MAX_LEVELS:
         raise DataError(
             f"This family needs 2 to {MAX_LEVELS} levels, but the response `{name}` has {count:,}, "
-            f"such as {factor.label(0)!r}. Merge levels, or use a family for numbers."
+            f"such as {factor.levels[0]!r}. Merge levels, or use a family for numbers."
         )
     return Response(name, in_float64(factor.codes), factor.levels)
 

@@ -31,6 +31,7 @@ def times_of(labels: Sequence[str]) -> list[pd.Timestamp] | None:
         if (time := time_of(label)) is None:
             return None
         times.append(time)
+    check_zones(times)
     return on_the_clock_of(times, times)
 
 

@@ -9,12 +9,13 @@ import numpy as np
 from ergodica.errors import DataError
 from ergodica.families.catalogue import find_family
 from ergodica.families.family import Family
+from ergodica.families.ordinal import Ordinal
 from ergodica.files.blocks import summed
 from ergodica.formula.evaluate import Scope
 from ergodica.formula.factors import Factor
 from ergodica.formula.model_frame import ModelFrame, Predictors
 from ergodica.formula.parsing import Formula
-from ergodica.formula.responses import fitted_levels
+from ergodica.formula.responses import fitted_levels, levels_below
 from ergodica.formula.rows import UsableRows
 from ergodica.formula.state import FormulaState
 from ergodica.regression import names
@@ -70,6 +71,8 @@ class Specification:
 
     @cached_property
     def family(self) -> Family:
+        if below := levels_below(self.memory):
+            return Ordinal(lowest_rank=1 + len(below))
         return find_family(self.family_name, self.df)
 
     @property
