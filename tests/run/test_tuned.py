@@ -18,6 +18,8 @@ from known import (
 )
 
 import ergodica as eg
+from ergodica.geometry.metrics import Dense
+from ergodica.geometry.transforms import Preconditioner
 from ergodica.warmup import traits, tuner
 
 TUNED_BIAS = 0.04  # in a mean or a variance: what the choice of step and batch allows
@@ -103,6 +105,31 @@ def test_other_samplers_tune_themselves_on_a_tall_table(sampler):
     data, mean, covariance = linear_data(10_000)
     fit = eg.sample(LINEAR, data, sampler=sampler)
     assert moment_errors(fit.draws, mean, np.sqrt(covariance.diagonal()), TUNED_BIAS) < LIMIT
+
+
+SCALES = np.array([1e-3, 0.03, 1.0])
+UNEVEN = eg.Density(lambda x: -0.5 * jnp.sum((x / SCALES) ** 2), eg.real(3))
+TURN = np.array([[0.6, 0.8, 0], [-0.8, 0.6, 0], [0, 0, 1]])
+
+
+def with_momentum(block):
+    blocks = {"diffusion": lambda z: {"r": 1.0}, "curl": lambda z: {("r", "theta"): block(z)}}
+    return eg.from_recipe(eg.Recipe(kinetic={"r": eg.gaussian()}, **blocks))
+
+
+def test_a_recipe_with_a_matrix_for_its_curl_is_whitened():
+    blocks = {"diffusion": lambda z: {"theta": 1.0}, "curl": lambda z: {("theta", "theta"): TURN}}
+    fit = eg.sample(UNEVEN, sampler=eg.from_recipe(eg.Recipe(**blocks)))
+    assert fit.settings.metric == "dense" and fit.settings.step_size > 0.005
+    assert fit.verdict.ok and moment_errors(fit.draws, 0, SCALES, TUNED_BIAS) < LIMIT
+
+
+@pytest.mark.parametrize("unit", [1e-3, 1, 1e4])
+def test_a_recipes_array_is_its_geometry_only_if_it_has_the_posteriors_scales(unit):
+    fitted = Preconditioner(np.zeros(3), Dense.of_diagonal(unit * SCALES))
+    for block, is_own in [(TURN, False), (np.ones(3), False), (TURN * unit * SCALES, True)]:
+        sampler = with_momentum(lambda z, block=block: block)
+        assert traits.has_own_geometry(sampler, 3, fitted) == is_own
 
 
 def test_tuning_absorbs_a_densitys_gradient_noise():

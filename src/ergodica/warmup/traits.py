@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from ergodica.backend.arrays import Array, working_dtype
-from ergodica.backend.lazy import jax
+from ergodica.backend.lazy import jax, jnp
 from ergodica.errors import SettingError
+from ergodica.geometry.transforms import Preconditioner
 from ergodica.integrators.splitting import splitting_obstacle
+from ergodica.posterior.protocol import MOST_DENSE
 from ergodica.recipe.recipe import Recipe, Variables
 from ergodica.samplers.base import Sampler
 from ergodica.samplers.dynamics import Dynamics
@@ -25,18 +27,44 @@ def variables(sampler: Dynamics, dimension: int) -> Variables:
     return _outline(sampler.recipe, sampler.recipe.start, np.zeros(2, np.uint32), theta)
 
 
-def has_own_geometry(sampler: Sampler, dimension: int) -> bool:
+def has_own_geometry(
+    sampler: Sampler, dimension: int, fitted: Preconditioner | None = None
+) -> bool:
     """Whether a setting refers to the model's coordinates, so that they must not be whitened."""
     if not isinstance(sampler, Dynamics):
         return sampler.has_metric or _has_vectors(sampler)
     recipe, z = sampler.recipe, variables(sampler, dimension)
+    has_masses = any(map(_has_vectors, recipe.kinetic.values()))
+    if sampler.has_metric or has_masses or _reads_theta(sampler, z):
+        return True
     blocks = _outline(recipe, recipe.blocks, z).items()
-    return (
-        sampler.has_metric
-        or _reads_theta(sampler, z)
-        or any(map(_has_vectors, recipe.kinetic.values()))
-        or any(block.value.ndim for entry, block in blocks if entry.column in ("theta", entry.row))
-    )
+    if not any(block.value.ndim for entry, block in blocks if entry.column in ("theta", entry.row)):
+        return False
+    if fitted is None or sampler.name != "from_recipe" or dimension > MOST_DENSE:
+        return True
+    return _has_the_posteriors_scales(recipe, fitted)
+
+
+def _has_the_posteriors_scales(recipe: Recipe, fitted: Preconditioner) -> bool:
+    """Whether a recipe's constant arrays are a preconditioner, and not a rotation, say.
+
+    They are if they move theta at rates nearer to one sd in unit time as they stand than they
+    would in whitened coordinates.
+    """
+    size = len(fitted.origin)
+    z = recipe.start(jax.random.key(0), jnp.asarray(fitted.origin, working_dtype()))
+    on_itself, on_others = np.zeros((size, size)), []
+    for entry, block in recipe.blocks(z).items():
+        if entry.row == entry.column == "theta":
+            on_itself += np.asarray(block.matrix(size))
+        elif entry.row == "theta":
+            on_others.append(np.asarray(block.matrix(size)))
+
+    def mismatch(to_sd: np.ndarray) -> float:
+        moves = to_sd @ np.hstack([on_itself @ to_sd.T, *on_others])
+        return float(np.sum(np.log(np.linalg.svdvals(moves).clip(1e-30)) ** 2))
+
+    return mismatch(np.eye(size) @ fitted.inverse) < mismatch(np.eye(size))
 
 
 def with_integrator(sampler: Dynamics, z: Variables) -> Dynamics:

@@ -71,7 +71,7 @@ class Tuner:
             slack = 2
             size = (earlier.batches or self.posterior.table).size
         coordinates = fitted
-        if traits.has_own_geometry(sampler, dimension):
+        if traits.has_own_geometry(sampler, dimension, fitted):
             coordinates = Preconditioner(
                 np.zeros(dimension), fitted.factor.of_diagonal(np.ones(dimension))
             )
