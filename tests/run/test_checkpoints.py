@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from known import LINEAR, linear_data
+from known import LINEAR, STANDARD_NORMAL, linear_data
 
 import ergodica as eg
 from ergodica.run import job
@@ -68,6 +68,24 @@ def test_an_interrupt_keeps_the_real_draws_and_says_so(tmp_path, monkeypatch, op
     assert 300 <= kept < 600 and f"cut short at {kept} of 1000" in cut.verdict.reasons[0]
     np.testing.assert_array_equal(cut.draws, straight.draws[:, :kept])
     assert_same(run(tmp_path / "run", options), straight)
+
+
+@pytest.mark.parametrize(("seen", "is_first"), [(0, True), (20, True), (700, False)])
+def test_an_interrupted_repair_gives_the_better_attempt(tmp_path, monkeypatch, seen, is_first):
+    def press_at_a_save(path, identity, strategy, position):
+        if position.stage.repairs and position.record.seen >= seen and not pressed:
+            pressed.append(position.record.seen)
+            raise KeyboardInterrupt
+
+    pressed = []
+    monkeypatch.setattr("ergodica.run.sample.save_checkpoint", press_at_a_save)
+    monkeypatch.setattr(job, "SAVES_A_STAGE", 50)
+    fit = eg.sample(STANDARD_NORMAL, sampler=eg.sgld(), warmup=0, checkpoint=tmp_path / "run")
+    if is_first:
+        assert pressed and fit.draws.shape[1] == 1000 and not fit.settings.repairs
+        assert "interrupted while trying to improve" in fit.verdict.notes[-1]
+    else:
+        assert fit.settings.repairs and f"cut short at {pressed[0]} of" in fit.verdict.reasons[0]
 
 
 def test_an_interrupted_pilot_is_resumed(tmp_path, monkeypatch):

@@ -4,7 +4,7 @@ import itertools
 import logging
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,8 @@ import numpy as np
 from ergodica.chains.chains import Chains
 from ergodica.chains.interleaving import Interleaving
 from ergodica.chains.setup import NEVER, Walkers
+from ergodica.diagnostics.mixing import effective_size
+from ergodica.diagnostics.verdict import LEAST_ESS
 from ergodica.errors import ModelError, SettingError
 from ergodica.run.fit import Fit
 from ergodica.run.outcome import build_fit
@@ -21,6 +23,7 @@ from ergodica.warmup.strategy import Plan, Stage, Strategy
 logger = logging.getLogger("ergodica")
 
 SAVES_A_STAGE, SAVE_SECONDS = 10, 30
+COMPARED_COORDINATES = 100  # of two attempts, after an interrupt
 
 
 class Position(NamedTuple):
@@ -32,6 +35,13 @@ class Position(NamedTuple):
     record: Record
 
 
+class Attempt(NamedTuple):
+    """A stage that was run to its end and judged."""
+
+    fit: Fit
+    record: Record
+
+
 @dataclass
 class Job:
     """Runs the stages that a strategy plans. `save` is given the position now and then."""
@@ -39,9 +49,16 @@ class Job:
     strategy: Strategy
     save: Callable[[Strategy, Position], None] | None = None
     began: float = 0.0
+    attempt: Attempt | None = None
+    """The latest, which stands if its repair is interrupted."""
 
     def start(self, start: np.ndarray) -> Fit:
-        self._enter(self.strategy.first(start))
+        try:
+            self._enter(self.strategy.first(start))
+        except KeyboardInterrupt:
+            if self.attempt is None or self._is_shared:
+                raise
+            return _unrepaired(self.attempt.fit)
         return self._finish()
 
     def resume(self, position: Position) -> Fit:
@@ -60,32 +77,45 @@ class Job:
 
     def _finish(self) -> Fit:
         """Run stage after stage. An interrupt gives the draws so far, if there are any."""
-        strategy, fit, judged = self.strategy, None, None
+        strategy = self.strategy
         try:
             while True:
                 while self._position.stage.pilot_steps:
                     self._run_pilot()
                 stage, _, _, record = self._collect()
                 strategy.request.report("checking the draws", None)
-                fit, judged = self._fit(record), record
+                self.attempt = Attempt(fit := self._fit(record), record)
                 if not (plan := strategy.repair(stage, self._chains, record.judged(), fit.verdict)):
                     return fit
                 logger.info(plan.stage.repairs[-1])
                 self._enter(plan)
         except ModelError:  # from a repair, which leaves the earlier attempt and its verdict
-            if fit is None:
+            if self.attempt is None:
                 raise
-            return fit
+            return self.attempt.fit
         except KeyboardInterrupt:
             stage, _, _, record = self._position
             self._save()
-            if strategy.request.posterior.backend.processes.count > 1:
-                raise  # the others were interrupted elsewhere, or not at all
-            if record.seen and not stage.pilot_steps and record is not judged:
-                return self._fit(record, interrupted=True)
-            if fit is None:
+            if self._is_shared:
                 raise
-            return fit
+            if record.seen and not stage.pilot_steps and self._improves(record):
+                return self._fit(record, interrupted=True)
+            if self.attempt is None:
+                raise
+            return _unrepaired(self.attempt.fit)
+
+    @property
+    def _is_shared(self) -> bool:
+        """Whether there are other processes, which were interrupted elsewhere or not at all."""
+        return self.strategy.request.posterior.backend.processes.count > 1
+
+    def _improves(self, record: Record) -> bool:
+        """Whether a repair's draws so far are enough, or worth more than the attempt before."""
+        if self.attempt is None:
+            return True
+        earlier = self.attempt.record
+        enough = np.inf if self.attempt.fit.verdict.ok else LEAST_ESS
+        return record is not earlier and _least_ess(record) >= min(_least_ess(earlier), enough)
 
     def _run_pilot(self) -> None:
         stage, _, _, record = self._collect()
@@ -139,3 +169,17 @@ class Job:
     def _fit(self, record: Record, interrupted: bool = False) -> Fit:
         stage, failure = self._position.stage, self._chains.failure
         return build_fit(self.strategy, stage, record, failure, interrupted, self.began)
+
+
+def _least_ess(record: Record) -> float:
+    theta = record.draws().theta
+    some = theta[..., :: -(-theta.shape[-1] // COMPARED_COORDINATES)]
+    return float(np.nan_to_num(effective_size(some)).min())
+
+
+def _unrepaired(fit: Fit) -> Fit:
+    note = (
+        "The run was interrupted while trying to improve on these draws. Run it again; with "
+        "checkpoint= it goes on from where it stopped."
+    )
+    return replace(fit, verdict=replace(fit.verdict, notes=(*fit.verdict.notes, note)))
