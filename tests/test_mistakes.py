@@ -3,12 +3,14 @@
 import inspect
 import pickle
 import statistics
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from known import NORMAL_MEAN, STANDARD_NORMAL
+from made import fit_of, scalars
 
 import ergodica as eg
 from ergodica.mistakes.calls import explained
@@ -18,6 +20,8 @@ from ergodica.run.old_formats import upgraded
 TABLE = {"y": np.sin(np.arange(9.0)), "x": np.arange(9.0)}
 KEY, START = jax.random.key(0), jnp.zeros(2)
 SGLD = eg.sgld(0.1)
+FIT = fit_of(scalars(["mean"]))
+REGRESSION = eg.load(Path(__file__).parent / "regression/formats/regression-2.nc")
 FUNCTIONS = [name for name in eg.__all__ if inspect.isfunction(getattr(eg, name))]
 
 
@@ -49,6 +53,15 @@ def test_an_unknown_keyword_is_a_refusal_and_a_type_error(name):
         (lambda: eg.sample(NORMAL_MEAN, TABLE, batch_size=5), r"eg.sghmc\(batch_size=…\)"),
         (lambda: eg.sample(NORMAL_MEAN, TABLE, SGLD), r"eg.sample\(model, data, sampler=…"),
         (lambda: eg.sample(NORMAL_MEAN, TABLE, init={"mean": "a"}), "as numbers laid out"),
+        (lambda: eg.sample(NORMAL_MEAN, "table.csv"), "Read the file first"),
+        (lambda: FIT.loo(), r"arviz.loo\(fit.to_arviz\(log_likelihood=True"),
+        (lambda: FIT.sumary(), "Did you mean summary"),
+        (lambda: FIT.save(None), "path must be a string or a path"),
+        (lambda: FIT.predict(TABLE, abs), "function must be a function"),
+        (lambda: FIT.predict(lambda p, x: p["sd"], TABLE), "KeyError: 'sd'"),
+        (lambda: REGRESSION.predict(TABLE), r"fit.predict_table\(table\)"),
+        (lambda: REGRESSION.predict_table(TABLE, levels=0.5), "Did you mean level"),
+        (lambda: REGRESSION.top_words(), "Only a fit from eg.topics"),
         (lambda: eg.interval(0), r"eg.interval\(low, high, \*shape\): missing"),
         (lambda: eg.interval(0, None), "high must be a number"),
         (lambda: eg.load(TABLE), "path must be a string or a path"),
@@ -77,6 +90,10 @@ def test_a_mistake_is_refused_with_its_cure(call, cure):
 
 def test_a_regression_takes_every_option_of_sample():
     assert list(SampleOptions.__annotations__) == list(inspect.signature(eg.sample).parameters)[2:]
+
+
+def test_programs_can_still_ask_what_a_fit_has():
+    assert not hasattr(FIT, "loo") and hasattr(REGRESSION, "loo")
 
 
 def test_an_error_that_is_not_the_callers_stays_as_it_is():

@@ -16,6 +16,7 @@ from ergodica.diagnostics.moments import Moments
 from ergodica.diagnostics.summary import summarise
 from ergodica.diagnostics.verdict import Verdict
 from ergodica.errors import SettingError
+from ergodica.mistakes.calls import ExplainedResult
 from ergodica.run.axes import Axes, DrawsWithAxes
 from ergodica.run.export import (
     MOST_VARIABLES,
@@ -73,7 +74,7 @@ class Cost:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Fit:
+class Fit(ExplainedResult):
     """Draws from a posterior, and whether to trust them."""
 
     _draws: PyTree

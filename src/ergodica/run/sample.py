@@ -90,6 +90,11 @@ def sample(
     """
     began = time.perf_counter()
     _check_options(sampler, chains, draws, warmup, thin, seed, checkpoint)
+    if isinstance(data, str | PathLike):
+        raise SettingError(
+            "data is arrays or a data frame, not a path. Read the file first, with eg.read_parquet "
+            "or pandas."
+        )
     if network not in (None, True, False):
         raise SettingError(f"network must be True, False or None, but got {network!r}.")
     options: dict[str, Any] = {"chains": chains, "draws": draws, "warmup": warmup, "thin": thin}
