@@ -1,6 +1,6 @@
 """Group terms on simulated tables: post-stratification, and crossed terms of growing size.
 
-    python benchmarks/simulated_groups.py [NAME ...]
+    python benchmarks/simulated_groups.py [NAME ...] [--draws N]
 
 NAME is `survey`, or the number of rows of a crossed table, which has an effect for each ten rows.
 Each fit runs in a new process on one core, timed as in multilevel.py. `covered` is the share of
@@ -50,11 +50,12 @@ def simulated(name):
     return table.assign(x=x, y=eta > rng.logistic(size=len(x))), formula, pd.Series(truth)
 
 
-def fit_ours(name):
+def fit_ours(name, draws):
     (table, formula, truth), began = simulated(name), time.perf_counter()
+    cpu = time.process_time()
     import ergodica as eg
 
-    fit = eg.regression(formula, table, "bernoulli", progress=False)
+    fit = eg.regression(formula, table, "bernoulli", draws=draws, progress=False)
     summary = fit.summary()
     seconds, effects = time.perf_counter() - began, summary.loc[truth.index]
     return {
@@ -64,18 +65,20 @@ def fit_ours(name):
         "covered": truth.between(effects["q5"], effects["q95"]).mean(),
         "GB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20,
         "seconds": seconds,
+        "CPU seconds": time.process_time() - cpu,
     }
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=["survey", "30000", "300000"])
+    parser.add_argument("--draws", type=int, default=1000, help="for each of the four chains")
     parser.add_argument("--here", action="store_true", help="fit once, here, and print JSON")
     options = parser.parse_args()
     if options.here:
-        print(json.dumps(fit_ours(options.names[0])))
+        print(json.dumps(fit_ours(options.names[0], options.draws)))
         return
-    command = [sys.executable, __file__, "--here"]
+    command = [sys.executable, __file__, "--here", f"--draws={options.draws}"]
     runs = [reported({"name": name} | cold([*command, name])) for name in options.names]
     print(pd.DataFrame(runs).round(2).to_string(index=False))
 

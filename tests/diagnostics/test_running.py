@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import signal
 
-from ergodica.diagnostics.running import RunningMixing
+from ergodica.diagnostics.running import RunningMixing, r_hat_by_chance
 
 
 def in_pieces(values, cuts):
@@ -33,3 +33,11 @@ def test_r_hat_sees_a_chain_that_is_apart():
     values[0, :, 1] += 0.5
     together, apart = in_pieces(values, [1, 500]).r_hat
     assert together < 1.01 < apart
+
+
+def test_among_many_columns_only_a_chain_that_is_apart_passes_the_limit_of_chance():
+    values = np.random.default_rng(0).standard_normal((4, 150, 20_000), np.float32)
+    values[0, :, 0] += 1
+    summary = in_pieces(values, [70])
+    assert (summary.r_hat > 1.01).sum() > 10
+    assert np.flatnonzero(summary.r_hat > r_hat_by_chance(summary, 4)).tolist() == [0]

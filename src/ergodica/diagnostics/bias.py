@@ -93,8 +93,10 @@ def measure_bias(
     ratio = np.sqrt(np.maximum(1 + variance.value, 0))
     # The error is that of a straight line from 1 to the ratio, which is what a test of 1 needs.
     mean, spread = Estimate.mean_of(r), Estimate(ratio - 1, variance.error / (1 + ratio))
-    if whole:  # among so many coordinates, chance alone would put some means 0.1 sd off
-        mean = mean._replace(error=np.hypot(mean.error, whole.squared_weight**0.5 / whole.weight))
+    if whole:  # among so many coordinates, Monte Carlo error alone would put some 0.1 sd off
+        chance = whole.squared_weight**0.5 / whole.weight
+        mean = mean._replace(error=np.hypot(mean.error, chance))
+        spread = spread._replace(error=np.hypot(spread.error, chance / 2**0.5))
     return Bias(mean, spread, heat)
 
 

@@ -7,6 +7,8 @@ import numpy as np
 from ergodica.diagnostics.moments import Moments
 from ergodica.target.labelled import RunningSummary
 
+FALSE_ALARMS = 0.001  # the chance that any one column of well-mixed chains seems not to be
+
 
 class RunningMixing(NamedTuple):
     """For each column of draws with axes (chain, draw, column).
@@ -51,3 +53,15 @@ class RunningMixing(NamedTuple):
         between = spread * chains / np.float64(chains - 1)
         r_hat = np.sqrt(between / (variance - spread) + 1 - 1 / self.draws)
         return RunningSummary(moments.mean, moments.sd, size, r_hat)
+
+
+def r_hat_by_chance(summary: RunningSummary, chains: int) -> float:
+    """What the largest R-hat may reach in chains that agree. Among a million, some pass 1.01.
+
+    The variance of the chains' means is then χ² with `chains` − 1 degrees of freedom.
+    """
+    from scipy.special import chdtri
+
+    freedom = max(1, chains - 1)
+    largest = chdtri(freedom, FALSE_ALARMS / len(summary.ess)) / freedom
+    return float(np.sqrt(1 + largest * chains / np.nanquantile(summary.ess, 0.1)))
