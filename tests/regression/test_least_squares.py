@@ -22,10 +22,10 @@ TABLE["y"] = 5 + TABLE["x"] + rng.normal(size=40)[TABLE["g"]] + rng.normal(size=
 def test_values_and_gradients_are_those_of_the_rows(formula):
     problem = pose(formula, TABLE)
     posterior = model_of(problem)._posterior(problem.data, Backend())
-    assert posterior.pass_cost < ROWS / 2
+    assert posterior.pass_cost < problem.rows / 2
     points = np.random.default_rng(1).normal(0, 0.1, (5, posterior.dimension)).astype("f4")
     with posterior.in_precision(np.float64) as by_rows:
-        assert by_rows.pass_cost == ROWS
+        assert by_rows.pass_cost == problem.rows
         values, gradients = by_rows.evaluate(points)
     found = posterior.evaluate(points)
     np.testing.assert_allclose(found[0], values, rtol=1e-6)
