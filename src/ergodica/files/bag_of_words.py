@@ -110,7 +110,8 @@ def _parsed(lines: str, header: Header) -> np.ndarray | None:
         return None
     ends = numbers < 0
     lengths = np.diff(np.flatnonzero(ends), prepend=-1) - 1
-    if ((lengths != 3) & (lengths != 0)).any():
+    is_cut = len(lengths) <= lines.count("\n")  # before 2.3, NumPy stops at a fault with no error
+    if is_cut or ((lengths != 3) & (lengths != 0)).any():
         return None
     entries = np.asfortranarray(numbers[~ends].reshape(-1, 3)) - [1, 1, 0]
     limits = [header.documents, header.words, MOST_COUNT + 1]

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.extensions import ExtensionArray
 
 from ergodica.errors import DataError
 from ergodica.files.blocks import mapped
@@ -21,7 +22,8 @@ class Coder:
 
     def __call__(self, block: Any) -> np.ndarray:
         try:
-            codes, found = pd.factorize(block)
+            is_extension = isinstance(block, ExtensionArray)  # pandas 2's function warns of some
+            codes, found = block.factorize() if is_extension else pd.factorize(block)
         except TypeError as error:  # lists and records
             message = f"`{self._name}` holds neither numbers nor labels. Leave it out."
             raise DataError(message) from error

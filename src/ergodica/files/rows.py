@@ -18,6 +18,9 @@ from ergodica.files.notes import Note, announce
 from ergodica.files.records import Record, rows_within, unusual_records
 from ergodica.files.totals import lines_of_totals
 
+# Before pandas 3.1 the default drops digits, and from then on the option is deprecated.
+_FLOAT_PRECISION = "round_trip" if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1) else None
+
 
 @dataclass(frozen=True)
 class Body:
@@ -41,6 +44,7 @@ class Body:
                 decimal=notation.decimal,
                 na_values=missing,
                 keep_default_na=False,
+                float_precision=_FLOAT_PRECISION,
             )
         return {i: column for i, column in columns.items() if column.dtype == np.float64}
 
