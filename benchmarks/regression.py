@@ -85,6 +85,7 @@ CASES = {
         " + C(season) + C(weathersit) + C(hr)",
         "negbinomial",
         "negativebinomial",
+        priors={"phi": "exponential(0.1)"},
     ),
     "gamma": Case(diamonds, "cost ~ size + color", "gamma", priors={"shape": "gamma(1, 0.1)"}),
     "categorical": Case(diamonds, "cut ~ size + table", "categorical"),

@@ -17,13 +17,15 @@ from ergodica.regression.result import RegressionFit
 
 def as_json(fit: RegressionFit, loo: Loo | None = None) -> str:
     summary = fit.summary()
-    results = {
+    results: dict[str, Any] = {
         "rows": fit.rows,
         "dropped": fit.dropped,
         "verdict": {"ok": bool(fit.verdict.ok), "reasons": list(fit.verdict.reasons)},
         "parameters": dict(zip(summary.index, _records(summary), strict=True)),
         "priors": fit.priors,
     }
+    if fit.verdict.notes:
+        results["verdict"]["notes"] = list(fit.verdict.notes)
     if fit.event:
         results["event"] = fit.event
     if loo:

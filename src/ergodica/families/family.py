@@ -103,7 +103,7 @@ class Family(ABC):
     ) -> Summary:
         """How to summarise predictions, with `tail` of the probability past each interval's end."""
 
-    def dispersion_prior(self, unit: float) -> Prior:
+    def dispersion_prior(self, observed: Observed, unit: float) -> Prior:
         """The default, where `unit` is that of `scale`."""
         raise TypeError(f"The family {self.name} has no dispersion.")
 

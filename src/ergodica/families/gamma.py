@@ -8,7 +8,7 @@ from ergodica.families.distributions import Prior
 from ergodica.families.family import Score
 from ergodica.families.numeric import Noise, NumericFamily
 from ergodica.families.scales import Observed, Scale
-from ergodica.families.special import LOG_ROOT_TWO_PI, expm1, stirling_remainder
+from ergodica.families.special import LOG_ROOT_TWO_PI, digamma_less_log, expm1, stirling_remainder
 from ergodica.families.tails import Tails, gamma_tails
 
 
@@ -25,7 +25,7 @@ class Gamma(NumericFamily):
         self, y: Array, trials: Array, eta: np.ndarray, aux: np.ndarray, weights: np.ndarray
     ) -> Score:
         excess, shape = np.log(y) - eta, aux.astype(float)
-        growth, peak = expm1(excess), np.log(shape) - special.digamma(shape)
+        growth, peak = expm1(excess), -digamma_less_log(shape)
         return Score(aux * growth, shape * (weights @ (excess - growth) + weights.sum() * peak))
 
     def tails(self, y: np.ndarray, trials: Array, eta: np.ndarray, aux: np.ndarray) -> Tails:
@@ -35,7 +35,7 @@ class Gamma(NumericFamily):
     def information(self, trials: Array, eta: np.ndarray, aux: np.ndarray) -> Array:
         return aux
 
-    def dispersion_prior(self, unit: float) -> Prior:
+    def dispersion_prior(self, observed: Observed, unit: float) -> Prior:
         return Prior.parse("HalfCauchy(10)")
 
     def scale(self, observed: Observed) -> Scale:

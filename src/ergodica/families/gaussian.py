@@ -17,7 +17,7 @@ class LocationScale(NumericFamily):
 
     response, dispersion, information_power, is_location_scale = "numbers", "sigma", -2, True
 
-    def dispersion_prior(self, unit: float) -> Prior:
+    def dispersion_prior(self, observed: Observed, unit: float) -> Prior:
         return Prior.half_normal(unit)
 
     def scale(self, observed: Observed) -> Scale:

@@ -7,8 +7,10 @@ from ergodica.backend.arrays import Array, namespace
 from ergodica.families.distributions import Prior
 from ergodica.families.family import Score
 from ergodica.families.poisson import PoissonMixture
-from ergodica.families.special import log1p, log_ratio, stirling_remainder
+from ergodica.families.scales import Observed
+from ergodica.families.special import digamma_less_log, log1p, log_ratio, stirling_remainder
 from ergodica.families.tails import Tails, beta_tails
+from ergodica.files.blocks import summed
 
 
 class NegativeBinomial(PoissonMixture):
@@ -32,8 +34,7 @@ class NegativeBinomial(PoissonMixture):
         total, residual = aux + mean, y - mean
         share = residual / total
         counts, positions = np.unique(y[:, 0], return_inverse=True)
-        by_count = special.digamma(counts[:, None] + phi) - special.digamma(phi)
-        by_count -= np.log1p(counts[:, None] / phi)
+        by_count = digamma_less_log(counts[:, None] + phi) - digamma_less_log(phi)
         by_row = log_ratio(aux + y, total, residual) - share
         by_phi = np.bincount(positions, weights) @ by_count + weights @ by_row
         return Score(aux * share, phi * by_phi)
@@ -44,8 +45,14 @@ class NegativeBinomial(PoissonMixture):
     def information(self, trials: Array, eta: np.ndarray, aux: np.ndarray) -> Array:
         return 1 / (np.exp(-eta) + 1 / aux)
 
-    def dispersion_prior(self, unit: float) -> Prior:
-        return Prior.parse("Exponential(mean 10)")
+    def dispersion_prior(self, observed: Observed, unit: float) -> Prior:
+        """Nearly flat in log phi, until well past where these counts would look like Poisson's.
+
+        The information on 1/phi at 0 is half the sum of the squared means. A heavier tail would
+        change no other parameter, and be slow to sample.
+        """
+        squares = summed(lambda y, weights: y**2 @ weights, observed.y, observed.weights)
+        return Prior.parse(f"Gamma(0.2, {0.1 / np.sqrt(100 + squares):.2g})")
 
     def spread(self, uniform: np.ndarray, aux: np.ndarray) -> np.ndarray:
         return special.gammaincinv(aux[0], uniform) / aux[0]

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from functools import cache
 
 import numpy as np
+from scipy import special
 
 from ergodica.backend.arrays import Array, namespace
 from ergodica.backend.lazy import jax
@@ -70,6 +71,11 @@ def log_ratio(top: Array, bottom: Array, difference: Array) -> Array:
     xp, rising = namespace(difference), difference >= 0
     size = log1p(xp.where(rising, difference, -difference) / xp.where(rising, bottom, top))
     return xp.where(rising, size, -size)
+
+
+def digamma_less_log(z: np.ndarray) -> np.ndarray:
+    """ψ(z) − log z, in NumPy and float64. For a large z the two would cancel."""
+    return np.where(z < 1e4, special.digamma(z) - np.log(z), -(0.5 + 1 / (12 * z)) / z)
 
 
 def stirling_remainder(z: Array) -> Array:

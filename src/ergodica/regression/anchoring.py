@@ -28,9 +28,7 @@ logger = logging.getLogger("ergodica")
 FEW_LEVELS = 300  # with more, a term's sd is well known, and the metric can take its mean
 ROUGH_ROUNDS, FINE_ROUNDS, STEPS = 12, 5, 30
 ROUGH_ROWS, ROUGH_ROWS_A_COEFFICIENT = 2**16, 32
-COARSEST = (
-    0.01  # float32 will do if it rounds the coefficients by less than this, in conditional sd
-)
+COARSEST = 0.01  # the rounding of the coefficients that will do, in conditional sd
 
 
 class Anchored(NamedTuple):
@@ -63,8 +61,9 @@ def anchored(regression: Regression, data: dict[str, Any]) -> Anchored:
                 logger.debug("A round of the rough fit rose by %.3g.", rise)
                 if not rise > settled:
                     break
-    rounding = np.finfo(np.float32).eps * abs(anchor.coefficients).max() * diagonals.max() ** 0.5
-    return Anchored(model, passes, bool(rounding > COARSEST))
+    largest = abs(anchor.coefficients).max() + model._hidden_offset
+    rounding = np.finfo(np.float32).eps * largest * diagonals.max() ** 0.5
+    return Anchored(model, passes, not rounding <= COARSEST)
 
 
 def _some_rows(likelihood: Likelihood) -> Subset | None:

@@ -7,6 +7,7 @@ from itertools import accumulate
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ergodica.files.blocks import each, slices, summed
 from ergodica.formula.terms import Group, Term
@@ -34,8 +35,8 @@ class Design:
     centres: np.ndarray
     scales: np.ndarray
 
-    def data(self, terms: list[Term]) -> dict[str, np.ndarray]:
-        """A block of rows in 32 bits. A code is a position from 1, and 0 is a baseline.
+    def data(self, terms: list[Term], dtype: DTypeLike) -> dict[str, np.ndarray]:
+        """A block of rows. A code is a position from 1, and 0 is a baseline.
 
         Columns are standardised in float64, so that an offset such as a year costs no precision.
         """
@@ -47,11 +48,11 @@ class Design:
                     columns["slope_codes" if term.is_numeric else "codes"].append(codes)
                     if term.is_numeric:
                         scaled = np.where(codes, values / self.scales[codes - 1], 0)
-                        columns["slope_values"].append(scaled.astype(np.float32))
+                        columns["slope_values"].append(scaled.astype(dtype))
             elif term.parts:
                 for i, column in enumerate(term.columns(), start):
                     scaled = (column - self.means[i]) / self.scales[i]
-                    columns["x"].append(scaled.astype(np.float32))
+                    columns["x"].append(scaled.astype(dtype))
         return {name: np.array(parts).T for name, parts in columns.items()}
 
     def as_written(self, b: np.ndarray, location: np.ndarray, unit: float) -> np.ndarray:

@@ -1,6 +1,7 @@
 """A regression's structure: a family, blocks of coefficients, and their priors."""
 
 from dataclasses import replace
+from functools import partial
 from itertools import accumulate, islice, pairwise
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 from ergodica.backend.arrays import Array, namespace
 from ergodica.families.distributions import Prior, Product
 from ergodica.families.family import Family
+from ergodica.families.scales import Observed
 from ergodica.regression.fixed import FixedTerms
 from ergodica.regression.groups import GroupTerm
 from ergodica.regression.names import by_output, require_distinct
@@ -38,11 +40,17 @@ class Regression:
 
     Attributes:
         priors: each prior in words, by what it applies to.
+        defaults: the places for a prior that the user left alone.
         spans: the positions among the coefficients of the fixed ones, and of each group term's.
     """
 
     def __init__(
-        self, family: Family, fixed: FixedTerms, groups: list[GroupTerm], given: dict[str, Prior]
+        self,
+        family: Family,
+        fixed: FixedTerms,
+        groups: list[GroupTerm],
+        given: dict[str, Prior],
+        observed: Observed,
     ) -> None:
         self.family, self.fixed, self.groups, self.unit = family, fixed, groups, fixed.unit
         self._dispersions = [family.dispersion] if family.dispersion else []
@@ -50,7 +58,7 @@ class Regression:
         ends = list(accumulate([fixed.size, *(term.size for term in groups)], initial=0))
         self.spans, self.size = [slice(*pair) for pair in pairwise(ends)], ends[-1]
         require_distinct(self.coordinate_names())
-        self.priors = self._set_priors(given)
+        self.priors = self._set_priors(given, observed)
 
     @property
     def effects(self) -> int:
@@ -116,11 +124,13 @@ class Regression:
             [replace(x, values=x.values.T.reshape(*shape, len(x.labels))) for x in arrays]
         )
 
-    def _set_priors(self, given: dict[str, Prior]) -> dict[str, str]:
-        default = self.family.dispersion_prior
-        dispersions = [Slot((n,), n, default(self.unit), "positive") for n in self._dispersions]
+    def _set_priors(self, given: dict[str, Prior], observed: Observed) -> dict[str, str]:
+        default = partial(self.family.dispersion_prior, observed, self.unit)
+        dispersions = [Slot((n,), n, default(), "positive") for n in self._dispersions]
         slots = [self.fixed.slots(), dispersions, *(term.slots() for term in self.groups)]
-        priors, printed = assign([slot for own in slots for slot in own], given)
+        every = [slot for own in slots for slot in own]
+        priors, printed = assign(every, given)
+        self.defaults = [slot for slot, p in zip(every, priors, strict=True) if p is slot.default]
         remaining = iter(priors)
         fixed, dispersion, *groups = [list(islice(remaining, len(own))) for own in slots]
         self.fixed.set_priors(fixed)

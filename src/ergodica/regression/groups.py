@@ -5,6 +5,7 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ergodica.backend.arrays import Array, namespace
 from ergodica.families.distributions import Prior, Product
@@ -15,6 +16,8 @@ from ergodica.regression.design import standardise
 from ergodica.regression.priors import Slot
 from ergodica.target.labelled import LabelledArray
 from ergodica.target.supports import real
+
+FARTHEST = 1000  # a column's mean, in sds, up to which float32 will do for its effects
 
 
 class GroupTerm:
@@ -56,12 +59,12 @@ class GroupTerm:
     def size(self) -> int:
         return len(self.effects) * len(self.levels)
 
-    def data(self, group: Group) -> dict[str, np.ndarray]:
+    def data(self, group: Group, dtype: DTypeLike) -> dict[str, np.ndarray]:
         """For a block of rows."""
         codes = {f"{self.key}.code": group.factor.codes.astype(np.int32)}
         if self.only_intercept:
             return codes
-        return codes | {f"{self.key}.x": np.column_stack(self.columns(group)).astype(np.float32)}
+        return codes | {f"{self.key}.x": np.column_stack(self.columns(group)).astype(dtype)}
 
     def columns(self, group: Group) -> list[np.ndarray]:
         columns = group.columns()
@@ -176,8 +179,11 @@ class GroupTerm:
     def report_effects(self, effects: np.ndarray) -> Iterator[LabelledArray]:
         """The same for those on the centred columns, with axes (output, coefficient, draw).
 
-        They stay in the sampler's precision, and are changed in place.
+        They stay in the sampler's precision, and are changed in place, unless a column is so far
+        from 0 that its slopes would swamp the intercepts' digits.
         """
+        if abs(self.centring).max() > FARTHEST:
+            effects = effects.astype(float)
         count, labels = len(self.effects), names.subscripts(self.levels, self.suffixes)
         values = np.split(effects, count, axis=1)
         for i, j in np.argwhere(self.centring - np.eye(count)):

@@ -26,4 +26,4 @@ def merged(data: dict[str, np.ndarray]) -> dict[str, np.ndarray] | None:
     records = np.frombuffer(b"".join(counts), record)
     distinct = {name: records[name].copy() for name in data}
     weights = np.fromiter(counts.values(), float) * distinct.get("weight", 1)
-    return distinct | {"weight": weights.astype(np.float32)}
+    return distinct | {"weight": weights.astype(np.promote_types(data["y"].dtype, np.float32))}

@@ -41,6 +41,8 @@ class RegressionModel(ClosedFormModel):
         self, regression: Regression, anchor: Parameters, coordinates: Sequence[Coordinates]
     ) -> None:
         self.regression, self.anchor = regression, anchor
+        if not regression.family.is_location_scale:
+            self._hidden_offset = float(abs(regression.fixed.location).max())
         self._has_bulky_arrays = regression.is_wide
         self._coordinates = {
             np.dtype(dtype): [own.astype(dtype) for own in coordinates]

@@ -60,7 +60,7 @@ class Predictive:
         uniforms = rng.uniform(1e-12, 1, (2, len(self._trials), self._count))
         return self._family.simulate(self._trials[:, None], eta, self._aux, uniforms)
 
-    def log_likelihoods(self, cases: ModelFrame) -> Iterator[np.ndarray]:
+    def log_likelihoods(self, cases: ModelFrame, precision: str) -> Iterator[np.ndarray]:
         """Each row's weighted log likelihood, in the response's own units."""
         for rows in self._blocks(max(1, LIKELIHOOD_NUMBERS // (self._count * len(self._linear)))):
             y, eta = cases.response.values[rows, None], self._predictor(rows)
@@ -68,7 +68,7 @@ class Predictive:
                 y, eta = 0 * y, eta - y
             arrays = (y, self._trials[rows, None], eta, self._aux)
             with np.errstate(all="ignore"):
-                values = self._family.log_density(*(x.astype(np.float32) for x in arrays))
+                values = self._family.log_density(*(x.astype(precision) for x in arrays))
                 values *= cases.weights[rows, None]
             yield values
 

@@ -6,6 +6,7 @@ from types import MappingProxyType
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ergodica.families.catalogue import find_family
 from ergodica.families.distributions import Prior
@@ -50,6 +51,12 @@ class Problem:
     @property
     def event(self) -> str | None:
         return self.specification.facts.get("event")
+
+    def data_in(self, dtype: DTypeLike) -> dict[str, np.ndarray]:
+        """`data` is in float32. In float64 it is computed afresh, with the digits that it lost."""
+        if np.dtype(dtype) == np.float32:
+            return self.data
+        return sampled_rows(*build(self.specification, self.cases, self.given), dtype)
 
 
 def pose(
@@ -98,7 +105,7 @@ def build(
     ]
     fixed = FixedTerms(cases.terms, design, scale, suffixes, specification.cutpoints)
     sampled = _standardised(cases, scale) if family.is_location_scale else cases
-    return Regression(family, fixed, groups, given), sampled
+    return Regression(family, fixed, groups, given, cases.observed), sampled
 
 
 def _standardised(cases: ModelFrame, scale: Scale) -> ModelFrame:
@@ -115,7 +122,9 @@ def _about_zero(scale: Scale, family: Family) -> Scale:
     return Scale(np.zeros_like(scale.location), unit)
 
 
-def sampled_rows(regression: Regression, cases: ModelFrame) -> dict[str, np.ndarray]:
+def sampled_rows(
+    regression: Regression, cases: ModelFrame, dtype: DTypeLike = np.float32
+) -> dict[str, np.ndarray]:
     """The rows as the model reads them."""
     is_used = {
         "y": True,
@@ -125,11 +134,11 @@ def sampled_rows(regression: Regression, cases: ModelFrame) -> dict[str, np.ndar
     }
 
     def block(some: ModelFrame) -> dict[str, np.ndarray]:
-        data = regression.fixed.design.data(some.terms)
+        data = regression.fixed.design.data(some.terms, dtype)
         for term, group in zip(regression.groups, some.groups, strict=True):
-            data |= term.data(group)
+            data |= term.data(group, dtype)
         left = {"y": some.response.values, "offset": some.offset}
         left |= {"trials": some.trials, "weight": some.weights}
-        return data | {name: x.astype(np.float32) for name, x in left.items() if is_used[name]}
+        return data | {name: x.astype(dtype) for name, x in left.items() if is_used[name]}
 
     return joined(each(block, cases, width=cases.width), len(cases))

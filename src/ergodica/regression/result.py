@@ -180,7 +180,9 @@ class RegressionFit(Fit):
         """Blocks with axes (chain, draw, row)."""
         shape = self._aligned_shape
         for some in (cases[rows] for rows in slices(len(cases), cases.width)):
-            for block in self._predictive(some, seed=0).log_likelihoods(some):
+            for block in self._predictive(some, seed=0).log_likelihoods(
+                some, self.settings.precision
+            ):
                 yield np.moveaxis(block.reshape(-1, *shape), 0, -1)
 
     @cached_property

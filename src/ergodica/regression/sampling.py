@@ -5,41 +5,54 @@ from contextlib import nullcontext
 from dataclasses import fields, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ergodica.backend.arrays import working_dtype
 from ergodica.backend.lazy import jax
-from ergodica.files.blocks import summed
+from ergodica.diagnostics.verdict import Verdict
+from ergodica.families.distributions import Prior
 from ergodica.regression.anchoring import anchored
+from ergodica.regression.glm import Regression
 from ergodica.regression.merging import merged
 from ergodica.regression.ordering import by_level
-from ergodica.regression.problem import Problem
+from ergodica.regression.problem import Problem, build
 from ergodica.regression.result import RegressionFit
+from ergodica.regression.sensitivity import prior_notes
 from ergodica.run.checkpoint import Checkpoint
-from ergodica.run.fit import Cost
-from ergodica.run.identity import COORDINATES
+from ergodica.run.fit import Cost, Fit
+from ergodica.run.identity import COORDINATES, EDITION
 from ergodica.run.progress import Report
 from ergodica.run.sample import sample
-from ergodica.target.table import RESIDENT_BYTES
+from ergodica.target.labelled import LabelledDraws
+from ergodica.target.model import Target
+from ergodica.target.table import RESIDENT_BYTES, Rounded
 
-HEAVIEST = 2**20  # the length of the vector of weights that float32 can bear
+PRESENT_EDITION = 2
+FIRST_PHI = "Exponential(mean 10)"  # the first edition's default
+
+
+class Prepared(NamedTuple):
+    """What to sample, the passes over the rows that it took to find, and whether in float64."""
+
+    model: Target
+    data: dict[str, np.ndarray]
+    passes: float
+    in_float64: bool
 
 
 def fit_problem(problem: Problem, options: dict[str, Any], report: Report) -> RegressionFit:
     began, stored = time.perf_counter(), _stored_identity(options.get("checkpoint"))
     report("finding the mode", None)
-    if stored is None or COORDINATES in stored:
-        data = _fewest_rows(problem.data, options)
-        if problem.regression.is_wide and not isinstance(data["y"], np.memmap):
-            data = by_level(problem.regression, data)
-        model, passes, needs_float64 = anchored(problem.regression, data)
-        needs_float64 |= _is_heavy(data)
+    if stored is None or EDITION in stored:
+        model, data, passes, in_float64 = _prepared(problem, options)
     else:
-        (model, data), passes = _as_released(problem, options, stored), 0.0
-        needs_float64 = _is_heavy(data) and stored.get("JAX's precision") == "float64"
-    with jax.enable_x64() if needs_float64 else nullcontext():
+        problem = _with_first_defaults(problem)
+        model, data, passes, in_float64 = _as_begun(problem, options, stored)
+    with jax.enable_x64() if in_float64 else nullcontext():
         fit = sample(model, data, **options)
+    fit = replace(fit, verdict=_with_prior_notes(fit, problem.regression))
     passes = (passes + fit.cost.full_gradients) * len(data["y"]) / problem.rows
     fit = replace(fit, cost=Cost(float(passes), time.perf_counter() - began))
     return RegressionFit(
@@ -53,20 +66,58 @@ def fit_problem(problem: Problem, options: dict[str, Any], report: Report) -> Re
     )
 
 
+def _with_prior_notes(fit: Fit, regression: Regression) -> Verdict:
+    draws = LabelledDraws([array for array in fit._labelled.arrays if array.kind != "effects"])
+    notes = prior_notes(regression, draws.by_name(), fit.verdict._least_ess)
+    return replace(fit.verdict, notes=(*fit.verdict.notes, *notes))
+
+
 def _stored_identity(checkpoint: Any) -> dict[str, Any] | None:
     exists = isinstance(checkpoint, str | PathLike) and Path(checkpoint).is_file()
     return Checkpoint(Path(checkpoint)).identity if exists else None
 
 
-def _as_released(
-    problem: Problem, options: dict[str, Any], stored: dict[str, Any]
-) -> tuple[Any, dict[str, np.ndarray]]:
-    """The model and rows of a checkpoint in the old coordinates. The oldest merged no rows."""
+def _prepared(problem: Problem, options: dict[str, Any]) -> Prepared:
+    data = Rounded(lambda dtype: _arranged(problem, dtype, options))
+    model, passes, needs_float64 = anchored(problem.regression, data)
+    if needs_float64 and working_dtype() == np.float32:  # the rough fit saw rounding as noise
+        with jax.enable_x64():
+            model, more, _ = anchored(problem.regression, data)
+        passes += more
+    model._edition = PRESENT_EDITION
+    return Prepared(model, data, passes, needs_float64)
+
+
+def _with_first_defaults(problem: Problem) -> Problem:
+    if problem.regression.family.dispersion != "phi":
+        return problem
+    given = {"phi": Prior.parse(FIRST_PHI)} | problem.given
+    regression, _ = build(problem.specification, problem.cases, given)
+    return replace(problem, regression=regression, given=given)
+
+
+def _as_begun(problem: Problem, options: dict[str, Any], stored: dict[str, Any]) -> Prepared:
+    """For a checkpoint of the first edition, whose rows are rounded to float32 in any precision.
+
+    The release's are also in the old coordinates, and the oldest of those merged no rows.
+    """
+    in_float64 = stored.get("JAX's precision") == "float64"
+    if COORDINATES in stored:
+        data = _arranged(problem, np.dtype(np.float32), options)
+        model, passes, _ = anchored(problem.regression, data)
+        return Prepared(model, data, passes, in_float64)
     from ergodica.regression.old_coordinates.model import old_model  # which imports JAX
 
-    model, rows = old_model(problem)
+    old, rows = old_model(problem)
     is_whole = str(stored.get("the data in `y`")).startswith(str(rows["y"].shape))
-    return model, (_loadable if is_whole else _fewest_rows)(rows, options)
+    return Prepared(old, (_loadable if is_whole else _fewest_rows)(rows, options), 0.0, in_float64)
+
+
+def _arranged(problem: Problem, dtype: np.dtype, options: dict[str, Any]) -> dict[str, np.ndarray]:
+    data = _fewest_rows(problem.data_in(dtype), options)
+    if problem.regression.is_wide and not isinstance(data["y"], np.memmap):
+        return by_level(problem.regression, data)
+    return data
 
 
 def _fewest_rows(data: dict[str, np.ndarray], options: dict[str, Any]) -> dict[str, np.ndarray]:
@@ -81,9 +132,3 @@ def _loadable(data: dict[str, np.ndarray], options: dict[str, Any]) -> dict[str,
     if options.get("sampler") or sum(x.nbytes for x in data.values()) <= RESIDENT_BYTES:
         return {name: np.asarray(x) for name, x in data.items()}
     return data
-
-
-def _is_heavy(data: dict[str, np.ndarray]) -> bool:
-    """A weight multiplies its row's rounding error, and past about 0.1 in all, NUTS stalls."""
-    weights = data.get("weight", np.zeros(0))
-    return summed(lambda part: np.square(part, dtype=float).sum(), weights) > HEAVIEST**2

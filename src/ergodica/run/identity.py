@@ -16,7 +16,7 @@ from ergodica.samplers.base import Sampler
 from ergodica.samplers.dynamics import Dynamics
 from ergodica.warmup.strategy import Request
 
-COORDINATES = "the model's coordinates"
+COORDINATES, EDITION = "the model's coordinates", "the model's edition"
 NUDGES, ROUNDINGS = 7, 8  # that measure a gradient's rounding, and how many times that may differ
 
 _IN_WORDS = {"the start (init)": "the start (init, or a regression's family or priors)"}
@@ -47,6 +47,7 @@ def identify(
         "the data's columns": list(checksums := posterior.table.checksums()),
         **{f"the data in `{name}`": checksum for name, checksum in checksums.items()},
         **({COORDINATES: target._coordinates_name} if target._coordinates_name else {}),
+        **({EDITION: target._edition} if target._edition else {}),
         "the model's params": [f"{name} {support.shape}, {support}" for name, support in leaves],
         "the start (init)": _digest(start),
         "the model's prior or density": _digest(*posterior.evaluate(nearby, no_rows)[1]),

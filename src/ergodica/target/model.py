@@ -21,6 +21,10 @@ class Target:
     """A ready-made model that makes its own codes says so, and is spared the pass to check them."""
     _coordinates_name: str | None = None
     """One whose coordinates have changed between releases names them, for its checkpoints."""
+    _edition: int | None = None
+    """One whose default priors or data have changed between releases numbers them, likewise."""
+    _hidden_offset = 0.0
+    """The size of a constant that it adds to its parameters, which are then rounded with it."""
     _has_bulky_arrays = False
     """Whether it reports `LabelledDraws` of which some arrays are too large to keep every draw."""
 

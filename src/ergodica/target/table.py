@@ -2,7 +2,7 @@
 
 import math
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache, cached_property
 from itertools import islice
 from typing import Any, NamedTuple
@@ -53,6 +53,15 @@ class Rows(NamedTuple):
         ]
 
 
+class Rounded(dict[str, np.ndarray]):
+    """Columns that were computed and then rounded. Widening them would not bring back their
+    digits, so a table in another precision has them computed again, by `in_dtype`."""
+
+    def __init__(self, in_dtype: Callable[[np.dtype], dict[str, np.ndarray]]) -> None:
+        self.in_dtype = cache(in_dtype)
+        super().__init__(self.in_dtype(working_dtype()))
+
+
 class Table:
     """A pytree of arrays with one leading length. With no data, one row that holds nothing.
 
@@ -72,7 +81,7 @@ class Table:
         sizes: tuple[int, int] | None = None,
     ) -> None:
         backend = backend or Backend()
-        columns = columns_of(data)
+        columns = columns_of(data.in_dtype(working_dtype()) if isinstance(data, Rounded) else data)
         self._columns, (_, self._structure) = trees.named(columns, "data"), trees.flatten(columns)
         self.size = _common_length(self._columns)
         self.processes = backend.processes if self.size > 1 else Processes()

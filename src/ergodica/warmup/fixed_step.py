@@ -6,14 +6,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ergodica.backend.lazy import jax
+from ergodica.chains.chains import Chains
 from ergodica.chains.compiled_driver import CompiledDriver
-from ergodica.chains.setup import Setup
+from ergodica.chains.setup import Draws, Setup
 from ergodica.diagnostics.verdict import Finding, Sample, Verdict, judge
 from ergodica.errors import SettingError
 from ergodica.posterior.batches import Uniform
 from ergodica.posterior.oracle import Anchor
+from ergodica.posterior.rounding import blurs_the_rows
 from ergodica.samplers.dynamics import Dynamics
-from ergodica.warmup.newton import find_mode
+from ergodica.warmup.newton import NeedsFloat64, find_mode
 from ergodica.warmup.strategy import Plan, Request, Stage, Stored, Strategy
 
 WARMUP = 1000
@@ -25,6 +27,11 @@ class FixedStep(Strategy[None]):
 
     def first(self, start: np.ndarray) -> Plan:
         return as_published(self.request, self.untuned(""), start, None)
+
+    def repair(self, stage: Stage, chains: Chains, draws: Draws, verdict: Verdict) -> None:
+        """Only the precision is changed, and only where the verdict would not have warned."""
+        if verdict.ok and blurs_the_rows(self.request.posterior, last := draws.theta[0, -1]):
+            raise NeedsFloat64(last.astype(float))
 
     def judge(self, stage: Stage, sample: Sample, known: Sequence[Finding]) -> Verdict:
         return judge(self.request.posterior, sample, self.request.temperature, known)

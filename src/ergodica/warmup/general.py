@@ -15,6 +15,7 @@ from ergodica.diagnostics.verdict import Fault, Finding, Sample, Verdict, judge
 from ergodica.geometry.transforms import Preconditioner
 from ergodica.posterior.batches import Scores, Weighted
 from ergodica.posterior.protocol import MOST_DENSE
+from ergodica.posterior.rounding import blurs_the_rows
 from ergodica.samplers.base import Sampler
 from ergodica.samplers.exact import HMC
 from ergodica.warmup.curvature import subsample
@@ -71,9 +72,11 @@ class GeneralWarmup(Strategy[Knowledge]):
         request.report("finding the mode", None)
         mode, modes = search_for_modes(posterior, find_mode(posterior, start, rng), start, rng)
         laplace = mode.preconditioner
-        require_proper(posterior, laplace)
-        if is_too_coarse(posterior, mode.theta, mode.basis):
+        if is_too_coarse(posterior, mode.theta, mode.basis) or blurs_the_rows(
+            posterior, mode.theta
+        ):
             raise NeedsFloat64(mode.theta)
+        require_proper(posterior, laplace)
         request.report("tuning", None)
         scores = mode.scores
         if scores.probes is None or not mode.converged:

@@ -76,7 +76,7 @@ def find_mode(posterior: Posterior, start: np.ndarray, rng: np.random.Generator)
 
 def is_too_coarse(posterior: Posterior, theta: np.ndarray, basis: Factor) -> bool:
     """Whether float32 cannot resolve a posterior with this centre and spread."""
-    fitted = Preconditioner(theta, basis)
+    fitted = Preconditioner(abs(theta) + posterior.target._hidden_offset, basis)
     return posterior.dtype == np.float32 and not fitted.resolution(posterior.dtype) < COARSEST
 
 
