@@ -132,6 +132,12 @@ def test_a_recipes_array_is_its_geometry_only_if_it_has_the_posteriors_scales(un
         assert traits.has_own_geometry(sampler, 3, fitted) == is_own
 
 
+def test_a_failed_run_that_was_not_whitened_says_why():
+    sampler = with_momentum(lambda z: 1 + 0 * z["theta"][0])
+    fit = eg.sample(UNEVEN, sampler=sampler, draws=50, thin=1, warmup=0)
+    assert not fit.verdict.ok and "not whitened" in fit.verdict.notes[-1]
+
+
 def test_tuning_absorbs_a_densitys_gradient_noise():
     noisy = eg.Density(STANDARD_NORMAL.log_density, eg.real(2), gradient_noise=4.0)
     fit = eg.sample(noisy)

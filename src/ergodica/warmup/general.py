@@ -45,6 +45,11 @@ SHORTEST_MEASURE = 24  # draws a walker; a shorter pilot only moves the walkers
 METRIC_DRAWS = 384
 PILOT_NUMBERS = 2**24  # in a pilot's draws, past which many walkers record fewer
 PILOT_GRADIENTS = 32_768  # the most that a chain plans to spend on one pilot
+NOT_WHITENED = (
+    "The coordinates were not whitened, because the sampler has a geometry of its own: a metric, a "
+    "setting for each coordinate, or a block that reads theta. Unless that suits the posterior's "
+    "scales, the narrowest direction limits the step. Leave it out, or rescale the parameters."
+)
 
 
 @dataclass(frozen=True)
@@ -147,14 +152,18 @@ class GeneralWarmup(Strategy[Knowledge]):
         if state.modes:
             names = posterior.target._coordinate_names()
             known = [*known, *missed_modes(state.modes, sample.theta, names)]
-        return judge(posterior, sample, self.request.temperature, known, state.preconditioner)
+        verdict = judge(posterior, sample, self.request.temperature, known, state.preconditioner)
+        if verdict.ok or self._whitens(stage):
+            return verdict
+        return replace(verdict, notes=(*verdict.notes, NOT_WHITENED))
 
     def metric(self, stage: Stage[Knowledge]) -> str:
+        kind = stage.state.preconditioner.factor.kind
+        return kind if self._whitens(stage) else super().metric(stage)
+
+    def _whitens(self, stage: Stage[Knowledge]) -> bool:
         transform, fitted = stage.setup.transform, stage.state.preconditioner
-        whitens = isinstance(transform, Preconditioner) and np.array_equal(
-            transform.sds, fitted.sds
-        )
-        return fitted.factor.kind if whitens else super().metric(stage)
+        return isinstance(transform, Preconditioner) and np.array_equal(transform.sds, fitted.sds)
 
     def untuned(self, name: str) -> Setup:
         sampler = self.request.sampler or BY_NAME[name]
