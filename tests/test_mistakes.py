@@ -37,7 +37,9 @@ def called_back(x, **options):
     return jax.pure_callback(lambda x: -x @ x, x[0], x, **options)
 
 
-@pytest.mark.parametrize("name", sorted({*FUNCTIONS, "Recipe"} - {"from_numpyro"}))
+@pytest.mark.parametrize(
+    "name", sorted({*FUNCTIONS, "Recipe", "Model", "Density"} - {"from_numpyro"})
+)
 def test_an_unknown_keyword_is_a_refusal_and_a_type_error(name):
     with pytest.raises(eg.SettingError, match=f"colour does not apply to eg.{name}") as caught:
         getattr(eg, name)(colour=1)

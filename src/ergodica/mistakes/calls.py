@@ -22,7 +22,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 RAW_ERRORS = (AttributeError, LookupError, NotImplementedError, TypeError, ValueError)
 _KINDS = {"int": "a whole number", "float": "a number", "bool": "True or False", "str": "a string"}
 _KINDS |= {"PathLike": "a path", "Callable": "a function", "NoneType": "None"}
-_KINDS |= {"Target": "an eg.Model or an eg.Density"}
+_KINDS |= {"Target": "an eg.Model or an eg.Density", "Iterable": "a list", "Mapping": "a dict"}
 
 
 def explained(function: Function) -> Function:

@@ -9,6 +9,7 @@ from ergodica.backend.arrays import Array
 from ergodica.backend.lazy import ArrayLike, import_jax
 from ergodica.backend.trees import PyTree
 from ergodica.errors import ModelError
+from ergodica.mistakes.calls import explained
 from ergodica.target.labelled import LabelledArray
 from ergodica.target.space import Space
 
@@ -62,6 +63,7 @@ class Target:
         return self._space.coordinate_name(coordinate)
 
 
+@explained
 class Model(Target):
     """A posterior whose log likelihood is a sum over rows.
 
@@ -91,6 +93,7 @@ class Model(Target):
         super().__init__(log_prior, log_likelihood, params)
 
 
+@explained
 class Density(Target):
     """A target with no data.
 
