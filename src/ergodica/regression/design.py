@@ -1,8 +1,8 @@
-"""The fixed terms as the sampler reads them, and the map from its coefficients to those written."""
+"""Terms as codes and standardised columns, and the map from their coefficients to those written."""
 
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Any
 
@@ -35,6 +35,16 @@ class Design:
     centres: np.ndarray
     scales: np.ndarray
 
+    @classmethod
+    def of(cls, terms: list[Term]) -> "Design":
+        """For the columns as they are written."""
+        sizes, starts = [term.size for term in terms], _starts(terms)
+        constant = np.repeat([float(term.is_constant) for term in terms], sizes)
+        slopes = np.flatnonzero(np.repeat([bool(t.parts) and not t.is_coded for t in terms], sizes))
+        intercept = next((at for t, at in zip(terms, starts, strict=False) if not t.parts), None)
+        names, zeros = [name for term in terms for name in term.names], np.zeros(len(constant))
+        return cls(names, slopes, intercept, constant, zeros, zeros, zeros + 1)
+
     def data(self, terms: list[Term], dtype: DTypeLike) -> dict[str, np.ndarray]:
         """A block of rows. A code is a position from 1, and 0 is a baseline.
 
@@ -42,7 +52,7 @@ class Design:
         """
         columns = defaultdict[str, list[np.ndarray]](list)
         for term, start in zip(terms, _starts(terms), strict=False):
-            if term.is_coded:
+            if term.is_coded and term.size:
                 for own, values in term.entries():
                     codes = np.where(own, start + own, 0).astype(np.int32)
                     columns["slope_codes" if term.is_numeric else "codes"].append(codes)
@@ -61,22 +71,60 @@ class Design:
         return raw + (location - raw @ self.centres)[..., None] * self.constant
 
 
+@dataclass(frozen=True)
+class GroupDesign:
+    """How a row meets a group term's effects, which lie effect by effect and then level by level.
+
+    Attributes:
+        key: what its columns of the data begin with.
+        order: of the effects, by their positions in the formula.
+        centres: what is subtracted from each effect's column.
+        scales: what it is then divided by.
+    """
+
+    key: str
+    levels: int
+    order: np.ndarray
+    centres: np.ndarray
+    scales: np.ndarray
+    only_intercept: bool
+
+    @classmethod
+    def as_written(cls, key: str, group: Group) -> "GroupDesign":
+        count, plain = len(group.effects), not any(term.parts for term in group.terms if term.size)
+        return cls(
+            key, len(group.factor.levels), np.arange(count), np.zeros(count), np.ones(count), plain
+        )
+
+    @property
+    def size(self) -> int:
+        return len(self.order) * self.levels
+
+    def data(self, group: Group, dtype: DTypeLike) -> dict[str, np.ndarray]:
+        """For a block of rows."""
+        codes = {f"{self.key}.code": group.factor.codes.astype(np.int32)}
+        if self.only_intercept:
+            return codes
+        return codes | {f"{self.key}.x": np.column_stack(self.columns(group)).astype(dtype)}
+
+    def columns(self, group: Group) -> list[np.ndarray]:
+        columns = group.columns()
+        moments = zip(self.order, self.centres, self.scales, strict=True)
+        return [(columns[i] - centre) / scale for i, centre, scale in moments]
+
+
 def build_design(terms: list[Term], weights: np.ndarray) -> Design:
-    constant = np.repeat([float(term.is_constant) for term in terms], [t.size for t in terms])
-    (means, centres), scales = np.zeros((2, len(constant))), np.ones(len(constant))
-    centred, slopes, intercept = bool(constant.any()), list[int](), None
+    """For standardised columns."""
+    design = Design.of(terms)
+    means, centres, scales = design.means.copy(), design.centres.copy(), design.scales.copy()
+    centred = bool(design.constant.any())
     for term, start in zip(terms, _starts(terms), strict=False):
         own = slice(start, start + term.size)
-        if not term.parts:
-            intercept = start
-        elif not term.is_coded:
-            means[own], scales[own] = standardise(term, weights, centred)
-            slopes += range(own.start, own.stop)
-        elif term.is_numeric:
-            means[own], scales[own] = _standardise_by_code(term, weights, centred)
-    centres[slopes] = means[slopes]
-    names = [name for term in terms for name in term.names]
-    return Design(names, np.array(slopes, int), intercept, constant, means, centres, scales)
+        if term.is_numeric:
+            measure = _standardise_by_code if term.is_coded else standardise
+            means[own], scales[own] = measure(term, weights, centred)
+    centres[design.slopes] = means[design.slopes]
+    return replace(design, means=means, centres=centres, scales=scales)
 
 
 def _starts(terms: list[Term]) -> list[int]:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from itertools import accumulate, islice, pairwise
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from ergodica.families.family import Family
 from ergodica.families.scales import Observed
 from ergodica.regression.fixed import FixedTerms
 from ergodica.regression.groups import GroupTerm
+from ergodica.regression.layout import Layout
 from ergodica.regression.names import by_output, require_distinct
 from ergodica.regression.priors import Slot, assign
 from ergodica.target.labelled import LabelledDraws
@@ -55,8 +56,8 @@ class Regression:
         self.family, self.fixed, self.groups, self.unit = family, fixed, groups, fixed.unit
         self._dispersions = [family.dispersion] if family.dispersion else []
         self.aux_leaves = self._dispersions + ["gaps"] * bool(len(fixed.typical_gaps))
-        ends = list(accumulate([fixed.size, *(term.size for term in groups)], initial=0))
-        self.spans, self.size = [slice(*pair) for pair in pairwise(ends)], ends[-1]
+        self.layout = Layout(fixed.design, [term.design for term in groups])
+        self.spans, self.size = self.layout.spans, self.layout.size
         require_distinct(self.coordinate_names())
         self.priors = self._set_priors(given, observed)
 

@@ -5,14 +5,13 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from ergodica.backend.arrays import Array, namespace
 from ergodica.families.distributions import Prior, Product
 from ergodica.formula.terms import Group
 from ergodica.regression import names
 from ergodica.regression.covariance import angles_of, correlation_root, covariance, lkj
-from ergodica.regression.design import standardise
+from ergodica.regression.design import GroupDesign, standardise
 from ergodica.regression.priors import Slot
 from ergodica.target.labelled import LabelledArray
 from ergodica.target.supports import real
@@ -53,23 +52,12 @@ class GroupTerm:
         self.centres = centres * ~is_intercept
         self.centring = np.eye(len(terms)) + np.outer(is_intercept, self.centres / self.scales)
         self.units = unit / self.scales
-        self.only_intercept = bool(is_intercept.all())
+        moments = self.order, self.centres, self.scales
+        self.design = GroupDesign(key, len(self.levels), *moments, bool(is_intercept.all()))
 
     @property
     def size(self) -> int:
-        return len(self.effects) * len(self.levels)
-
-    def data(self, group: Group, dtype: DTypeLike) -> dict[str, np.ndarray]:
-        """For a block of rows."""
-        codes = {f"{self.key}.code": group.factor.codes.astype(np.int32)}
-        if self.only_intercept:
-            return codes
-        return codes | {f"{self.key}.x": np.column_stack(self.columns(group)).astype(dtype)}
-
-    def columns(self, group: Group) -> list[np.ndarray]:
-        columns = group.columns()
-        moments = zip(self.order, self.centres, self.scales, strict=True)
-        return [(columns[i] - centre) / scale for i, centre, scale in moments]
+        return self.design.size
 
     @property
     def start(self) -> np.ndarray:

@@ -48,7 +48,8 @@ class SumsOfSquares:
             wide.add_transposed(block, residuals, pull)
             squares += block.weights @ residuals.ravel() ** 2
             weight += block.weights.sum()
-            entries += block.dense.size + (0 if block.sparse is None else block.sparse.nnz)
+            dense, _, coded = block.matrix
+            entries += dense.size + (0 if coded is None else coded.nnz)
         (gram,) = wide.information(wide.blocks_in_turn(), origin, np.ones(1))
         cost = 1 + table.size * gram.nnz // (2 * entries)
         gram = gram.toarray() if gram.nnz > DENSE_SHARE * origin.size**2 else gram

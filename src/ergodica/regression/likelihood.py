@@ -1,8 +1,4 @@
-"""A regression's log likelihood on blocks of rows, and its derivatives in closed form.
-
-A block's design is a dense matrix for the intercept and the numeric columns, and a sparse one for
-factors and group terms. So the gradient at many points at once is two products with each.
-"""
+"""A regression's log likelihood on blocks of rows, and its derivatives in closed form."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
@@ -12,6 +8,7 @@ from scipy import sparse
 
 from ergodica.backend.resources import Backend
 from ergodica.regression.glm import Regression
+from ergodica.regression.layout import DesignMatrix
 from ergodica.target.table import VAST_ROWS, Rows, Table
 
 BATCH_UNIT = 512
@@ -22,13 +19,12 @@ HELD_BYTES, HELD_BYTES_A_COEFFICIENT = 2**27, 256
 
 
 class DesignBlock(NamedTuple):
-    """Some rows. Those of `dense_t` and `sparse_t`, the transposes, are multiplied by `weights`.
+    """Some rows. `dense_t` and `sparse_t` are the matrix's transposes, multiplied by `weights`.
 
     `sparse_t` covers the coefficients at `touched`: in a wide model, only those that the rows meet.
     """
 
-    dense: np.ndarray
-    sparse: Any
+    matrix: DesignMatrix
     dense_t: np.ndarray
     sparse_t: Any
     touched: np.ndarray | slice
@@ -59,9 +55,6 @@ class Likelihood:
         wanted = min(rows, max(least, outweighing))
         sizes = BATCH_UNIT, BATCH_UNIT * -(-wanted // BATCH_UNIT)
         self.table = Table(data, backend=backend, sizes=sizes)
-        design = regression.fixed.design
-        intercepts = [] if design.intercept is None else [design.intercept]
-        self._dense = np.array([*intercepts, *design.slopes], int)
         self._held: dict[int, DesignBlock] = {}
 
     def block(self, number: int) -> DesignBlock:
@@ -82,25 +75,16 @@ class Likelihood:
     def design(self, rows: Rows) -> DesignBlock:
         data, dtype, regression = rows.values, self.dtype, self.regression
         weights = (rows.weights * data.get("weight", 1)).astype(dtype)
-        ones = np.ones((len(weights), 1), dtype)
-        has_intercept = regression.fixed.design.intercept is not None
-        dense = np.hstack([ones[:, : int(has_intercept)], data.get("x", ones[:, :0])], dtype=dtype)
-        found = entries(regression, data)
-        matrix, weighted, touched = _sparse(found, weights, regression) if found else (None,) * 3
+        matrix = regression.layout.matrix(data, len(weights), dtype)
+        touched, narrow = matrix.compact() if regression.is_wide else (slice(None), matrix)
+        transposes = matrix.dense.T * weights, _weighted_transpose(narrow.sparse, weights)
         own = {k: data[k].astype(dtype)[:, None] for k in ("y", "trials", "offset") if k in data}
         y, trials, offset = own["y"], own.get("trials", 1.0), own.get("offset")
-        return DesignBlock(
-            dense, matrix, dense.T * weights, weighted, touched, y, trials, offset, weights
-        )
+        return DesignBlock(matrix, *transposes, touched, y, trials, offset, weights)
 
     def predictor(self, block: DesignBlock, coefficients: np.ndarray) -> np.ndarray:
         """With axes (output, row, point)."""
-        outputs, _, points = coefficients.shape
-        eta = np.empty((outputs, len(block.y), points), np.result_type(block.dense, coefficients))
-        for own, of_output in zip(eta, coefficients, strict=True):
-            np.dot(block.dense, of_output[self._dense], out=own)  # `@` is slow on a single column
-            if block.sparse is not None:
-                own += block.sparse @ of_output
+        eta = block.matrix.times(coefficients)
         if not self.regression.family.is_location_scale:
             eta += self.regression.fixed.location.reshape(-1, 1, 1).astype(eta.dtype)
         if block.offset is not None:
@@ -126,8 +110,8 @@ class Likelihood:
 
     def add_transposed(self, block: DesignBlock, by_row: np.ndarray, sums: np.ndarray) -> None:
         """Add ZᵀW `by_row` for each output, where Z is the block's design and W its weights."""
-        sums[:, self._dense] += block.dense_t @ by_row
-        if block.sparse is not None:
+        sums[:, block.matrix.positions] += block.dense_t @ by_row
+        if block.matrix.sparse is not None:
             for own, of_output in zip(sums, by_row, strict=True):
                 own[block.touched] += block.sparse_t @ of_output
 
@@ -135,52 +119,32 @@ class Likelihood:
         self, blocks: Iterable[DesignBlock], coefficients: np.ndarray, aux: np.ndarray
     ) -> list[sparse.csr_array]:
         """For each output, Fisher's information in these blocks on its coefficients, at a point."""
-        size, dense = self.regression.size, self._dense
+        size, dense = self.regression.size, self.regression.layout.dense
         squares: list[list[Any]] = [[] for _ in coefficients]
         crosses = np.zeros((len(coefficients), size, len(dense)))
         for block in blocks:
             eta = self.predictor(block, coefficients[..., None])
             curvatures = self.regression.family.information(block.trials, eta, aux[:, None])
             for output, curvature in enumerate(np.broadcast_to(curvatures, eta.shape)):
-                curved = curvature * block.dense
+                curved = curvature * block.matrix.dense
                 crosses[output, dense] += block.dense_t @ curved / 2
-                if block.sparse is not None:
+                if block.matrix.sparse is not None:
                     crosses[output, block.touched] += block.sparse_t @ curved
-                    curved = sparse.diags_array(curvature[:, 0] * block.weights) @ block.sparse
-                    _add_in_pairs(squares[output], block.sparse.T @ curved)
+                    curved = (
+                        sparse.diags_array(curvature[:, 0] * block.weights) @ block.matrix.sparse
+                    )
+                    _add_in_pairs(squares[output], block.matrix.sparse.T @ curved)
         spread = sparse.eye_array(size, format="csr")[dense]
         halves = [sparse.csr_array(cross) @ spread for cross in crosses]
         return [sum(a, b + b.T).tocsr() for a, b in zip(squares, halves, strict=True)]
 
 
-def entries(regression: Regression, data: dict[str, Any]) -> list[tuple[Any, Any]]:
-    """The sparse part of the design, for one row or many, in NumPy or JAX: pairs of coefficients'
-    positions and their multipliers, along the last axis."""
-    found = []
-    for name, values in [("codes", 1), ("slope_codes", data.get("slope_values"))]:
-        if name in data:
-            found.append(((data[name] - 1).clip(0), (data[name] > 0) * values))
-    for term, span in zip(regression.groups, regression.spans[1:], strict=True):
-        firsts = np.arange(span.start, span.stop, len(term.levels), dtype=np.int32)
-        found.append((data[f"{term.key}.code"][..., None] + firsts, data.get(f"{term.key}.x", 1)))
-    return found
-
-
-def _sparse(
-    found: list[tuple[Any, Any]], weights: np.ndarray, regression: Regression
-) -> tuple[Any, Any, Any]:
-    """A block's `sparse`, `sparse_t` and `touched`, from its `entries`."""
-    columns = np.hstack([positions for positions, _ in found], dtype=np.int32)
-    values = np.hstack([np.broadcast_to(x, at.shape) for at, x in found], dtype=weights.dtype)
-    rows, starts = len(weights), np.arange(0, columns.size + 1, columns.shape[1], dtype=np.int32)
-    matrix = sparse.csr_array((values.ravel(), columns.ravel(), starts), (rows, regression.size))
-    touched: Any = slice(None)
-    places, count = matrix.indices, regression.size
-    if regression.is_wide:
-        touched, places = np.unique(places, return_inverse=True)
-        places, count = places.astype(np.int32), len(touched)
-    weighted = (values * weights[:, None]).ravel()
-    return matrix, sparse.csc_array((weighted, places, starts), (count, rows)), touched
+def _weighted_transpose(matrix: Any, weights: np.ndarray) -> Any:
+    """Of a sparse design, whose rows all have as many entries."""
+    if matrix is None:
+        return None
+    values = matrix.data * weights.repeat(matrix.nnz // max(1, len(weights)))
+    return sparse.csc_array((values, matrix.indices, matrix.indptr), matrix.shape[::-1])
 
 
 def _add_in_pairs(terms: list[Any], new: Any) -> None:

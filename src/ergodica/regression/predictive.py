@@ -8,11 +8,13 @@ import pandas as pd
 
 from ergodica.families.numeric import FEWEST_SIMULATIONS
 from ergodica.formula.model_frame import ModelFrame, Predictors
-from ergodica.regression.linear import LinearPredictor, NamedDraws
+from ergodica.regression.coefficients import Coefficients, NamedDraws
+from ergodica.regression.layout import DesignMatrix, Layout
 from ergodica.regression.specification import Specification
 
 BLOCK_NUMBERS = 2**16  # rows × draws, few enough to stay in cache
 LIKELIHOOD_NUMBERS = 2**20
+GATHERED_NUMBERS = 2**22  # coefficients × draws, past which the rows are taken in parts
 
 
 class Predictive:
@@ -28,8 +30,10 @@ class Predictive:
         if specification.cutpoints:
             cutpoints = draws.stack(specification.cutpoints)
             self._aux, intercept = np.diff(cutpoints, axis=0), -cutpoints[0]
-        self._linear = [
-            LinearPredictor(predictors, draws, suffix, intercept, [seed, i + 1])
+        layout, self._offset = Layout.as_written(predictors), predictors.offset
+        self._matrix = layout.matrix(layout.data(predictors, float), len(predictors), float)
+        self._outputs = [
+            Coefficients(layout, predictors.groups, draws, suffix, intercept, [seed, i + 1])
             for i, suffix in enumerate(specification.suffixes)
         ]
 
@@ -47,8 +51,8 @@ class Predictive:
         rng, columns = np.random.default_rng([self._seed, 0]), dict[str, np.ndarray]()
         summary = self._family.summary(self._levels, self._aux, (1 - level) / 2, rng)
         numbers = max(self._count, FEWEST_SIMULATIONS) * max(1, len(self._levels) - 1)
-        for rows in self._blocks(max(1, BLOCK_NUMBERS // numbers)):
-            for name, part in summary(self._predictor(rows), self._trials[rows, None]).items():
+        for rows, eta in self._predictors(max(1, BLOCK_NUMBERS // numbers)):
+            for name, part in summary(eta, self._trials[rows, None]).items():
                 if name not in columns:
                     columns[name] = np.empty(len(self._trials), part.dtype)
                 columns[name][rows] = part
@@ -56,14 +60,16 @@ class Predictive:
 
     def simulate(self) -> np.ndarray:
         """A response for each row and draw, or its position among the levels."""
-        rng, eta = np.random.default_rng([self._seed, 0]), self._predictor(slice(None))
+        rng = np.random.default_rng([self._seed, 0])
+        eta = np.hstack([eta for _, eta in self._predictors(len(self._trials))])
         uniforms = rng.uniform(1e-12, 1, (2, len(self._trials), self._count))
         return self._family.simulate(self._trials[:, None], eta, self._aux, uniforms)
 
     def log_likelihoods(self, cases: ModelFrame, precision: str) -> Iterator[np.ndarray]:
         """Each row's weighted log likelihood, in the response's own units."""
-        for rows in self._blocks(max(1, LIKELIHOOD_NUMBERS // (self._count * len(self._linear)))):
-            y, eta = cases.response.values[rows, None], self._predictor(rows)
+        size = max(1, LIKELIHOOD_NUMBERS // (self._count * len(self._outputs)))
+        for rows, eta in self._predictors(size):
+            y = cases.response.values[rows, None]
             if self._family.is_location_scale:  # in float64, whatever the response's size
                 y, eta = 0 * y, eta - y
             arrays = (y, self._trials[rows, None], eta, self._aux)
@@ -72,8 +78,24 @@ class Predictive:
                 values *= cases.weights[rows, None]
             yield values
 
-    def _blocks(self, size: int) -> Iterator[slice]:
-        return (slice(start, start + size) for start in range(0, len(self._trials), size))
+    def _predictors(self, size: int) -> Iterator[tuple[slice, np.ndarray]]:
+        """Blocks of at most so many rows, each with its linear predictors."""
+        for first, touched, matrix in self._parts(0, len(self._trials)):
+            table = np.empty((len(self._outputs), len(touched), self._count))
+            for output, own in zip(self._outputs, table, strict=True):
+                output.fill(touched, own)
+            for start in range(0, len(matrix.dense), size):
+                eta = matrix.take(slice(start, start + size)).times(table)
+                rows = slice(first + start, first + start + eta.shape[1])
+                eta += self._offset[rows, None]
+                yield rows, eta
 
-    def _predictor(self, rows: Any) -> np.ndarray:
-        return np.array([linear(rows) for linear in self._linear])
+    def _parts(self, start: int, stop: int) -> Iterator[tuple[int, np.ndarray, DesignMatrix]]:
+        """Runs of rows that meet few enough group effects and levels to gather all their draws."""
+        touched, matrix = self._matrix.take(slice(start, stop)).compact()
+        numbers = (len(touched) - len(matrix.positions)) * self._count * len(self._outputs)
+        if numbers <= GATHERED_NUMBERS or stop - start == 1:
+            yield start, touched, matrix
+        else:
+            yield from self._parts(start, middle := (start + stop) // 2)
+            yield from self._parts(middle, stop)

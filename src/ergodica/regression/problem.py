@@ -134,9 +134,7 @@ def sampled_rows(
     }
 
     def block(some: ModelFrame) -> dict[str, np.ndarray]:
-        data = regression.fixed.design.data(some.terms, dtype)
-        for term, group in zip(regression.groups, some.groups, strict=True):
-            data |= term.data(group, dtype)
+        data = regression.layout.data(some, dtype)
         left = {"y": some.response.values, "offset": some.offset}
         left |= {"trials": some.trials, "weight": some.weights}
         return data | {name: x.astype(dtype) for name, x in left.items() if is_used[name]}

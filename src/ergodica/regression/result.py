@@ -18,7 +18,7 @@ from ergodica.files.blocks import joined, slices, some_nonzero
 from ergodica.formula.model_frame import ModelFrame, Predictors
 from ergodica.formula.rows import UsableRows
 from ergodica.recipe.arguments import require_count
-from ergodica.regression.linear import NamedDraws
+from ergodica.regression.coefficients import NamedDraws
 from ergodica.regression.predictive import Predictive
 from ergodica.regression.specification import Specification
 from ergodica.regression.tables import is_path, table_to_check, table_to_predict

@@ -6,7 +6,6 @@ from typing import Any
 
 from ergodica.backend.lazy import Array, jax, jnp
 from ergodica.regression.glm import Regression
-from ergodica.regression.likelihood import entries
 
 SEPARATE_LOOKUPS = 16  # one for each entry is twice as fast as one for all, but more to compile
 
@@ -34,7 +33,7 @@ def row_log_likelihood(
         eta += coefficients[:, design.intercept]
     if "x" in row:
         eta += coefficients[:, design.slopes] @ row["x"]
-    for positions, multipliers in entries(regression, row):
+    for positions, multipliers in regression.layout.entries(row):
         values = jnp.broadcast_to(multipliers, positions.shape).astype(eta.dtype)
         if len(positions) > SEPARATE_LOOKUPS:
             eta += _looked_up(coefficients, positions) @ values

@@ -61,7 +61,7 @@ class OldModel(Model):
         for i in sorted(range(len(terms)), key=lambda i: -len(terms[i].levels)):
             for chain in self._chains:
                 finer, coarser = cases.groups[chain[-1]].factor, cases.groups[i].factor
-                plain = terms[i].only_intercept and terms[chain[-1]].only_intercept
+                plain = terms[i].design.only_intercept and terms[chain[-1]].design.only_intercept
                 if plain and (parent := finer.within(coarser)) is not None:
                     self._parents[chain[-1]] = parent
                     chain.append(i)
@@ -185,7 +185,7 @@ def _information(
     sums = np.zeros((len(term.suffixes), count, count, len(term.levels)))
     for rows in slices(len(group)):
         own, some = group[rows], cases[rows]
-        columns, codes = term.columns(own), own.factor.codes
+        columns, codes = term.design.columns(own), own.factor.codes
         curvatures = np.atleast_2d(curvature(some, codes) * some.weights)
         for output, i, j in np.ndindex(sums.shape[:-1]):
             np.add.at(sums[output, i, j], codes, curvatures[output] * columns[i] * columns[j])
