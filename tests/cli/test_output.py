@@ -9,6 +9,7 @@ from made import scalars
 
 from ergodica.cli.output import as_json, as_text, rows_as_json
 from ergodica.cli.spreadsheet import as_csv
+from ergodica.target.labelled import LabelledDraws
 
 COLUMNS = ["mean", "sd", "q5", "q50", "q95", "mcse_mean", "ess_bulk", "ess_tail", "r_hat"]
 
@@ -18,7 +19,7 @@ def fit_with(parameters):
     summary = pd.DataFrame.from_dict(parameters, orient="index", columns=COLUMNS)
     return SimpleNamespace(
         summary=lambda: summary,
-        _draws=scalars(list(parameters)),
+        _labelled=LabelledDraws.of(scalars(list(parameters))),
         verdict=SimpleNamespace(notes=(), ok=np.False_, reasons=("`x` never moved.",)),
         cost=SimpleNamespace(full_gradients=12.0),
         rows=1200,

@@ -27,7 +27,7 @@ def set_encodings() -> None:
     """A file or a pipe gets UTF-8. A terminal keeps its encoding, and escapes what that lacks."""
     for stream in filter(None, (sys.stdout, sys.stderr)):
         encoding = None if stream.isatty() else "utf-8"
-        stream.reconfigure(encoding=encoding, errors="backslashreplace")  # type: ignore[attr-defined]
+        stream.reconfigure(encoding=encoding, errors="backslashreplace")  # type: ignore[union-attr]
 
 
 @contextmanager
