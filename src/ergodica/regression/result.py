@@ -213,7 +213,8 @@ class RegressionFit(Fit):
                 return specification.cases(table)
         if self._cases is None:
             raise SettingError(
-                "A saved fit holds none of its rows. Pass the table that was fitted."
+                "A saved fit holds none of its rows. Pass the table that was fitted, as in "
+                "fit.loo(table), whose result eg.compare takes."
             )
         return self._cases
 
