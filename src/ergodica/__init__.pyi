@@ -21,6 +21,7 @@ from .recipe.recipe import Recipe as Recipe
 from .recipe.recipe import like_theta as like_theta
 from .recipe.stationarity import check_stationary as check_stationary
 from .regression.fit import regression as regression
+from .run.evidence import log_evidence as log_evidence
 from .run.fit import Fit as Fit
 from .run.sample import sample as sample
 from .samplers.amagold import amagold as amagold
