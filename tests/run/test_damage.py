@@ -4,6 +4,8 @@ import errno
 import json
 import os
 import shutil
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -149,3 +151,18 @@ def test_what_a_killed_writer_left_is_removed_in_time(tmp_path):
     with files.replacing(longest := tmp_path / ("x" * 255)) as scratch:
         scratch.touch()
     assert set(tmp_path.iterdir()) == {in_use, longest}
+
+
+REFUSAL_OUTLIVES_PYTHON = """
+import ctypes, sys
+import ergodica as eg
+try:
+    eg.load(sys.argv[1])
+except eg.FileError as error:
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(error))  # as a thread or a frozen cycle holds it
+    sys.exit(2)
+"""
+
+
+def test_a_refusal_that_is_kept_does_not_crash_hdf5_at_exit():
+    assert subprocess.run([sys.executable, "-c", REFUSAL_OUTLIVES_PYTHON, __file__]).returncode == 2

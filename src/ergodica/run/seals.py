@@ -6,6 +6,7 @@ file, since HDF5 may hang or crash on damage, and ZIP's own checksums leave out 
 
 import hashlib
 import os
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -64,6 +65,8 @@ class FileFormat:
         except (FileError, ImportError, MemoryError):
             raise
         except Exception as error:  # the readers raise a dozen kinds on a file that has no seal
+            # h5py's frames hold a handle on our file, which crashes HDF5 if it outlives Python.
+            traceback.clear_frames(error.__traceback__)
             raise FileError(
                 f"{path} is cut off, damaged or not a {self.name} ({error}). {self.advice}"
             ) from error
