@@ -47,7 +47,7 @@ def gathered(pieces: Iterator[pd.DataFrame], index: pd.Index) -> pd.DataFrame:
 def filtered(frame: pd.DataFrame, kept: np.ndarray, count: int) -> dict[Any, pd.Series]:
     """The columns in the `count` rows that are `kept`, which must have no missing value."""
     if count == len(frame):
-        return {name: column.infer_objects() for name, column in frame.items()}
+        return {name: _typed(column) for name, column in frame.items()}
     coded = {name: x.array for name, x in frame.items() if isinstance(x.array, pd.Categorical)}
     plain: dict[Any, Any] = {name: x.array for name, x in frame.items() if _is_plain(x)}
     plain |= {name: cells.codes for name, cells in coded.items()}
@@ -61,9 +61,14 @@ def filtered(frame: pd.DataFrame, kept: np.ndarray, count: int) -> dict[Any, pd.
     return {
         name: pd.Series(columns[name], name=name, copy=False)
         if name in columns
-        else column[np.asarray(kept)].infer_objects()
+        else _typed(column[np.asarray(kept)])
         for name, column in frame.items()
     }
+
+
+def _typed(column: pd.Series) -> pd.Series:
+    """Objects in their own type. Any other column is left alone, since pandas 2 would copy it."""
+    return column.infer_objects() if column.dtype == object else column
 
 
 def _is_plain(column: pd.Series) -> bool:

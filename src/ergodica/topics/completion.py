@@ -87,8 +87,8 @@ def _weights(by_word: np.ndarray, slab: sparse.csr_array, prior: float) -> np.nd
         real = np.arange(longest) < lengths[group, None]
         places = np.where(real, slab.indptr[group, None] + np.arange(longest), 0)
         rows, counts = by_word[slab.indices[places]], np.where(real, slab.data[places], 0.0)
-        mix = weights[group]
+        mix, counts = weights[group, :, None], counts[..., None]
         for _ in range(EM_STEPS):
-            mix = prior + mix * np.vecmat(counts / np.matvec(rows, mix), rows)
-        weights[group] = mix
+            mix = prior + mix * (rows.mT @ (counts / (rows @ mix)))
+        weights[group] = mix[..., 0]
     return weights / weights.sum(axis=1, keepdims=True)
