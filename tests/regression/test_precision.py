@@ -9,6 +9,7 @@ from known import LIMIT, moment_errors
 from scipy import special, stats
 
 import ergodica as eg
+from ergodica.regression.anchoring import anchored
 from ergodica.regression.problem import pose
 
 ROWS = 400
@@ -38,6 +39,21 @@ def test_two_clocks_that_agree_to_a_twentieth_of_a_second():
     assert fit.draws["sigma"].mean() == pytest.approx(0.054, abs=0.001)
     assert (table["received"] - fit.predict_table(table)["mean"]).std() < 0.054
     assert fit.loo().elpd == pytest.approx(len(table) * stats.norm(0, 0.054).logpdf(0.054), abs=3)
+
+
+@pytest.mark.slow
+def test_two_clocks_with_a_group_term():
+    table = pd.read_csv(Path(__file__).parent / "tables/clock.csv").assign(g=list("abc") * 100)
+    fit = eg.regression("received ~ sent + (1|g)", table)
+    assert fit.verdict.ok and fit.draws["sigma"].mean() == pytest.approx(0.054, abs=0.001)
+
+
+@pytest.mark.parametrize("formula", ["y ~ x + (1|g)", "y ~ x + (x|g)"])
+@pytest.mark.parametrize("sd", [1e-3, 1e-8])
+def test_the_rough_fit_finds_a_group_sd_as_small_as_the_noise(formula, sd):
+    problem = pose(formula, {"y": x + sd * (noise + z[GROUPS]), "x": x, "g": GROUPS})
+    (hyper,) = anchored(problem.regression, problem.data_in(np.float64)).model.anchor.hyper
+    assert hyper[0, 0] == pytest.approx(np.log(sd), abs=2)
 
 
 @pytest.mark.slow

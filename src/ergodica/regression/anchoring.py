@@ -37,9 +37,13 @@ class Anchored(NamedTuple):
     needs_float64: bool = False
 
 
-def anchored(regression: Regression, data: dict[str, Any]) -> Anchored:
+def anchored(regression: Regression, data: dict[str, Any], lifts: bool = True) -> Anchored:
     """The model in its coordinates. They depend only on the data, and in float64 hardly on the
-    machine, so a run that is resumed finds the same ones."""
+    machine, so a run that is resumed finds the same ones.
+
+    While sigma falls a long way, a search can drag a group sd far past it, and the way back is
+    slow. So each round `lifts` such an sd. The first edition did not.
+    """
     anchor = regression.start
     if not regression.groups:
         blocks = [Block(regression.spans[0], None)]
@@ -57,6 +61,7 @@ def anchored(regression: Regression, data: dict[str, Any]) -> Anchored:
                 model, diagonals = _around(anchor, likelihood, rows, few_levels)
                 posterior = RegressionPosterior(model, likelihood)
                 anchor, rise = _climbed(posterior, rows, _rough_sds(posterior, diagonals), settled)
+                anchor = _lifted(anchor, model) if lifts else anchor
                 passes += 1 + posterior.passes
                 logger.debug("A round of the rough fit rose by %.3g.", rise)
                 if not rise > settled:
@@ -91,6 +96,15 @@ def _around(
         coordinates.append(eliminate(information, fixed, groups, centre, few_levels))
     diagonals = np.array([information.diagonal() for information in informations])
     return RegressionModel(regression, anchor, coordinates), diagonals
+
+
+def _lifted(point: Parameters, model: RegressionModel) -> Parameters:
+    """With no group sd far below the least that the data can tell from zero."""
+    hyper = [
+        np.array([one.lifted(by_output[one.output]) for one in own])
+        for own, by_output in zip(model._populations, point.hyper, strict=True)
+    ]
+    return point._replace(hyper=hyper)
 
 
 def _rough_sds(posterior: RegressionPosterior, diagonals: np.ndarray) -> np.ndarray:

@@ -17,6 +17,7 @@ from ergodica.regression.covariance import covariance
 from ergodica.regression.groups import GroupTerm
 
 DIFFERENCE = 1e-5  # the step of a central difference in float64, whose error is then near 1e-10
+DEEPEST = 10  # below its floor, where a log sd has a chance of about exp(−10)
 
 
 class Spread(NamedTuple):
@@ -76,6 +77,11 @@ class Population:
             soft = np.logaddexp(0, depth := self.floors - sampled)
             sampled = sampled + (hyper - sampled + soft**2) / (1 + 2 * soft * np.exp(depth - soft))
         return sampled
+
+    def lifted(self, hyper: np.ndarray) -> np.ndarray:
+        """One point's `hyper`, with any log sd that is far below its floor put back on it."""
+        floors = self.floors[:, 0]
+        return np.where(hyper < floors - DEEPEST, floors, hyper)
 
     def at(self, sampled: Array) -> Spread:
         """Without a `pull_back`."""

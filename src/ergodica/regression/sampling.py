@@ -104,7 +104,7 @@ def _as_begun(problem: Problem, options: dict[str, Any], stored: dict[str, Any])
     in_float64 = stored.get("JAX's precision") == "float64"
     if COORDINATES in stored:
         data = _arranged(problem, np.dtype(np.float32), options)
-        model, passes, _ = anchored(problem.regression, data)
+        model, passes, _ = anchored(problem.regression, data, lifts=False)
         return Prepared(model, data, passes, in_float64)
     from ergodica.regression.old_coordinates.model import old_model  # which imports JAX
 
