@@ -227,6 +227,22 @@ def test_a_file_that_was_cut_short_is_refused(tmp_path, name):
         read_table(path)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("name", ["t.xls", "t.DTA", "t.sav", "t.mat", "t.db", "t.nc"])
+def test_text_under_the_name_of_a_binary_format_is_text(tmp_path, name, encoding):
+    (path := tmp_path / name).write_text("x\ty\n1\t2\n", encoding)
+    assert values(read_table(path)) == {"x": [1], "y": [2]}
+    path.write_bytes(b"MATLAB 5.0".ljust(124) + b"\0\1IM")
+    with pytest.raises(eg.DataError, match=r"Cannot read|which is not read"):
+        read_table(path)
+
+
+def test_packed_parquet_is_to_be_unpacked(tmp_path):
+    (tmp_path / "t.parquet.xz").write_bytes(lzma.compress(b"PAR1"))
+    with pytest.raises(eg.DataError, match="Unpack it first"):
+        read_table(tmp_path / "t.parquet.xz")
+
+
 @pytest.mark.parametrize(
     ("name", "kind"),
     [

@@ -65,6 +65,13 @@ def test_a_subtotal_in_any_column(read, row):
     assert len(table) == 4 and notes.startswith("Read line 4 of t") and "subtotal" in notes
 
 
+@pytest.mark.parametrize("label", ["Average", '"Mean:"', "All", "OVERALL"])
+def test_a_last_row_that_may_summarise_the_others(read, label):
+    table, notes = read(f"g,y\na,1\nb,2\n{label},1.5\n\n", "y")
+    assert len(table) == 3 and notes.startswith("Read line 4 of t") and "total" in notes
+    assert read(f"g,y\n{label},1\nb,2\n{label},3\n", "y")[1] == ""
+
+
 def test_a_total_with_no_label(read):
     _, notes = read("g,y\n" + "".join(f"a,{y}.5\n" for y in range(6)) + ",18\n", "y")
     assert "`y` is 18 on line 8, the sum of the rows above" in notes

@@ -16,7 +16,7 @@ from ergodica.files.lines import Lines
 from ergodica.files.notation import Notation, is_number
 from ergodica.files.notes import Note, announce
 from ergodica.files.records import Record, rows_within, unusual_records
-from ergodica.files.totals import lines_of_totals
+from ergodica.files.totals import is_lone_summary, lines_of_totals
 
 # Before pandas 3.1 the default drops digits, and from then on the option is deprecated.
 _FLOAT_PRECISION = "round_trip" if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1) else None
@@ -90,6 +90,7 @@ def find_body(
     notes[Note.EMPTY] = [line for line in notes[Note.EMPTY] if line <= last]
     if not every_row:
         totals = [record.lines.start for record in records if record.like is Note.TOTALS]
+        totals += [last] * is_lone_summary(lines, layout, last)
         notes[Note.SUBTOTALS] += (i for i in totals + lines_of_totals(lines, layout) if kept[i])
     announce(notes, lines, source)
     changes |= dict.fromkeys(np.flatnonzero(~kept).tolist(), "")

@@ -10,8 +10,6 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from xopen import xopen
-
 from ergodica.errors import DataError, ErgodicaError
 
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
@@ -32,6 +30,8 @@ def reading(path: str | Path) -> Iterator[None]:
 @contextmanager
 def unpacked(path: Path) -> Iterator[tuple[str, Any]]:
     """The ending that names a file's format, such as `.csv` for `t.CSV.gz`, and its stream."""
+    from xopen import xopen
+
     with reading(path), ExitStack() as files:
         name = path.name
         if str(path) == "-":

@@ -25,7 +25,7 @@ from ergodica.files.names import find_column, positions_of
 from ergodica.files.notation import MISSING, MISSING_NUMBER, notation_of
 from ergodica.files.rows import Body, find_body
 from ergodica.files.sources import unpacked
-from ergodica.files.text import text_of
+from ergodica.files.text import is_text, text_of
 from ergodica.files.totals import check_for_sum
 
 _NOT_READ = {
@@ -39,8 +39,8 @@ _NOT_READ = {
     "ORC or Avro": ".orc .avro",
     "HTML or XML": ".html .htm .xml",
     "a document": ".pdf .doc .docx .rtf .numbers",
-    "a packed Parquet or NumPy file": ".parquet .pq .npy",
 }
+_ALSO_OF_TEXT = (".db", ".dta", ".mat", ".nc", ".sav", ".xls")  # Programs name exports so too.
 _Labels = Mapping[str, Collection[str]]
 
 
@@ -77,9 +77,8 @@ def read_table(
             table = gathered((without_marks(x, na) for x in pieces), pd.RangeIndex(1, rows + 1))
         return _checked(_with_tidy_labels(table, labels, na))
     with unpacked(path) as (suffix, file):
-        for name, suffixes in _NOT_READ.items():
-            if suffix in suffixes.split():
-                raise DataError(f"{path} is {name}, which is not read. Save it as CSV or Parquet.")
+        suffix = ".txt" if suffix in _ALSO_OF_TEXT and is_text(file.peek(512)) else suffix
+        _require_known(path, suffix)
         if suffix in labelled.SUFFIXES:
             table = labelled.read_labelled(file.read(), suffix, choose, na, encoding)
             return _checked(_with_tidy_labels(table, labels, na))
@@ -97,6 +96,14 @@ def read_table(
     for _, column in table.select_dtypes("number").items():
         check_for_sum(column)
     return _checked(table)
+
+
+def _require_known(path: Path, suffix: str) -> None:
+    if suffix in (*parquet.SUFFIXES, ".npy"):
+        raise DataError(f"{path} holds a {suffix} file, which is read in place. Unpack it first.")
+    for name, suffixes in _NOT_READ.items():
+        if suffix in suffixes.split():
+            raise DataError(f"{path} is {name}, which is not read. Save it as CSV or Parquet.")
 
 
 def _is_npy(path: Path) -> bool:

@@ -5,8 +5,6 @@ import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
-from bs4 import UnicodeDammit
-
 from ergodica.errors import DataError, SettingError
 from ergodica.files.sources import unpacked
 
@@ -42,6 +40,11 @@ def lines_of(path: Path) -> Iterator[str]:
         yield from piece[:-1].split("\n")
 
 
+def is_text(start: bytes) -> bool:
+    """Whether a file that starts so is text. A binary format has zeros in its header."""
+    return b"\0" not in start or start.startswith(_WIDE)
+
+
 def text_of(data: bytes, path: str | Path, encoding: str | None = None) -> str:
     """Whole lines of the file `path`, with `\\n` between them and no byte-order mark."""
     if data in (b"", codecs.BOM_UTF8):
@@ -54,6 +57,8 @@ def text_of(data: bytes, path: str | Path, encoding: str | None = None) -> str:
 
 
 def _decode(data: bytes, path: str | Path) -> str:
+    from bs4 import UnicodeDammit
+
     decoded = UnicodeDammit(data, user_encodings=_ENCODINGS)
     if (found := decoded.original_encoding) in _ENCODINGS[1:]:
         message = f"{path} was read as {found}. If its letters come out wrong, {_ADVICE}."

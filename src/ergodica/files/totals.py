@@ -12,6 +12,7 @@ from ergodica.files.lines import Lines
 
 _WORDS = "total totale totaal subtotal sum summe zwischensumme somme suma gesamt ergebnis"
 _AVERAGES = "mean average avg median"  # These may be labels, so they count only below numbers.
+_MARGINS = "all overall"
 _FEWEST_ROWS = 5
 
 
@@ -26,6 +27,14 @@ def lines_of_totals(lines: Lines, layout: Layout) -> list[int]:
     edge = rf'{re.escape(layout.separator)}\t\n"'
     ends, starts = rf"(?<![a-z]{{0}})(?=s?[ :]*[{edge}])", rf"(?<=[{edge}]{{0}})(?=s?[ :])"
     return lines.with_words({word: f"(?:{ends}|{starts})".format(word) for word in _WORDS.split()})
+
+
+def is_lone_summary(lines: Lines, layout: Layout, line: int) -> bool:
+    """Whether it starts with a cell such as `Average` or `All`, and no other line does."""
+    label = lines[line].partition(layout.separator)[0]
+    if label.strip('" :').lower() not in f"{_AVERAGES} {_MARGINS}".split():
+        return False
+    return len(lines.matching("\n", re.escape(label + layout.separator))) == 1
 
 
 def check_for_sum(column: pd.Series) -> None:
