@@ -28,8 +28,8 @@ GAPS = SORTED.assign(
 SHUFFLED = SORTED.sample(frac=1, random_state=0).sort_values("y", kind="stable")
 
 
-def fitted(formula, table, memory=0.0, draws=100, **options):
-    problem = pose(formula, table, "bernoulli", **options)
+def fitted(formula, table, memory=0.0, draws=100, family="bernoulli", **options):
+    problem = pose(formula, table, family, **options)
     names = [name for term in problem.cases.terms for name in term.names]
     noise = np.random.default_rng(0).normal(0, 0.05, (len(names), 2, draws))
     own = {"rows": problem.rows, "dropped": problem.dropped, "priors": {}, "event": None}
@@ -75,6 +75,13 @@ def test_other_weights_are_refused(other):
         eg.compare([one, fitted(other, SORTED)])
 
 
+def test_other_trials_are_refused():
+    one, other = (fitted(f"y | trials({n}) ~ u", SORTED, family="binomial") for n in (1, "w"))
+    assert len(eg.compare([one, fitted("y ~ v", SORTED)])) == 2
+    with pytest.raises(eg.DataError, match="different weights or trials"):
+        eg.compare([one, other])
+
+
 @pytest.mark.parametrize(
     "same",
     [
@@ -101,6 +108,8 @@ def test_the_same_rows_compare_however_they_are_held(same):
         GAPS.set_axis(["y", "u", 0, 0, ("a", 1)], axis=1),
         GAPS.to_dict("list") | {"note": "anything", "short": np.zeros(3)},
         pl.DataFrame(GAPS.to_dict("list")).with_columns(a=pl.struct("u", "g"), b=[1], c=None),
+        pl.DataFrame(GAPS.to_dict("list")).with_columns(a=pl.lit(2**62).cast(pl.Int128)),
+        GAPS.assign(a=1e300 * GAPS["w"]),
     ],
 )
 def test_the_index_and_unused_columns_may_hold_anything(table):

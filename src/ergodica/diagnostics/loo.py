@@ -215,8 +215,8 @@ def _require_same_rows(name: str, one: Loo, other_name: str, other: Loo) -> None
         )
     if differ(one._weights, other._weights):
         raise DataError(
-            f"{both} were fitted with different weights. A weight multiplies its row's part of "
-            "elpd, so give every model the same weights, or none."
+            f"{both} were fitted with different weights or trials. Those change each row's part of "
+            "elpd, so give every model the same ones, or none."
         )
 
 

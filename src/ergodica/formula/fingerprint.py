@@ -11,6 +11,7 @@ from ergodica.files.blocks import nonzero_at, slices
 from ergodica.formula.rows import UsableRows, column_labels
 
 SAMPLED_ROWS, OTHER_COLUMNS = 4096, 20
+LARGEST = 1e150  # whose square does not overflow
 
 
 def row_fingerprint(table: Any, rows: UsableRows) -> RowFingerprint:
@@ -34,9 +35,15 @@ def _other_columns(table: Any, rows: UsableRows) -> dict[Any, Any]:
     return {
         label: np.asarray(column)
         for label, column in columns.items()
-        if getattr(column, "shape", None) == rows.kept.shape
-        and np.asarray(getattr(column, "iloc", column)[:1]).dtype.kind in "biuf"
+        if getattr(column, "shape", None) == rows.kept.shape and _is_numeric(column)
     }
+
+
+def _is_numeric(column: Any) -> bool:
+    try:
+        return np.asarray(getattr(column, "iloc", column)[:1]).dtype.kind in "biuf"
+    except Exception:  # Each library has its own, for a type that NumPy lacks.
+        return False
 
 
 def _as_numbers(column: Any, positions: np.ndarray) -> np.ndarray:
@@ -44,7 +51,8 @@ def _as_numbers(column: Any, positions: np.ndarray) -> np.ndarray:
     cells = pd.Series(column.take(positions))
     if cells.dtype.kind not in "biuf":
         return pd.factorize(cells)[0].astype(float)
-    return np.nan_to_num(cells.to_numpy(float, na_value=0), posinf=0, neginf=0)
+    numbers = cells.to_numpy(float, na_value=0)
+    return np.where(abs(numbers) < LARGEST, numbers, 0)
 
 
 def _index_checksum(rows: UsableRows) -> int | None:

@@ -102,9 +102,11 @@ class ModelFrame(Predictors):
 
     @property
     def weights_checksum(self) -> int:
+        """Of the trials too, which likewise say how much each row counts."""
         checksum = 0
-        for weights in each(np.float32, self.weights):
-            checksum = zlib.crc32(weights.tobytes(), checksum)
+        for column in (self.weights, self.trials):
+            for block in each(np.float32, column):
+                checksum = zlib.crc32(block.tobytes(), checksum)
         return checksum
 
     @property
