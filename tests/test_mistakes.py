@@ -103,6 +103,17 @@ def test_an_error_that_is_not_the_callers_stays_as_it_is():
         explained(statistics.mean)([])
 
 
+def test_an_exception_of_the_users_own_class_can_still_be_caught():
+    class StopError(ValueError):
+        pass
+
+    def stop(p, x):
+        raise StopError
+
+    with pytest.raises(StopError):
+        FIT.predict(stop, np.ones(3))
+
+
 def test_any_integers_give_the_run_that_pythons_do(tmp_path):
     def run(size, whole):
         def log_density(x):

@@ -105,6 +105,8 @@ class Signature:
 
     def explain(self, call: inspect.BoundArguments, error: Exception) -> ErgodicaError | None:
         """The refusal that stands for an error, unless nothing shows it to be the caller's."""
+        if _is_users_class(type(error)):
+            return None  # A class of the caller's own is there to be caught.
         cause = advice.cause_of(error)
         if cure := advice.for_complaint(error):
             return ModelError(f"{cause} {cure}")
@@ -169,12 +171,21 @@ def _plain_integer(value: Any) -> Any:
 
 
 def _users_frame(error: Exception) -> traceback.FrameSummary | None:
-    """The innermost call that is neither in this package nor in an installed one."""
-    standard, found = (sysconfig.get_path("stdlib"), "<frozen"), None
+    """The innermost call of the user's own code."""
+    found = None
     for frame, line in traceback.walk_tb(error.__traceback__):
         code, module = frame.f_code, frame.f_globals
-        file = module.get("__file__") or code.co_filename
-        is_installed = "-packages" in file or file.startswith(standard)
-        if not is_installed and module.get("__name__", "").partition(".")[0] != "ergodica":
+        if _is_users(module.get("__name__", ""), module.get("__file__") or code.co_filename):
             found = traceback.FrameSummary(code.co_filename, line, code.co_name)
     return found
+
+
+def _is_users_class(kind: type) -> bool:
+    file = getattr(inspect.getmodule(kind), "__file__", "")
+    return kind.__module__ == "__main__" or (bool(file) and _is_users(kind.__module__, file))
+
+
+def _is_users(module: str, file: str) -> bool:
+    """Whether it is neither of this package nor of an installed one."""
+    is_installed = "-packages" in file or file.startswith((sysconfig.get_path("stdlib"), "<frozen"))
+    return not is_installed and module.partition(".")[0] != "ergodica"
