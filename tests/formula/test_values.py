@@ -133,6 +133,13 @@ def test_the_dates_that_databases_use_for_never_are_times_too():
         assert column("(v > '2024-01-01T00:00:00.123456Z')", times) == [0, 1, 1]
 
 
+@pytest.mark.parametrize("spelling", ["%m/%d/%Y", "%d.%m.%Y", "%d %b %Y"])
+def test_dates_that_are_compared_as_text_are_reported(spelling):
+    days = DATES.dt.strftime(spelling)
+    with pytest.warns(UserWarning, match="as text, which is not by time"):
+        column(f"(v > '{days[2]}')", days)
+
+
 def test_what_is_no_time_is_not_compared_with_one():
     with pytest.raises(eg.DataError, match="compares times, but meets '10/03/2024'"):
         column("(v > '10/03/2024')", DAYS)

@@ -21,6 +21,11 @@ _TIMES = ("%H:%M:%S", "%H:%M", "%I:%M:%S %p", "%I:%M %p")
 _YEARS_AHEAD = 10
 
 
+def is_date(text: str) -> bool:
+    """Whether it is spelt like one, with the day, month and year in any order."""
+    return _STAMP.fullmatch(text) is not None
+
+
 def read_dates(column: Column, known: Collection[str]) -> dict[str, str]:
     """The label of each cell, or nothing unless most are dates that can be read in one way."""
     stamps = {cell: found for cell in column.counts if (found := _STAMP.fullmatch(cell))}

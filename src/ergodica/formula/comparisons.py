@@ -13,6 +13,7 @@ import pandas as pd
 
 from ergodica.errors import DataError
 from ergodica.files.blocks import mapped
+from ergodica.files.dates import is_date
 from ergodica.formula.declared import listed
 from ergodica.formula.expressions import COMPARISONS, Variable, literal
 from ergodica.formula.factors import Factor, label_of
@@ -121,6 +122,12 @@ def _ranks_by_value(text: str, one: Factor, other: Factor) -> Ranks:
         if words := [value for value in values if isinstance(value, str)]:
             raise DataError(f"`{text}` compares numbers, but meets {words[0]!r}. Correct it.")
     else:
+        if all(is_date(level) for levels in fitted for level in levels):
+            warnings.warn(
+                f"`{text}` compares dates such as {one.levels[0]!r} as text, which is not by time. "
+                "Convert them to times, or write the year first, as in 2024-01-31.",
+                stacklevel=1,
+            )
         return _ranks_by_text(one, other)
     rank = {value: i for i, value in enumerate(sorted(set(values)))}
     ranks, count = [rank[value] for value in values], len(one.levels)
