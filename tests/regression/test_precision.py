@@ -56,6 +56,12 @@ def test_the_rough_fit_finds_a_group_sd_as_small_as_the_noise(formula, sd):
     assert hyper[0, 0] == pytest.approx(np.log(sd), abs=2)
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_predictor_whose_squares_overflow_is_refused():
+    with pytest.raises(eg.DataError, match="`x` holds a number too large"):
+        pose("y ~ z + x", {"y": noise, "z": z, "x": np.r_[9e307, x[1:]]})
+
+
 @pytest.mark.slow
 def test_columns_that_differ_in_the_eighth_digit():
     table = {"y": z + noise / 10, "x": x, "near": x + 1e-8 * z}

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ergodica.errors import DataError
 from ergodica.files.blocks import each, slices, summed
 from ergodica.formula.terms import Group, Term
 
@@ -123,6 +124,11 @@ def build_design(terms: list[Term], weights: np.ndarray) -> Design:
         if term.is_numeric:
             measure = _standardise_by_code if term.is_coded else standardise
             means[own], scales[own] = measure(term, weights, centred)
+    if (overflows := ~np.isfinite(means + scales)).any():
+        raise DataError(
+            f"`{design.names[overflows.argmax()]}` holds a number too large to square. If it "
+            "stands for a missing value, mark it as one. Otherwise rescale the column."
+        )
     centres[design.slopes] = means[design.slopes]
     return replace(design, means=means, centres=centres, scales=scales)
 
