@@ -8,6 +8,9 @@ import pytest
 
 import ergodica as eg
 from ergodica.backend.resources import Backend
+from ergodica.diagnostics.bias import measure_bias
+from ergodica.diagnostics.moments import Moments
+from ergodica.posterior.autodiff import AutodiffPosterior
 from ergodica.regression import glm, model, ordering
 from ergodica.regression.anchoring import anchored
 from ergodica.regression.problem import pose
@@ -75,7 +78,8 @@ def test_predictions_use_the_draws_that_have_every_effect(fit):
     rest = fit.draws["Intercept"] + 0.5 * fit.draws["x"] + fit.draws["shop[3]"]
     expected = rest[:, ::16] + fit.draws["user[7]"]
     assert fit.predict_table(new)["mean"][0] == pytest.approx(expected.mean())
-    assert fit.to_arviz(log_likelihood=True).log_likelihood["y"].shape == (4, 63, ROWS)
+    pointwise = fit.to_arviz(log_likelihood=True).log_likelihood["y"]
+    assert pointwise.shape == (4, 63, ROWS) and list(pointwise["draw"]) == list(range(0, 1000, 16))
 
 
 def test_a_run_resumes_with_its_running_summaries(fit, tmp_path):
@@ -85,6 +89,23 @@ def test_a_run_resumes_with_its_running_summaries(fit, tmp_path):
     pd.testing.assert_frame_equal(resumed.summary(), fit.summary(), rtol=1e-4, atol=1e-5)
     with pytest.raises(eg.SettingError, match="summaries of 1000 draws"):
         eg.regression(FORMULA, TABLE, draws=500, **options)
+
+
+def test_many_terms_of_which_none_is_large_keep_every_draw(tmp_path, monkeypatch):
+    monkeypatch.setattr(model, "BULKY", 400)
+    options = {"checkpoint": tmp_path / "run.npz", "warmup": 10, "thin": 1}
+    eg.regression(FORMULA, TABLE, draws=20, **options)
+    assert eg.regression(FORMULA, TABLE, draws=80, **options).draws["user[7]"].shape == (4, 80)
+
+
+@pytest.mark.parametrize("sd", [1.0, 1.3])
+def test_bias_is_measured_on_a_part_of_the_draws_with_the_moments_of_all(sd):
+    normal = AutodiffPosterior(eg.Density(lambda x: -x @ x / 2, eg.real(3)), None, Backend())
+    theta = np.random.default_rng(0).normal(0, sd, (4, 4000, 3))
+    whole = Moments.of(theta, np.full(theta.shape[:2], 0.01))
+    found = measure_bias(normal, theta[:, ::200], None, 1.0, None, whole).sd
+    of_all = sd / np.sqrt(2 * 16_000)  # the standard error of an sd
+    assert (abs(found.value - (sd - 1)) < 4 * np.hypot(found.error, of_all)).all()
 
 
 def test_the_order_and_the_short_blocks_change_no_gradient(monkeypatch):

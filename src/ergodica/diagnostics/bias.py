@@ -61,7 +61,7 @@ def measure_bias(
     With both from the same draws, every sd would read about d/(2·ESS) too high. Draws are too
     few to give Σ for thousands of parameters, so there the warm-up's `fitted` metric gives it. The
     identities hold for any matrix: a rough one only makes the estimates rough. If `theta`
-    is a small part of the run, m and σ are those of the `whole`.
+    is a small part of the run, m and σ are those of the `whole`, and it gives only correlations.
     """
     flat = theta.reshape(-1, theta.shape[-1])
     flat_weights = np.ones(len(flat)) if weights is None else weights.ravel().astype(float)
@@ -77,7 +77,8 @@ def measure_bias(
         moments = whole or Moments.of(flat[other], flat_weights[other])
         variances = moments.squares / moments.weight
         if fitted is None or isinstance(fitted.factor, Dense):
-            deviations, shares = flat[other] - moments.mean, flat_weights[other] / moments.weight
+            deviations, shares = flat[other] - moments.mean, flat_weights[other]
+            deviations *= np.sqrt(variances / (shares @ deviations**2))  # for σ² on Σ's diagonal
             pull = (slope @ deviations.T * shares) @ deviations
         else:
             pull = slope @ fitted.factor @ fitted.factor.T * (variances / fitted.sds**2)

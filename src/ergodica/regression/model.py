@@ -43,7 +43,8 @@ class RegressionModel(ClosedFormModel):
         self.regression, self.anchor = regression, anchor
         if not regression.family.is_location_scale:
             self._hidden_offset = float(abs(regression.fixed.location).max())
-        self._has_bulky_arrays = regression.is_wide
+        sizes = [len(term.levels) * len(term.suffixes) for term in regression.groups]
+        self._has_bulky_arrays = regression.is_wide and max(sizes) > BULKY
         self._coordinates = {
             np.dtype(dtype): [own.astype(dtype) for own in coordinates]
             for dtype in (np.float32, np.float64)
@@ -144,10 +145,8 @@ class RegressionModel(ClosedFormModel):
     def _parameters(self, leaves: dict[str, np.ndarray]) -> Parameters:
         """For any number of points, a block at a time."""
         regression, free_aux = self.regression, self.regression.aux(leaves)
-        total, size = (
-            free_aux.shape[-1],
-            max(8 if regression.is_wide else 32, REPORT_NUMBERS // self._space.size),
-        )
+        total = free_aux.shape[-1]
+        size = max(8 if regression.is_wide else 32, REPORT_NUMBERS // self._space.size)
         coefficients = np.empty((*self.anchor.coefficients.shape, total), free_aux.dtype)
         for block in (slice(start, start + size) for start in range(0, total, size)):
             some = {name: np.ascontiguousarray(x[..., block]) for name, x in leaves.items()}

@@ -22,7 +22,7 @@ from ergodica.regression.coefficients import NamedDraws
 from ergodica.regression.predictive import Predictive
 from ergodica.regression.specification import Specification
 from ergodica.regression.tables import is_path, table_to_check, table_to_predict
-from ergodica.run.export import DRAW_AXES, dataset, empty_log_likelihoods
+from ergodica.run.export import DRAW_AXES, dataset, empty_log_likelihoods, spaced
 from ergodica.run.fit import Fit
 from ergodica.run.packing import netcdf_name
 
@@ -174,7 +174,8 @@ class RegressionFit(Fit):
         name = netcdf_name(cases.response.name)
         name += "_" * (name in DRAW_AXES)
         observed = dataset({name: cases.response.values}, leading=())
-        return {"observed_data": observed, "log_likelihood": dataset({name: values})}
+        pointwise = spaced(dataset({name: values}), self._stride)
+        return {"observed_data": observed, "log_likelihood": pointwise}
 
     def _log_likelihoods(self, cases: ModelFrame) -> Iterator[np.ndarray]:
         """Blocks with axes (chain, draw, row)."""
@@ -190,9 +191,13 @@ class RegressionFit(Fit):
         self._require_draws()
         return self._labelled.aligned().by_name()
 
+    @cached_property
+    def _stride(self) -> int:
+        return self._labelled.stride
+
     @property
     def _aligned_shape(self) -> tuple[int, ...]:
-        return self.stats["step_size"][:, :: self._labelled.stride].shape
+        return self.stats["step_size"][:, :: self._stride].shape
 
     @cached_property
     def _specification(self) -> Specification:
@@ -224,7 +229,7 @@ class RegressionFit(Fit):
         """On all the draws, or `count` evenly spread. Draws with weights are resampled by them."""
         require_count("seed", seed, minimum=0)
         total, weights = math.prod(self._aligned_shape), self.weights
-        weights = weights if weights is None else weights[:, :: self._labelled.stride]
+        weights = weights if weights is None else weights[:, :: self._stride]
         chosen: Any = slice(None)
         if count or weights is not None:
             edges = np.cumsum(np.ones(total) if weights is None else weights)

@@ -1,4 +1,4 @@
-"""A fit's draws as an xarray tree in ArviZ's layout, and back."""
+"""A fit's draws as an xarray tree in ArviZ's layout."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -32,9 +32,13 @@ def to_datatree(
         posterior = _with_axes(posterior, Axes(dims, axes.coords))
     groups = {"posterior": posterior, "sample_stats": dataset(stats)}
     if thinned := [variable for variable in variables if variable.first.summary]:
-        kept = _labelled(thinned)
-        groups[THINNED] = kept.assign_coords(draw=kept["draw"] * thinned[0].first.stride)
+        groups[THINNED] = spaced(_labelled(thinned), thinned[0].first.stride)
     return xr.DataTree.from_dict(groups)
+
+
+def spaced(kept: "xr.Dataset", stride: int) -> "xr.Dataset":
+    """With each draw numbered by its place among all, of which every `stride`-th was kept."""
+    return kept.assign_coords(draw=kept["draw"] * stride)
 
 
 def _labelled(variables: Sequence[NetcdfVariable]) -> "xr.Dataset":

@@ -111,10 +111,9 @@ def _underflows(posterior: Posterior, theta: np.ndarray) -> bool:
     if posterior.dtype != np.float32:
         return False
     flat = np.concatenate(theta)
-    offsets = flat - (mean := flat.mean(0))
-    beyond = (
-        mean.astype(float) + 2 * offsets[abs(offsets).max(1).argsort()[-posterior.points_at_once :]]
-    )
+    mean = flat.mean(0, float)
+    outermost = abs(flat - mean.astype(flat.dtype)).max(1).argsort()[-posterior.points_at_once :]
+    beyond = 2 * flat[outermost] - mean
     if (sound := np.isfinite(posterior.gradients(beyond)).all(1)).all():
         return False
     with posterior.in_precision(np.float64) as wide:
