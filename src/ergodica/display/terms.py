@@ -92,6 +92,8 @@ def _find(
         return whole
     if name in (columns := columns_in(terms)):
         return [TermDraws(name, {name: columns[name]}, 1)]
+    if found := {x: columns[x] for x in columns if x.startswith((f"{name}=", f"{name}["))}:
+        return [TermDraws(name, found, len(found))]
     if entry := re.fullmatch(r"(.*)\[(\d+(?:, ?\d+)*)\]", name):
         index = tuple(map(int, entry[2].split(",")))
         for array in (x for x in arrays if x.name == entry[1] and x.kind == "array"):

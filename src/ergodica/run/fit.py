@@ -1,7 +1,7 @@
 """What `eg.sample` returns."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -210,8 +210,9 @@ class Fit(ExplainedResult):
         return {}, {}
 
     def __getstate__(self) -> dict[str, Any]:
-        """Without the views, each of which a pickle would copy."""
-        return {name: value for name, value in vars(self).items() if name != "_by_name"}
+        """Without what is cached, such as views of the draws, each of which a pickle would copy."""
+        own = {field.name for field in fields(self)}
+        return {name: value for name, value in vars(self).items() if name in own}
 
     def _repr_html_(self) -> str:
         from ergodica.display.markup import notebook_view

@@ -57,7 +57,7 @@ def _array(
     item: dict[str, Any], variables: Mapping[str, np.ndarray], summaries: Mapping[str, np.ndarray]
 ) -> LabelledArray:
     places, summary = item.pop("places"), None
-    if item["kind"] == "named":
+    if len(places) == len(item["labels"]):
         values = np.stack([rebuilt(place, variables, summaries) for place in places], axis=-1)
     else:
         ((name, start),) = places

@@ -1,19 +1,18 @@
 """Which variable of an xarray dataset holds each part of a fit's draws.
 
-A named coefficient has a variable of its own, and a term's indexed entries share one, with their
-labels as coordinates. Thousands of variables would be slow to write and awkward to use, so those
-are pooled.
+That follows from the parameters' names, so it is the same for a fit of any format: `g[a]` and
+`g[b]` share the variable `g`, with their labels as coordinates, and any other scalar has its own.
+Thousands of variables would be slow to write and awkward to use, so those are pooled.
 """
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
-from ergodica.target.labelled import LabelledArray, LabelledDraws
+from ergodica.target.labelled import LabelledArray, LabelledDraws, of_leaf, stem_and_label
 
 POOL = "coefficients"
 BLOCK = 256  # parts that are joined at a time, to stay in the processor's cache
@@ -48,10 +47,12 @@ class NetcdfVariable(NamedTuple):
 
 
 def parts_of(array: LabelledArray) -> list[LabelledArray]:
-    """Named entries one by one, and any other array whole."""
-    if array.kind != "named" or array.size == 1:
+    """The array whole, if any label would put an entry in its variable, or else entry by entry."""
+    if array.kind == "array" or array.summary:
         return [array]
-    return [replace(array, values=x[..., None], labels=[name]) for name, x in array.items()]
+    if array.kind != "named" and stem_and_label(f"{array.name}[0]") == (array.name, "0"):
+        return [array]
+    return [of_leaf(name, draws) for name, draws in array.items()]
 
 
 def arrange(draws: LabelledDraws, most: int) -> list[NetcdfVariable]:

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import OrderedDict
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
@@ -12,6 +12,8 @@ import numpy as np
 from ergodica.backend import trees
 from ergodica.backend.trees import PyTree
 from ergodica.target.space import entry_names
+
+Kind = Literal["array", "named", "indexed", "effects"]
 
 _INDEXED = re.compile(r"([^\[]+)\[(.*)\]", re.DOTALL)
 _SD = re.compile(r"sd\((.*?)\)(\[|$)")
@@ -33,13 +35,14 @@ class LabelledArray:
     Attributes:
         kind: "named" entries are called by their labels. "indexed" ones are called `name[label]`,
             and so are a group term's "effects". An "array" has no labels, and is indexed by number.
-        stride: if above 1, only so many draws apart were kept, and `summary` is of them all.
+        stride: how many draws apart those that were kept are.
+        summary: of all the draws, if the array is too large to be sure of keeping them.
     """
 
     name: str
     values: np.ndarray
     labels: Sequence[str] = ()
-    kind: Literal["array", "named", "indexed", "effects"] = "array"
+    kind: Kind = "array"
     stride: int = 1
     summary: RunningSummary | None = None
 
@@ -78,7 +81,7 @@ class LabelledDraws:
             return draws
         leaves = trees.named(draws)
         groups = {match[1] for name, _ in leaves if (match := _SD.match(name))}
-        return cls([_of_leaf(name, leaf, groups) for name, leaf in leaves])
+        return cls([of_leaf(name, leaf, groups) for name, leaf in leaves])
 
     @property
     def stride(self) -> int:
@@ -95,17 +98,24 @@ class LabelledDraws:
         return OrderedDict(item for array in self.arrays for item in array.items())
 
 
-def _of_leaf(name: str, leaf: np.ndarray, groups: set[str]) -> LabelledArray:
-    """`g[a]` is level `a` of `g`, and `f=a` belongs to `f`. The columns of a basis, as in
-    `poly(x, 2)[1]`, are no levels, and nor are brackets within a factor's level."""
+def stem_and_label(name: str) -> tuple[str, str] | None:
+    """`g[a]` is level `a` of `g`. The columns of a basis, as in `poly(x, 2)[1]`, are no levels, and
+    nor are brackets within a factor's level."""
+    if not (match := _INDEXED.fullmatch(name)):
+        return None
+    stem, label = match.groups()
+    is_basis = stem.endswith(")") and label.isdigit()
+    return None if is_basis or "=" in stem.rpartition("|")[2] else (stem, label)
+
+
+def of_leaf(name: str, leaf: np.ndarray, groups: Container[str] = ()) -> LabelledArray:
+    """A scalar's name tells its term: `g[a]` belongs to `g`, and `f=a` to `f`."""
     if leaf.ndim > 2:
         return LabelledArray(name, leaf)
-    if match := _INDEXED.fullmatch(name):
-        stem, label = match.groups()
-        if not ((stem.endswith(")") and label.isdigit()) or "=" in stem.rpartition("|")[2]):
-            return LabelledArray(
-                stem, leaf[..., None], [label], "effects" if stem in groups else "indexed"
-            )
+    if indexed := stem_and_label(name):
+        stem, label = indexed
+        kind: Kind = "effects" if stem in groups else "indexed"
+        return LabelledArray(stem, leaf[..., None], [label], kind)
     stems = (name[: sign.start()] for sign in re.finditer("=", name))
     term = next((stem for stem in stems if stem and stem.count("(") == stem.count(")")), name)
     return LabelledArray(term, leaf[..., None], [name], "named")
