@@ -8,7 +8,7 @@ positive, with axes (parameter, point): its dispersion, or the gaps between its 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
+from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -106,6 +106,10 @@ class Family(ABC):
     def dispersion_prior(self, observed: Observed, unit: float) -> Prior:
         """The default, where `unit` is that of `scale`."""
         raise TypeError(f"The family {self.name} has no dispersion.")
+
+    def above(self, levels: Sequence[str]) -> Self:
+        """For a response whose scale starts with these levels, which the model leaves out."""
+        return self
 
     def suffixes(self, levels: Sequence[str]) -> list[str]:
         """What each output adds to the names of its parameters."""

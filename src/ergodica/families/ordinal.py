@@ -1,7 +1,8 @@
 """The cumulative logit: P(y ≤ k) = logistic(cₖ − η), with c₀ = 0 and `aux` the gaps to the rest."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from scipy.special import logit
@@ -51,6 +52,9 @@ class Ordinal(LeveledFamily):
     def scale(self, observed: Observed) -> Scale:
         """The log odds of lying above each cutpoint."""
         return Scale(-logit(np.cumsum(observed.level_shares)[:-1]) - observed.mean_offset)
+
+    def above(self, levels: Sequence[str]) -> Self:
+        return replace(self, lowest_rank=1 + len(levels))
 
     def facts(self, response: str, levels: Sequence[str]) -> dict[str, str]:
         return {"order": " < ".join(levels)}

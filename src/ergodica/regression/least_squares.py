@@ -37,9 +37,9 @@ class SumsOfSquares:
     def of(cls, rows: Likelihood, origin: np.ndarray) -> "SumsOfSquares | None":
         """None if they would not serve. They may cancel to 8 digits, so the rows need float32."""
         regression, table = rows.regression, rows.table
-        is_wide = len(regression.fixed.design.slopes) > MOST_DENSE_COLUMNS
+        columns = len(regression.fixed.design.slopes)
         suits = regression.family.is_least_squares and rows.dtype == np.float32
-        if not suits or is_wide or table.processes.count > 1:
+        if not suits or columns > MOST_DENSE_COLUMNS or table.processes.count > 1:
             return None
         wide = Likelihood(regression, rows.data, rows.backend, np.dtype(float))
         pull, squares, weight, entries = np.zeros((*origin.shape, 1)), 0.0, 0.0, 0

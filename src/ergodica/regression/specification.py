@@ -9,7 +9,6 @@ import numpy as np
 from ergodica.errors import DataError
 from ergodica.families.catalogue import find_family
 from ergodica.families.family import Family
-from ergodica.families.ordinal import Ordinal
 from ergodica.files.blocks import summed
 from ergodica.formula.evaluate import Scope
 from ergodica.formula.factors import Factor
@@ -71,9 +70,7 @@ class Specification:
 
     @cached_property
     def family(self) -> Family:
-        if below := levels_below(self.memory):
-            return Ordinal(lowest_rank=1 + len(below))
-        return find_family(self.family_name, self.df)
+        return find_family(self.family_name, self.df).above(levels_below(self.memory))
 
     @property
     def levels(self) -> list[str]:
