@@ -66,7 +66,7 @@ def test_rows_add_up_to_numpyros_density(make):
 def test_a_model_that_cannot_be_split_says_why_and_is_still_right(make, advice):
     model_fn, args = make(ROWS)
     with pytest.warns(UserWarning, match=advice) as caught:
-        model, data = from_numpyro(model_fn, *args)
+        model, data = eg.from_numpyro(model_fn, *args)
     assert isinstance(model, eg.Density) and data is None
     assert caught[0].filename == __file__
     assert_density_is_numpyros(make, model, data)

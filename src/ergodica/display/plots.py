@@ -22,7 +22,7 @@ def plot_intervals(fit: Fit, names: str | Iterable[str] | None) -> Figure:
     panels = interval_panels(terms, summary_of(fit, columns_in(terms)))
     if len(panels) > MOST_PANELS:
         text = f"Only {MOST_PANELS} of {len(panels)} panels are drawn. Name the parameters to show."
-        warnings.warn(text, stacklevel=3)
+        warnings.warn(text, stacklevel=4)
     figure = lay_out(panels[:MOST_PANELS], width=7)
     figure.supxlabel("median and 90% interval", size=9)
     return figure

@@ -46,7 +46,7 @@ def bridge(source: Source) -> Bridged:
             warnings.warn(
                 f"This {source.library} model cannot be split into rows: {reason}. It is sampled "
                 "as an eg.Density: the posterior is the same, but each step reads all the data.",
-                stacklevel=3,
+                stacklevel=4,
             )
             target, data = _whole(source, space)
     if target._left_out:

@@ -33,5 +33,5 @@ def warn_of_wrapping(table: Table, evaluate: Callable[[Rows], list[np.ndarray]])
                 f"the row is treated as if it were {int(given.min()) + largest + 1}. If it marks a "
                 "missing label, as in pandas, drop such rows or give them a level of their own. "
                 "If it is meant, write the index with % to silence this.",
-                stacklevel=5,
+                stacklevel=6,
             )
