@@ -1,6 +1,8 @@
 """Models with too many group effects to keep all their draws, at a size that is made small."""
 
 import pickle
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -118,3 +120,26 @@ def test_the_order_and_the_short_blocks_change_no_gradient(monkeypatch):
     expected = target._posterior(data, Backend()).evaluate(thetas)
     for one, other in zip(found, expected, strict=True):
         np.testing.assert_allclose(one, other, rtol=1e-4, atol=1e-3)
+
+
+FORMATS = Path(__file__).parent / "formats"
+
+
+def tiny_fit(patch, **options):
+    """The run of the stored files, which keeps every other draw of its users' effects."""
+    patch.setattr(glm, "MANY_EFFECTS", 5)
+    patch.setattr(model, "BULKY", 5)
+    patch.setattr(record, "THINNED_NUMBERS", 0)
+    rows = np.arange(60)
+    table = {"y": rows % 6 + (rows * 7 % 11) / 4, "user": rows % 6}
+    return eg.regression("y ~ (1|user)", table, chains=1, **options)
+
+
+def test_files_with_thinned_effects_open_and_resume(monkeypatch, tmp_path):
+    stored = eg.load(FORMATS / "thinned-3.nc")
+    assert stored.draws["user[5]"].shape == (1, 15) and stored.draws["sigma"].shape == (1, 30)
+    path = shutil.copy(FORMATS / "thinned-checkpoint-5.npz", tmp_path)
+    same = tiny_fit(monkeypatch, draws=30, checkpoint=path)
+    pd.testing.assert_frame_equal(same.summary(), stored.summary(), rtol=1e-3, atol=1e-4)
+    longer = tiny_fit(monkeypatch, draws=60, checkpoint=path)
+    np.testing.assert_array_equal(longer.draws["sigma"][:, :30], stored.draws["sigma"])
