@@ -149,7 +149,9 @@ def test_a_full_disk_harms_no_earlier_checkpoint(finished, monkeypatch):
     assert finished.read_bytes() == before and list(finished.parent.iterdir()) == [finished]
 
 
-@pytest.mark.parametrize("name", ["checkpoint-1", "checkpoint-3-processes", "checkpoint-4"])
+@pytest.mark.parametrize(
+    "name", ["checkpoint-1", "checkpoint-3-processes", "checkpoint-4", "checkpoint-5"]
+)
 def test_a_stored_checkpoint_resumes(tmp_path, name):
     path = shutil.copy(Path(__file__).parent / f"formats/{name}.npz", tmp_path)
     stored = np.load(path)["draws/theta"]

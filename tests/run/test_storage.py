@@ -86,6 +86,23 @@ def test_a_subclasss_fields_come_back(written, tmp_path):
     assert (loaded.title, loaded.table, loaded.settings) == ("=1+1", None, fit.settings)
 
 
+def test_a_fit_of_version_3_opens_whole():
+    """A regression whose effects of `user` were thinned, and have running summaries."""
+    fit, expected = eg.load(FORMATS / "fit-3.nc"), json.loads((FORMATS / "fit-3.json").read_text())
+    summary = fit.summary()
+    assert (fit.formula, fit.priors) == (expected["formula"], expected["priors"])
+    assert (fit.verdict.reasons, list(fit.verdict.notes)) == (
+        expected["reasons"],
+        expected["notes"],
+    )
+    assert list(summary.index) == expected["names"]
+    assert [draws.shape[1] for draws in fit.draws.values()] == expected["kept"]
+    for column in ("mean", "sd"):
+        np.testing.assert_allclose(summary[column], expected[column], rtol=1e-6)
+    predicted = fit.predict_table(expected["new"])["mean"]
+    np.testing.assert_allclose(predicted, expected["predicted"], rtol=1e-6)
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
