@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import signal
 
-from ergodica.diagnostics.running import RunningMixing, r_hat_by_chance
+from ergodica.diagnostics.running import RunningMixing, beyond_chance
 
 
 def in_pieces(values, cuts):
@@ -35,9 +35,12 @@ def test_r_hat_sees_a_chain_that_is_apart():
     assert together < 1.01 < apart
 
 
-def test_among_many_columns_only_a_chain_that_is_apart_passes_the_limit_of_chance():
+def test_among_many_columns_only_the_bad_ones_are_beyond_chance():
     values = np.random.default_rng(0).standard_normal((4, 150, 20_000), np.float32)
     values[0, :, 0] += 1
+    values[..., 1] = signal.lfilter([1], [1, -0.6], values[..., 1])
     summary = in_pieces(values, [70])
-    assert (summary.r_hat > 1.01).sum() > 10
-    assert np.flatnonzero(summary.r_hat > r_hat_by_chance(summary, 4)).tolist() == [0]
+    assert (summary.r_hat > 1.01).sum() > 10 and (summary.ess < 500).sum() > 10
+    judged = beyond_chance(summary, 4, 150)
+    assert np.flatnonzero(judged.r_hat > 1.01).tolist() == [0]
+    assert np.flatnonzero(judged.ess[1:] < 500).tolist() == [0]

@@ -2,6 +2,7 @@ import json
 import multiprocessing
 import pickle
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,8 +29,9 @@ def fit():
 
 
 def assert_same(fit, other):
-    assert jax.tree.structure(fit._draws) == jax.tree.structure(other._draws)
-    np.testing.assert_equal((fit._draws, fit.stats), (other._draws, other.stats))
+    one, two = (replace(x, _moments=None).draws for x in (fit, other))
+    assert jax.tree.structure(one) == jax.tree.structure(two)
+    np.testing.assert_equal((one, fit.stats), (two, other.stats))
     pd.testing.assert_frame_equal(fit.summary(), other.summary())
     pd.testing.assert_frame_equal(fit.verdict.bias, other.verdict.bias)
     assert (fit.settings, fit.cost, repr(fit)) == (other.settings, other.cost, repr(other))

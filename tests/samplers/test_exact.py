@@ -270,8 +270,8 @@ def test_trees_and_dtypes_stay_fixed(build, wide, dtype):
         moved, info = jax.eval_shape(lambda: sampler.step(key, state, log_density))
     described = partial(jax.tree.map, lambda leaf: (leaf.shape, leaf.dtype))
     assert described(moved) == described(state)
-    kinds = dict.fromkeys(["step_size", "acceptance_rate", "energy"], dtype)
-    kinds |= {"diverging": "?", "passes": "i4"}
+    kinds = dict.fromkeys(["step_size", "acceptance_rate", "energy", "lp"], dtype)
+    kinds |= {"diverging": "?", "passes": "i4", "n_steps": "i4"}
     kinds |= {"tree_depth": "i4"} if sampler.name == "nuts" else {}
     assert described(info) == {name: ((), np.dtype(kind)) for name, kind in kinds.items()}
 

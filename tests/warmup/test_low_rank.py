@@ -7,6 +7,7 @@ from known import LIMIT, moment_errors
 from scipy import sparse
 
 import ergodica as eg
+from ergodica.backend.threads import single_threaded_blas
 from ergodica.diagnostics.bias import measure_bias
 from ergodica.geometry.metrics import Dense, LowRank
 from ergodica.geometry.transforms import Preconditioner
@@ -70,9 +71,9 @@ def test_a_few_directions_whiten_the_whole_posterior(truth, mode):
 
 
 def test_the_structure_is_found_inside_one_vector_too(truth):
-    mode = find_mode(
-        AutodiffPosterior(IN_ONE_VECTOR, DATA), np.zeros(SIZE), np.random.default_rng(0)
-    )
+    posterior = AutodiffPosterior(IN_ONE_VECTOR, DATA)
+    with single_threaded_blas():  # whose threads would spin beside the other tests
+        mode = find_mode(posterior, np.zeros(SIZE), np.random.default_rng(0))
     assert mode.converged and mismatch(truth, mode.preconditioner) < 2
 
 

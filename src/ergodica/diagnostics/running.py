@@ -55,13 +55,17 @@ class RunningMixing(NamedTuple):
         return RunningSummary(moments.mean, moments.sd, size, r_hat)
 
 
-def r_hat_by_chance(summary: RunningSummary, chains: int) -> float:
-    """What the largest R-hat may reach in chains that agree. Among a million, some pass 1.01.
+def beyond_chance(summary: RunningSummary, chains: int, draws: int) -> RunningSummary:
+    """Without what the noise of the estimates explains, as the worst of a million is far out.
 
-    The variance of the chains' means is then χ² with `chains` − 1 degrees of freedom.
+    Each correlation is lowered by the largest error that any is likely to have. An R-hat counts as
+    1 if chains that agree would reach it: the variance of their means is then a χ².
     """
-    from scipy.special import chdtri
+    from scipy.special import chdtri, ndtri
 
-    freedom = max(1, chains - 1)
-    largest = chdtri(freedom, FALSE_ALARMS / len(summary.ess)) / freedom
-    return float(np.sqrt(1 + largest * chains / np.nanquantile(summary.ess, 0.1)))
+    total, chance, freedom = chains * draws, FALSE_ALARMS / len(summary.ess), max(1, chains - 1)
+    correlation = (total - summary.ess) / (total + summary.ess)
+    correlation = (correlation + ndtri(chance) * np.sqrt((1 - correlation**2) / total)).clip(0)
+    spread = chdtri(freedom, chance) / freedom * chains / np.nanquantile(summary.ess, 0.1)
+    r_hat = np.where(summary.r_hat < np.sqrt(1 + spread), 1, summary.r_hat)
+    return summary._replace(ess=total * (1 - correlation) / (1 + correlation), r_hat=r_hat)

@@ -12,7 +12,7 @@ from ergodica.diagnostics.bias import Bias, Estimate, measure_bias
 from ergodica.diagnostics.columns import Columns
 from ergodica.diagnostics.mixing import FEWEST_DRAWS, walker_mixing
 from ergodica.diagnostics.moments import Moments
-from ergodica.diagnostics.running import r_hat_by_chance
+from ergodica.diagnostics.running import beyond_chance
 from ergodica.geometry.transforms import Preconditioner
 from ergodica.posterior.protocol import Posterior
 from ergodica.target.labelled import LabelledDraws, RunningSummary
@@ -127,8 +127,8 @@ def judge(
         return np.stack([*found, np.ptp(values, axis=(0, 1))])
 
     def of_thinned(values: np.ndarray, whole: RunningSummary) -> np.ndarray:
-        is_chance = whole.r_hat < r_hat_by_chance(whole, len(values))
-        return np.stack([whole.ess, np.where(is_chance, 1, whole.r_hat), whole.sd])
+        whole = beyond_chance(whole, *sample.stats["step_size"].shape)
+        return np.stack([whole.ess, whole.r_hat, whole.sd])
 
     size, disagreement, ranges = columns.each(mixing, of_thinned)
     if weights is not None:

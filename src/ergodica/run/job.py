@@ -39,7 +39,7 @@ class Attempt(NamedTuple):
     """A stage that was run to its end and judged."""
 
     fit: Fit
-    record: Record
+    stage: Stage
 
 
 @dataclass
@@ -77,18 +77,12 @@ class Job:
 
     def _finish(self) -> Fit:
         """Run stage after stage. An interrupt gives the draws so far, if there are any."""
-        strategy = self.strategy
         try:
             while True:
                 while self._position.stage.pilot_steps:
                     self._run_pilot()
-                stage, _, _, record = self._collect()
-                strategy.request.report("checking the draws", None)
-                self.attempt = Attempt(fit := self._fit(record), record)
-                if not (plan := strategy.repair(stage, self._chains, record.judged(), fit.verdict)):
+                if fit := self._run_attempt():
                     return fit
-                logger.info(plan.stage.repairs[-1])
-                self._enter(plan)
         except ModelError:  # from a repair, which leaves the earlier attempt and its verdict
             if self.attempt is None:
                 raise
@@ -98,7 +92,7 @@ class Job:
             self._save()
             if self._is_shared:
                 raise
-            if record.seen and not stage.pilot_steps and self._improves(record):
+            if record.seen and not stage.pilot_steps and self._improves(stage, record):
                 return self._fit(record, interrupted=True)
             if self.attempt is None:
                 raise
@@ -109,17 +103,28 @@ class Job:
         """Whether there are other processes, which were interrupted elsewhere or not at all."""
         return self.strategy.request.posterior.backend.processes.count > 1
 
-    def _improves(self, record: Record) -> bool:
+    def _improves(self, stage: Stage, record: Record) -> bool:
         """Whether a repair's draws so far are enough, or worth more than the attempt before."""
         if self.attempt is None:
             return True
-        earlier = self.attempt.record
-        enough = np.inf if self.attempt.fit.verdict.ok else LEAST_ESS
-        return record is not earlier and _least_ess(record) >= min(_least_ess(earlier), enough)
+        verdict = self.attempt.fit.verdict
+        enough = min(np.nan_to_num(verdict._least_ess), np.inf if verdict.ok else LEAST_ESS)
+        return stage is not self.attempt.stage and _least_ess(record) >= enough
 
     def _run_pilot(self) -> None:
         stage, _, _, record = self._collect()
         self._enter(self.strategy.after_pilot(stage, self._chains, record.draws()))
+
+    def _run_attempt(self) -> Fit | None:
+        """The fit, if it stands. Otherwise a repair is begun, and only the fit is held on to."""
+        stage, _, _, record = self._collect()
+        self.strategy.request.report("checking the draws", None)
+        self.attempt = Attempt(fit := self._fit(record), stage)
+        if not (plan := self.strategy.repair(stage, self._chains, record.judged(), fit.verdict)):
+            return fit
+        logger.info(plan.stage.repairs[-1])
+        self._enter(plan)
+        return None
 
     def _collect(self) -> Position:
         """Run the rest of the stage, or until a walker fails."""
