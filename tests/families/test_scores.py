@@ -19,7 +19,7 @@ SIZES = {"categorical": (3, 0), "ordinal": (1, 2)}  # outputs and further parame
 def example(name, seed, reach=1.0, rows=ROWS):
     """Responses from the family itself, with the trials and parameters of the first point."""
     family, rng = FAMILIES[name], np.random.default_rng(seed)
-    outputs, further = SIZES.get(name, (1, int(bool(family.dispersion))))
+    outputs, further = SIZES.get(name, (1, len(family.parameters)))
     eta = np.repeat(reach * rng.normal(size=(outputs, 1, POINTS)), rows, axis=1)
     aux, trials = rng.lognormal(1, 1, (further, POINTS)), np.full((rows, 1), 7.0)
     y = family.simulate(trials, eta[..., :1], aux[:, :1], rng.uniform(1e-9, 1, (2, rows, 1)))
@@ -49,9 +49,28 @@ def test_scores_are_the_densitys_derivatives_in_either_precision(name, seed, rea
     for arrays, tolerance in [(wide, STIRLING * weights.sum()), (narrow, 1e-4 * size)]:
         score, values = family.score(*arrays), family.log_density(*arrays[:-1])
         assert score.eta.dtype == values.dtype == arrays[0].dtype
-        found = values, score.eta, np.broadcast_to(score.log_aux, arrays[3].shape)
+        found = values, score.eta, np.reshape(score.log_aux, arrays[3].shape)
         for ours, theirs in zip(found, exact, strict=True):
             np.testing.assert_allclose(ours, theirs, tolerance, tolerance)
+
+
+@pytest.mark.parametrize("name", [name for name in FAMILIES if FAMILIES[name].parameters])
+@given(seed=st.integers(0, 2**32), dtype=st.sampled_from([np.float32, np.float64]))
+def test_a_parameter_may_have_a_value_in_each_row(name, seed, dtype):
+    """Each row must score as it would alone, where its value is a constant."""
+    family, rng = FAMILIES[name], np.random.default_rng(seed)
+    y, trials, eta, shared = (x.astype(dtype) for x in example(name, seed))
+    varied, weights = rng.integers(len(shared)), rng.uniform(0, 2, ROWS).astype(dtype)
+    for rows in (1, ROWS):
+        aux = [own[None] for own in shared]
+        aux[varied] = rng.lognormal(1, 1, (rows, POINTS)).astype(dtype)
+        score = family.score(y, trials, eta, aux, weights)
+        whole = [family.log_density(y, trials, eta, aux), score.eta[0], *score.log_aux]
+        for i in (0, ROWS - 1):
+            row = y[[i]], trials[[i]], eta[:, [i]], [own[i % len(own)] for own in aux]
+            alone = family.score(*row, np.ones(1, dtype))
+            expected = [family.log_density(*row)[0], alone.eta[0, 0], *alone.log_aux]
+            np.testing.assert_allclose([x[i] for x in whole], expected, 1e-4, 1e-4)
 
 
 @pytest.mark.parametrize("name", FAMILIES)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ergodica.backend.arrays import Array, namespace, stop_gradient
-from ergodica.families.family import Score, Summary
+from ergodica.families.family import Aux, Score, Summary
 from ergodica.families.leveled import LeveledFamily, by_level
 from ergodica.families.numeric import moments
 from ergodica.families.scales import Observed, Scale
@@ -14,17 +14,17 @@ from ergodica.families.scales import Observed, Scale
 class Categorical(LeveledFamily):
     name, response, takes_offset = "categorical", "unordered", False
 
-    def log_kernel(self, y: Array, trials: Array, eta: Array, aux: Array) -> Array:
+    def log_kernel(self, y: Array, trials: Array, eta: Array, aux: Aux) -> Array:
         xp, logits = namespace(eta), _logits(eta)
         chosen = xp.where(_indicators(y, len(logits)), logits, 0).sum(0)
         return chosen - xp.log(xp.exp(logits).sum(0))
 
     def score(
-        self, y: Array, trials: Array, eta: np.ndarray, aux: np.ndarray, weights: np.ndarray
+        self, y: Array, trials: Array, eta: np.ndarray, aux: Aux, weights: np.ndarray
     ) -> Score:
         return Score((_indicators(y, 1 + len(eta)) - self.probabilities(eta, aux))[1:])
 
-    def information(self, trials: Array, eta: np.ndarray, aux: np.ndarray) -> Array:
+    def information(self, trials: Array, eta: np.ndarray, aux: Aux) -> Array:
         chances = self.probabilities(eta, aux)[1:]
         return chances * (1 - chances)
 
@@ -38,17 +38,17 @@ class Categorical(LeveledFamily):
     def facts(self, response: str, levels: Sequence[str]) -> dict[str, str]:
         return {"reference": levels[0]}
 
-    def probabilities(self, eta: np.ndarray, aux: np.ndarray) -> np.ndarray:
+    def probabilities(self, eta: np.ndarray, aux: Aux) -> np.ndarray:
         odds = np.exp(_logits(eta))
         return odds / odds.sum(0)
 
     def summary(
-        self, levels: list[str], aux: np.ndarray, tail: float, rng: np.random.Generator
+        self, levels: list[str], draws: int, tail: float, rng: np.random.Generator
     ) -> Summary:
         """Levels have no mean, so this is of the likeliest one's probability."""
-        ranks = np.round(np.array([tail, 1 - tail]) * (aux.shape[-1] - 1)).astype(int)
+        ranks = np.round(np.array([tail, 1 - tail]) * (draws - 1)).astype(int)
 
-        def summary(eta: np.ndarray, trials: np.ndarray) -> dict[str, np.ndarray]:
+        def summary(eta: np.ndarray, trials: np.ndarray, aux: Aux) -> dict[str, np.ndarray]:
             probabilities = self.probabilities(eta, aux)
             shares = probabilities.mean(-1)
             likeliest = probabilities[shares.argmax(0), np.arange(shares.shape[1])]

@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -28,6 +28,7 @@ _ARGUMENTS = {
     "Exponential": ("rate",),
     "Gamma": ("shape", "rate"),
     "LogNormal": ("mu", "sigma"),
+    "Beta": ("alpha", "beta"),
     "LKJ": ("eta",),
 }
 _NAMES = {name.lower(): name for name in _ARGUMENTS} | {"doubleexponential": "Laplace"}
@@ -41,9 +42,9 @@ _ARGUMENT = re.compile(r"\s*(?:([a-z]+)\s*[= ]\s*)?(\S+)\s*")
 class _Shape(NamedTuple):
     """Functions of x, a value less its location and over its scale, of log x, and of a shape."""
 
-    log_density: Callable[[Array, Array, float], Array]
+    log_density: Callable[[Array, Array, Any], Array]
     """Up to a constant."""
-    slope: Callable[[Array, Array, float], Array]
+    slope: Callable[[Array, Array, Any], Array]
     """Its derivative in x."""
 
 
@@ -63,12 +64,16 @@ _SHAPES = {
     "LogNormal": _Shape(
         lambda x, log, a: -0.5 * (log / a) ** 2 - log, lambda x, log, a: -(log / a**2 + 1) / x
     ),
+    "Beta": _Shape(  # as a density of the odds, which is how a chance is held
+        lambda x, log, a: (a[0] - 1) * log - sum(a) * _log1p(x),
+        lambda x, _, a: (a[0] - 1) / x - sum(a) / (1 + x),
+    ),
 }
 
 
 @dataclass(frozen=True)
 class Prior:
-    """A distribution with a location, a scale and perhaps a shape.
+    """A distribution with a location, a scale and perhaps a shape, or for Beta two.
 
     Attributes:
         at_means: whether it is on an intercept with the numeric terms at their means, not at 0.
@@ -78,7 +83,7 @@ class Prior:
     text: str
     location: float = 0.0
     scale: float = 1.0
-    shape: float = 0.0
+    shape: Any = 0.0
     at_means: bool = False
 
     @classmethod
@@ -99,16 +104,18 @@ class Prior:
         values = _values(name, call[2], text)
         shown = ", ".join(f"{'mean ' * (k == 'mean')}{v:.15g}" for k, v in values.items())
         location, scale = values.get("mu", 0.0), values.get("sigma", values.get("mean", 1.0))
-        shape = values.get("nu", values.get("shape", values.get("eta", 0.0)))
+        shape: Any = values.get("nu", values.get("shape", values.get("eta", 0.0)))
         if name == "LogNormal":
             location, scale, shape = 0.0, math.exp(np.clip(location, -700, 700)), scale
+        if name == "Beta":
+            shape = tuple(values.values())
         scale /= values.get("rate", 1.0)
         return cls(name, f"{name}({shown}){call[3] or ''}", location, scale, shape, bool(call[3]))
 
     @property
     def domain(self) -> str:
-        if self.name == "LKJ":
-            return "correlation"
+        if self.name in ("LKJ", "Beta"):
+            return "correlation" if self.name == "LKJ" else "chance"
         return "real" if self.name in ("Normal", "StudentT", "Cauchy", "Laplace") else "positive"
 
 
@@ -172,6 +179,8 @@ def _values(name: str, arguments: str, text: str) -> dict[str, float]:
     """By the names in `_ARGUMENTS`, and in their order. An exponential may give its mean."""
     wanted, given = _ARGUMENTS[name], arguments.split(",")
     keywords = _KEYWORDS | {"beta": wanted[-1], "b": wanted[-1]}
+    if name == "Beta":
+        keywords |= {"alpha": "alpha", "a": "alpha"}
     if name == "Exponential" and re.match(r"\s*(mean|scale)\b", arguments):
         wanted, keywords = ("mean",), {"scale": "mean"}
     values = {}

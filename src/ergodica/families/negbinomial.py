@@ -5,7 +5,7 @@ from scipy import special
 
 from ergodica.backend.arrays import Array, namespace
 from ergodica.families.distributions import Prior
-from ergodica.families.family import Score
+from ergodica.families.family import Aux, Score, gathered
 from ergodica.families.poisson import PoissonMixture
 from ergodica.families.scales import Observed
 from ergodica.families.special import digamma_less_log, log1p, log_ratio, stirling_remainder
@@ -16,7 +16,7 @@ from ergodica.files.blocks import summed
 class NegativeBinomial(PoissonMixture):
     name, dispersion = "negbinomial", "phi"
 
-    def log_kernel(self, y: Array, trials: Array, eta: Array, aux: Array) -> Array:
+    def log_kernel(self, y: Array, trials: Array, eta: Array, aux: Aux) -> Array:
         xp, phi = namespace(eta), aux[0]
         mean, count = xp.exp(eta[0]), xp.maximum(y, 1)
         ratio = (phi + y) / (phi + mean)
@@ -27,23 +27,20 @@ class NegativeBinomial(PoissonMixture):
         return failures + successes + spread
 
     def score(
-        self, y: Array, trials: Array, eta: np.ndarray, aux: np.ndarray, weights: np.ndarray
+        self, y: Array, trials: Array, eta: np.ndarray, aux: Aux, weights: np.ndarray
     ) -> Score:
-        """The digamma function is dear, and is taken once for each distinct count."""
-        mean, phi = np.exp(eta), aux.astype(float)
-        total, residual = aux + mean, y - mean
+        phi, mean = aux[0], np.exp(eta[0])
+        total, residual = phi + mean, y - mean
         share = residual / total
-        counts, positions = np.unique(y[:, 0], return_inverse=True)
-        by_count = digamma_less_log(counts[:, None] + phi) - digamma_less_log(phi)
-        by_row = log_ratio(aux + y, total, residual) - share
-        by_phi = np.bincount(positions, weights) @ by_count + weights @ by_row
-        return Score(aux * share, phi * by_phi)
+        by_row = log_ratio(phi + y, total, residual) - share
+        by_phi = gathered(by_row, weights, phi) + _digamma_gain(y, phi.astype(float), weights)
+        return Score((phi * share)[None], [phi * by_phi])
 
-    def tails(self, y: np.ndarray, trials: Array, eta: np.ndarray, aux: np.ndarray) -> Tails:
+    def tails(self, y: np.ndarray, trials: Array, eta: np.ndarray, aux: Aux) -> Tails:
         return beta_tails(aux[0], np.maximum(y + 1, 0), np.log(aux[0]) - eta[0])
 
-    def information(self, trials: Array, eta: np.ndarray, aux: np.ndarray) -> Array:
-        return 1 / (np.exp(-eta) + 1 / aux)
+    def information(self, trials: Array, eta: np.ndarray, aux: Aux) -> Array:
+        return 1 / (np.exp(-eta) + 1 / aux[0])
 
     def dispersion_prior(self, observed: Observed, unit: float) -> Prior:
         """Nearly flat in log phi, until well past where these counts would look like Poisson's.
@@ -54,5 +51,19 @@ class NegativeBinomial(PoissonMixture):
         squares = summed(lambda y, weights: y**2 @ weights, observed.y, observed.weights)
         return Prior.parse(f"Gamma(0.2, {0.1 / np.sqrt(100 + squares):.2g})")
 
-    def spread(self, uniform: np.ndarray, aux: np.ndarray) -> np.ndarray:
+    def spread(self, uniform: np.ndarray, aux: Aux) -> np.ndarray:
         return special.gammaincinv(aux[0], uniform) / aux[0]
+
+
+def _digamma_gain(y: np.ndarray, phi: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """What `digamma_less_log` gains from phi to phi + y, gathered as a score in phi is.
+
+    It is dear, so for a phi that the rows share it is taken once for each distinct count.
+    """
+    if len(np.atleast_2d(phi)) > 1:
+        return digamma_less_log(y + phi) - digamma_less_log(phi)
+    counts, positions = np.unique(y[:, 0], return_inverse=True)
+    by_count = digamma_less_log(counts[:, None] + phi) - digamma_less_log(phi)
+    if phi.ndim > 1:
+        return by_count.astype(y.dtype)[positions]
+    return np.bincount(positions, weights) @ by_count

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from ergodica.families.family import Family, Summary
+from ergodica.families.family import Aux, Family, Summary
 
 TAIL_SIMULATIONS = 100  # how many lie beyond each end of an interval
 FEWEST_SIMULATIONS, MOST_SIMULATIONS = 2_000, 100_000
@@ -34,27 +34,30 @@ class NumericFamily(Family):
     def respond(self, mean: np.ndarray, trials: np.ndarray, noise: Noise) -> np.ndarray:
         """The response under this noise."""
 
-    def spread(self, uniform: np.ndarray, aux: np.ndarray) -> np.ndarray:
+    def spread(self, uniform: np.ndarray, aux: Aux) -> np.ndarray:
         """The part of the noise that depends on the dispersion, and not on the row."""
         return np.ones(())
 
     def simulate(
-        self, trials: np.ndarray, eta: np.ndarray, aux: np.ndarray, uniforms: np.ndarray
+        self, trials: np.ndarray, eta: np.ndarray, aux: Aux, uniforms: np.ndarray
     ) -> np.ndarray:
         return self.respond(self.mean(eta), trials, self._noise(uniforms, aux))
 
     def summary(
-        self, levels: list[str], aux: np.ndarray, tail: float, rng: np.random.Generator
+        self, levels: list[str], draws: int, tail: float, rng: np.random.Generator
     ) -> Summary:
         """All rows share one stratified sample of noise, so a row's interval is its own."""
         wanted = np.clip(TAIL_SIMULATIONS / tail, FEWEST_SIMULATIONS, MOST_SIMULATIONS)
         rank = max(1, round(wanted * tail))
         count = round(rank / tail) - 1
-        chosen = np.arange(count) * aux.shape[-1] // count
+        chosen = np.arange(count) * draws // count
         uniforms = [rng.permutation(np.arange(1, count + 1) / (count + 1)) for _ in range(2)]
-        noise = self._noise(np.array(uniforms), aux[:, chosen])
+        noise = None
 
-        def summary(eta: np.ndarray, trials: np.ndarray) -> dict[str, np.ndarray]:
+        def summary(eta: np.ndarray, trials: np.ndarray, aux: Aux) -> dict[str, np.ndarray]:
+            nonlocal noise
+            if noise is None or any(own.ndim > 1 for own in aux):
+                noise = self._noise(np.array(uniforms), [own[..., chosen] for own in aux])
             expected = self.mean(eta)
             simulated = self.respond(expected.take(chosen, axis=1), trials, noise)
             simulated.sort(axis=1)
@@ -65,7 +68,7 @@ class NumericFamily(Family):
 
         return summary
 
-    def _noise(self, uniforms: np.ndarray, aux: np.ndarray) -> Noise:
+    def _noise(self, uniforms: np.ndarray, aux: Aux) -> Noise:
         return Noise(uniforms[0], special.ndtri(uniforms[0]), self.spread(uniforms[1], aux))
 
 

@@ -113,7 +113,7 @@ def _rough_sds(posterior: RegressionPosterior, diagonals: np.ndarray) -> np.ndar
     precisions = diagonals[:, regression.spans[0]] + regression.fixed.precisions
     leaves = regression.fixed.leaves(precisions)
     weight = posterior.table.size
-    leaves |= dict.fromkeys(regression.aux_leaves, np.full(len(model.anchor.log_aux), weight))
+    leaves |= regression.split_aux(np.full(len(model.anchor.log_aux), weight))
     for term, hyper in zip(regression.groups, model.anchor.hyper, strict=True):
         by_level = np.full((*hyper.shape, 1), len(term.levels))
         leaves |= term.leaves(by_level, np.ones((len(hyper), term.size, 1)))

@@ -1,7 +1,6 @@
 """A regression's structure: a family, blocks of coefficients, and their priors."""
 
 from dataclasses import replace
-from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -27,7 +26,7 @@ class Parameters(NamedTuple):
 
     Attributes:
         coefficients: with axes (output, coefficient): the fixed ones, then each group term's.
-        log_aux: the logarithms of the family's dispersion, or of the gaps between its cutpoints.
+        log_aux: the logarithms of the family's `aux`.
         hyper: each group term's, with axes (output, parameter).
     """
 
@@ -54,7 +53,7 @@ class Regression:
         observed: Observed,
     ) -> None:
         self.family, self.fixed, self.groups, self.unit = family, fixed, groups, fixed.unit
-        self._dispersions = [family.dispersion] if family.dispersion else []
+        self._dispersions = family.parameters
         self.aux_leaves = self._dispersions + ["gaps"] * bool(len(fixed.typical_gaps))
         self.layout = Layout(fixed.design, [term.design for term in groups])
         self.spans, self.size = self.layout.spans, self.layout.size
@@ -96,6 +95,11 @@ class Regression:
         none = xp.zeros((0, like.shape[-1]), like.dtype)
         return xp.concatenate([none, *map(xp.atleast_2d, own)])
 
+    def split_aux(self, aux: np.ndarray) -> dict[str, np.ndarray]:
+        """The inverse of `aux`."""
+        pieces = np.split(aux, range(1, len(self.aux_leaves)))
+        return dict(zip(self.aux_leaves, pieces, strict=False))
+
     def log_prior(self, fixed: Array, log_aux: Array) -> Array:
         """Of the fixed coefficients and of `log_aux`, at each point."""
         aux, count = namespace(log_aux).exp(log_aux), len(self._dispersions)
@@ -116,7 +120,9 @@ class Regression:
         """Every parameter as written, with draws in this shape. It overwrites `draws`."""
         aux, count = np.exp(draws.log_aux, dtype=float), len(self._dispersions)
         arrays = list(self.fixed.report(draws.coefficients[:, self.spans[0]], aux[count:]))
-        arrays += [by_output(name, [""], self.unit * aux[:1]) for name in self._dispersions]
+        for name, own in zip(self._dispersions, aux, strict=False):
+            written = own / (1 + own) if name == self.family.chance else self.unit * own
+            arrays.append(by_output(name, [""], written[None]))
         for term, own, hyper in zip(self.groups, log_sds, draws.hyper, strict=True):
             arrays += term.report_scales(own, hyper)
         for term, span in zip(self.groups, self.spans[1:], strict=True):
@@ -126,8 +132,7 @@ class Regression:
         )
 
     def _set_priors(self, given: dict[str, Prior], observed: Observed) -> dict[str, str]:
-        default = partial(self.family.dispersion_prior, observed, self.unit)
-        dispersions = [Slot((n,), n, default(), "positive") for n in self._dispersions]
+        dispersions = [self._slot(name, observed) for name in self._dispersions]
         slots = [self.fixed.slots(), dispersions, *(term.slots() for term in self.groups)]
         every = [slot for own in slots for slot in own]
         priors, printed = assign(every, given)
@@ -135,7 +140,13 @@ class Regression:
         remaining = iter(priors)
         fixed, dispersion, *groups = [list(islice(remaining, len(own))) for own in slots]
         self.fixed.set_priors(fixed)
-        self._dispersion_prior = Product(dispersion, self.unit)
+        units = [1.0 if name == self.family.chance else self.unit for name in self._dispersions]
+        self._dispersion_prior = Product(dispersion, units)
         for term, own in zip(self.groups, groups, strict=True):
             term.set_priors(own)
         return printed
+
+    def _slot(self, name: str, observed: Observed) -> Slot:
+        if name == self.family.chance:
+            return Slot((name,), name, Prior.parse("Beta(1, 1)"), "chance")
+        return Slot((name,), name, self.family.dispersion_prior(observed, self.unit), "positive")

@@ -105,7 +105,7 @@ class Likelihood:
     ) -> None:
         """Add the gradients of the weighted sum over the block's rows."""
         score = self.regression.family.score(block.y, block.trials, eta, aux, block.weights)
-        by_log_aux += score.log_aux
+        by_log_aux += np.reshape(score.log_aux, by_log_aux.shape)
         self.add_transposed(block, score.eta, by_coefficients)
 
     def add_transposed(self, block: DesignBlock, by_row: np.ndarray, sums: np.ndarray) -> None:

@@ -112,7 +112,7 @@ class RegressionModel(ClosedFormModel):
             by = [own.pull_back(g, weight) for own, g in zip(placed, by_coefficients, strict=True)]
             by_log_aux[:1] += power * sum(own.log_gain for own in by)
             gradients = regression.fixed.leaves(np.stack([own.z[0] for own in by]))
-            gradients |= dict.fromkeys(regression.aux_leaves, by_log_aux)  # there is at most one
+            gradients |= regression.split_aux(by_log_aux)
             for i, (term, own_spreads) in enumerate(zip(terms, spreads, strict=True), 1):
                 pairs = zip(own_spreads, by, strict=True)
                 by_hyper = [spread.pull_back(own.roots[i], weight) for spread, own in pairs]

@@ -15,6 +15,7 @@ EVERY_COEFFICIENT = "every coefficient"
 _DOMAINS = {
     "real": (["real"], "normal, student_t, cauchy or laplace, since it may have either sign"),
     "positive": (["real", "positive"], "one for a positive number, such as halfnormal(1)"),
+    "chance": (["chance"], "beta(a, b), since it is a probability"),
     "correlation": (["correlation"], "lkj(eta)"),
 }
 

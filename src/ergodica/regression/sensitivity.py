@@ -49,7 +49,7 @@ def prior_notes(regression: Regression, draws: Mapping[str, np.ndarray], ess: fl
     fixed, terms = regression.fixed, defaultdict[str, list[Slot]](list)
     to_means = _to_the_means(fixed, draws)
     for slot in regression.defaults:
-        if slot.domain != "correlation":  # whose default is flat
+        if slot.domain not in ("correlation", "chance"):  # whose defaults are flat
             terms[slot.label].append(slot)
 
     def watched(slot: Slot) -> tuple[np.ndarray, np.ndarray]:
