@@ -19,7 +19,13 @@ def sheet_as_csv(data: bytes, path: Path, wanted: Collection[str]) -> str:
     from python_calamine import load_workbook
 
     book = load_workbook(io.BytesIO(data))
-    sheets = [sheet for name in book.sheet_names if (sheet := book.get_sheet_by_name(name)).start]
+    has_merges = ".ods" not in map(
+        str.lower, path.suffixes
+    )  # the reader cannot give OpenDocument's
+    every = (
+        book.get_sheet_by_name(name, load_merged_cells=has_merges) for name in book.sheet_names
+    )
+    sheets = [sheet for sheet in every if sheet.start]
     if not sheets:
         return ""
     keys = set(map(loosely, wanted))
