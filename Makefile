@@ -43,6 +43,7 @@ bench: .venv/release
 	$(BIN)/python benchmarks/command.py --data $(DATA) $(BESIDE)
 	$(BIN)/python benchmarks/topics.py --data $(DATA) $(BESIDE) ergodica
 	PYTHONPATH=benchmarks $(BIN)/python -m race --data $(DATA)
+	PYTHONPATH=benchmarks $(BIN)/python -m hard --rivals
 	$(BIN)/python benchmarks/generality.py
 	$(BIN)/python benchmarks/simulated_groups.py
 	$(BIN)/python benchmarks/networks.py --data $(DATA) $(BESIDE)

@@ -43,6 +43,7 @@ nav:
       - optimiser.md
   - Evidence:
       - benchmarks.md
+      - hard.md
       - rivals.md
       - papers.md
       - papers/ma.md

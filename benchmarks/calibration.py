@@ -3,7 +3,7 @@
     python benchmarks/calibration.py --data FOLDER [--workers 2] [--out runs.csv] [NAME ...]
 
 On each posterior it makes runs with no settings, runs that are wrong on purpose, and copies of a
-good run with one parameter spoilt.
+good run with one parameter spoilt. The hard posteriors get only runs with no settings.
 """
 
 import argparse
@@ -15,6 +15,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import hard
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -24,7 +25,7 @@ import tall
 
 import ergodica as eg
 
-SEEDS = {"tall": 2, "small": 4}
+SEEDS = {"tall": 2, "small": 4, "hard": 5}
 GRADES = {"NUTS-grade": 0.1, "0.1 to 0.3": 0.3, "past 0.3": np.inf}
 PLANTED = {
     "shifted": [lambda x: x + 0.35, lambda x: x - 0.5],
@@ -89,8 +90,28 @@ def hand_tuned(model, data, theta, rows):
     yield run("missing Γ", eg.from_recipe(naive, 0.05), 50)
 
 
+def grade(name, size, errors_of, kind, draws, verdict, **more):
+    errors = pd.Series({"mean": np.inf, "sd": np.inf})
+    if jax.tree.leaves(draws)[0].shape[1] > 1:
+        errors = errors_of(draws)[errors.index]
+    usual = ("R-hat", "effective draws", "finite", "frozen", "too few")
+    row = {"posterior": name, "size": size, "kind": kind, **errors, "flagged": not verdict.ok}
+    row["by R-hat or ESS"] = any(word in " ".join(verdict.reasons) for word in usual)
+    print(*row.values(), *(reason[:70] for reason in verdict.reasons), file=sys.stderr)
+    return row | more
+
+
+def calibrate_hard(name):
+    problem = hard.problems()[name]
+    graded, built = partial(grade, name, "hard", problem.errors, "no settings"), problem.build()
+    fits = (eg.sample(*built, seed=seed, progress=False) for seed in range(SEEDS["hard"]))
+    return [graded(fit.draws, fit.verdict, sampler=fit.settings.sampler) for fit in fits]
+
+
 def calibrate(folder, name):
     logging.getLogger("ergodica").setLevel(logging.ERROR)
+    if name in hard.problems():
+        return calibrate_hard(name)
     source, size = (tall, "tall") if name in tall.POSTERIORS else (posteriordb, "small")
     if source is tall:
         posterior, truth = tall.POSTERIORS[name](folder), tall.reference(folder, name)["parameters"]
@@ -98,18 +119,10 @@ def calibrate(folder, name):
         posterior, truth = posteriordb.load(folder, name)
     model, data = posterior.model, posterior.data
 
-    def graded(kind, draws, verdict, **more):
-        errors = pd.Series({"mean": np.inf, "sd": np.inf})
-        if jax.tree.leaves(draws)[0].shape[1] > 1:
-            errors = (
-                tall.errors(source.named_draws(posterior, draws), truth).abs().fillna(np.inf).max()
-            )
-        usual = ("R-hat", "effective draws", "finite", "frozen", "too few")
-        row = {"posterior": name, "size": size, "kind": kind, **errors, "flagged": not verdict.ok}
-        row["by R-hat or ESS"] = any(word in " ".join(verdict.reasons) for word in usual)
-        print(*row.values(), *(reason[:70] for reason in verdict.reasons), file=sys.stderr)
-        return row | more
+    def errors_of(draws):
+        return tall.errors(source.named_draws(posterior, draws), truth).abs().fillna(np.inf).max()
 
+    graded = partial(grade, name, size, errors_of)
     with jax.enable_x64(getattr(posterior, "needs_float64", False)):
         fits = [eg.sample(model, data, seed=seed, progress=False) for seed in range(SEEDS[size])]
         runs = [graded("no settings", f.draws, f.verdict, sampler=f.settings.sampler) for f in fits]
@@ -124,7 +137,7 @@ def report(runs):
     runs["true error"] = pd.cut(error, [-1, *GRADES.values()], labels=list(GRADES))
     counts = {"runs": ("flagged", "size"), "verdict": ("flagged", "sum")}
     counts["R-hat or ESS"] = ("by R-hat or ESS", "sum")
-    defaults = runs[(runs["kind"] == "no settings") & (runs["size"] == "small")]
+    defaults = runs[(runs["kind"] == "no settings") & (runs["size"] != "tall")]
     worst = {"sampler": "first", "mean": "max", "sd": "max", "flagged": "sum"}
     tables = (
         defaults.groupby("posterior").agg(worst).round(3),
@@ -132,14 +145,15 @@ def report(runs):
         runs[error > 0.3].groupby("kind").agg(**counts),
         runs[(error > 0.3) & ~runs["flagged"] | (error <= 0.1) & runs["flagged"]],
     )
-    titles = ("posteriordb", "Runs flagged", "Runs flagged, of those past 0.3", "Wrong verdicts")
+    titles = ("No settings", "Runs flagged", "Runs flagged, of those past 0.3", "Wrong verdicts")
     for title, table in zip(titles, tables, strict=True):
         print(f"\n{title}\n{table.to_string()}")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=[*tall.POSTERIORS, *posteriordb.POSTERIORS])
+    names = [*tall.POSTERIORS, *posteriordb.POSTERIORS, *hard.problems()]
+    parser.add_argument("names", nargs="*", default=names)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--out", type=Path, help="a CSV file with a row for each run")
