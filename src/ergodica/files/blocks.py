@@ -91,6 +91,17 @@ def in_order(column: np.ndarray) -> np.ndarray:
     return ordered
 
 
+def distinct(column: np.ndarray) -> np.ndarray:
+    """The different values, in order. They are moved up within a sorted copy."""
+    ordered, count, previous = in_order(column), 0, np.nan
+    for rows in slices(len(column)):
+        part = ordered[rows]
+        new, previous = part[part != np.append(previous, part[:-1])], part[-1]
+        ordered[count : count + len(new)] = new
+        count += len(new)
+    return ordered[:count]
+
+
 def _plain(part: Any) -> Any:
     """A memory map as a plain array, on which arithmetic is quicker."""
     return np.asarray(part) if isinstance(part, np.memmap) else part

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from formulaic import transforms
 
-from ergodica.files.blocks import in_order, slices, summed
+from ergodica.files.blocks import distinct, in_order, summed
 
 State = dict[str, Any]
 
@@ -32,7 +32,7 @@ def poly(x: np.ndarray, degree: int = 1, raw: bool = False) -> State:
     """The three-term recurrence of the monic orthogonal polynomials, by a pass for each."""
     if raw:
         return {}
-    if degree >= (count := len(_distinct(x))):
+    if degree >= (count := len(distinct(x))):
         raise ValueError(f"the degree must be below {count}, the number of different values.")
     alpha, norms = dict[int, float](), dict[int, float]()
 
@@ -114,9 +114,9 @@ def regression_spline(
     if df == 1:
         raise ValueError("df must be 2 or more. With 1, the spline is the column itself.")
     state: State = {}
-    distinct, low, high = _bounded(_distinct(x), lower_bound, upper_bound)
+    values, low, high = _bounded(distinct(x), lower_bound, upper_bound)
     count = 1 if isinstance(constraints, str) else len(np.atleast_2d(constraints))
-    examples = _quantiles(_between(distinct, low, high), (df or 0) - 2 + count + bool(cyclic))
+    examples = _quantiles(_between(values, low, high), (df or 0) - 2 + count + bool(cyclic))
     spline = partial(transforms.natural_cubic_spline, cyclic=cyclic)
     spline(examples, df, knots, low, high, constraints, _state=state)
 
@@ -144,17 +144,6 @@ LEARNERS: dict[str, Callable[..., State]] = {
     "scale": scale,
     **SUMMARIES,
 }
-
-
-def _distinct(x: np.ndarray) -> np.ndarray:
-    """In order. They are moved up within a sorted copy."""
-    ordered, count, previous = in_order(x), 0, np.nan
-    for rows in slices(len(x)):
-        part = ordered[rows]
-        new, previous = part[part != np.append(previous, part[:-1])], part[-1]
-        ordered[count : count + len(new)] = new
-        count += len(new)
-    return ordered[:count]
 
 
 def _bounded(ordered: np.ndarray, low: Any, high: Any) -> tuple[np.ndarray, float, float]:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ergodica.errors import ModelError
+from ergodica.formula import foreign
 from ergodica.formula.functions import SIGNATURES
 from ergodica.formula.transforms import STATEFUL
 
@@ -42,6 +43,7 @@ _ROLES = {
     "offset": "y ~ x + offset(log(t))",
     "weights": "y | weights(w) ~ x",
     "trials": "y | trials(n) ~ x",
+    "s": "y ~ g + s(x) + s(z, by=g)",
 }
 _MAX_NODES = 600  # About 150 columns added up, and well within Python's limit on recursion.
 _SYNTAX = (
@@ -85,13 +87,18 @@ class Variable:
         return cls(_vetted(_parse(source), source))
 
     @classmethod
+    def of(cls, argument: ast.expr, source: str) -> "Variable":
+        """An argument of the `parsed_call` of `source`."""
+        return cls(_vetted(argument, source))
+
+    @classmethod
     def arguments(cls, source: str, count: int) -> list["Variable"]:
         """Those of a call that marks a role, such as `offset(log(t))` or `cbind(a, b)`."""
-        call = _parse(source)
-        if not isinstance(call, ast.Call) or call.keywords or len(call.args) != count:
+        call = parsed_call(source)
+        if call.keywords or len(call.args) != count:
             wanted = "one column or expression" if count == 1 else "two columns or expressions"
             raise ModelError(f"`{source}` needs {wanted} in its brackets.")
-        return [cls(_vetted(argument, source)) for argument in call.args]
+        return [cls.of(argument, source) for argument in call.args]
 
     @property
     def text(self) -> str:
@@ -108,6 +115,13 @@ class Variable:
     @property
     def columns(self) -> list[str]:
         return [node.id for node in _walk(self.tree) if isinstance(node, ast.Name)]
+
+
+def parsed_call(source: str) -> ast.Call:
+    """A call that marks a role. Its arguments are not yet vetted."""
+    if not isinstance(call := _parse(source), ast.Call):
+        raise _refusal(source, "is not a call")
+    return call
 
 
 def function_of(node: ast.AST) -> str | None:
@@ -252,6 +266,8 @@ def _vet_call(call: ast.Call, source: str) -> None:
     name = function_of(call)
     if name in _ROLES:
         raise ModelError(f"`{source}` is out of place. Write it as in `{_ROLES[name]}`.")
+    if name in foreign.FUNCTIONS:
+        raise ModelError(f"`{source}` cannot be fitted as written. {foreign.FUNCTIONS[name]}")
     if name not in FUNCTIONS:
         raise _refusal(source, "calls an unknown function")
     if name in SIGNATURES:

@@ -1,4 +1,4 @@
-"""Partial centring of one group term, level by level (Papaspiliopoulos, Roberts and Sköld 2007).
+"""Partial centring of one block, level by level (Papaspiliopoulos, Roberts and Sköld 2007).
 
 A level's effects are u = L w, where L Lᵀ is their covariance, so w is standard normal under the
 prior. Were the data's log likelihood bᵀu − ½ uᵀW u, then w would be normal with covariance
@@ -6,7 +6,8 @@ S Sᵀ = (I + LᵀW L)⁻¹. What is sampled is the z of w = S (Sᵀ Lᵀ b + z)
 normal whatever L is: centred where the data are strong, and non-centred where they are weak. L and
 S are both lower triangular, so that for strong data their product does not turn as L changes.
 
-Arrays are `stacks`, with axes (effect, effect or 1, level, point).
+Arrays are `stacks`, with axes (effect, effect or 1, level, point). Each coefficient of a smooth or
+of a horseshoe counts as a level with one effect, and with an L of its own.
 """
 
 from collections.abc import Callable
@@ -21,7 +22,7 @@ from ergodica.regression.stacks import inverse_root, times, transposed
 class Gradients(NamedTuple):
     z: np.ndarray
     root: np.ndarray
-    """Summed over the levels."""
+    """Summed over the levels, if they share it."""
     pull: np.ndarray
 
 
@@ -51,6 +52,8 @@ def centred(z: Array, root: Array, information: Array, pull: Array) -> Centred:
         inner = times(times(spread, inner + transposed(inner) + weight * unit), transposed(spread))
         by_root = by_effects * transposed(white) + pull * transposed(by_pull)
         by_root -= times(informed, inner)
-        return Gradients(by_z, by_root.sum(2, float), times(root, by_pull))
+        if root.shape[2] == 1:
+            by_root = by_root.sum(2, float, keepdims=True)
+        return Gradients(by_z, by_root, times(root, by_pull))
 
     return Centred(times(root, white), terms.sum((0, 1), float), pull_back)

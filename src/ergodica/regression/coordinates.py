@@ -26,7 +26,8 @@ class Inputs(NamedTuple):
 
     Attributes:
         z: for each block, with axes (coefficient, point).
-        roots: for each block, the Cholesky factor of a level's covariance, or None if it is fixed.
+        roots: for each block, the Cholesky factor of a level's covariance, or each coefficient's
+            sd, or None if it is fixed.
         log_gain: of the rows' information, over what it is at the anchor's dispersion.
     """
 
@@ -38,7 +39,7 @@ class Inputs(NamedTuple):
 class Placed(NamedTuple):
     coefficients: Array
     log_density: Array
-    """Of the group terms' z under their priors, up to a constant."""
+    """Of the z of the blocks with a variance, under their priors, up to a constant."""
     pull_back: Callable[[np.ndarray, float], Any]
     """From a gradient in the coefficients, and a weight for `log_density`."""
 
@@ -68,7 +69,7 @@ class Block:
 
 @dataclass(frozen=True)
 class GroupBlock(Block):
-    """A group term's effects, effect by effect and then level by level.
+    """Coefficients with a variance, such as a group term's: effect by effect, then level by level.
 
     Attributes:
         information: what the data say of each level once the followers have made up for it, with
@@ -89,15 +90,17 @@ class GroupBlock(Block):
         if has_gain:
             gain = namespace(z).exp(log_gain)
             information, pull = gain * information, gain * pull
-        level = centred(self._stacked(z), root[:, :, None].astype(z.dtype), information, pull)
+        roots = root.reshape(*information.shape[:2], -1, z.shape[-1])
+        level = centred(self._stacked(z), roots.astype(z.dtype), information, pull)
 
         def pull_back(gradient: np.ndarray, weight: float) -> tuple:
             by = level.pull_back(by_effects := self._stacked(gradient), weight)
             by_centre, by_log_gain = times(self.precision, by.pull), 0.0
             if has_gain:  # To scale W and b by c² is to scale L and b by c, and the effects by 1/c.
                 rest = (by.pull * pull - by_effects * level.effects).sum((0, 1, 2), float)
-                by_centre, by_log_gain = gain * by_centre, ((by.root * root).sum((0, 1)) + rest) / 2
-            return self._flat(by.z), self._flat(by_centre), by.root, by_log_gain
+                by_log_gain = ((by.root * roots).sum((0, 1, 2)) + rest) / 2
+                by_centre = gain * by_centre
+            return self._flat(by.z), self._flat(by_centre), by.root.reshape(root.shape), by_log_gain
 
         return Placed(self._flat(level.effects), level.log_density, pull_back)
 
@@ -115,7 +118,7 @@ class Coordinates:
     """At z = 0 and the anchor's sds, the coefficients are the anchor's.
 
     Attributes:
-        blocks: the fixed one and then the group terms', as the coefficients are laid out.
+        blocks: the fixed one and then those with a variance, end to end.
         order: in which they are placed.
     """
 
@@ -127,9 +130,9 @@ class Coordinates:
     def groups(self) -> list[GroupBlock]:
         return [block for block in self.blocks if isinstance(block, GroupBlock)]
 
-    def astype(self, dtype: DTypeLike) -> "Coordinates":
+    def astype(self, dtype: DTypeLike) -> Self:
         blocks = [block.astype(dtype) for block in self.blocks]
-        return Coordinates(self.anchor.astype(dtype), blocks, self.order)
+        return replace(self, anchor=self.anchor.astype(dtype), blocks=blocks)
 
     def place(self, inputs: Inputs) -> Placed:
         """Its `pull_back` gives `Inputs`."""
@@ -155,6 +158,28 @@ class Coordinates:
         pieces = [placed[i].coefficients for i in range(len(self.blocks))]
         log_density = sum(block.log_density for block in placed.values())
         return Placed(namespace(inputs.z[0]).concatenate(pieces), log_density, pull_back)
+
+
+@dataclass(frozen=True)
+class Rearranged(Coordinates):
+    """For blocks that are not laid out end to end, as when a horseshoe takes some of the slopes.
+
+    Attributes:
+        positions: where the blocks' coefficients lie in the layout, and their z in `Inputs.z`.
+    """
+
+    positions: np.ndarray
+
+    def place(self, inputs: Inputs) -> Placed:
+        back, ends = np.argsort(self.positions), np.cumsum([len(own) for own in inputs.z])
+        z = namespace(inputs.z[0]).concatenate(inputs.z)[self.positions]
+        placed = super().place(inputs._replace(z=[z[block.span] for block in self.blocks]))
+
+        def pull_back(gradient: np.ndarray, weight: float) -> Inputs:
+            by = placed.pull_back(gradient[self.positions], weight)
+            return by._replace(z=np.split(np.concatenate(by.z)[back], ends[:-1]))
+
+        return Placed(placed.coefficients[back], placed.log_density, pull_back)
 
 
 def _product(matrix: np.ndarray | sparse.csr_array, values: Array) -> Array:

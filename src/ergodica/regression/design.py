@@ -9,8 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ergodica.backend.arrays import Array, namespace
 from ergodica.errors import DataError
 from ergodica.files.blocks import each, slices, summed
+from ergodica.formula.factors import Factor
+from ergodica.formula.grids import Grid
+from ergodica.formula.smooths import Smooth
 from ergodica.formula.terms import Group, Term
 
 
@@ -112,6 +116,60 @@ class GroupDesign:
         columns = group.columns()
         moments = zip(self.order, self.centres, self.scales, strict=True)
         return [(columns[i] - centre) / scale for i, centre, scale in moments]
+
+
+@dataclass(frozen=True)
+class SmoothDesign:
+    """How a row meets a smooth's coefficients, which lie curve by curve.
+
+    Attributes:
+        key: what its columns of the data begin with.
+        width: how many functions a curve has.
+        levels: how many curves a factor `by` gives it, or 0.
+        scale: what a numeric `by` is divided by.
+        grid: if given, a row holds only its position there, and `table` holds the basis.
+    """
+
+    key: str
+    width: int
+    levels: int
+    scale: float = 1.0
+    grid: Grid | None = None
+    table: np.ndarray | None = None
+
+    @classmethod
+    def as_written(cls, key: str, smooth: Smooth) -> "SmoothDesign":
+        return cls(key, smooth.spline.size, len(smooth.levels))
+
+    @classmethod
+    def tabulated(cls, key: str, smooth: Smooth, weights: np.ndarray) -> "SmoothDesign":
+        grid, scale = smooth.grid(), 1.0
+        if smooth.by and not smooth.levels:
+            _, (scale,) = standardise(Term((smooth.by,), len(smooth)), weights, centred=False)
+        table = smooth.spline(grid.points)
+        return replace(cls.as_written(key, smooth), scale=float(scale), grid=grid, table=table)
+
+    @property
+    def size(self) -> int:
+        return max(1, self.levels) * self.width
+
+    def data(self, smooth: Smooth, dtype: DTypeLike) -> dict[str, np.ndarray]:
+        """For a block of rows."""
+        x = self.grid.positions(smooth.columns) if self.grid else smooth.basis()
+        data, by = {"x": x.astype(dtype)}, smooth.by
+        if by and isinstance(by.value, Factor):
+            data["code"] = (by.value.codes - by.reduced).clip(0).astype(np.int32)
+            data |= {"by": (by.value.codes > 0).astype(dtype)} if by.reduced else {}
+        elif by:
+            data["by"] = (by.value / self.scale).astype(dtype)
+        return {f"{self.key}.{name}": column for name, column in data.items()}
+
+    def columns(self, data: dict[str, Array]) -> Array:
+        """What multiplies its curve's coefficients, for one row or many, in NumPy or JAX."""
+        x, by = data[f"{self.key}.x"], data.get(f"{self.key}.by")
+        if self.grid:
+            x = self.grid.interpolated(namespace(x).asarray(self.table, x.dtype), x)
+        return x if by is None else x * by[..., None]
 
 
 def build_design(terms: list[Term], weights: np.ndarray) -> Design:

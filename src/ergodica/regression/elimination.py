@@ -10,12 +10,13 @@ sparse. The fixed coefficients follow, and then terms of few levels, with dense 
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 
-from ergodica.regression.coordinates import Block, Coordinates, GroupBlock
+from ergodica.regression.coordinates import Block, Coordinates, GroupBlock, Rearranged
 
 NEARLY_NESTED = 2  # how many of a coarser term's levels a level may meet, on average
 DENSE_NUMBERS, DENSE_COLUMNS = 2**22, 32  # in the dense directions: at most these, or else these
@@ -23,14 +24,33 @@ ITERATIONS, TOLERANCE = 100, 1e-3  # for a direction's precision, as a share of 
 
 
 class Effects(NamedTuple):
-    """A group term's positions among the coefficients, and a level's prior precision."""
+    """A block with a variance.
 
-    span: slice
+    Attributes:
+        span: its positions among the coefficients. An array takes those from the fixed ones.
+        precision: a level's under the prior, with axes (run, effect, effect). The levels lie in
+            runs of one length that share it: a group term is one run, and so is each curve.
+    """
+
+    span: Any
     precision: np.ndarray
 
     @property
+    def effects(self) -> int:
+        return self.precision.shape[-1]
+
+    @property
     def levels(self) -> int:
-        return _size(self.span) // len(self.precision)
+        return _size(self.span) // self.effects
+
+    @property
+    def run(self) -> int:
+        return self.levels // len(self.precision)
+
+    @property
+    def by_level(self) -> np.ndarray:
+        """The precision, with axes (effect, effect, level)."""
+        return self.precision.repeat(self.run, axis=0).transpose(1, 2, 0)
 
 
 def eliminate(
@@ -45,10 +65,12 @@ def eliminate(
     Terms of up to `few_levels` get dense directions, as far as there is room. With None, no block
     does, which is quick and rough.
     """
+    if any(isinstance(term.span, np.ndarray) for term in groups):
+        return _rearranged(information, fixed_precisions, groups, anchor, few_levels)
     size, fixed = len(anchor), slice(0, len(fixed_precisions))
     floor = 1e-12 * information.diagonal()[fixed]  # for collinear columns under flat priors
     priors = [sparse.diags_array(np.maximum(fixed_precisions, floor))]
-    priors += [sparse.kron(p.precision, sparse.eye_array(p.levels)) for p in groups]
+    priors += [_of_levels(term.by_level) for term in groups]
     prior = sparse.block_diag(priors, format="csr")
     hessian, terms = information + prior, dict(enumerate(groups, 1))
     spans = [fixed, *(term.span for term in groups)]
@@ -58,13 +80,13 @@ def eliminate(
     blocks: dict[int, Block] = {}
     freed: list[_Freed] = []
     for i in (i for i in finest_first if i not in dense):
-        directions = _sparse_directions(hessian, spans[i], len(terms[i].precision), freed)
-        precision = _by_level(directions.T @ (hessian @ directions), len(terms[i].precision))
+        directions = _sparse_directions(hessian, spans[i], terms[i].effects, freed)
+        precision = _by_level(directions.T @ (hessian @ directions), terms[i].effects)
         followers = sparse.csr_array(directions - _unit(size, spans[i]))
         followers.eliminate_zeros()
         own = _group_block(terms[i], followers if followers.nnz else None, precision, None)
         blocks[i] = own
-        freed.append(_Freed(directions, _inverse(own.precision)))
+        freed.append(_Freed(directions, _of_levels(np.linalg.inv(own.precision[..., 0].T).T)))
     if 0 not in dense:
         blocks[0] = Block(fixed, None)
         freed.append(_Freed(_unit(size, fixed), sparse.diags_array(1 / hessian.diagonal()[fixed])))
@@ -75,6 +97,22 @@ def eliminate(
             followers = directions if directions.any() else None
             blocks[i] = _rotated(terms[i], followers, precision) if i else Block(fixed, followers)
     return Coordinates(anchor, [blocks[i] for i in range(len(spans))], list(blocks)[::-1])
+
+
+def _rearranged(
+    information: sparse.csr_array,
+    fixed_precisions: np.ndarray,
+    groups: Sequence[Effects],
+    anchor: np.ndarray,
+    few_levels: int | None,
+) -> Rearranged:
+    """`eliminate`, with the coefficients put block by block."""
+    taken = [np.arange(len(anchor))[term.span] for term in groups]
+    left = np.setdiff1d(np.arange(len(fixed_precisions)), np.concatenate(taken))
+    at, ends = np.concatenate([left, *taken]), accumulate(map(len, taken), initial=len(left))
+    moved = [x._replace(span=slice(*own)) for x, own in zip(groups, pairwise(ends), strict=True)]
+    found = eliminate(information[at][:, at], fixed_precisions[left], moved, anchor[at], few_levels)
+    return Rearranged(found.anchor, found.blocks, found.order, at)
 
 
 class _Freed(NamedTuple):
@@ -90,7 +128,8 @@ def _dense(
     """The blocks with dense directions, in order. The coarsest terms have first claim."""
     room, chosen = max(DENSE_COLUMNS, DENSE_NUMBERS // spans[-1].stop), list[int]()
     for i in reversed(finest_first):
-        if terms[i].levels <= few_levels and _size(spans[i]) <= room:
+        tied = terms[i].run if terms[i].run > 1 else terms[i].levels
+        if tied <= few_levels and _size(spans[i]) <= room:
             room, chosen = room - _size(spans[i]), [i, *chosen]
     return [0, *chosen] if 0 < _size(spans[0]) <= max(room, DENSE_COLUMNS) else chosen
 
@@ -149,10 +188,14 @@ def _relax(
 
 
 def _rotated(term: Effects, followers: np.ndarray | None, precision: np.ndarray) -> GroupBlock:
-    """In the combinations of levels that come nearest to making the precision block diagonal."""
-    count, levels = len(term.precision), term.levels
+    """In the combinations of each run's levels that come nearest to a block diagonal precision."""
+    count, levels, run = term.effects, term.levels, term.run
     pairs = precision.reshape(count, levels, count, levels).swapaxes(1, 2)
-    _, basis = np.linalg.eigh(sum(pairs[i, i] / pairs[i, i].trace() for i in range(count)))
+    if run == 1:
+        return _group_block(term, followers, pairs.diagonal(axis1=2, axis2=3), None)
+    pooled = sum(pairs[i, i] / pairs[i, i].trace() for i in range(count))
+    runs = (slice(start, start + run) for start in range(0, levels, run))
+    basis = linalg.block_diag(*(np.linalg.eigh(pooled[own, own])[1] for own in runs))
     return _group_block(term, followers, (basis * (pairs @ basis)).sum(2), basis)
 
 
@@ -163,9 +206,9 @@ def _group_block(
     basis: np.ndarray | None,
 ) -> GroupBlock:
     """`precision` has axes (effect, effect, level). Rounding may leave it below the prior's."""
-    values, vectors = np.linalg.eigh(precision.T - term.precision)
+    values, vectors = np.linalg.eigh(precision.T - term.by_level.T)
     information = (vectors * values.clip(0)[:, None] @ vectors.mT).T[..., None].copy()
-    precision = information + term.precision[..., None, None]
+    precision = information + term.by_level[..., None]
     return GroupBlock(term.span, followers, information, precision, basis)
 
 
@@ -179,9 +222,9 @@ def _by_level(matrix: sparse.csr_array, count: int) -> np.ndarray:
     return np.array([[entries(i, j) for j in effects] for i in effects])
 
 
-def _inverse(precision: np.ndarray) -> sparse.csr_array:
-    inverse = np.linalg.inv(precision[..., 0].T).T
-    return sparse.block_array([list(map(sparse.diags_array, row)) for row in inverse], format="csr")
+def _of_levels(entries: np.ndarray) -> sparse.csr_array:
+    """The inverse of `_by_level`."""
+    return sparse.block_array([list(map(sparse.diags_array, row)) for row in entries], format="csr")
 
 
 def _unit(size: int, span: slice) -> sparse.csr_array:

@@ -60,6 +60,11 @@ class GroupTerm:
         return self.design.size
 
     @property
+    def governed(self) -> int:
+        """About how many independent draws each of `hyper` is estimated from."""
+        return len(self.levels)
+
+    @property
     def start(self) -> np.ndarray:
         """`hyper` by output, where effects on the centred columns are independent, if they may."""
         hyper = np.zeros(len(self.effects))
@@ -144,10 +149,10 @@ class GroupTerm:
         return self._sd_priors[output].precisions
 
     def precision(self, hyper: np.ndarray) -> np.ndarray:
-        """The prior's, for one level on the centred columns, at one output's `hyper`."""
+        """The prior's on the centred columns, as `Effects` has it, at one output's `hyper`."""
         scales, angles = np.split(hyper[:, None], [len(self.effects)])
         inverse = np.linalg.pinv(covariance(scales, angles, self.centring).root[..., 0])
-        return inverse.T @ inverse
+        return (inverse.T @ inverse)[None]
 
     def log_sds(self, hyper: np.ndarray) -> np.ndarray:
         """With axes (output, effect, draw)."""
