@@ -96,9 +96,9 @@ def test_negative_numbers_that_the_model_provides_for_are_not(log_likelihood, si
     checked(log_likelihood, size, np.array([0, 1, -1]))
 
 
-def test_a_gradient_that_is_not_finite_at_the_start_names_the_parameter():
+def test_a_gradient_that_is_finite_nowhere_names_the_parameter():
     params = {"fine": eg.real(), "bad": eg.real()}
-    density = eg.Density(lambda p: -(p["fine"] ** 2) - jnp.sqrt(p["bad"] ** 2), params)
+    density = eg.Density(lambda p: -(p["fine"] ** 2) - jnp.sqrt(0 * p["bad"]), params)
     with pytest.raises(eg.ModelError, match="gradient for bad is not finite"):
         eg.sample(density)
 

@@ -49,7 +49,7 @@ def identify(
         **({COORDINATES: target._coordinates_name} if target._coordinates_name else {}),
         **({EDITION: target._edition} if target._edition else {}),
         "the model's params": [f"{name} {support.shape}, {support}" for name, support in leaves],
-        "the start (init)": _digest(start),
+        "the start (init)": _digest(start if request.starts is None else request.starts),
         "the model's prior or density": _digest(*posterior.evaluate(nearby, no_rows)[1]),
         "the model's likelihood": _digest(*likelihood),
         "the model's gradient_noise": _digest(0 if noise is None else noise),

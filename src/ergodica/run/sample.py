@@ -18,7 +18,7 @@ from ergodica.backend.resources import Backend, available_backend
 from ergodica.backend.trees import PyTree
 from ergodica.errors import FileError, SettingError
 from ergodica.posterior.autodiff import AutodiffPosterior
-from ergodica.posterior.checks import check_start, needs_float64
+from ergodica.posterior.checks import needs_float64
 from ergodica.posterior.protocol import ClosedFormModel, Posterior
 from ergodica.recipe.arguments import require_count
 from ergodica.run.checkpoint import Checkpoint, save_checkpoint
@@ -26,6 +26,7 @@ from ergodica.run.fit import Fit
 from ergodica.run.identity import identify
 from ergodica.run.job import Job
 from ergodica.run.progress import reporting
+from ergodica.run.starts import finite_starts, given_starts
 from ergodica.samplers.base import Sampler
 from ergodica.target.layers import Layers
 from ergodica.target.model import Target
@@ -70,8 +71,9 @@ def sample(
         warmup: steps before the first draw. By default it is measured, or 1,000 for a sampler
             with a step size.
         thin: steps between draws. By default it is measured, or 1 for a sampler with a step size.
-        init: constrained values laid out as `params`. Tuning seeks a mode from there, and a
-            sampler with a step size starts every chain there.
+        init: constrained values laid out as `params`; such values for each chain, in a list or
+            along a first axis; or an earlier fit, whose chains' last draws are taken. Tuning seeks
+            modes from there, and a sampler with a step size starts its chains there.
         seed: the same seed gives the same draws.
         progress: False shows nothing. By default a terminal or notebook gets a bar, and the log of
             a long run a line now and then.
@@ -107,7 +109,7 @@ def sample(
             name = sampler and sampler.name
             _require_one_request(backend.processes, options | {"sampler": name}, path)
             posterior = _posterior(model, data, sampler, backend)
-            start = model._space.start(model.params, init)
+            starts = given_starts(model, init, chains)
             request = Request(posterior, sampler, **options, keep_draws=keep_draws, report=report)
             if keep_draws and not model._has_bulky_arrays:
                 _check_memory(posterior, chains, draws)
@@ -117,7 +119,9 @@ def sample(
                 if layers:  # whose rows are too dear to evaluate at points that nobody asked for
                     posterior.lanes = 1
                 report("compiling the model", None)
-                check_start(posterior, start)
+                starts = finite_starts(posterior, starts, init is not None)
+            start = starts[0]
+            request = replace(request, starts=starts if len(starts) > 1 else None)
             identity = identify(request, start, network, bool(stored)) if path else {}
             if stored:
                 stored.require(identity)

@@ -45,7 +45,7 @@ class FixedStep(Strategy[None]):
 
 
 def as_published(request: Request, setup: Setup, start: np.ndarray, state: object) -> Plan:
-    """The only stage of a run with a step size: uniform batches, and every chain at `start`."""
+    """The only stage of a run with a step size: uniform batches, and each chain at its start."""
     posterior, sampler = request.posterior, setup.sampler
     sampler.init(jax.random.key(0), start.astype(posterior.dtype))  # for its checks
     rows = posterior.table.size
@@ -60,4 +60,4 @@ def as_published(request: Request, setup: Setup, start: np.ndarray, state: objec
         setup = replace(setup, anchor=Anchor(mode, posterior.evaluate(mode)[1]))
     warmup = WARMUP if request.warmup is None else request.warmup
     stage = Stage(setup=setup, state=state, first=warmup, thin=request.thin or 1)
-    return Plan(stage, np.tile(start, (request.chains, 1)))
+    return Plan(stage, request.chain_starts(start))

@@ -104,8 +104,8 @@ class NetworkWarmup(Strategy[Starts]):
         posterior, rng = self._posterior, self.request.rng(0)
         self._check_length()
         starts = [
-            scattered(posterior.target._space, self.layers, start, rng).astype(posterior.dtype)
-            for _ in range(self.request.chains)
+            scattered(posterior.target._space, self.layers, own, rng).astype(posterior.dtype)
+            for own in self.request.chain_starts(start)
         ]
         check_layers(posterior, self.layers, starts[0], rng)
         if not self.request.tunes:

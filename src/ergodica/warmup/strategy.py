@@ -32,6 +32,7 @@ class Request:
 
     Attributes:
         report: is told each phase as it begins, and the share of it that is done if that is known.
+        starts: theta for each chain, if `init` differs by chain. The first is the run's start.
     """
 
     posterior: Posterior
@@ -43,6 +44,7 @@ class Request:
     seed: int = 0
     keep_draws: bool = True
     report: Callable[[str, float | None], None] = lambda phase, share: None
+    starts: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         rows, sampler = self.posterior.table.size, self.sampler
@@ -66,6 +68,10 @@ class Request:
     @property
     def is_noisy(self) -> bool:
         return self.posterior.target.gradient_noise is not None
+
+    def chain_starts(self, start: np.ndarray) -> np.ndarray:
+        """Theta for each chain: its own if it was given one, and otherwise `start`."""
+        return np.tile(start, (self.chains, 1)) if self.starts is None else self.starts
 
     def rng(self, step: int, use: int = 0) -> np.random.Generator:
         return np.random.default_rng([self.seed, 2, step, use])
