@@ -108,7 +108,7 @@ def test_rescaling_a_column_rescales_its_coefficients_and_leaves_what_is_sampled
     rescaled = pose(formula, table.assign(x=10**a * table["x"], y=10**b * table["y"]))
     for name, sampled in plain.data.items():
         np.testing.assert_allclose(rescaled.data[name], sampled, atol=1e-5)
-    designs = [problem.regression.fixed.design for problem in (plain, rescaled)]
+    designs = [problem.regression.mean.fixed.design for problem in (plain, rescaled)]
     gains = [10**a if "x" in name else 1 for name in designs[0].names]
     np.testing.assert_allclose(designs[1].scales, designs[0].scales * gains)
     assert rescaled.regression.unit == pytest.approx(10**b * plain.regression.unit)

@@ -40,6 +40,11 @@ def of(point, template, *columns):
     return np.array([point.get(template.format(*row), 0) for row in TABLE[[*columns]].values])
 
 
+def under(prefix, point):
+    """The parameters of one formula, without their prefix."""
+    return point.filter(regex=f"^{prefix}").rename(lambda name: name.removeprefix(prefix))
+
+
 def population(point, group, effects, suffix="", concentration=1):
     """The log density of a group term's effects, and of their correlations."""
     names = [group if effect == "Intercept" else f"{effect}|{group}" for effect in effects]
@@ -100,7 +105,29 @@ def groups_alone(p):
     return stats.norm.logpdf(Y, mean, p["sigma"]), prior
 
 
+def spread(p):
+    mean, s = p["Intercept"] + p["x"] * X + of(p, "g[{}]", "g") + W, under("sigma_", p)
+    log_sigma = s["Intercept"] + s["h=v"] * IS_V + s["z"] * Z + np.log(X)
+    log_sigma += of(s, "g[{}]", "g") + of(s, "w|g[{}]", "g") * W
+    prior = population(p, "g", ["Intercept"]) + population(s, "g", ["Intercept", "w"])
+    return stats.norm.logpdf(Y, mean, np.exp(log_sigma)), prior
+
+
+def dispersed(p):
+    mean, s = np.exp(p["Intercept"] + p["x"] * X), under("phi_", p)
+    phi = np.exp(s["x"] * X + of(s, "k[{}]", "k"))
+    return W * stats.nbinom.logpmf(N, phi, phi / (phi + mean)), population(s, "k", ["Intercept"])
+
+
+def known_spread(p):
+    mean = p["Intercept"] + of(p, "g[{}]", "g")
+    return stats.t.logpdf(Y, 7, mean, 5 * X), population(p, "g", ["Intercept"])
+
+
 MODELS = {
+    spread: ("y ~ x + (1|g) + offset(w); sigma ~ h + z + (w|g) + offset(log(x))", "gaussian"),
+    dispersed: ("n | weights(w) ~ x; phi ~ 0 + x + (1|k)", "negbinomial"),
+    known_spread: ("y ~ (1|g); sigma ~ 0 + offset(log(5 * x))", "student"),
     crossed: ("y | weights(w) ~ x + (1|g) + offset(z) + (1|k)", "student"),
     slopes: ("y ~ x + (x + z|g)", "gamma"),
     independent: ("cbind(n, (k > 1) + (k > 2) + (k > 10)) ~ 0 + h + x:h + (1 + x||g)", "binomial"),
@@ -113,9 +140,13 @@ PRIORS = {
     "every coefficient": (
         "student_t(3, 1, 2)",
         stats.t(3, 1, 2),
-        r"^(?!sd|cor|sigma|shape|[gk]\[|g:h|.*\|g)",
+        r"^(?!sd|cor|sigma|phi|shape|[gk]\[|g:h|.*\|g)",
     ),
     "sd": ("lognormal(0.5, 2)", stats.lognorm(2, scale=np.exp(0.5)), r"^sd\("),
+    "sigma_*": ("normal(1, 2)", stats.norm(1, 2), r"^sigma_(Intercept|h=v|z)$"),
+    "sigma_sd": ("exponential(2)", stats.expon(scale=0.5), r"^sigma_sd\("),
+    "phi_x": ("cauchy(0, 3)", stats.cauchy(0, 3), "^phi_x$"),
+    "phi_sd(k)": ("halfnormal(2)", stats.halfnorm(scale=2), r"^phi_sd\("),
     "sigma": ("exponential(0.2)", stats.expon(scale=5), "^sigma$"),
     "shape": ("gamma(2, 0.1)", stats.gamma(2, scale=10), "^shape$"),
 }
@@ -137,7 +168,9 @@ def jacobians(model, points, step=1e-5):
 def posed(written):
     formula, family = MODELS[written]
     present = {"student": "sigma", "gaussian": "sigma", "gamma": "shape"}.get(family)
-    chosen = {key: PRIORS[key] for key in PRIORS if key in ("every coefficient", "sd", present)}
+    keys = {spread: ["sd", "sigma_*", "sigma_sd"], dispersed: ["phi_x", "phi_sd(k)"]}
+    keys = keys.get(written, ["sd"] if ";" in formula else ["sd", present])
+    chosen = {key: PRIORS[key] for key in PRIORS if key in ("every coefficient", *keys)}
     priors = {key: text for key, (text, _, _) in chosen.items()}
     priors |= {"cor(g)": "lkj(3)"} if written is slopes else {}
     df = 7 if family == "student" else None
@@ -157,7 +190,7 @@ def test_the_sampled_density_is_the_model_as_written(written, dense, monkeypatch
     likelihoods = posterior.log_likelihoods(points, posterior.table.block(0))[:, :ROWS]
     log_priors = posterior.evaluate(points)[0] - likelihoods.sum(1)
     y, trials = (np.float64(problem.data.get(name, 1)) for name in ("y", "trials"))
-    likelihoods += problem.regression.family.log_constant(y, trials)
+    likelihoods += problem.regression.family.log_constant(y, trials) * problem.cases.weights
     assert sorted(found) == sorted(model._coordinate_names())
     units = np.log(problem.regression.unit) * problem.cases.weights
     differences = log_priors - log_jacobians
@@ -190,7 +223,10 @@ def test_the_closed_form_has_the_slopes_of_its_values(written, dense, monkeypatc
 @pytest.mark.parametrize("dense", [True, False], ids=["dense", "sparse"])
 @pytest.mark.parametrize(
     "written",
-    [pytest.param(one, marks=[] if one is nested else pytest.mark.slow) for one in MODELS],
+    [
+        pytest.param(one, marks=[] if one in (nested, spread) else pytest.mark.slow)
+        for one in MODELS
+    ],
     ids=lambda written: written.__name__,
 )
 def test_the_closed_form_is_the_autodiff_of_the_jax_form(written, dense, monkeypatch, float64):

@@ -107,7 +107,7 @@ def assert_same(found, expected):
     assert found.cases.response.checksum == expected.cases.response.checksum
 
     def numbers(problem):
-        fixed, groups = problem.regression.fixed, problem.regression.groups
+        fixed, groups = problem.regression.mean.fixed, problem.regression.groups
         learnt = [problem.specification.fingerprint, fixed.location, fixed.unit]
         learnt += [fixed.design.means, fixed.design.scales]
         return problem.data, learnt, [(t.centring, t.scales) for t in groups]

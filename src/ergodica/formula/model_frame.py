@@ -2,7 +2,7 @@
 
 import warnings
 import zlib
-from dataclasses import MISSING, dataclass, fields, replace
+from dataclasses import MISSING, dataclass, field, fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -16,52 +16,79 @@ from ergodica.formula import responses
 from ergodica.formula.evaluate import Scope
 from ergodica.formula.expressions import Variable
 from ergodica.formula.fingerprint import row_fingerprint
-from ergodica.formula.parsing import Formula
+from ergodica.formula.parsing import Formula, Summands
 from ergodica.formula.responses import Response, is_not_count, refuse
 from ergodica.formula.rows import UsableRows
+from ergodica.formula.semicolons import require_parameters
 from ergodica.formula.state import FormulaState
 from ergodica.formula.terms import Group, Term, group_of, terms_of
 
 
 @dataclass(frozen=True)
-class Predictors:
-    """The right side in each row. Without offsets, or trials, those are 0, or 1.
+class RightSide:
+    """The right side of one parameter's formula, in each row. Without offsets, those are 0.
 
-    The arrays may be on disk: work on a block, `predictors[rows]`, at a time.
+    The arrays may be on disk: work on a block, `side[rows]`, at a time.
+
+    Attributes:
+        parameter: one of the family's `parameters`, or "" for the mean.
     """
 
     terms: list[Term]
     groups: list[Group]
     offset: np.ndarray
-    trials: np.ndarray
+    parameter: str = field(default="", kw_only=True)
 
-    @classmethod
-    def of(
-        cls, formula: Formula, family: Family, scope: Scope, trials: Variable | None
-    ) -> "Predictors":
-        fixed = formula.fixed.with_intercept() if family.has_cutpoints else formula.fixed
+    @staticmethod
+    def evaluated(summands: Summands, scope: Scope, parameter: str = "") -> "RightSide":
         offset = np.broadcast_to(0.0, len(scope.rows))
-        for variable in formula.offsets:
+        for variable in summands.offsets:
             offset = mapped(np.add, offset, scope.numbers(variable.tree))
-        groups = [group_of(varying, scope) for varying in formula.groups]
-        return cls(terms_of(fixed, scope), groups, offset, _trials(trials, scope))
+        groups = [group_of(varying, scope) for varying in summands.groups]
+        return RightSide(terms_of(summands.fixed, scope), groups, offset, parameter=parameter)
 
     def __len__(self) -> int:
         return len(self.offset)
 
     def __getitem__(self, rows: slice | np.ndarray) -> Self:
-        def part(whole: Any) -> Any:
-            if isinstance(whole, np.ndarray):
-                return np.asarray(whole[rows])
-            return [x[rows] for x in whole] if isinstance(whole, list) else whole[rows]
-
         by_row = (own.name for own in fields(self) if own.default is MISSING)
-        return type(self)(**{name: part(getattr(self, name)) for name in by_row})
+        parts = {name: _part(getattr(self, name), rows) for name in by_row}
+        return type(self)(**parts, parameter=self.parameter)
+
+    @property
+    def own_width(self) -> int:
+        return sum(term.width for term in self.terms) + sum(len(g.effects) for g in self.groups)
+
+
+@dataclass(frozen=True)
+class Predictors(RightSide):
+    """The mean's right side, and the `others`. Without trials, those are 1."""
+
+    trials: np.ndarray
+    others: tuple[RightSide, ...] = field(default=(), kw_only=True)
+
+    @classmethod
+    def of(
+        cls, formula: Formula, family: Family, scope: Scope, trials: Variable | None
+    ) -> "Predictors":
+        if family.has_cutpoints:
+            formula = replace(formula, fixed=formula.fixed.with_intercept())
+        mean = RightSide.evaluated(formula, scope)
+        names = [name for name in family.parameters if name in formula.others]
+        others = tuple(RightSide.evaluated(formula.others[name], scope, name) for name in names)
+        return cls(**vars(mean), trials=_trials(trials, scope), others=others)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> Self:
+        return replace(super().__getitem__(rows), others=tuple(x[rows] for x in self.others))
+
+    @property
+    def sides(self) -> list[RightSide]:
+        return [self, *self.others]
 
     @property
     def width(self) -> int:
         """About how many numbers a row has."""
-        return sum(term.width for term in self.terms) + sum(len(g.effects) for g in self.groups)
+        return sum(side.own_width for side in self.sides)
 
 
 @dataclass(frozen=True)
@@ -115,7 +142,14 @@ class ModelFrame(Predictors):
         return Observed(name, y, self.trials, self.offset, self.weights, len(levels or ()))
 
 
+def _part(whole: Any, rows: slice | np.ndarray) -> Any:
+    if isinstance(whole, np.ndarray):
+        return np.asarray(whole[rows])
+    return [x[rows] for x in whole] if isinstance(whole, list) else whole[rows]
+
+
 def _check_roles(formula: Formula, family: Family) -> None:
+    require_parameters(formula.others, family)
     if formula.response.text in [variable.text for variable in formula.predictors]:
         raise ModelError(
             f"`{formula.response.text}` is on both sides of the formula. Remove it from the right."

@@ -3,7 +3,7 @@
 import ast
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import accumulate
 
 from formulaic.errors import FormulaicError
@@ -13,6 +13,7 @@ from formulaic.parser.types import Token
 from ergodica.errors import ModelError, SettingError
 from ergodica.formula.algebra import Sum, is_dot, variable_of
 from ergodica.formula.expressions import Variable
+from ergodica.formula.semicolons import split_formulas
 from ergodica.formula.state import VERSION
 
 MAX_LENGTH = 100_000
@@ -36,24 +37,49 @@ class Varying:
 
 
 @dataclass(frozen=True)
-class Formula:
-    """A parsed formula.
+class Summands:
+    """The right side of one parameter's formula."""
+
+    fixed: Sum
+    offsets: tuple[Variable, ...]
+    groups: tuple[Varying, ...]
+
+    @classmethod
+    def read(
+        cls, text: str, tokens: list[Token], version: int, columns: Sequence[str], taken: list[str]
+    ) -> "Summands":
+        """A `.` stands for the `columns` that are not `taken`, and have no other role here."""
+        plain, offsets, groups = _summands(text, tokens, version)
+        taken = taken + _columns([*offsets, *(by for group in groups for by in group.by)])
+        fixed = Sum.parse(text, plain or [Token("1", kind="value")], version, columns, taken)
+        if version > 1:  # A term counts once, however often it is written.
+            offsets = list({offset.text: offset for offset in offsets}.values())
+        return Summands(fixed, (*offsets,), (*groups,))
+
+    @property
+    def variables(self) -> list[Variable]:
+        groups = [v for g in self.groups for v in (*g.effects.variables.values(), *g.by)]
+        return [*self.fixed.variables.values(), *self.offsets, *groups]
+
+
+@dataclass(frozen=True)
+class Formula(Summands):
+    """A parsed formula. Its own summands are the mean's.
 
     Attributes:
         text: the formula as written.
         takes_rest: whether it has a `.`, for every column that has no other role.
         repeats_response: whether the response also stood as a term, which is left out.
+        others: those of the formulas after semicolons, by parameter.
     """
 
     text: str
     response: Variable
     trials: Variable | None
     weights: Variable | None
-    fixed: Sum
-    offsets: tuple[Variable, ...]
-    groups: tuple[Varying, ...]
     takes_rest: bool
     repeats_response: bool
+    others: dict[str, Summands] = field(default_factory=dict)
 
     @classmethod
     def parse(
@@ -84,21 +110,29 @@ class Formula:
     def _parse(
         cls, text: str, columns: Sequence[str], weights: str | None, version: int
     ) -> "Formula":
-        shown = _brief(text)
-        left, right = _sides(shown, list(_tokens(text)))
-        roles = _roles(shown, left, weights)
-        plain, offsets, groups = _summands(shown, right, version)
-        by = [variable for group in groups for variable in group.by]
-        taken = _columns([*roles.values(), *offsets, *by])
-        written = Sum.parse(shown, plain or [Token("1", kind="value")], version, columns, taken)
-        response, trials, weight = roles["response"], roles.get("trials"), roles.get("weights")
-        fixed = written.without(response)
-        if version > 1:  # A term counts once, however often it is written.
-            offsets = list({offset.text: offset for offset in offsets}.values())
-        takes_rest, repeats = any(map(is_dot, plain)), fixed.terms != written.terms
-        return cls(
-            text, response, trials, weight, fixed, (*offsets,), (*groups,), takes_rest, repeats
+        shown, (first, rest) = _brief(text), split_formulas(text)
+        left, right = _sides(shown, list(_tokens(first)))
+        roles, rights = (
+            _roles(shown, left, weights),
+            [right, *map(list, map(_tokens, rest.values()))],
         )
+        taken = _columns(roles.values())
+        mean, *others = (Summands.read(shown, own, version, columns, taken) for own in rights)
+        fixed = mean.fixed.without(roles["response"])
+        return cls(
+            **vars(mean) | {"fixed": fixed},
+            text=text,
+            response=roles["response"],
+            trials=roles.get("trials"),
+            weights=roles.get("weights"),
+            takes_rest=any(is_dot(token) for own in rights for token in own),
+            repeats_response=fixed.terms != mean.fixed.terms,
+            others=dict(zip(rest, others, strict=True)),
+        )
+
+    @property
+    def sides(self) -> list[Summands]:
+        return [self, *self.others.values()]
 
     @property
     def columns(self) -> list[str]:
@@ -107,9 +141,8 @@ class Formula:
 
     @property
     def predictors(self) -> list[Variable]:
-        """The variables on the right side."""
-        groups = [v for g in self.groups for v in (*g.effects.variables.values(), *g.by)]
-        return [*self.fixed.variables.values(), *self.offsets, *groups]
+        """The variables on the right sides."""
+        return [variable for side in self.sides for variable in side.variables]
 
     @property
     def planned_trials(self) -> Variable | None:
@@ -162,7 +195,8 @@ def _function(token: Token) -> str | None:
 def _sides(text: str, tokens: list[Token]) -> tuple[list[Token], list[Token]]:
     signs = [_sign(token) for token in tokens]
     if signs.count("~") != 1:
-        raise ModelError(f"`{text}` needs one `~`, after the response. {_EXAMPLE}")
+        advice = _EXAMPLE + " Another parameter's formula follows a `;`." * ("~" in signs)
+        raise ModelError(f"`{text}` needs one `~`, after the response. {advice}")
     return tokens[: signs.index("~")], tokens[signs.index("~") + 1 :]
 
 
@@ -258,6 +292,11 @@ def _varying(text: str, tokens: list[Token], version: int) -> list[Varying]:
             terms = Sum.parse(text, effects, version)
             if crossings := Sum.parse(text, by, version).crossings():
                 return [Varying(terms, crossing, bar.token == "|") for crossing in crossings]
+    if len(sides) == 3 and len(sides[1]) == 2 and sides[0] and sides[2][1:]:
+        raise ModelError(
+            f"`{text}` has a second `|`, which is not in a group term here. Nothing stands for "
+            "brms's (1|p|g): effects in different terms are independent. Write (1|g) in each."
+        )
     raise ModelError(
         f"`{text}` has a `|` that is not in a group term. Add each in brackets of its own, as in "
         "`y ~ x + (1|g) + (1 + x|h)`."

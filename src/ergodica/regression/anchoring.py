@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from ergodica.backend.resources import Backend
 from ergodica.backend.threads import single_threaded_blas, usable_cores
@@ -19,6 +20,7 @@ from ergodica.regression.coordinates import Block, Coordinates
 from ergodica.regression.elimination import Effects, eliminate
 from ergodica.regression.glm import Parameters, Regression
 from ergodica.regression.likelihood import Likelihood
+from ergodica.regression.linear import LinearPredictor
 from ergodica.regression.model import RegressionModel
 from ergodica.regression.posterior import RegressionPosterior
 from ergodica.warmup.ascent import Point, lbfgs, run_searches
@@ -46,8 +48,7 @@ def anchored(regression: Regression, data: dict[str, Any], lifts: bool = True) -
     """
     anchor = regression.start
     if not regression.groups:
-        blocks = [Block(regression.spans[0], None)]
-        plain = [Coordinates(own, blocks, [0]) for own in anchor.coefficients]
+        plain = [list(map(_plain, own)) for own in regression.split(anchor.coefficients)]
         return Anchored(RegressionModel(regression, anchor, plain))
     likelihood, passes = Likelihood(regression, data, Backend(usable_cores()), np.dtype(float)), 0.0
     size = anchor.coefficients.size
@@ -71,6 +72,11 @@ def anchored(regression: Regression, data: dict[str, Any], lifts: bool = True) -
     return Anchored(model, passes, not rounding <= COARSEST)
 
 
+def _plain(anchor: np.ndarray) -> Coordinates:
+    """For a predictor without group terms."""
+    return Coordinates(anchor, [Block(slice(0, len(anchor)), None)], [0])
+
+
 def _some_rows(likelihood: Likelihood) -> Subset | None:
     """A uniform sample, if the table is much longer than a rough fit needs."""
     total = likelihood.table.size
@@ -86,23 +92,39 @@ def _around(
     anchor: Parameters, likelihood: Likelihood, rows: Subset | None, few_levels: int | None
 ) -> tuple[RegressionModel, np.ndarray]:
     """The model with this anchor, and for each output the diagonal of the rows' information."""
-    regression, coordinates = likelihood.regression, []
-    blocks = rows.blocks if rows else likelihood.blocks_in_turn()
+    regression, blocks = likelihood.regression, rows.blocks if rows else likelihood.blocks_in_turn()
     informations = likelihood.information(blocks, anchor.coefficients, np.exp(anchor.log_aux))
-    for output, information in enumerate(informations):
-        terms = zip(regression.groups, regression.spans[1:], anchor.hyper, strict=True)
-        groups = [Effects(span, term.precision(hyper[output])) for term, span, hyper in terms]
-        fixed, centre = regression.fixed.precisions[output], anchor.coefficients[output]
-        coordinates.append(eliminate(information, fixed, groups, centre, few_levels))
-    diagonals = np.array([information.diagonal() for information in informations])
+    centres, hyper = regression.split(anchor.coefficients), regression.by_predictor(anchor.hyper)
+    eliminated = partial(_eliminated, few_levels=few_levels)
+    coordinates = list(map(eliminated, regression.predictors, informations, centres, hyper))
+    diagonals = np.hstack([[one.diagonal() for one in own] for own in informations])
     return RegressionModel(regression, anchor, coordinates), diagonals
+
+
+def _eliminated(
+    predictor: LinearPredictor,
+    informations: list[sparse.csr_array],
+    centres: np.ndarray,
+    hyper: list[np.ndarray],
+    few_levels: int | None,
+) -> list[Coordinates]:
+    """One predictor's coordinates, by output."""
+    if not predictor.groups:
+        return list(map(_plain, centres))
+    coordinates = []
+    for output, (information, centre) in enumerate(zip(informations, centres, strict=True)):
+        terms = zip(predictor.groups, predictor.spans[1:], hyper, strict=True)
+        groups = [Effects(span, term.precision(own[output])) for term, span, own in terms]
+        fixed = predictor.fixed.precisions[output]
+        coordinates.append(eliminate(information, fixed, groups, centre, few_levels))
+    return coordinates
 
 
 def _lifted(point: Parameters, model: RegressionModel) -> Parameters:
     """With no group sd far below the least that the data can tell from zero."""
     hyper = [
         np.array([one.lifted(by_output[one.output]) for one in own])
-        for own, by_output in zip(model._populations, point.hyper, strict=True)
+        for own, by_output in zip(model.populations, point.hyper, strict=True)
     ]
     return point._replace(hyper=hyper)
 
@@ -110,13 +132,13 @@ def _lifted(point: Parameters, model: RegressionModel) -> Parameters:
 def _rough_sds(posterior: RegressionPosterior, diagonals: np.ndarray) -> np.ndarray:
     """Each coordinate's, given the others."""
     model, regression = posterior.target, posterior.target.regression
-    precisions = diagonals[:, regression.spans[0]] + regression.fixed.precisions
-    leaves = regression.fixed.leaves(precisions)
-    weight = posterior.table.size
-    leaves |= regression.split_aux(np.full(len(model.anchor.log_aux), weight))
-    for term, hyper in zip(regression.groups, model.anchor.hyper, strict=True):
-        by_level = np.full((*hyper.shape, 1), len(term.levels))
-        leaves |= term.leaves(by_level, np.ones((len(hyper), term.size, 1)))
+    leaves = regression.split_aux(np.full(len(model.anchor.log_aux), posterior.table.size))
+    for predictor, own in zip(regression.predictors, regression.split(diagonals), strict=True):
+        found = predictor.fixed.leaves(own[:, predictor.spans[0]] + predictor.fixed.precisions)
+        for term in predictor.groups:
+            by_level = np.full((*term.start.shape, 1), len(term.levels))
+            found |= term.leaves(by_level, np.ones((len(own), term.size, 1)))
+        leaves |= predictor.marked(found)
     return np.concatenate([leaves[name].ravel() for name in model._space.names]) ** -0.5
 
 

@@ -17,14 +17,19 @@ POOL = 2**16  # how many different sequences of effects new groups can have
 
 @dataclass(frozen=True)
 class NamedDraws:
-    """Some of a fit's draws, by their positions with the chains laid end to end."""
+    """Some of a fit's draws, by their positions with the chains laid end to end.
+
+    Attributes:
+        prefix: what stands before each name that is asked for.
+    """
 
     named: Mapping[str, np.ndarray]
     chosen: np.ndarray | slice
     count: int
+    prefix: str = ""
 
     def __getitem__(self, name: str) -> np.ndarray:
-        return self.named[name].reshape(-1)[self.chosen]
+        return self.named[self.prefix + name].reshape(-1)[self.chosen]
 
     def stack(self, wanted: list[str]) -> np.ndarray:
         return np.array([self[name] for name in wanted]).reshape(len(wanted), self.count)

@@ -1,22 +1,24 @@
-"""A regression's structure: a family, blocks of coefficients, and their priors."""
+"""A regression's structure: a family, a linear predictor for each formula, and their priors."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
-from typing import Any, NamedTuple
+from itertools import accumulate, islice, pairwise
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from ergodica.backend.arrays import Array, namespace
+from ergodica.errors import SettingError
 from ergodica.families.distributions import Prior, Product
-from ergodica.families.family import Family
+from ergodica.families.family import Aux, Family
 from ergodica.families.scales import Observed
-from ergodica.regression.fixed import FixedTerms
-from ergodica.regression.groups import GroupTerm
-from ergodica.regression.layout import Layout
+from ergodica.regression.linear import LinearPredictor, aux_of
 from ergodica.regression.names import by_output, require_distinct
 from ergodica.regression.priors import Slot, assign
-from ergodica.target.labelled import LabelledDraws
+from ergodica.target.labelled import LabelledArray, LabelledDraws
 from ergodica.target.supports import positive
+
+T = TypeVar("T")
 
 MANY_EFFECTS = 200_000  # past which they fill the processor's cache, and their draws the memory
 
@@ -25,45 +27,50 @@ class Parameters(NamedTuple):
     """A regression's parameters on the standardised scale. Points, if any, are on a last axis.
 
     Attributes:
-        coefficients: with axes (output, coefficient): the fixed ones, then each group term's.
-        log_aux: the logarithms of the family's `aux`.
+        coefficients: with axes (output, coefficient): each linear predictor's in turn.
+        log_aux: the logarithms of those of the family's `aux` that have no formula.
         hyper: each group term's, with axes (output, parameter).
     """
 
     coefficients: Array
     log_aux: Array
-    hyper: list[Array]
+    hyper: Sequence[Array] = ()
 
 
 class Regression:
-    """It keeps none of the rows.
+    """It keeps none of the rows. A family of several outputs has no predictor but the mean's.
 
     Attributes:
+        predictors: the mean's, and then those of the family's `parameters` that have formulas.
+        constants: the names of the rest of its `parameters`.
+        groups: every predictor's group terms.
+        extents: the positions of each predictor's coefficients.
         priors: each prior in words, by what it applies to.
         defaults: the places for a prior that the user left alone.
-        spans: the positions among the coefficients of the fixed ones, and of each group term's.
     """
 
     def __init__(
         self,
         family: Family,
-        fixed: FixedTerms,
-        groups: list[GroupTerm],
+        predictors: list[LinearPredictor],
         given: dict[str, Prior],
         observed: Observed,
     ) -> None:
-        self.family, self.fixed, self.groups, self.unit = family, fixed, groups, fixed.unit
-        self._dispersions = family.parameters
-        self.aux_leaves = self._dispersions + ["gaps"] * bool(len(fixed.typical_gaps))
-        self.layout = Layout(fixed.design, [term.design for term in groups])
-        self.spans, self.size = self.layout.spans, self.layout.size
+        self.family, self.predictors, self.mean = family, predictors, predictors[0]
+        self.groups = [term for own in predictors for term in own.groups]
+        self.unit, modelled = self.mean.fixed.unit, [own.parameter for own in predictors]
+        self.constants = [name for name in family.parameters if name not in modelled]
+        self.aux_leaves = self.constants + ["gaps"] * bool(len(self.mean.fixed.typical_gaps))
+        ends = accumulate((own.layout.size for own in predictors), initial=0)
+        self.extents = [slice(*pair) for pair in pairwise(ends)]
+        self.size = self.extents[-1].stop
         require_distinct(self.coordinate_names())
         self.priors = self._set_priors(given, observed)
 
     @property
     def effects(self) -> int:
         """How many the group terms have, over all the outputs."""
-        return sum(term.size for term in self.groups) * len(self.fixed.suffixes)
+        return sum(term.size for term in self.groups) * len(self.mean.fixed.suffixes)
 
     @property
     def is_wide(self) -> bool:
@@ -72,20 +79,29 @@ class Regression:
     @property
     def start(self) -> Parameters:
         """Where the responses alone would put them."""
-        coefficients = np.zeros((len(self.fixed.suffixes), self.size))
-        log_aux = np.hstack([np.zeros(len(self._dispersions)), np.log(self.fixed.typical_gaps)])
+        coefficients = np.zeros((len(self.mean.fixed.suffixes), self.size))
+        log_aux = np.hstack([np.zeros(len(self.constants)), np.log(self.mean.fixed.typical_gaps)])
         return Parameters(coefficients, log_aux, [term.start for term in self.groups])
 
-    def params(self, hyper: list[np.ndarray]) -> dict[str, Any]:
-        params = self.fixed.params | dict.fromkeys(self._dispersions, positive())
-        for term, own in zip(self.groups, hyper, strict=True):
-            params |= term.params(own)
+    def split(self, coefficients: Array) -> list[Array]:
+        """Each predictor's, as views. Coefficients are along the second axis."""
+        return [coefficients[:, extent] for extent in self.extents]
+
+    def by_predictor(self, by_term: Sequence[T]) -> list[list[T]]:
+        """Something that each of `groups` has, in a list for each predictor."""
+        remaining = iter(by_term)
+        return [list(islice(remaining, len(own.groups))) for own in self.predictors]
+
+    def params(self, hyper: Sequence[np.ndarray]) -> dict[str, Any]:
+        params: dict[str, Any] = dict.fromkeys(self.constants, positive())
+        for predictor, own in zip(self.predictors, self.by_predictor(hyper), strict=True):
+            params |= predictor.params(own)
         return params
 
     def coordinate_names(self) -> list[str]:
-        leaves = self.fixed.coordinate_names() | {name: [name] for name in self._dispersions}
-        for term in self.groups:
-            leaves |= term.coordinate_names()
+        leaves = {name: [name] for name in self.constants}
+        for predictor in self.predictors:
+            leaves |= predictor.coordinate_names()
         return [name for leaf in sorted(leaves) for name in leaves[leaf]]
 
     def aux(self, leaves: dict[str, Array]) -> Array:
@@ -100,49 +116,78 @@ class Regression:
         pieces = np.split(aux, range(1, len(self.aux_leaves)))
         return dict(zip(self.aux_leaves, pieces, strict=False))
 
-    def log_prior(self, fixed: Array, log_aux: Array) -> Array:
-        """Of the fixed coefficients and of `log_aux`, at each point."""
-        aux, count = namespace(log_aux).exp(log_aux), len(self._dispersions)
-        dispersions = self._dispersion_prior.log_density(aux[:count], log_aux[:count])
-        return self.fixed.log_prior(fixed, aux[count:]) + dispersions + log_aux.sum(0)
+    def arguments(self, etas: Sequence[Array], constants: Array) -> tuple[Array, Aux]:
+        """The family's `eta` and `aux`, from each predictor's values and those of `aux_leaves`."""
+        modelled = [own.parameter for own in self.predictors[1:]]
+        return etas[0], aux_of(self.family, constants, dict(zip(modelled, etas[1:], strict=True)))
 
-    def prior_gradient(
-        self, fixed: np.ndarray, log_aux: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        aux, count = np.exp(log_aux, dtype=float), len(self._dispersions)
-        by_fixed, by_gaps = self.fixed.prior_gradient(fixed, aux[count:])
-        by_dispersions = self._dispersion_prior.gradient(aux[:count], log_aux[:count])
-        return by_fixed, 1 + aux * np.concatenate([by_dispersions, by_gaps])
+    def log_prior(self, coefficients: Array, log_aux: Array) -> Array:
+        """Of the fixed coefficients and of `log_aux`, at each point, in float64 if there is one."""
+        log_aux = log_aux.astype(float)
+        aux, count = namespace(log_aux).exp(log_aux), len(self.constants)
+        total = self._constants_prior.log_density(aux[:count], log_aux[:count]) + log_aux.sum(0)
+        for predictor, own in zip(self.predictors, self.split(coefficients), strict=True):
+            total += predictor.fixed.log_prior(
+                own[:, predictor.spans[0]].astype(float), aux[count:]
+            )
+        return total
+
+    def add_prior_gradient(self, at: Parameters, gradient: Parameters, weight: float) -> None:
+        """Add `weight` times that of `log_prior`."""
+        aux, count = np.exp(at.log_aux, dtype=float), len(self.constants)
+        by_aux = [self._constants_prior.gradient(aux[:count], at.log_aux[:count])]
+        pairs = zip(self.split(at.coefficients), self.split(gradient.coefficients), strict=True)
+        for predictor, (own, sums) in zip(self.predictors, pairs, strict=True):
+            fixed, span = predictor.fixed, predictor.spans[0]
+            by_fixed, by_gaps = fixed.prior_gradient(own[:, span].astype(float), aux[count:])
+            sums[:, span] += weight * by_fixed
+            by_aux.append(by_gaps)
+        gradient.log_aux[:] += weight * (1 + aux * np.concatenate(by_aux))
 
     def report(
         self, draws: Parameters, log_sds: list[np.ndarray], shape: tuple[int, ...]
     ) -> LabelledDraws:
         """Every parameter as written, with draws in this shape. It overwrites `draws`."""
-        aux, count = np.exp(draws.log_aux, dtype=float), len(self._dispersions)
-        arrays = list(self.fixed.report(draws.coefficients[:, self.spans[0]], aux[count:]))
-        for name, own in zip(self._dispersions, aux, strict=False):
-            written = own / (1 + own) if name == self.family.chance else self.unit * own
-            arrays.append(by_output(name, [""], written[None]))
-        for term, own, hyper in zip(self.groups, log_sds, draws.hyper, strict=True):
-            arrays += term.report_scales(own, hyper)
-        for term, span in zip(self.groups, self.spans[1:], strict=True):
-            arrays += term.report_effects(draws.coefficients[:, span])
+        aux, count = np.exp(draws.log_aux, dtype=float), len(self.constants)
+        fixed, scales, effects = list[LabelledArray](), list[LabelledArray](), []
+        by_term = self.by_predictor([*zip(log_sds, draws.hyper, strict=True)])
+        for predictor, own, hypers in zip(
+            self.predictors, self.split(draws.coefficients), by_term, strict=True
+        ):
+            first, *spans = predictor.spans
+            fixed += predictor.reported(predictor.fixed.report(own[:, first], aux[count:]))
+            for term, span, hyper in zip(predictor.groups, spans, hypers, strict=True):
+                scales += predictor.reported(term.report_scales(*hyper))
+                effects += predictor.reported(term.report_effects(own[:, span]))
+        arrays = [*fixed, *self._reported_constants(aux), *scales, *effects]
         return LabelledDraws(
             [replace(x, values=x.values.T.reshape(*shape, len(x.labels))) for x in arrays]
         )
 
+    def _reported_constants(self, aux: np.ndarray) -> Iterator[LabelledArray]:
+        for name, own in zip(self.constants, aux, strict=False):
+            written = own / (1 + own) if name == self.family.chance else self.unit * own
+            yield by_output(name, [""], written[None])
+
     def _set_priors(self, given: dict[str, Prior], observed: Observed) -> dict[str, str]:
-        dispersions = [self._slot(name, observed) for name in self._dispersions]
-        slots = [self.fixed.slots(), dispersions, *(term.slots() for term in self.groups)]
+        for predictor in self.predictors[1:]:
+            if predictor.parameter in given:
+                raise SettingError(
+                    f"There is a prior for `{predictor.parameter}`, which has a formula. Give "
+                    f"priors to its coefficients, such as `{predictor.prefix}Intercept`."
+                )
+        terms = [(own, own.fixed) for own in self.predictors]
+        terms += [(own, term) for own in self.predictors for term in own.groups]
+        slots, place = [own.slots(term) for own, term in terms], len(self.predictors)
+        slots.insert(place, [self._slot(name, observed) for name in self.constants])
         every = [slot for own in slots for slot in own]
         priors, printed = assign(every, given)
         self.defaults = [slot for slot, p in zip(every, priors, strict=True) if p is slot.default]
         remaining = iter(priors)
-        fixed, dispersion, *groups = [list(islice(remaining, len(own))) for own in slots]
-        self.fixed.set_priors(fixed)
-        units = [1.0 if name == self.family.chance else self.unit for name in self._dispersions]
-        self._dispersion_prior = Product(dispersion, units)
-        for term, own in zip(self.groups, groups, strict=True):
+        chosen = [list(islice(remaining, len(own))) for own in slots]
+        units = [1.0 if name == self.family.chance else self.unit for name in self.constants]
+        self._constants_prior = Product(chosen.pop(place), units)
+        for (_, term), own in zip(terms, chosen, strict=True):
             term.set_priors(own)
         return printed
 

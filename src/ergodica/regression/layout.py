@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
 
-from ergodica.formula.model_frame import Predictors
+from ergodica.formula.model_frame import RightSide
 from ergodica.regression.design import Design, GroupDesign
 
 
@@ -52,15 +52,15 @@ class DesignMatrix(NamedTuple):
 
 @dataclass(frozen=True)
 class Layout:
-    """Which coefficients a row meets: the fixed ones, and then each group term's."""
+    """Where a row meets a predictor's coefficients: the fixed ones, and then each group term's."""
 
     fixed: Design
     groups: Sequence[GroupDesign]
 
     @classmethod
-    def as_written(cls, predictors: Predictors) -> "Layout":
-        groups = [GroupDesign.as_written(f"group{i}", x) for i, x in enumerate(predictors.groups)]
-        return cls(Design.of(predictors.terms), groups)
+    def as_written(cls, side: RightSide) -> "Layout":
+        groups = [GroupDesign.as_written(f"group{i}", x) for i, x in enumerate(side.groups)]
+        return cls(Design.of(side.terms), groups)
 
     @cached_property
     def spans(self) -> list[slice]:
@@ -77,10 +77,10 @@ class Layout:
     def size(self) -> int:
         return self.spans[-1].stop
 
-    def data(self, predictors: Predictors, dtype: DTypeLike) -> dict[str, np.ndarray]:
+    def data(self, side: RightSide, dtype: DTypeLike) -> dict[str, np.ndarray]:
         """A block of rows as codes and numbers, in which a table of any length is small."""
-        data = self.fixed.data(predictors.terms, dtype)
-        for design, group in zip(self.groups, predictors.groups, strict=True):
+        data = self.fixed.data(side.terms, dtype)
+        for design, group in zip(self.groups, side.groups, strict=True):
             data |= design.data(group, dtype)
         return data
 

@@ -37,20 +37,21 @@ class SumsOfSquares:
     def of(cls, rows: Likelihood, origin: np.ndarray) -> "SumsOfSquares | None":
         """None if they would not serve. They may cancel to 8 digits, so the rows need float32."""
         regression, table = rows.regression, rows.table
-        columns = len(regression.fixed.design.slopes)
+        columns = len(regression.mean.fixed.design.slopes)
         suits = regression.family.is_least_squares and rows.dtype == np.float32
+        suits = suits and len(regression.predictors) == 1
         if not suits or columns > MOST_DENSE_COLUMNS or table.processes.count > 1:
             return None
         wide = Likelihood(regression, rows.data, rows.backend, np.dtype(float))
         pull, squares, weight, entries = np.zeros((*origin.shape, 1)), 0.0, 0.0, 0
         for block in wide.blocks_in_turn():
-            residuals = block.y - wide.predictor(block, origin[..., None])
-            wide.add_transposed(block, residuals, pull)
+            residuals = block.y - wide.arguments(block, origin[..., None], np.ones((1, 1)))[0]
+            block.designs[0].add_transposed(residuals, pull)
             squares += block.weights @ residuals.ravel() ** 2
             weight += block.weights.sum()
-            dense, _, coded = block.matrix
+            dense, _, coded = block.designs[0].matrix
             entries += dense.size + (0 if coded is None else coded.nnz)
-        (gram,) = wide.information(wide.blocks_in_turn(), origin, np.ones(1))
+        ((gram,),) = wide.information(wide.blocks_in_turn(), origin, np.ones(1))
         cost = 1 + table.size * gram.nnz // (2 * entries)
         gram = gram.toarray() if gram.nnz > DENSE_SHARE * origin.size**2 else gram
         return cls(regression.family, origin[0, :, None], gram, pull[0], squares, weight, cost)

@@ -7,8 +7,10 @@ import numpy as np
 from scipy import sparse
 
 from ergodica.backend.resources import Backend
+from ergodica.families.family import Aux
 from ergodica.regression.glm import Regression
-from ergodica.regression.layout import DesignMatrix
+from ergodica.regression.layout import DesignMatrix, Layout
+from ergodica.regression.linear import LinearPredictor
 from ergodica.target.table import VAST_ROWS, Rows, Table
 
 BATCH_UNIT = 512
@@ -18,19 +20,33 @@ ROWS_A_COEFFICIENT = 4  # a block also costs work on every coefficient, which it
 HELD_BYTES, HELD_BYTES_A_COEFFICIENT = 2**27, 256
 
 
-class DesignBlock(NamedTuple):
-    """Some rows. `dense_t` and `sparse_t` are the matrix's transposes, multiplied by `weights`.
+class WeightedDesign(NamedTuple):
+    """A linear predictor's design Z on some rows, which have the weights W.
 
-    `sparse_t` covers the coefficients at `touched`: in a wide model, only those that the rows meet.
+    `dense_t` and `sparse_t` are the parts of ZᵀW. The latter covers the coefficients at `touched`:
+    in a wide model, only those that the rows meet.
     """
 
     matrix: DesignMatrix
     dense_t: np.ndarray
     sparse_t: Any
     touched: np.ndarray | slice
+    offset: np.ndarray | None
+
+    def add_transposed(self, by_row: np.ndarray, sums: np.ndarray) -> None:
+        """Add ZᵀW `by_row`, for each output."""
+        sums[:, self.matrix.positions] += self.dense_t @ by_row
+        if self.matrix.sparse is not None:
+            for own, of_output in zip(sums, by_row, strict=True):
+                own[self.touched] += self.sparse_t @ of_output
+
+
+class DesignBlock(NamedTuple):
+    """Some rows, with a design for each linear predictor."""
+
+    designs: list[WeightedDesign]
     y: np.ndarray
     trials: np.ndarray | float
-    offset: np.ndarray | None
     weights: np.ndarray
 
 
@@ -43,7 +59,8 @@ class Sums(NamedTuple):
 
 
 class Likelihood:
-    """`coefficients` have axes (output, coefficient, point), and `aux` (parameter, point)."""
+    """`coefficients` have axes (output, coefficient, point), and `constants`, the values of
+    the regression's `aux_leaves`, have axes (parameter, point)."""
 
     def __init__(
         self, regression: Regression, data: Any, backend: Backend, dtype: np.dtype
@@ -73,25 +90,28 @@ class Likelihood:
         return [self.design(_counted(block)) for block in rows.blocks(self.table.pass_rows)]
 
     def design(self, rows: Rows) -> DesignBlock:
-        data, dtype, regression = rows.values, self.dtype, self.regression
+        data, dtype = rows.values, self.dtype
         weights = (rows.weights * data.get("weight", 1)).astype(dtype)
-        matrix = regression.layout.matrix(data, len(weights), dtype)
-        touched, narrow = matrix.compact() if regression.is_wide else (slice(None), matrix)
-        transposes = matrix.dense.T * weights, _weighted_transpose(narrow.sparse, weights)
-        own = {k: data[k].astype(dtype)[:, None] for k in ("y", "trials", "offset") if k in data}
-        y, trials, offset = own["y"], own.get("trials", 1.0), own.get("offset")
-        return DesignBlock(matrix, *transposes, touched, y, trials, offset, weights)
+        designs = [self._weighted(own, data, weights) for own in self.regression.predictors]
+        own = {k: data[k].astype(dtype)[:, None] for k in ("y", "trials") if k in data}
+        return DesignBlock(designs, own["y"], own.get("trials", 1.0), weights)
 
-    def predictor(self, block: DesignBlock, coefficients: np.ndarray) -> np.ndarray:
-        """With axes (output, row, point)."""
-        eta = block.matrix.times(coefficients)
-        if not self.regression.family.is_location_scale:
-            eta += self.regression.fixed.location.reshape(-1, 1, 1).astype(eta.dtype)
-        if block.offset is not None:
-            eta += block.offset
-        return eta
+    def arguments(
+        self, block: DesignBlock, coefficients: np.ndarray, constants: np.ndarray
+    ) -> tuple[np.ndarray, Aux]:
+        """The family's `eta`, with axes (output, row, point), and its `aux`."""
+        regression, etas = self.regression, []
+        for predictor, design, own in zip(
+            regression.predictors, block.designs, regression.split(coefficients), strict=True
+        ):
+            etas.append(eta := design.matrix.times(own))
+            if predictor.shift.any():
+                eta += predictor.shift.reshape(-1, 1, 1).astype(eta.dtype)
+            if design.offset is not None:
+                eta += design.offset
+        return regression.arguments(etas, constants)
 
-    def log_likelihoods(self, block: DesignBlock, eta: np.ndarray, aux: np.ndarray) -> np.ndarray:
+    def log_likelihoods(self, block: DesignBlock, eta: np.ndarray, aux: Aux) -> np.ndarray:
         """Unweighted and up to a constant for each row, with axes (row, point)."""
         return self.regression.family.log_kernel(block.y, block.trials, eta, aux)
 
@@ -99,44 +119,73 @@ class Likelihood:
         self,
         block: DesignBlock,
         eta: np.ndarray,
-        aux: np.ndarray,
+        aux: Aux,
         by_coefficients: np.ndarray,
         by_log_aux: np.ndarray,
     ) -> None:
         """Add the gradients of the weighted sum over the block's rows."""
         score = self.regression.family.score(block.y, block.trials, eta, aux, block.weights)
-        by_log_aux += np.reshape(score.log_aux, by_log_aux.shape)
-        self.add_transposed(block, score.eta, by_coefficients)
-
-    def add_transposed(self, block: DesignBlock, by_row: np.ndarray, sums: np.ndarray) -> None:
-        """Add ZᵀW `by_row` for each output, where Z is the block's design and W its weights."""
-        sums[:, block.matrix.positions] += block.dense_t @ by_row
-        if block.matrix.sparse is not None:
-            for own, of_output in zip(sums, by_row, strict=True):
-                own[block.touched] += block.sparse_t @ of_output
+        by_log_aux += np.reshape([x for x in score.log_aux if x.ndim == 1], by_log_aux.shape)
+        by_row = [score.eta, *(x[None] for x in score.log_aux if x.ndim > 1)]
+        sums = self.regression.split(by_coefficients)
+        for design, own, total in zip(block.designs, by_row, sums, strict=True):
+            design.add_transposed(own, total)
 
     def information(
-        self, blocks: Iterable[DesignBlock], coefficients: np.ndarray, aux: np.ndarray
-    ) -> list[sparse.csr_array]:
-        """For each output, Fisher's information in these blocks on its coefficients, at a point."""
-        size, dense = self.regression.size, self.regression.layout.dense
-        squares: list[list[Any]] = [[] for _ in coefficients]
-        crosses = np.zeros((len(coefficients), size, len(dense)))
+        self, blocks: Iterable[DesignBlock], coefficients: np.ndarray, constants: np.ndarray
+    ) -> list[list[sparse.csr_array]]:
+        """By predictor and output, the information in these blocks on its coefficients."""
+        sums = [[_Gram(own.layout) for _ in coefficients] for own in self.regression.predictors]
         for block in blocks:
-            eta = self.predictor(block, coefficients[..., None])
-            curvatures = self.regression.family.information(block.trials, eta, aux[:, None])
-            for output, curvature in enumerate(np.broadcast_to(curvatures, eta.shape)):
-                curved = curvature * block.matrix.dense
-                crosses[output, dense] += block.dense_t @ curved / 2
-                if block.matrix.sparse is not None:
-                    crosses[output, block.touched] += block.sparse_t @ curved
-                    curved = (
-                        sparse.diags_array(curvature[:, 0] * block.weights) @ block.matrix.sparse
-                    )
-                    _add_in_pairs(squares[output], block.matrix.sparse.T @ curved)
-        spread = sparse.eye_array(size, format="csr")[dense]
-        halves = [sparse.csr_array(cross) @ spread for cross in crosses]
-        return [sum(a, b + b.T).tocsr() for a, b in zip(squares, halves, strict=True)]
+            eta, aux = self.arguments(block, coefficients[..., None], constants[:, None])
+            curvatures = self._curvatures(block, eta, aux)
+            for design, by_output, grams in zip(block.designs, curvatures, sums, strict=True):
+                for curvature, gram in zip(
+                    np.broadcast_to(by_output, eta.shape), grams, strict=True
+                ):
+                    gram.add(design, curvature, block.weights)
+        return [[gram.total() for gram in grams] for grams in sums]
+
+    def _curvatures(self, block: DesignBlock, eta: np.ndarray, aux: Aux) -> list[np.ndarray]:
+        """Each row's in each predictor: Fisher's for the mean, and otherwise the squared score."""
+        family = self.regression.family
+        found = [family.information(block.trials, eta, aux)]
+        if block.designs[1:]:
+            score = family.score(block.y, block.trials, eta, aux, block.weights)
+            found += [x**2 for x in score.log_aux if x.ndim > 1]
+        return found
+
+    def _weighted(
+        self, predictor: LinearPredictor, data: dict[str, np.ndarray], weights: np.ndarray
+    ) -> WeightedDesign:
+        own = predictor.own(data)
+        matrix = predictor.layout.matrix(own, len(weights), self.dtype)
+        touched, narrow = matrix.compact() if self.regression.is_wide else (slice(None), matrix)
+        transposes = matrix.dense.T * weights, _weighted_transpose(narrow.sparse, weights)
+        offset = own["offset"].astype(self.dtype)[:, None] if "offset" in own else None
+        return WeightedDesign(matrix, *transposes, touched, offset)
+
+
+class _Gram:
+    """A sum over blocks of ZᵀW C Z, where C has each row's curvature on its diagonal."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._dense, self._cross = layout.dense, np.zeros((layout.size, len(layout.dense)))
+        self._squares: list[Any] = []
+
+    def add(self, design: WeightedDesign, curvature: np.ndarray, weights: np.ndarray) -> None:
+        dense, _, coded = design.matrix
+        curved = curvature * dense
+        self._cross[self._dense] += design.dense_t @ curved / 2
+        if coded is not None:
+            self._cross[design.touched] += design.sparse_t @ curved
+            curved = sparse.diags_array(curvature[:, 0] * weights) @ coded
+            _add_in_pairs(self._squares, coded.T @ curved)
+
+    def total(self) -> sparse.csr_array:
+        spread = sparse.eye_array(len(self._cross), format="csr")[self._dense]
+        half = sparse.csr_array(self._cross) @ spread
+        return sum(self._squares, half + half.T).tocsr()
 
 
 def _weighted_transpose(matrix: Any, weights: np.ndarray) -> Any:

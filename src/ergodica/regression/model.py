@@ -8,9 +8,10 @@ import numpy as np
 from ergodica.backend.arrays import Array, namespace, working_dtype
 from ergodica.backend.resources import Backend
 from ergodica.posterior.protocol import ClosedFormModel
-from ergodica.regression.coordinates import Coordinates, Inputs
+from ergodica.regression.coordinates import Coordinates
 from ergodica.regression.glm import Parameters, Regression
 from ergodica.regression.likelihood import Likelihood
+from ergodica.regression.placing import Placer
 from ergodica.regression.population import Population, Spread
 from ergodica.regression.posterior import RegressionPosterior
 from ergodica.regression.traced import broadcasting, row_log_likelihood
@@ -33,34 +34,29 @@ class Point(NamedTuple):
 
 
 class RegressionModel(ClosedFormModel):
-    """It starts at the `anchor`, and has `coordinates` around that for each output."""
+    """It starts at the `anchor`, and has `coordinates` around that by predictor and output."""
 
     _coordinates_name = "by elimination"
 
     def __init__(
-        self, regression: Regression, anchor: Parameters, coordinates: Sequence[Coordinates]
+        self,
+        regression: Regression,
+        anchor: Parameters,
+        coordinates: Sequence[Sequence[Coordinates]],
     ) -> None:
         self.regression, self.anchor = regression, anchor
-        if not regression.family.is_location_scale:
-            self._hidden_offset = float(abs(regression.fixed.location).max())
+        self._hidden_offset = max(float(abs(own.shift).max()) for own in regression.predictors)
         sizes = [len(term.levels) * len(term.suffixes) for term in regression.groups]
         self._has_bulky_arrays = regression.is_wide and max(sizes) > BULKY
-        self._coordinates = {
-            np.dtype(dtype): [own.astype(dtype) for own in coordinates]
-            for dtype in (np.float32, np.float64)
-        }
-        self._populations = [  # by term, and then by output
-            [
-                Population.around(term, output, hyper[output], own.groups[i].information)
-                for output, own in enumerate(coordinates)
-            ]
-            for i, (term, hyper) in enumerate(zip(regression.groups, anchor.hyper, strict=True))
-        ]
-        starts = [
-            np.array([one.sampled(hyper[one.output, :, None]) for one in own])
-            for own, hyper in zip(self._populations, anchor.hyper, strict=True)
-        ]
+        hyper = regression.by_predictor(anchor.hyper)
+        self._placers = list(map(Placer, regression.predictors, hyper, coordinates))
+        starts = [start for placer in self._placers for start in placer.starts]
         super().__init__(self._log_prior, self._log_likelihood, regression.params(starts))
+
+    @property
+    def populations(self) -> list[list[Population]]:
+        """By group term, and then by output."""
+        return [own for placer in self._placers for own in placer.populations]
 
     def at(self, thetas: np.ndarray) -> Point:
         """For thetas with axes (point, coordinate)."""
@@ -83,40 +79,32 @@ class RegressionModel(ClosedFormModel):
 
         Its `pull_back` works if the `spread_of` a population has one.
         """
-        regression, terms = self.regression, self.regression.groups
-        free_aux, power = regression.aux(leaves), regression.family.information_power
+        regression, family = self.regression, self.regression.family
+        free_aux = regression.aux(leaves)
         xp, dtype = namespace(free_aux), free_aux.dtype
         log_aux = free_aux + self.anchor.log_aux[:, None].astype(dtype)
-        z = [regression.fixed.coefficients(leaves), *(term.z(leaves) for term in terms)]
-        spreads = [  # by term, and then by output
-            list(map(spread_of, own, term.hyper(leaves)))
-            for term, own in zip(terms, self._populations, strict=True)
+        power = family.information_power * (family.dispersion in regression.constants)
+        gains = [power * free_aux[0] if power else None] + [None] * len(self._placers[1:])
+        placed = [
+            own.place(leaves, g, spread_of) for own, g in zip(self._placers, gains, strict=True)
         ]
-        placed, log_gain = [], power * free_aux[0] if power else None
-        for output, coordinates in enumerate(self._coordinates[dtype]):
-            roots = [None, *(own[output].root for own in spreads)]
-            placed.append(coordinates.place(Inputs([own[output] for own in z], roots, log_gain)))
+        pieces = [own.coefficients for own in placed]
+        coefficients = xp.concatenate(pieces, axis=1) if pieces[1:] else pieces[0]
         log_prior = sum(own.log_density for own in placed)
-        log_prior += sum(spread.log_prior for own in spreads for spread in own)
-        coefficients = xp.stack([own.coefficients for own in placed])
-        fixed = coefficients[:, regression.spans[0]]
-        log_prior += regression.log_prior(fixed.astype(float), log_aux.astype(float))
+        log_prior += regression.log_prior(coefficients, log_aux)
 
         def pull_back(
             by_coefficients: np.ndarray, by_log_aux: np.ndarray, weight: float
         ) -> np.ndarray:
             if weight:
-                by_fixed, by_aux = regression.prior_gradient(fixed.astype(float), log_aux)
-                by_coefficients[:, regression.spans[0]] += weight * by_fixed
-                by_log_aux += weight * by_aux
-            by = [own.pull_back(g, weight) for own, g in zip(placed, by_coefficients, strict=True)]
-            by_log_aux[:1] += power * sum(own.log_gain for own in by)
-            gradients = regression.fixed.leaves(np.stack([own.z[0] for own in by]))
+                at, by = Parameters(coefficients, log_aux), Parameters(by_coefficients, by_log_aux)
+                regression.add_prior_gradient(at, by, weight)
+            gradients = {}
+            for own, gradient in zip(placed, regression.split(by_coefficients), strict=True):
+                by_leaf, by_log_gain = own.pull_back(gradient, weight)
+                gradients |= by_leaf
+                by_log_aux[:1] += power * by_log_gain
             gradients |= regression.split_aux(by_log_aux)
-            for i, (term, own_spreads) in enumerate(zip(terms, spreads, strict=True), 1):
-                pairs = zip(own_spreads, by, strict=True)
-                by_hyper = [spread.pull_back(own.roots[i], weight) for spread, own in pairs]
-                gradients |= term.leaves(np.stack(by_hyper), np.stack([own.z[i] for own in by]))
             points = by_log_aux.shape[-1]
             flat = [gradients[name].reshape(-1, points) for name in self._space.names]
             return np.concatenate(flat, dtype=dtype).T
@@ -151,10 +139,7 @@ class RegressionModel(ClosedFormModel):
         for block in (slice(start, start + size) for start in range(0, total, size)):
             some = {name: np.ascontiguousarray(x[..., block]) for name, x in leaves.items()}
             coefficients[..., block] = self._at(some).coefficients
-        hyper = [
-            np.array([one.hyper(term.hyper(leaves)[one.output])[0] for one in own])
-            for term, own in zip(regression.groups, self._populations, strict=True)
-        ]
+        hyper = [own for placer in self._placers for own in placer.hyper(leaves)]
         return Parameters(coefficients, free_aux + self.anchor.log_aux[:, None], hyper)
 
     def _report(self, draws: dict[str, np.ndarray]) -> LabelledDraws:

@@ -10,6 +10,11 @@ from ergodica.errors import ModelError
 from ergodica.target.labelled import LabelledArray
 
 
+def prefix(parameter: str) -> str:
+    """What the names in a parameter's formula begin with. The mean's have nothing."""
+    return parameter and f"{parameter}_"
+
+
 def effect(name: str, group: str) -> str:
     """`g` for a varying intercept, and `x|g` for a varying slope."""
     return group if name == "Intercept" else f"{name}|{group}"

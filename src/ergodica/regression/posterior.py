@@ -61,8 +61,8 @@ class RegressionPosterior(Posterior):
     def log_likelihoods(self, thetas: np.ndarray, rows: Rows) -> np.ndarray:
         coefficients, log_aux, *_ = self.target.at(self._rounded(thetas))
         block = self.likelihood.design(rows._replace(weights=np.ones(len(rows.weights))))
-        eta = self.likelihood.predictor(block, coefficients)
-        return self.likelihood.log_likelihoods(block, eta, np.exp(log_aux)).T * block.weights
+        eta, aux = self.likelihood.arguments(block, coefficients, np.exp(log_aux))
+        return self.likelihood.log_likelihoods(block, eta, aux).T * block.weights
 
     def log_density(
         self, thetas: np.ndarray, rows: Rows, with_prior: bool
@@ -126,26 +126,30 @@ class RegressionPosterior(Posterior):
         return self._summed(coefficients, np.exp(log_aux), rows, with_values=False)
 
     def _summed(
-        self, coefficients: np.ndarray, aux: np.ndarray, rows: Subset | None, with_values: bool
+        self,
+        coefficients: np.ndarray,
+        constants: np.ndarray,
+        rows: Subset | None,
+        with_values: bool,
     ) -> Sums:
         if rows is None and self._squares:
-            return self._squares.summed(coefficients, aux)
+            return self._squares.summed(coefficients, constants)
         likelihood, (outputs, size, points) = self.likelihood, coefficients.shape
 
         def parts(sums: np.ndarray) -> Sums:
-            first = 1 + len(aux)
+            first = 1 + len(constants)
             return Sums(sums[0], sums[1:first], sums[first:].reshape(coefficients.shape))
 
         def add(sums: np.ndarray, block: DesignBlock, is_first: bool) -> None:
             values, by_log_aux, by_coefficients = parts(sums)
-            eta = likelihood.predictor(block, coefficients)
+            eta, aux = likelihood.arguments(block, coefficients, constants)
             if with_values:
                 values += block.weights.astype(float) @ likelihood.log_likelihoods(block, eta, aux)
             likelihood.add_gradients(block, eta, aux, by_coefficients, by_log_aux)
 
         # A task has sums of its own for every coefficient, which its rows must outweigh.
         tasks = int(np.clip(self.table.size // (2 * size), 1, MOST_TASKS))
-        return parts(self.sum_over(rows, (1 + len(aux) + outputs * size, points), add, tasks))
+        return parts(self.sum_over(rows, (1 + len(constants) + outputs * size, points), add, tasks))
 
 
 def _add_tilt(sums: tuple[np.ndarray, ...], slopes: tuple, at: tuple) -> None:

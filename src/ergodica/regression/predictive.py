@@ -1,6 +1,7 @@
 """A fitted model on some rows: summaries, simulations and log likelihoods, block by block."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from ergodica.families.numeric import FEWEST_SIMULATIONS
 from ergodica.formula.model_frame import ModelFrame, Predictors
 from ergodica.regression.coefficients import Coefficients, NamedDraws
 from ergodica.regression.layout import DesignMatrix, Layout
+from ergodica.regression.linear import aux_of
+from ergodica.regression.names import prefix
 from ergodica.regression.specification import Specification
 
 BLOCK_NUMBERS = 2**16  # rows × draws, few enough to stay in cache
@@ -26,18 +29,26 @@ class Predictive:
     ) -> None:
         self._family, self._levels = specification.family, specification.levels
         self._trials, self._count, self._seed = predictors.trials, draws.count, seed
-        self._aux, intercept = draws.stack(self._family.parameters), None
-        if self._family.chance:
-            self._aux[-1] /= 1 - self._aux[-1]
+        self._sides, suffixes = predictors.sides, specification.suffixes
+        modelled = [side.parameter for side in predictors.others]
+        constants = [name for name in self._family.parameters if name not in modelled]
+        self._constants, intercept = draws.stack(constants), None
+        if self._family.chance in constants:
+            self._constants[-1] /= 1 - self._constants[-1]
         if specification.cutpoints:
             cutpoints = draws.stack(specification.cutpoints)
-            self._aux, intercept = np.diff(cutpoints, axis=0), -cutpoints[0]
-        layout, self._offset = Layout.as_written(predictors), predictors.offset
-        self._matrix = layout.matrix(layout.data(predictors, float), len(predictors), float)
-        self._outputs = [
-            Coefficients(layout, predictors.groups, draws, suffix, intercept, [seed, i + 1])
-            for i, suffix in enumerate(specification.suffixes)
-        ]
+            self._constants, intercept = np.diff(cutpoints, axis=0), -cutpoints[0]
+        self._matrices, self._outputs = list[DesignMatrix](), list[list[Coefficients]]()
+        for side in self._sides:
+            layout, own = Layout.as_written(side), replace(draws, prefix=prefix(side.parameter))
+            self._matrices.append(layout.matrix(layout.data(side, float), len(side), float))
+            self._outputs.append(
+                [
+                    Coefficients(layout, side.groups, own, suffix, intercept, [seed, i])
+                    for i, suffix in enumerate(suffixes, 1 + len(self._outputs))
+                ]
+            )
+        self._width = len(self._sides) * len(suffixes) * draws.count
 
     @staticmethod
     def no_summary(specification: Specification) -> dict[str, Any]:
@@ -72,7 +83,7 @@ class Predictive:
 
     def log_likelihoods(self, cases: ModelFrame, precision: str) -> Iterator[np.ndarray]:
         """Each row's weighted log likelihood, in the response's own units."""
-        size = max(1, LIKELIHOOD_NUMBERS // (self._count * len(self._outputs)))
+        size = max(1, LIKELIHOOD_NUMBERS // self._width)
         for rows, eta, aux in self._predictors(size):
             y = cases.response.values[rows, None]
             if self._family.is_location_scale:  # in float64, whatever the response's size
@@ -85,22 +96,39 @@ class Predictive:
 
     def _predictors(self, size: int) -> Iterator[tuple[slice, np.ndarray, Aux]]:
         """Blocks of at most so many rows, each with its `eta` and `aux`."""
-        for first, touched, matrix in self._parts(0, len(self._trials)):
-            table = np.empty((len(self._outputs), len(touched), self._count))
-            for output, own in zip(self._outputs, table, strict=True):
-                output.fill(touched, own)
-            for start in range(0, len(matrix.dense), size):
-                eta = matrix.take(slice(start, start + size)).times(table)
-                rows = slice(first + start, first + start + eta.shape[1])
-                eta += self._offset[rows, None]
-                yield rows, eta, self._aux
+        for first, parts in self._parts(0, len(self._trials)):
+            tables = [
+                _gathered(outputs, touched)
+                for outputs, (touched, _) in zip(self._outputs, parts, strict=True)
+            ]
+            total = len(parts[0][1].dense)
+            for start in range(0, total, size):
+                some, etas = slice(start, min(start + size, total)), {}
+                rows = slice(first + some.start, first + some.stop)
+                for side, (_, matrix), table in zip(self._sides, parts, tables, strict=True):
+                    etas[side.parameter] = matrix.take(some).times(table)
+                    etas[side.parameter] += side.offset[rows, None]
+                yield rows, etas.pop(""), aux_of(self._family, self._constants, etas)
 
-    def _parts(self, start: int, stop: int) -> Iterator[tuple[int, np.ndarray, DesignMatrix]]:
-        """Runs of rows that meet few enough group effects and levels to gather all their draws."""
-        touched, matrix = self._matrix.take(slice(start, stop)).compact()
-        numbers = (len(touched) - len(matrix.positions)) * self._count * len(self._outputs)
-        if numbers <= GATHERED_NUMBERS or stop - start == 1:
-            yield start, touched, matrix
+    def _parts(
+        self, start: int, stop: int
+    ) -> Iterator[tuple[int, list[tuple[np.ndarray, DesignMatrix]]]]:
+        """Runs of rows that meet few enough group effects and levels to gather all their draws.
+
+        Each comes as its first row, and for each side the coefficients met and their matrix.
+        """
+        parts = [matrix.take(slice(start, stop)).compact() for matrix in self._matrices]
+        met = sum(len(touched) - len(matrix.positions) for touched, matrix in parts)
+        if met * len(self._outputs[0]) * self._count <= GATHERED_NUMBERS or stop - start == 1:
+            yield start, parts
         else:
             yield from self._parts(start, middle := (start + stop) // 2)
             yield from self._parts(middle, stop)
+
+
+def _gathered(outputs: list[Coefficients], positions: np.ndarray) -> np.ndarray:
+    """Their draws, with axes (output, coefficient, draw)."""
+    table = np.empty((len(outputs), len(positions), outputs[0].draws.count))
+    for output, own in zip(outputs, table, strict=True):
+        output.fill(positions, own)
+    return table

@@ -1,9 +1,9 @@
 """From a formula and a table to a model and its data."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from types import MappingProxyType
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -13,7 +13,7 @@ from ergodica.families.distributions import Prior
 from ergodica.families.family import Family
 from ergodica.families.scales import Scale
 from ergodica.files.blocks import each, first, joined, mapped
-from ergodica.formula.model_frame import ModelFrame
+from ergodica.formula.model_frame import ModelFrame, RightSide
 from ergodica.formula.parsing import Formula
 from ergodica.formula.rows import column_labels
 from ergodica.formula.state import VERSION, FormulaState
@@ -22,10 +22,13 @@ from ergodica.regression.fixed import FixedTerms
 from ergodica.regression.glm import Regression
 from ergodica.regression.groups import GroupTerm
 from ergodica.regression.limits import check_size
+from ergodica.regression.linear import LinearPredictor
 from ergodica.regression.priors import parse_priors
 from ergodica.regression.specification import Specification
 from ergodica.regression.tables import is_path, table_to_fit
 from ergodica.run.progress import Report, no_report
+
+Side = TypeVar("Side", bound=RightSide)
 
 
 @dataclass(frozen=True)
@@ -81,7 +84,9 @@ def pose(
     parsed, state = Formula.parse(formula, columns, weights, version), FormulaState(version=version)
     cases = ModelFrame.read(parsed, chosen, table, state, fitting=True)
     specification = Specification.of(parsed, chosen, columns, weights, df, state, cases)
-    check_size(cases.terms, cases.groups, len(specification.suffixes))
+    terms = [term for side in cases.sides for term in side.terms]
+    groups = [group for side in cases.sides for group in side.groups]
+    check_size(terms, groups, len(specification.suffixes))
     regression, sampled = build(specification, cases, given)
     data = sampled_rows(regression, sampled)
     return Problem(regression, data, specification, cases, given, len(cases), cases.dropped)
@@ -93,19 +98,51 @@ def build(
     given: dict[str, Prior],
     orders: Mapping[int, np.ndarray] = MappingProxyType({}),
 ) -> tuple[Regression, ModelFrame]:
-    """The regression, and its rows with the response as sampled. `orders` are the group terms'."""
-    family, suffixes = specification.family, specification.suffixes
-    cases = replace(cases, terms=[term for term in cases.terms if term.size])
-    design = build_design(cases.terms, cases.weights)
-    typical = family.scale(cases.observed)
-    scale = typical if design.constant.any() else _about_zero(typical, family)
-    groups = [
-        GroupTerm(f"group{i}", group, cases.weights, scale.unit, suffixes, orders.get(i))
-        for i, group in enumerate(cases.groups)
-    ]
-    fixed = FixedTerms(cases.terms, design, scale, suffixes, specification.cutpoints)
+    """The regression, and its rows with the response as sampled.
+
+    `orders` are those of the mean's group terms.
+    """
+    family, others = specification.family, tuple(map(_without_empty_terms, cases.others))
+    cases = replace(_without_empty_terms(cases), others=others)
+    scale = family.scale(cases.observed)
+    if not _has_intercept(cases):
+        scale = _about_zero(scale, family)
+    origin = scale.location if family.is_location_scale else 0.0
+    suffixes, cutpoints = specification.suffixes, specification.cutpoints
+    predictors = [_predictor(cases, cases.weights, scale, origin, suffixes, cutpoints, orders)]
+    for side in others:
+        origin = np.log(scale.unit) if side.parameter == family.dispersion else 0.0
+        typical = origin - cases.observed._replace(offset=side.offset).mean_offset
+        own = Scale(np.asarray(typical * _has_intercept(side)))
+        predictors.append(_predictor(side, cases.weights, own, origin))
     sampled = _standardised(cases, scale) if family.is_location_scale else cases
-    return Regression(family, fixed, groups, given, cases.observed), sampled
+    return Regression(family, predictors, given, cases.observed), sampled
+
+
+def _predictor(
+    side: RightSide,
+    weights: np.ndarray,
+    scale: Scale,
+    origin: np.ndarray | float,
+    suffixes: Sequence[str] = ("",),
+    cutpoints: Sequence[str] = (),
+    orders: Mapping[int, np.ndarray] = MappingProxyType({}),
+) -> LinearPredictor:
+    """`origin` is the predictor's value as written where the family, as sampled, is given 0."""
+    fixed = FixedTerms(side.terms, build_design(side.terms, weights), scale, suffixes, cutpoints)
+    groups = [
+        GroupTerm(f"group{i}", group, weights, scale.unit, suffixes, orders.get(i))
+        for i, group in enumerate(side.groups)
+    ]
+    return LinearPredictor(side.parameter, fixed, groups, np.asarray(fixed.location - origin))
+
+
+def _without_empty_terms(side: Side) -> Side:
+    return replace(side, terms=[term for term in side.terms if term.size])
+
+
+def _has_intercept(side: RightSide) -> bool:
+    return any(term.is_constant for term in side.terms)
 
 
 def _standardised(cases: ModelFrame, scale: Scale) -> ModelFrame:
@@ -128,15 +165,17 @@ def sampled_rows(
     """The rows as the model reads them."""
     is_used = {
         "y": True,
-        "offset": cases.offset.any(),
         "trials": regression.family.has_trials,
         "weight": first(lambda weights: weights != 1, cases.weights) is not None,
     }
 
+    offsets = [bool(side.offset.any()) for side in cases.sides]
+
     def block(some: ModelFrame) -> dict[str, np.ndarray]:
-        data = regression.layout.data(some, dtype)
-        left = {"y": some.response.values, "offset": some.offset}
-        left |= {"trials": some.trials, "weight": some.weights}
+        data = {}
+        for predictor, side, used in zip(regression.predictors, some.sides, offsets, strict=True):
+            data |= predictor.data(side, dtype, has_offset=used)
+        left = {"y": some.response.values, "trials": some.trials, "weight": some.weights}
         return data | {name: x.astype(dtype) for name, x in left.items() if is_used[name]}
 
     return joined(each(block, cases, width=cases.width), len(cases))

@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ergodica.families.distributions import AT_MEANS, Product
-from ergodica.regression.fixed import FixedTerms
 from ergodica.regression.glm import Regression
+from ergodica.regression.linear import LinearPredictor
 from ergodica.regression.priors import Slot
 
 MOST_SHIFT = 0.5  # of a mean, in sd
@@ -46,8 +46,11 @@ class Sensitivity(NamedTuple):
 
 def prior_notes(regression: Regression, draws: Mapping[str, np.ndarray], ess: float) -> list[str]:
     """A note for each term whose default prior matters, with the most sensitive first."""
-    fixed, terms = regression.fixed, defaultdict[str, list[Slot]](list)
-    to_means = _to_the_means(fixed, draws)
+    terms, to_means, scaled = defaultdict[str, list[Slot]](list), dict[str, Any](), set[str]()
+    for predictor in regression.predictors:
+        design = predictor.fixed.design
+        to_means |= _to_the_means(predictor, draws)
+        scaled |= {predictor.prefix + design.names[i] for i in np.flatnonzero(design.scales != 1)}
     for slot in regression.defaults:
         if slot.domain not in ("correlation", "chance"):  # whose defaults are flat
             terms[slot.label].append(slot)
@@ -73,20 +76,19 @@ def prior_notes(regression: Regression, draws: Mapping[str, np.ndarray], ess: fl
     with np.errstate(all="ignore"):
         by_term = [_worst_first(sensitivities(slots)) for slots in terms.values()]
     by_term = sorted(filter(None, by_term), key=lambda term: -term[0].size)
-    scaled = {fixed.design.names[i] for i in np.flatnonzero(fixed.design.scales != 1)}
     notes = [_note(term, term[0].slot.label in scaled) for term in by_term[:MOST_NOTES]]
     if rest := [one for term in by_term[MOST_NOTES:] for one in term]:
         notes.append(f"Default priors matter as well for {_naming(rest)}.")
     return notes
 
 
-def _to_the_means(fixed: FixedTerms, draws: Mapping[str, np.ndarray]) -> dict[str, Any]:
+def _to_the_means(predictor: LinearPredictor, draws: Mapping[str, np.ndarray]) -> dict[str, Any]:
     """What each intercept or cutpoint gains with the numeric terms at their means."""
-    design, gains = fixed.design, dict[str, Any]()
+    fixed, design, gains = predictor.fixed, predictor.fixed.design, dict[str, Any]()
     for suffix in fixed.suffixes:
-        slopes = np.flatnonzero(design.means)
-        gain = sum(design.means[i] * draws[design.names[i] + suffix].ravel() for i in slopes)
-        gains |= {design.names[i] + suffix: gain for i in np.flatnonzero(design.constant)}
+        names = [predictor.prefix + name + suffix for name in design.names]
+        gain = sum(design.means[i] * draws[names[i]].ravel() for i in np.flatnonzero(design.means))
+        gains |= {names[i]: gain for i in np.flatnonzero(design.constant)}
         gains |= dict.fromkeys(fixed.cutpoints, -gain)
     return gains
 

@@ -122,11 +122,13 @@ def _fingerprint(cases: ModelFrame) -> list[float]:
 
 def _moments(cases: ModelFrame, fingerprint: list[float]) -> dict[str, list[float]]:
     """Each variable's log size and, in units of that size, its mean and its mean product with y."""
-    terms = [*cases.terms, *(term for group in cases.groups for term in group.terms)]
+    groups = [group for side in cases.sides for group in side.groups]
+    terms = [term for own in (*cases.sides, *groups) for term in own.terms]
     variables = {f"`{part.name}`": part.value for term in terms for part in term.parts}
-    variables |= {f"`{group.name}`": group.factor for group in cases.groups}
+    variables |= {f"`{group.name}`": group.factor for group in groups}
     variables |= {"the offset": cases.offset, "the trials": cases.trials}
     variables |= {"the weights": cases.weights}
+    variables |= {f"the offset of {side.parameter}": side.offset for side in cases.others}
     columns = [x.codes if isinstance(x, Factor) else x for x in variables.values()]
     count, _, sd = fingerprint
     centre = cases.response.values.mean()

@@ -51,7 +51,7 @@ def _known_labels(fitted: Specification, columns: list[str]) -> dict[str, list[s
 
 def _only_labels(formula: Formula) -> set[str]:
     """The columns that stand in `C()` or after a bar, and are not used in any other way."""
-    by = {id(variable) for group in formula.groups for variable in group.by}
+    by = {id(variable) for side in formula.sides for g in side.groups for variable in g.by}
     labels: set[str] = set()
     others = set(formula.response.columns)
     for variable in formula.predictors:

@@ -6,6 +6,7 @@ from typing import Any
 
 from ergodica.backend.lazy import Array, jax, jnp
 from ergodica.regression.glm import Regression
+from ergodica.regression.linear import LinearPredictor
 
 SEPARATE_LOOKUPS = 16  # one for each entry is twice as fast as one for all, but more to compile
 
@@ -25,23 +26,30 @@ def row_log_likelihood(
     regression: Regression, coefficients: Array, log_aux: Array, row: dict[str, Array]
 ) -> Array:
     """`coefficients` have axes (output, coefficient), and `log_aux` (parameter, 1)."""
-    family, design = regression.family, regression.fixed.design
+    pairs = zip(regression.predictors, regression.split(coefficients), strict=True)
+    etas = [_linear(predictor, own, predictor.own(row))[:, None] for predictor, own in pairs]
+    eta, aux = regression.arguments(etas, jnp.exp(log_aux))
+    y, trials = (jnp.reshape(row.get(name, 1.0), 1).astype(eta.dtype) for name in ("y", "trials"))
+    return regression.family.log_density(y, trials, eta, aux)[0] * row.get("weight", 1)
+
+
+def _linear(predictor: LinearPredictor, coefficients: Array, row: dict[str, Array]) -> Array:
+    """Its value for each output."""
+    design = predictor.fixed.design
     eta = jnp.zeros(len(coefficients), coefficients.dtype) + row.get("offset", 0)
-    if not family.is_location_scale:
-        eta += regression.fixed.location.astype(eta.dtype)
+    eta += predictor.shift.astype(eta.dtype)
     if design.intercept is not None:
         eta += coefficients[:, design.intercept]
     if "x" in row:
         eta += coefficients[:, design.slopes] @ row["x"]
-    for positions, multipliers in regression.layout.entries(row):
+    for positions, multipliers in predictor.layout.entries(row):
         values = jnp.broadcast_to(multipliers, positions.shape).astype(eta.dtype)
         if len(positions) > SEPARATE_LOOKUPS:
             eta += _looked_up(coefficients, positions) @ values
             continue
         for position, value in zip(jnp.unstack(positions), jnp.unstack(values), strict=True):
             eta += _looked_up(coefficients, position) * value
-    y, trials = (jnp.reshape(row.get(name, 1.0), 1).astype(eta.dtype) for name in ("y", "trials"))
-    return family.log_density(y, trials, eta[:, None], jnp.exp(log_aux))[0] * row.get("weight", 1)
+    return eta
 
 
 def _looked_up(table: Array, positions: Array) -> Array:

@@ -29,7 +29,7 @@ REPORT_NUMBERS = 2**20
 
 def old_model(problem: Problem) -> tuple[Model, dict[str, np.ndarray]]:
     """The model and its rows. A term's effects that have a fixed counterpart come last."""
-    found = [_counterparts(problem.regression.fixed.design, g) for g in problem.cases.groups]
+    found = [_counterparts(problem.regression.mean.fixed.design, g) for g in problem.cases.groups]
     orders = {i: np.argsort(own.any(1), kind="stable") for i, own in enumerate(found)}
     regression, cases = build(problem.specification, problem.cases, problem.given, orders)
     directions = [
@@ -48,7 +48,9 @@ class OldModel(Model):
         self, regression: Regression, cases: ModelFrame, directions: list[np.ndarray]
     ) -> None:
         self.regression, self._directions, terms = regression, directions, regression.groups
-        curvature = getattr(Curvatures(cases, regression.fixed.location), regression.family.name)
+        curvature = getattr(
+            Curvatures(cases, regression.mean.fixed.location), regression.family.name
+        )
         self._information = [
             _information(term, group, curvature(group.factor), cases)
             for term, group in zip(terms, cases.groups, strict=True)
@@ -74,7 +76,7 @@ class OldModel(Model):
     def _at(self, p: dict[str, Array]) -> tuple[Array, Array, list[Array], list[Effects]]:
         """The sampled fixed coefficients, `log_aux`, and each term's `hyper` and effects."""
         regression, leaves = self.regression, {name: x[..., None] for name, x in p.items()}
-        terms, fixed = regression.groups, regression.fixed.coefficients(leaves)[..., 0]
+        terms, fixed = regression.groups, regression.mean.fixed.coefficients(leaves)[..., 0]
         log_aux = jnp.log(regression.aux(leaves)) + regression.start.log_aux[:, None]
         hyper, found = [term.hyper(leaves)[..., 0] for term in terms], dict[int, Effects]()
         z = [term.z(leaves).reshape(len(fixed), len(term.effects), -1) for term in terms]

@@ -1,0 +1,87 @@
+"""One linear predictor's coefficients and their populations, from what is sampled."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ergodica.backend.arrays import Array, namespace
+from ergodica.regression.coordinates import Coordinates, Inputs, Placed
+from ergodica.regression.linear import LinearPredictor
+from ergodica.regression.population import Population, Spread
+
+
+class Placer:
+    """It has `coordinates` for each output, around an anchor at which the terms have `hyper`.
+
+    Leaves are the regression's, unconstrained, with points on their last axis, in NumPy or JAX.
+
+    Attributes:
+        populations: by term, and then by output.
+        starts: each term's `hyper` as it is sampled.
+    """
+
+    def __init__(
+        self,
+        predictor: LinearPredictor,
+        hyper: Sequence[np.ndarray],
+        coordinates: Sequence[Coordinates],
+    ) -> None:
+        self.predictor = predictor
+        self._coordinates = {
+            np.dtype(dtype): [own.astype(dtype) for own in coordinates]
+            for dtype in (np.float32, np.float64)
+        }
+        self.populations = [
+            [
+                Population.around(term, output, by_output[output], own.groups[i].information)
+                for output, own in enumerate(coordinates)
+            ]
+            for i, (term, by_output) in enumerate(zip(predictor.groups, hyper, strict=True))
+        ]
+        self.starts = [
+            np.array([one.sampled(by_output[one.output, :, None]) for one in own])
+            for own, by_output in zip(self.populations, hyper, strict=True)
+        ]
+
+    def place(
+        self, leaves: dict[str, Array], log_gain: Array, spread_of: Callable[..., Spread]
+    ) -> Placed:
+        """Coefficients with axes (output, coefficient, point), and the group terms' log prior.
+
+        If the `spread_of` a population has a `pull_back`, so has this. It gives the gradients by
+        leaf, and that in `log_gain`.
+        """
+        fixed, terms = self.predictor.fixed, self.predictor.groups
+        leaves = self.predictor.own(leaves) or leaves  # with no terms, only their shape is read
+        z = [fixed.coefficients(leaves), *(term.z(leaves) for term in terms)]
+        spreads = [
+            list(map(spread_of, own, term.hyper(leaves)))
+            for term, own in zip(terms, self.populations, strict=True)
+        ]
+        placed = []
+        for output, coordinates in enumerate(self._coordinates[z[0].dtype]):
+            roots = [None, *(own[output].root for own in spreads)]
+            placed.append(coordinates.place(Inputs([own[output] for own in z], roots, log_gain)))
+        log_prior = sum(own.log_density for own in placed)
+        log_prior += sum(spread.log_prior for own in spreads for spread in own)
+
+        def pull_back(gradient: np.ndarray, weight: float) -> tuple[dict[str, np.ndarray], Any]:
+            by = [own.pull_back(g, weight) for own, g in zip(placed, gradient, strict=True)]
+            gradients = fixed.leaves(np.stack([own.z[0] for own in by]))
+            for i, (term, own_spreads) in enumerate(zip(terms, spreads, strict=True), 1):
+                pairs = zip(own_spreads, by, strict=True)
+                by_hyper = [spread.pull_back(own.roots[i], weight) for spread, own in pairs]
+                gradients |= term.leaves(np.stack(by_hyper), np.stack([own.z[i] for own in by]))
+            return self.predictor.marked(gradients), sum(own.log_gain for own in by)
+
+        coefficients = namespace(z[0]).stack([own.coefficients for own in placed])
+        return Placed(coefficients, log_prior, pull_back)
+
+    def hyper(self, leaves: dict[str, np.ndarray]) -> list[np.ndarray]:
+        """Each term's, with axes (output, parameter, point)."""
+        leaves = self.predictor.own(leaves)
+        return [
+            np.array([one.hyper(term.hyper(leaves)[one.output])[0] for one in own])
+            for term, own in zip(self.predictor.groups, self.populations, strict=True)
+        ]
