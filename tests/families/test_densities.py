@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 from ergodica.families.catalogue import FAMILIES
+from ergodica.families.known import Known
 
 
 def density(name, extra=None):
@@ -18,7 +19,7 @@ def density(name, extra=None):
     def function(y, eta, value=1.0):
         y, eta, value = (jnp.asarray(x, float)[..., None] for x in (y, eta, value))
         trials, aux = (value, value[None][:0]) if extra == "trials" else (1.0, value[None])
-        return FAMILIES[name].log_density(y, trials, eta[None], aux)[..., 0]
+        return FAMILIES[name].log_density(y, Known(trials), eta[None], aux)[..., 0]
 
     return function
 
@@ -136,9 +137,9 @@ def test_gamma_matches_scipy(shape):
 
 def over_levels(latent, gaps):
     y, latent, gaps = np.arange(4, dtype="f4")[:, None], np.full((1, 1, 1), latent), gaps[:, None]
-    ordinal = FAMILIES["ordinal"].log_density(y, 1.0, latent, gaps[:2])
+    ordinal = FAMILIES["ordinal"].log_density(y, Known(), latent, gaps[:2])
     return np.hstack(
-        [ordinal, FAMILIES["categorical"].log_density(y, 1.0, latent * gaps[:, None], None)]
+        [ordinal, FAMILIES["categorical"].log_density(y, Known(), latent * gaps[:, None], None)]
     )
 
 

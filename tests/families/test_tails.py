@@ -1,19 +1,19 @@
-"""Each family's log CDF and log survival function, against sums and integrals of its density."""
+"""The distribution functions at extreme parameters, against sums and integrals of the densities."""
 
+import jax
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from scipy import integrate, special, stats
 
 from ergodica.families.catalogue import FAMILIES, find_family
-
-ORDERED = [name for name, family in FAMILIES.items() if family.response != "unordered"]
+from ergodica.families.known import Known
+from ergodica.families.tails import beta_log_odds, gamma_log_odds
 
 
 def tails(family, y, eta, aux=(), trials=1.0):
-    arguments = np.array(y, float)[:, None], trials, np.full((1, 1, 1), eta), np.c_[list(aux)]
-    return np.hstack([family.log_cdf(*arguments), family.log_survival(*arguments)]).T
+    arguments = np.array(y, float)[:, None], Known(trials), np.full((1, 1, 1), float(eta))
+    log_odds = family.log_odds(*arguments, np.c_[list(aux)])[:, 0]
+    return special.log_expit([log_odds, -log_odds])
 
 
 def assert_tails(found, lower, upper):
@@ -48,7 +48,6 @@ DISCRETE = [
         ("binomial", eta, (), binomial(COUNTS[: trials + 1], eta, trials))
         for eta, trials in [(0.3, 0), (-900, 5), (900, 5), (1, 12), (0.2, 9000), (30, 100)]
     ),
-    *(("bernoulli", eta, (), binomial(COUNTS[:2], eta, 1)) for eta in (-900, 0.3, 50)),
 ]
 
 
@@ -93,21 +92,13 @@ def test_gamma_tails_are_integrals_of_the_density(shape):
     np.testing.assert_equal(np.exp(ends), [[0, 0, 1], [1, 1, 0]])
 
 
-@given(st.floats(-900, 900), st.lists(st.floats(1e-3, 30), min_size=2, max_size=2))
-def test_ordinal_tails_are_sums_of_probabilities(eta, gaps):
-    family, y = FAMILIES["ordinal"], np.arange(4.0)
-    logs = family.log_density(y[:, None], 1.0, np.full((1, 1, 1), eta), np.c_[gaps])[:, 0]
-    upper = np.r_[np.logaddexp.accumulate(logs[::-1])[-2::-1], -np.inf]
-    assert_tails(tails(family, y, eta, gaps), np.logaddexp.accumulate(logs), upper)
-
-
-@pytest.mark.parametrize("name", ORDERED)
-def test_simulations_follow_the_cdf(name):
-    family, rows = FAMILIES[name], 20_000
-    aux = [2.5] * (2 * family.has_cutpoints + bool(family.dispersion))
-    uniforms = np.random.default_rng(0).uniform(1e-9, 1, (2, rows, 1))
-    y = family.simulate(np.full((rows, 1), 7.0), np.full((1, rows, 1), 0.8), np.c_[aux], uniforms)
-    points = np.quantile(y, [0.05, 0.3, 0.7, 0.95], method="lower")
-    chances = np.exp(tails(family, points, 0.8, aux, 7.0)[0])
-    errors = abs((y <= points).mean(0) - chances)
-    assert (errors <= 4.5 * np.sqrt(chances * (1 - chances) / rows)).all()
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_jaxs_continued_fractions_agree_with_scipy_up_to_shapes_of_ten_thousand(dtype):
+    a, b, z = np.meshgrid([0.05, 1, 30, 1e4], [0.5, 8, 1e4, 1e7], [-30, -3, -0.01, 0.01, 1, 8])
+    logs = np.log(a) + z / np.sqrt(1 + a), np.log(a / b) + z * np.sqrt(1 / (1 + a) + 1 / (1 + b))
+    for function, arguments in [(gamma_log_odds, (a, logs[0])), (beta_log_odds, (a, b, logs[1]))]:
+        narrow = [x.astype(np.float32) for x in arguments]
+        with jax.enable_x64(dtype == np.float64):
+            found = jax.jit(function)(*(x.astype(dtype) for x in narrow))
+        tolerance = 1e-6 if dtype == np.float64 else 1e-3  # a log near 9 has an error of 10⁻⁴ sd
+        np.testing.assert_allclose(found, function(*narrow), tolerance, tolerance)

@@ -12,6 +12,7 @@ from scipy import special, stats
 
 from ergodica.backend.resources import Backend
 from ergodica.families.distributions import Prior
+from ergodica.families.known import Known
 from ergodica.posterior.autodiff import AutodiffPosterior
 from ergodica.regression import anchoring
 from ergodica.regression.problem import pose
@@ -189,8 +190,8 @@ def test_the_sampled_density_is_the_model_as_written(written, dense, monkeypatch
     found, log_jacobians = jacobians(model, points)
     likelihoods = posterior.log_likelihoods(points, posterior.table.block(0))[:, :ROWS]
     log_priors = posterior.evaluate(points)[0] - likelihoods.sum(1)
-    y, trials = (np.float64(problem.data.get(name, 1)) for name in ("y", "trials"))
-    likelihoods += problem.regression.family.log_constant(y, trials) * problem.cases.weights
+    y, known = problem.data["y"].astype(float), Known.among(problem.data).astype(float)
+    likelihoods += problem.regression.family.log_constant(y, known) * problem.cases.weights
     assert sorted(found) == sorted(model._coordinate_names())
     units = np.log(problem.regression.unit) * problem.cases.weights
     differences = log_priors - log_jacobians

@@ -18,7 +18,7 @@ from scipy import special, stats
 import ergodica as eg
 from ergodica.diagnostics.loo import psis_loo, relative_efficiency
 from ergodica.families.catalogue import FAMILIES
-from ergodica.families.numeric import Noise
+from ergodica.families.known import Known
 from ergodica.regression import predictive
 from ergodica.regression.problem import pose
 
@@ -123,16 +123,12 @@ def test_a_known_predictor_gives_the_familys_own_distribution(made_up, family):
 @given(trials=st.sampled_from([0, 1, 7, 33, 500, 10**7]), logit=st.floats(-12, 12))
 def test_counts_are_simulated_by_their_quantiles(trials, logit):
     uniform = np.linspace(0.0005, 0.9995, 2000)
-    noise = Noise(uniform, special.ndtri(uniform), np.ones(()))
-    for simulate, mean, exact in [
-        (
-            FAMILIES["binomial"].respond,
-            special.expit(logit),
-            stats.binom(trials, special.expit(logit)),
-        ),
-        (FAMILIES["poisson"].respond, np.exp(logit / 2), stats.poisson(np.exp(logit / 2))),
+    known, eta = Known(np.array([[float(trials)]])), np.full((1, 1, 2000), logit)
+    for name, gain, exact in [
+        ("binomial", 1, stats.binom(trials, special.expit(logit))),
+        ("poisson", 0.5, stats.poisson(np.exp(logit / 2))),
     ]:
-        counts = simulate(np.full(2000, mean), np.array(float(trials)), noise)
+        counts = FAMILIES[name].simulate(known, gain * eta, [], uniform[None])
         assert np.all(
             (exact.cdf(counts - 1) - 1e-3 < uniform) & (uniform < exact.cdf(counts) + 1e-3)
         )

@@ -392,7 +392,7 @@ FAULTY = TABLE.assign(
             "weight `z` is -4.* in row 0, but it cannot be negative",
         ),
         ("y | weights(0) ~ x", "gaussian", "nothing to fit"),
-        ("y | se(x) ~ x", "gaussian", r"`se\(x\)` after the response"),
+        ("y | sd(x) ~ x", "gaussian", r"`sd\(x\)` after the response"),
         ("n | trials(3) ~ x", "binomial", "cannot be more than the trials"),
         ("n | trials(x + 20) ~ z", "binomial", "number of trials .* must be a count"),
         ("n | trials(20) ~ x", "poisson", "Trials need the family binomial"),

@@ -22,7 +22,10 @@ if TYPE_CHECKING:
 
 RESULTS = ("fit.nc", "summary.csv", "report.html")
 FAMILIES = (
-    "gaussian, student, bernoulli, binomial, poisson, negbinomial, gamma, categorical or ordinal."
+    "gaussian, student, bernoulli, binomial, poisson, negbinomial, gamma, categorical, ordinal, "
+    "lognormal, weibull, exponential, beta, beta_binomial, zero_inflated_poisson, "
+    "zero_inflated_negbinomial, hurdle_poisson, hurdle_negbinomial, hurdle_gamma or "
+    "hurdle_lognormal."
 )
 _PRIOR = r"(.+?)\s*[=~]\s*([\w-]+\s*(\([^()]*\)[\w, ]*)?)"
 
@@ -50,6 +53,10 @@ def fit(
     file: File,
     formula: Annotated[str, Argument(help='As in "y ~ x + log(z) + C(month) + (1|city)".')],
     family: Annotated[str, Option(metavar="F", help=FAMILIES)] = "gaussian",
+    link: Annotated[
+        str | None,
+        Option(metavar="L", help="logit, probit, cloglog, log or identity, if not F's own link."),
+    ] = None,
     prior_scale: Annotated[
         float | None,
         Option(metavar="S", help="Put N(0, S) on every coefficient, in place of scaled priors."),
@@ -85,7 +92,7 @@ def fit(
     with plain_messages(), Delivery(out, overwrite, RESULTS) as delivery:
         _require_file_and_formula(file, formula, context.args)
         options: dict[str, Any] = {"priors": _priors(prior or []), "weights": weights, "df": df}
-        options |= {"seed": seed} | ({"draws": draws} if draws else {})
+        options |= {"seed": seed, "link": link} | ({"draws": draws} if draws else {})
 
         with importing():
             from ergodica.cli import output

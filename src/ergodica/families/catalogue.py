@@ -1,59 +1,57 @@
-"""The families by name."""
+"""The families by name, and their composition with links, censoring, truncation and known errors.
 
-import difflib
-import math
-import re
-from numbers import Real
+Each module of this package offers families by listing them in its `OFFERED`.
+"""
 
-from ergodica.errors import SettingError
-from ergodica.families.bernoulli import Bernoulli
-from ergodica.families.binomial import Binomial
-from ergodica.families.categorical import Categorical
+from importlib import import_module
+from pkgutil import iter_modules
+
+from ergodica import families
+from ergodica.errors import ModelError
+from ergodica.families.censoring import Censored, Truncated
 from ergodica.families.family import Family
-from ergodica.families.gamma import Gamma
-from ergodica.families.gaussian import Gaussian
-from ergodica.families.negbinomial import NegativeBinomial
-from ergodica.families.ordinal import Ordinal
-from ergodica.families.poisson import Poisson
-from ergodica.families.student import Student
+from ergodica.families.known_errors import KnownErrors
+from ergodica.families.links import Linked
+from ergodica.families.numeric import NumericFamily
+from ergodica.families.spellings import no_such_family, no_such_link
 
-FAMILIES: dict[str, Family] = {
-    family.name: family
-    for family in (
-        *(Gaussian(), Student(), Bernoulli(), Binomial(), Poisson(), NegativeBinomial(), Gamma()),
-        *(Categorical(), Ordinal()),
-    )
-}
-_OTHER_NAMES = {"normal": "gaussian", "logistic": "bernoulli", "logit": "bernoulli"}
-_OTHER_NAMES |= {"t": "student", "cumulative": "ordinal", "multinomial": "categorical"}
-_OTHER_NAMES |= {"negativebinomial": "negbinomial", "nb": "negbinomial", "binary": "bernoulli"}
-_OTHER_NAMES |= {"studentt": "student", "linear": "gaussian"}
-_INSTEAD = {
-    "lognormal": "Write the response as log(y), with the family gaussian.",
-    "exponential": "The family gamma includes it.",
-    "quasipoisson": "For over-dispersed counts, use negbinomial.",
-    "probit": "The family bernoulli has the logit link.",
-}
+_MODULES = [import_module(f"{families.__name__}.{x.name}") for x in iter_modules(families.__path__)]
+_OFFERED = {x.name: x for module in _MODULES for x in vars(module).get("OFFERED", ())}
+FAMILIES: dict[str, Family] = dict(sorted(_OFFERED.items()))
 
 
 def find_family(name: str, df: float | None = None) -> Family:
-    spelling = str(name).lower()
-    if spelling not in FAMILIES:
-        raise SettingError(
-            f"There is no family {name!r}.{_guess(spelling)} Choose from {', '.join(FAMILIES)}."
+    if (family := FAMILIES.get(str(name).lower())) is None:
+        raise no_such_family(name, FAMILIES)
+    return family if df is None else family.with_df(df)
+
+
+def composed(
+    family: Family,
+    link: str | None = None,
+    *,
+    se: bool = False,
+    sigma: bool = False,
+    cens: bool = False,
+    trunc: bool = False,
+) -> Family:
+    """The family with this link, for a response with these additions. `sigma` is that of `se`."""
+    spelling = family.links[0] if link is None else str(link).lower()
+    if spelling not in family.links:
+        raise no_such_link(link, family)
+    if se and not family.is_location_scale:
+        raise ModelError(
+            f"se() needs the family gaussian or student, but the family is {family.name}."
         )
-    if df is None:
-        return FAMILIES[spelling]
-    if spelling != "student":
-        raise SettingError(f"df is for the family student, but the family is {spelling}.")
-    if not (isinstance(df, Real) and 0 < float(df) < math.inf):
-        raise SettingError(f"df is the degrees of freedom, a positive number, but is {df!r}.")
-    return Student(float(df))
-
-
-def _guess(name: str) -> str:
-    """Only for a slip or a synonym: `lognormal` is spelt like `normal`, and is another model."""
-    if (letters := re.sub("[^a-z]", "", name)) in _INSTEAD:
-        return f" {_INSTEAD[letters]}"
-    nearest = difflib.get_close_matches(letters, [*FAMILIES, *_OTHER_NAMES], n=1, cutoff=0.82)
-    return "".join(f" Did you mean {_OTHER_NAMES.get(word, word)}?" for word in nearest)
+    if (cens or trunc) and not family.has_cdf:
+        raise ModelError(
+            f"The family {family.name} cannot be {'censored' if cens else 'truncated'}. These can: "
+            f"{', '.join(name for name, other in FAMILIES.items() if other.has_cdf)}."
+        )
+    if isinstance(family, NumericFamily):
+        family = KnownErrors(family, sigma) if se else family
+        family = Censored(family) if cens else family
+        family = Truncated(family) if trunc else family
+    if spelling == family.links[0]:
+        return family
+    return family.written_for(spelling) or Linked(family, spelling)

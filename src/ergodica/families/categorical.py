@@ -6,25 +6,26 @@ import numpy as np
 
 from ergodica.backend.arrays import Array, namespace, stop_gradient
 from ergodica.families.family import Aux, Score, Summary
+from ergodica.families.known import Known
 from ergodica.families.leveled import LeveledFamily, by_level
 from ergodica.families.numeric import moments
 from ergodica.families.scales import Observed, Scale
 
 
 class Categorical(LeveledFamily):
-    name, response, takes_offset = "categorical", "unordered", False
+    name, response, links, takes_offset = "categorical", "unordered", ("logit",), False
 
-    def log_kernel(self, y: Array, trials: Array, eta: Array, aux: Aux) -> Array:
+    def log_kernel(self, y: Array, known: Known, eta: Array, aux: Aux) -> Array:
         xp, logits = namespace(eta), _logits(eta)
         chosen = xp.where(_indicators(y, len(logits)), logits, 0).sum(0)
         return chosen - xp.log(xp.exp(logits).sum(0))
 
     def score(
-        self, y: Array, trials: Array, eta: np.ndarray, aux: Aux, weights: np.ndarray
+        self, y: Array, known: Known, eta: np.ndarray, aux: Aux, weights: np.ndarray
     ) -> Score:
         return Score((_indicators(y, 1 + len(eta)) - self.probabilities(eta, aux))[1:])
 
-    def information(self, trials: Array, eta: np.ndarray, aux: Aux) -> Array:
+    def information(self, known: Known, eta: np.ndarray, aux: Aux) -> Array:
         chances = self.probabilities(eta, aux)[1:]
         return chances * (1 - chances)
 
@@ -48,7 +49,7 @@ class Categorical(LeveledFamily):
         """Levels have no mean, so this is of the likeliest one's probability."""
         ranks = np.round(np.array([tail, 1 - tail]) * (draws - 1)).astype(int)
 
-        def summary(eta: np.ndarray, trials: np.ndarray, aux: Aux) -> dict[str, np.ndarray]:
+        def summary(eta: np.ndarray, known: Known, aux: Aux) -> dict[str, np.ndarray]:
             probabilities = self.probabilities(eta, aux)
             shares = probabilities.mean(-1)
             likeliest = probabilities[shares.argmax(0), np.arange(shares.shape[1])]
@@ -68,3 +69,6 @@ def _logits(eta: Array) -> Array:
 
 def _indicators(y: Array, levels: int) -> Array:
     return y[None] == np.arange(levels).reshape(-1, *(1,) * y.ndim)
+
+
+OFFERED = [Categorical()]

@@ -1,8 +1,99 @@
-"""The quantiles of binomial and Poisson counts, for many at once."""
+"""What families of counts share, with the quantiles of binomial and Poisson counts."""
+
+from abc import abstractmethod
+from math import inf
+from typing import NamedTuple
 
 import numpy as np
+from scipy import special
+
+from ergodica.backend.arrays import Array
+from ergodica.families.cases import on_cells
+from ergodica.families.family import OF_POSITIVE_MEANS, Aux
+from ergodica.families.known import Known
+from ergodica.families.numeric import NumericFamily
+from ergodica.families.scales import Observed, Scale, of_counts
+from ergodica.families.special import poisson_peak
 
 SUMMED_BELOW = 8.0  # the variance up to which a count's quantile is found by adding probabilities
+MOST_PROBES = 106  # in a search among all the whole numbers of float64
+
+
+class CountNoise(NamedTuple):
+    uniform: np.ndarray
+    normal: np.ndarray
+    """The normal quantile of `uniform`."""
+    spread: Array
+    """What the family mixes over."""
+
+    @classmethod
+    def of(cls, uniform: np.ndarray, spread: Array = 1.0) -> "CountNoise":
+        return cls(uniform, special.ndtri(uniform), spread)
+
+    def poisson(self, mean: np.ndarray) -> np.ndarray:
+        return count_quantile(self.uniform, self.normal, mean, 0.0, -mean)
+
+    def binomial(self, trials: Array, chance: np.ndarray) -> np.ndarray:
+        """The rarer outcome is the one counted."""
+        flipped, share = chance > 0.5, np.minimum(chance, 1 - chance)
+        uniform = np.where(flipped, 1 - self.uniform, self.uniform)
+        normal = np.where(flipped, -self.normal, self.normal)
+        count = count_quantile(uniform, normal, trials * share, share, trials * np.log1p(-share))
+        return abs(trials * flipped - np.minimum(count, trials))
+
+
+class CountFamily(NumericFamily):
+    def support(self, known: Known) -> tuple[Array, Array]:
+        return -1.0, known.trials if self.has_trials else inf
+
+    def quantile(self, log_odds: np.ndarray, known: Known, eta: np.ndarray, aux: Aux) -> np.ndarray:
+        """By steps that double, from the lower bound up, and then by bisection."""
+        log_odds, low = np.broadcast_arrays(log_odds, np.maximum(known.lb, -1) + 0 * eta[0])
+        low, high = low.copy(), np.full(low.shape, inf)
+        for step in 2.0 ** np.arange(MOST_PROBES):
+            if not (going := high - low > 1).any():
+                break
+            probe = np.minimum(low[going] + step, np.floor((low[going] + high[going]) / 2))
+            found = self.log_odds(probe[:, None], *on_cells(going, known, eta, aux))
+            is_short = found[:, 0] < log_odds[going]
+            low[going] = np.where(is_short, probe, low[going])
+            high[going] = np.where(is_short, high[going], probe)
+        return high
+
+
+class PoissonMixture(CountFamily):
+    """y ~ Poisson(exp(η) × spread), where the spread has a mean of 1."""
+
+    response, links = "counts", OF_POSITIVE_MEANS
+
+    @abstractmethod
+    def log_zero(self, eta: Array, aux: Aux) -> Array:
+        """log P(Y = 0), with all its digits however near 0 that is."""
+
+    @abstractmethod
+    def linearised_zero(self, eta: np.ndarray, aux: Aux) -> list[np.ndarray]:
+        """`log_zero`, and each row's derivatives of it in `eta` and in each of log `aux`."""
+
+    @abstractmethod
+    def mean_after_first(self, log_none: np.ndarray, eta: np.ndarray, aux: Aux) -> np.ndarray:
+        """Of the events after the first, in a process where waiting so long for the first had the
+        log probability `log_none`. Their spread is that of `noise` with `seen=1`."""
+
+    def log_constant(self, y: Array, known: Known) -> Array:
+        return poisson_peak(y)
+
+    def scale(self, observed: Observed) -> Scale:
+        return of_counts(observed)
+
+    def mean(self, known: Known, eta: np.ndarray, aux: Aux) -> np.ndarray:
+        return np.exp(eta[0])
+
+    def noise(self, uniforms: np.ndarray, aux: Aux, seen: int = 0) -> CountNoise:
+        """Given that so many events have been `seen`."""
+        return CountNoise.of(uniforms[0])
+
+    def respond(self, noise: CountNoise, known: Known, eta: np.ndarray, aux: Aux) -> np.ndarray:
+        return noise.poisson(np.exp(eta[0]) * noise.spread)
 
 
 def count_quantile(

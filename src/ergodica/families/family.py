@@ -1,7 +1,7 @@
 """What a family of response must say about itself.
 
-Arrays have points or draws along their last axis. `y` and `trials` have axes (..., 1). `eta`, the
-linear predictor, has axes (output, ..., point).
+Arrays have points or draws along their last axis. `y` and the arrays of `known` have axes (..., 1).
+`eta`, the linear predictor, has axes (output, ..., point).
 
 `aux` has an array for each further parameter: the family's `parameters`, or the gaps between its
 cutpoints. Each is the exponential of a linear predictor, so a chance is held as its odds. It has
@@ -9,22 +9,31 @@ axes (point,) if it is the same in every row, and otherwise (row, point).
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeAlias
+from collections.abc import Callable, Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
 from ergodica.backend.arrays import Array
+from ergodica.errors import SettingError
 from ergodica.families.distributions import Prior
+from ergodica.families.known import Known
 from ergodica.families.scales import Observed, Scale
-from ergodica.families.tails import Tails
 
 Aux: TypeAlias = Any
 """A sequence of arrays, which may be one array."""
 
-Summary: TypeAlias = Callable[[np.ndarray, np.ndarray, Aux], dict[str, np.ndarray]]
-"""From some rows' `eta`, `trials` and `aux` to their columns of `predict_table`."""
+Summary: TypeAlias = Callable[[np.ndarray, Known, Aux], dict[str, np.ndarray]]
+"""From some rows' `eta`, `known` and `aux` to their columns of `predict_table`."""
+
+Kind: TypeAlias = Literal[
+    "numbers", "positive", "non-negative", "proportions", "counts", "binary", "unordered", "ordered"
+]
+
+OF_NUMBERS = ("identity", "log")
+OF_POSITIVE_MEANS = ("log", "identity")
+OF_PROBABILITIES = ("logit", "probit", "cloglog", "log", "identity")
 
 
 class Score(NamedTuple):
@@ -37,6 +46,12 @@ class Score(NamedTuple):
     eta: np.ndarray
     log_aux: Aux = ()
 
+    @classmethod
+    def of(cls, slopes: Sequence[np.ndarray], weights: np.ndarray, aux: Aux) -> "Score":
+        """From each row's derivatives in the one output of `eta`, and then in each of log `aux`."""
+        pairs = zip(slopes[1:], aux, strict=True)
+        return cls(slopes[0][None], [gathered(by_row, weights, own) for by_row, own in pairs])
+
 
 def gathered(
     by_row: np.ndarray, weights: np.ndarray, parameter: np.ndarray, shared: Array = 0.0
@@ -47,78 +62,85 @@ def gathered(
     return weights @ by_row + weights.sum() * shared
 
 
-@dataclass(frozen=True)
 class Family(ABC):
-    """A distribution of the response, given a linear predictor.
+    """A distribution of the response, given a linear predictor. It is never changed once made.
 
     Attributes:
         response: the kind of column that it takes.
+        links: those that it may have. Its methods are written for the first.
         dispersion: the name of its positive parameter, if it has one. Its link is the log.
         chance: the name of its chance of a zero, if it has one. Its link is the logit.
         information_power: the power of the dispersion to which `information` is proportional.
         is_location_scale: whether the response is in the predictor's units, and is standardised.
         is_least_squares: whether the log density is linear in (y − η)², so that sums of squares
             are sufficient.
+        has_cdf: whether it has `log_odds`, and so can be censored and truncated.
+        uniforms: how many uniform numbers a simulation takes.
+        first_priors: the first release's defaults, where they differ, for its checkpoints.
     """
 
-    name: ClassVar[str]
-    response: ClassVar[Literal["numbers", "positive", "counts", "binary", "unordered", "ordered"]]
-    dispersion: ClassVar[str | None] = None
-    chance: ClassVar[str | None] = None
-    information_power: ClassVar[int] = 0
-    is_location_scale: ClassVar[bool] = False
-    is_least_squares: ClassVar[bool] = False
-    has_trials: ClassVar[bool] = False
-    takes_offset: ClassVar[bool] = True
-    has_cutpoints: ClassVar[bool] = False
+    name: str
+    response: Kind
+    links: tuple[str, ...]
+    dispersion: str | None = None
+    chance: str | None = None
+    information_power: int = 0
+    is_location_scale: bool = False
+    is_least_squares: bool = False
+    has_trials: bool = False
+    needs_trials: bool = False
+    takes_offset: bool = True
+    has_cutpoints: bool = False
+    has_cdf: bool = False
+    uniforms: int = 2
+    first_priors: Mapping[str, str] = MappingProxyType({})
 
     @property
     def parameters(self) -> list[str]:
         """Those beside the mean that may have formulas, in the order of `aux`."""
         return [name for name in (self.dispersion, self.chance) if name]
 
-    def log_density(self, y: Array, trials: Array, eta: Array, aux: Aux) -> Array:
+    def log_density(self, y: Array, known: Known, eta: Array, aux: Aux) -> Array:
         """Normalised, in NumPy or JAX, and accurate in float32."""
-        return self.log_kernel(y, trials, eta, aux) + self.log_constant(y, trials)
+        return self.log_kernel(y, known, eta, aux) + self.log_constant(y, known)
 
     @abstractmethod
-    def log_kernel(self, y: Array, trials: Array, eta: Array, aux: Aux) -> Array:
+    def log_kernel(self, y: Array, known: Known, eta: Array, aux: Aux) -> Array:
         """`log_density` less `log_constant`, which a sampler has no need of."""
 
-    def log_constant(self, y: Array, trials: Array) -> Array:
+    def log_constant(self, y: Array, known: Known) -> Array:
         return 0.0
-
-    def log_cdf(self, y: np.ndarray, trials: Array, eta: np.ndarray, aux: Aux) -> np.ndarray:
-        """log P(Y ≤ y), in NumPy and float64. A count or a level must be a whole number."""
-        return self.tails(y, trials, eta, aux).lower
-
-    def log_survival(self, y: np.ndarray, trials: Array, eta: np.ndarray, aux: Aux) -> np.ndarray:
-        """log P(Y > y), likewise."""
-        return self.tails(y, trials, eta, aux).upper
-
-    def tails(self, y: np.ndarray, trials: Array, eta: np.ndarray, aux: Aux) -> Tails:
-        """`log_cdf` and `log_survival` together, each accurate however far out y is."""
-        raise TypeError(f"The responses of the family {self.name} have no order.")
 
     @abstractmethod
     def score(
-        self, y: Array, trials: Array, eta: np.ndarray, aux: Aux, weights: np.ndarray
+        self, y: Array, known: Known, eta: np.ndarray, aux: Aux, weights: np.ndarray
     ) -> Score:
         """The derivatives of `log_density`, in NumPy, on one axis of rows."""
 
+    def slopes(self, y: Array, known: Known, eta: np.ndarray, aux: Aux) -> list[np.ndarray]:
+        """`score` for each row, as `Score.of` takes it."""
+        by_row = [np.atleast_2d(own) for own in aux]
+        score = self.score(y, known, eta, by_row, np.ones(len(y), eta.dtype))
+        return [score.eta[0], *score.log_aux]
+
     @abstractmethod
-    def information(self, trials: Array, eta: np.ndarray, aux: Aux) -> Array:
-        """Each row's expected curvature in each output of `eta`, against which it broadcasts."""
+    def information(self, known: Known, eta: np.ndarray, aux: Aux) -> Array:
+        """Each row's expected curvature in each output of `eta`, against which it broadcasts.
+
+        It only shapes the coordinates that are sampled, so an approximation will do.
+        """
 
     @abstractmethod
     def scale(self, observed: Observed) -> Scale:
         """Where the linear predictor lies, for the default priors and the start."""
 
+    def mean(self, known: Known, eta: np.ndarray, aux: Aux) -> np.ndarray:
+        """The expected response, or the chance of the event, without the axis of outputs."""
+        raise TypeError(f"The family {self.name} has a probability for each level, and no mean.")
+
     @abstractmethod
-    def simulate(
-        self, trials: np.ndarray, eta: np.ndarray, aux: Aux, uniforms: np.ndarray
-    ) -> np.ndarray:
-        """A response for each row and draw, or its position among the levels, from two uniforms."""
+    def simulate(self, known: Known, eta: np.ndarray, aux: Aux, uniforms: np.ndarray) -> np.ndarray:
+        """A response for each row and draw, or its position among the levels."""
 
     @abstractmethod
     def summary(
@@ -127,8 +149,23 @@ class Family(ABC):
         """How to summarise predictions, with `tail` of the probability past each interval's end."""
 
     def dispersion_prior(self, observed: Observed, unit: float) -> Prior:
-        """The default, where `unit` is that of `scale`."""
-        raise TypeError(f"The family {self.name} has no dispersion.")
+        """The default, where `unit` is that of `scale`. This one weighs as much as two rows."""
+        return Prior.parse("HalfCauchy(10)")
+
+    def encoded(self, y: np.ndarray) -> np.ndarray:
+        """Responses in a form that the density takes too, and that float32 does not spoil."""
+        return y
+
+    def with_df(self, df: float) -> "Family":
+        raise SettingError(f"df is for the family student, but the family is {self.name}.")
+
+    def in_units(self, unit: float) -> "Family":
+        """For a predictor that is divided by the `unit` of its `scale`, if the response is not."""
+        return self
+
+    def written_for(self, link: str) -> "Family | None":
+        """Its form with another link, if converting `eta` would not give that."""
+        return None
 
     def above(self, levels: Sequence[str]) -> Self:
         """For a response whose scale starts with these levels, which the model leaves out."""
@@ -139,9 +176,36 @@ class Family(ABC):
         return [""]
 
     def facts(self, response: str, levels: Sequence[str]) -> dict[str, str]:
-        """What a reader must know of how the response's levels were taken."""
+        """What a reader must know of how the response was taken."""
         return {}
 
     def labelled(self, values: np.ndarray, levels: list[str]) -> Any:
         """Responses as users see them."""
         return values
+
+
+class Derived(Family):
+    """A family made from another, which it is like in all that it does not override."""
+
+    def __init__(self, base: Family) -> None:
+        self.base = base
+        vars(self).update({name: getattr(base, name) for name in Family.__annotations__})
+        self.is_least_squares, self.first_priors = False, {}
+
+    def log_constant(self, y: Array, known: Known) -> Array:
+        return self.base.log_constant(y, known)
+
+    def scale(self, observed: Observed) -> Scale:
+        return self.base.scale(observed)
+
+    def dispersion_prior(self, observed: Observed, unit: float) -> Prior:
+        return self.base.dispersion_prior(observed, unit)
+
+    def encoded(self, y: np.ndarray) -> np.ndarray:
+        return self.base.encoded(y)
+
+    def facts(self, response: str, levels: Sequence[str]) -> dict[str, str]:
+        return self.base.facts(response, levels)
+
+    def labelled(self, values: np.ndarray, levels: list[str]) -> Any:
+        return self.base.labelled(values, levels)

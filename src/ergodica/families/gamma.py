@@ -4,51 +4,58 @@ import numpy as np
 from scipy import special
 
 from ergodica.backend.arrays import Array, namespace
-from ergodica.families.distributions import Prior
-from ergodica.families.family import Aux, Score, gathered
-from ergodica.families.numeric import Noise, NumericFamily
-from ergodica.families.scales import Observed, Scale
-from ergodica.families.special import LOG_ROOT_TWO_PI, digamma_less_log, expm1, stirling_remainder
-from ergodica.families.tails import Tails, gamma_tails
+from ergodica.families.family import OF_POSITIVE_MEANS, Aux, Score, gathered
+from ergodica.families.known import Known
+from ergodica.families.numeric import NumericFamily
+from ergodica.families.scales import Observed, Scale, of_amounts
+from ergodica.families.special import digamma_less_log, expm1, log_gamma_density, sigmoid
+from ergodica.families.tails import gamma_log_odds
+from ergodica.families.zeros import Hurdle
 
 
 class Gamma(NumericFamily):
-    name, response, dispersion, information_power = "gamma", "positive", "shape", 1
+    name, response, links = "gamma", "positive", OF_POSITIVE_MEANS
+    dispersion, information_power = "shape", 1
 
-    def log_kernel(self, y: Array, trials: Array, eta: Array, aux: Aux) -> Array:
-        xp, shape = namespace(eta), aux[0]
-        excess = xp.log(y) - eta[0]
-        peak = 0.5 * xp.log(shape) - LOG_ROOT_TWO_PI - stirling_remainder(shape)
-        return shape * (excess - expm1(excess)) + peak - xp.log(y)
+    def log_kernel(self, y: Array, known: Known, eta: Array, aux: Aux) -> Array:
+        log_y = namespace(eta).log(y)
+        return log_gamma_density(aux[0], log_y - eta[0]) - log_y
 
     def score(
-        self, y: Array, trials: Array, eta: np.ndarray, aux: Aux, weights: np.ndarray
+        self, y: Array, known: Known, eta: np.ndarray, aux: Aux, weights: np.ndarray
     ) -> Score:
-        excess, shape = np.log(y) - eta, aux[0].astype(float)
-        growth, peak = expm1(excess), -digamma_less_log(shape)
-        return Score(
-            aux[0] * growth, [aux[0] * gathered((excess - growth)[0], weights, shape, peak)]
-        )
+        excess, shape = np.log(y) - eta[0], aux[0]
+        growth = expm1(excess)
+        by_shape = gathered(excess - growth, weights, shape, -digamma_less_log(shape))
+        return Score((shape * growth)[None], [shape * by_shape])
 
-    def tails(self, y: np.ndarray, trials: Array, eta: np.ndarray, aux: Aux) -> Tails:
-        with np.errstate(divide="ignore"):
-            return gamma_tails(aux[0], np.log(aux[0] * y.clip(0)) - eta[0])
-
-    def information(self, trials: Array, eta: np.ndarray, aux: Aux) -> Array:
+    def information(self, known: Known, eta: np.ndarray, aux: Aux) -> Array:
         return aux[0]
 
-    def dispersion_prior(self, observed: Observed, unit: float) -> Prior:
-        return Prior.parse("HalfCauchy(10)")
-
     def scale(self, observed: Observed) -> Scale:
-        total = observed.log_total(lambda y, offset: np.log(y) - offset)
-        return Scale(total - np.log(observed.weights.sum()))
+        return of_amounts(observed)
 
-    def mean(self, eta: np.ndarray) -> np.ndarray:
+    def mean(self, known: Known, eta: np.ndarray, aux: Aux) -> np.ndarray:
         return np.exp(eta[0])
 
-    def spread(self, uniform: np.ndarray, aux: Aux) -> np.ndarray:
-        return special.gammaincinv(aux[0], uniform) / aux[0]
+    def inner_log_odds(self, y: Array, known: Known, eta: Array, aux: Aux) -> Array:
+        return gamma_log_odds(aux[0], namespace(eta).log(aux[0] * y) - eta[0])
 
-    def respond(self, mean: np.ndarray, trials: np.ndarray, noise: Noise) -> np.ndarray:
-        return mean * noise.spread
+    def size_biased(self, y: Array, known: Known, eta: np.ndarray, aux: Aux) -> np.ndarray:
+        return self.log_odds(y, known, eta + np.log1p(1 / aux[0]), [aux[0] + 1])
+
+    def quantile(self, log_odds: np.ndarray, known: Known, eta: np.ndarray, aux: Aux) -> np.ndarray:
+        shape, log_odds = np.broadcast_arrays(aux[0], log_odds)
+        found, tail, is_low = np.empty(shape.shape), sigmoid(-abs(log_odds)), log_odds < 0
+        for cells, inverse in [(is_low, special.gammaincinv), (~is_low, special.gammainccinv)]:
+            found[cells] = inverse(shape[cells], tail[cells])
+        return np.exp(eta[0]) * found / shape
+
+    def noise(self, uniforms: np.ndarray, aux: Aux) -> np.ndarray:
+        return special.gammaincinv(aux[0], uniforms[0]) / aux[0]
+
+    def respond(self, noise: np.ndarray, known: Known, eta: np.ndarray, aux: Aux) -> np.ndarray:
+        return np.exp(eta[0]) * noise
+
+
+OFFERED = [Gamma(), Hurdle(Gamma())]

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ergodica.families.family import Family
+from ergodica.families.known import Known
 
 
 class LeveledFamily(Family):
@@ -15,7 +16,7 @@ class LeveledFamily(Family):
         """Each level's, along the first axis."""
 
     def simulate(
-        self, trials: np.ndarray, eta: np.ndarray, aux: np.ndarray, uniforms: np.ndarray
+        self, known: Known, eta: np.ndarray, aux: np.ndarray, uniforms: np.ndarray
     ) -> np.ndarray:
         return (self.probabilities(eta, aux).cumsum(0)[:-1] < uniforms[0]).sum(0)
 

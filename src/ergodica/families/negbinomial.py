@@ -1,22 +1,28 @@
 """y ~ NegativeBinomial, with mean exp(η) and variance mean + mean² / phi."""
 
+from types import MappingProxyType
+
 import numpy as np
 from scipy import special
 
 from ergodica.backend.arrays import Array, namespace
+from ergodica.families.counts import CountNoise, PoissonMixture
 from ergodica.families.distributions import Prior
 from ergodica.families.family import Aux, Score, gathered
-from ergodica.families.poisson import PoissonMixture
+from ergodica.families.known import Known
+from ergodica.families.positive_counts import PositiveCounts
 from ergodica.families.scales import Observed
 from ergodica.families.special import digamma_less_log, log1p, log_ratio, stirling_remainder
-from ergodica.families.tails import Tails, beta_tails
+from ergodica.families.tails import beta_log_odds
+from ergodica.families.zeros import Hurdle, ZeroInflated
 from ergodica.files.blocks import summed
 
 
 class NegativeBinomial(PoissonMixture):
     name, dispersion = "negbinomial", "phi"
+    first_priors = MappingProxyType({"phi": "Exponential(mean 10)"})
 
-    def log_kernel(self, y: Array, trials: Array, eta: Array, aux: Aux) -> Array:
+    def log_kernel(self, y: Array, known: Known, eta: Array, aux: Aux) -> Array:
         xp, phi = namespace(eta), aux[0]
         mean, count = xp.exp(eta[0]), xp.maximum(y, 1)
         ratio = (phi + y) / (phi + mean)
@@ -27,19 +33,16 @@ class NegativeBinomial(PoissonMixture):
         return failures + successes + spread
 
     def score(
-        self, y: Array, trials: Array, eta: np.ndarray, aux: Aux, weights: np.ndarray
+        self, y: Array, known: Known, eta: np.ndarray, aux: Aux, weights: np.ndarray
     ) -> Score:
         phi, mean = aux[0], np.exp(eta[0])
         total, residual = phi + mean, y - mean
         share = residual / total
         by_row = log_ratio(phi + y, total, residual) - share
-        by_phi = gathered(by_row, weights, phi) + _digamma_gain(y, phi.astype(float), weights)
+        by_phi = gathered(by_row, weights, phi) + _digamma_gain(y, phi, weights)
         return Score((phi * share)[None], [phi * by_phi])
 
-    def tails(self, y: np.ndarray, trials: Array, eta: np.ndarray, aux: Aux) -> Tails:
-        return beta_tails(aux[0], np.maximum(y + 1, 0), np.log(aux[0]) - eta[0])
-
-    def information(self, trials: Array, eta: np.ndarray, aux: Aux) -> Array:
+    def information(self, known: Known, eta: np.ndarray, aux: Aux) -> Array:
         return 1 / (np.exp(-eta) + 1 / aux[0])
 
     def dispersion_prior(self, observed: Observed, unit: float) -> Prior:
@@ -51,8 +54,26 @@ class NegativeBinomial(PoissonMixture):
         squares = summed(lambda y, weights: y**2 @ weights, observed.y, observed.weights)
         return Prior.parse(f"Gamma(0.2, {0.1 / np.sqrt(100 + squares):.2g})")
 
-    def spread(self, uniform: np.ndarray, aux: Aux) -> np.ndarray:
-        return special.gammaincinv(aux[0], uniform) / aux[0]
+    def inner_log_odds(self, y: Array, known: Known, eta: Array, aux: Aux) -> Array:
+        return beta_log_odds(aux[0], y + 1, namespace(eta).log(aux[0]) - eta[0])
+
+    def size_biased(self, y: Array, known: Known, eta: np.ndarray, aux: Aux) -> np.ndarray:
+        return self.log_odds(y - 1, known, eta + np.log1p(1 / aux[0]), [aux[0] + 1])
+
+    def log_zero(self, eta: Array, aux: Aux) -> Array:
+        return -aux[0] * log1p(namespace(eta).exp(eta[0]) / aux[0])
+
+    def linearised_zero(self, eta: np.ndarray, aux: Aux) -> list[np.ndarray]:
+        ratio = np.exp(eta[0]) / aux[0]
+        log_zero, slope = -aux[0] * log1p(ratio), -aux[0] * ratio / (1 + ratio)
+        return [log_zero, slope, log_zero - slope]
+
+    def mean_after_first(self, log_none: np.ndarray, eta: np.ndarray, aux: Aux) -> np.ndarray:
+        waited = aux[0] * np.expm1(-log_none / aux[0])
+        return (np.exp(eta[0]) - waited) / (1 + waited / aux[0])
+
+    def noise(self, uniforms: np.ndarray, aux: Aux, seen: int = 0) -> CountNoise:
+        return CountNoise.of(uniforms[0], special.gammaincinv(aux[0] + seen, uniforms[1]) / aux[0])
 
 
 def _digamma_gain(y: np.ndarray, phi: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -62,8 +83,11 @@ def _digamma_gain(y: np.ndarray, phi: np.ndarray, weights: np.ndarray) -> np.nda
     """
     if len(np.atleast_2d(phi)) > 1:
         return digamma_less_log(y + phi) - digamma_less_log(phi)
-    counts, positions = np.unique(y[:, 0], return_inverse=True)
+    (counts, positions), phi = np.unique(y[:, 0], return_inverse=True), phi.astype(float)
     by_count = digamma_less_log(counts[:, None] + phi) - digamma_less_log(phi)
     if phi.ndim > 1:
         return by_count.astype(y.dtype)[positions]
     return np.bincount(positions, weights) @ by_count
+
+
+OFFERED = [(_PLAIN := NegativeBinomial()), ZeroInflated(_PLAIN), Hurdle(PositiveCounts(_PLAIN))]

@@ -1,47 +1,123 @@
 """Families whose responses are numbers. Their predictive intervals come from simulation.
 
-A simulation is a function of two uniform numbers, so stratified ones can stand in for random ones.
+A simulation is a function of uniform numbers, so stratified ones can stand in for random ones.
 """
 
 from abc import abstractmethod
-from typing import NamedTuple
+from math import inf
+from typing import Any
 
 import numpy as np
 from scipy import special
 
+from ergodica.backend.arrays import Array, namespace
 from ergodica.families.family import Aux, Family, Summary
+from ergodica.families.known import Known
+from ergodica.families.special import log_sigmoid, sigmoid
+from ergodica.families.tails import between_slopes, log_between
 
 TAIL_SIMULATIONS = 100  # how many lie beyond each end of an interval
 FEWEST_SIMULATIONS, MOST_SIMULATIONS = 2_000, 100_000
-
-
-class Noise(NamedTuple):
-    """What a simulation needs beside the expected response."""
-
-    uniform: np.ndarray
-    normal: np.ndarray
-    """The normal quantile of `uniform`."""
-    spread: np.ndarray
-    """Added to or multiplied with the expected response."""
+INSIDE = 0.5  # a response at which every family's functions are finite
+STEP = 1e-6  # of a finite difference in float64, which then has about as many digits as float32
 
 
 class NumericFamily(Family):
-    @abstractmethod
-    def mean(self, eta: np.ndarray) -> np.ndarray:
-        """The inverse link: the expected response of one trial, without the axis of outputs."""
+    """Censoring and truncation use `log_mass`, `mass_slopes` and the two `truncated_` methods.
+
+    Those follow from `inner_log_odds`, `quantile` and `size_biased`, which a family supplies.
+    """
+
+    has_cdf = True
 
     @abstractmethod
-    def respond(self, mean: np.ndarray, trials: np.ndarray, noise: Noise) -> np.ndarray:
-        """The response under this noise."""
+    def mean(self, known: Known, eta: np.ndarray, aux: Aux) -> np.ndarray: ...
 
-    def spread(self, uniform: np.ndarray, aux: Aux) -> np.ndarray:
-        """The part of the noise that depends on the dispersion, and not on the row."""
-        return np.ones(())
+    def support(self, known: Known) -> tuple[Array, Array]:
+        """The largest value at which the distribution function is 0, and the least with 1."""
+        return 0.0, inf
 
-    def simulate(
-        self, trials: np.ndarray, eta: np.ndarray, aux: Aux, uniforms: np.ndarray
+    def log_odds(self, y: Array, known: Known, eta: Array, aux: Aux) -> Array:
+        """Of a response of at most y, in NumPy or JAX. For counts, y is a whole number."""
+        xp, (inside, safe, limit) = namespace(eta), self._placed(y, known, eta)
+        if isinstance(y, float) or (xp is np and not inside.any()):
+            return limit
+        return xp.where(inside, self.inner_log_odds(safe, known, eta, aux).astype(eta.dtype), limit)
+
+    def linearised(self, y: Array, known: Known, eta: np.ndarray, aux: Aux) -> list[np.ndarray]:
+        """`log_odds`, and each row's derivatives of it in `eta` and in each of log `aux`."""
+        inside, safe, limit = self._placed(y, known, eta)
+        limits = [limit, *[np.zeros_like(limit)] * (1 + len(aux))]
+        if not inside.any():
+            return limits
+        found = [
+            x.astype(eta.dtype, copy=False) for x in self.inner_linearised(safe, known, eta, aux)
+        ]
+        pairs = zip(found, limits, strict=True)
+        return found if inside.all() else [np.where(inside, *pair) for pair in pairs]
+
+    def inner_log_odds(self, y: Array, known: Known, eta: Array, aux: Aux) -> Array:
+        """`log_odds` strictly inside the `support`."""
+        raise NotImplementedError
+
+    def inner_linearised(
+        self, y: np.ndarray, known: Known, eta: np.ndarray, aux: Aux
+    ) -> list[np.ndarray]:
+        """`linearised` there. It takes differences, unless a family has a closed form."""
+        y, eta, aux = y.astype(float), eta.astype(float), [own.astype(float) for own in aux]
+        points = [(eta, aux), (eta + STEP, aux)]
+        points += [(eta, [*aux[:i], x * np.exp(STEP), *aux[i + 1 :]]) for i, x in enumerate(aux)]
+        here, *moved = (self.inner_log_odds(y, known, *point) for point in points)
+        return [here, *((there - here) / STEP for there in moved)]
+
+    def quantile(self, log_odds: np.ndarray, known: Known, eta: np.ndarray, aux: Aux) -> np.ndarray:
+        """The least y with at least these `log_odds`."""
+        raise NotImplementedError
+
+    def size_biased(self, y: Array, known: Known, eta: np.ndarray, aux: Aux) -> np.ndarray:
+        """`log_odds` for the density times y: those of the mean's share that lies up to y."""
+        raise NotImplementedError
+
+    def log_mass(self, low: Array, high: Array, known: Known, eta: Array, aux: Aux) -> Array:
+        """log P(low < Y ≤ high), in NumPy or JAX."""
+        return log_between(*(self.log_odds(y, known, eta, aux) for y in (low, high)))
+
+    def mass_slopes(
+        self, low: Array, high: Array, known: Known, eta: np.ndarray, aux: Aux
+    ) -> list[np.ndarray]:
+        """Each row's derivatives of `log_mass`, in `eta` and in each of log `aux`."""
+        lower, upper = (self.linearised(y, known, eta, aux) for y in (low, high))
+        by_lower, by_upper = between_slopes(lower[0], upper[0])
+        return [by_lower * a + by_upper * b for a, b in zip(lower[1:], upper[1:], strict=True)]
+
+    def truncated_quantile(
+        self, share: np.ndarray, known: Known, eta: np.ndarray, aux: Aux
     ) -> np.ndarray:
-        return self.respond(self.mean(eta), trials, self._noise(uniforms, aux))
+        """The response with this share of the mass from `lb` to `ub` below it."""
+        low, high = (self.log_odds(y, known, eta, aux) for y in (known.lb, known.ub))
+        mass = log_between(low, high)
+        below = np.logaddexp(log_sigmoid(low), np.log(share) + mass)
+        above = np.logaddexp(log_sigmoid(-high), np.log1p(-share) + mass)
+        return self.quantile(below - above, known, eta, aux)
+
+    def truncated_mean(
+        self, log_mass: np.ndarray, known: Known, eta: np.ndarray, aux: Aux
+    ) -> np.ndarray:
+        """The integral of y × density from `lb` to `ub`, divided by exp(`log_mass`)."""
+        share = log_between(*(self.size_biased(y, known, eta, aux) for y in (known.lb, known.ub)))
+        mean = self.mean(known, eta, aux)
+        return np.where((mean == 0) | (known.ub <= 0), 0, mean * np.exp(share - log_mass))
+
+    def noise(self, uniforms: np.ndarray, aux: Aux) -> Any:
+        """The part of a simulation that does not depend on `eta`, which many rows can share."""
+        return special.logit(uniforms[0])
+
+    def respond(self, noise: Any, known: Known, eta: np.ndarray, aux: Aux) -> np.ndarray:
+        """The response under this noise."""
+        return self.quantile(noise, known, eta, aux)
+
+    def simulate(self, known: Known, eta: np.ndarray, aux: Aux, uniforms: np.ndarray) -> np.ndarray:
+        return self.respond(self.noise(uniforms, aux), known, eta, aux)
 
     def summary(
         self, levels: list[str], draws: int, tail: float, rng: np.random.Generator
@@ -50,26 +126,30 @@ class NumericFamily(Family):
         wanted = np.clip(TAIL_SIMULATIONS / tail, FEWEST_SIMULATIONS, MOST_SIMULATIONS)
         rank = max(1, round(wanted * tail))
         count = round(rank / tail) - 1
-        chosen = np.arange(count) * draws // count
-        uniforms = [rng.permutation(np.arange(1, count + 1) / (count + 1)) for _ in range(2)]
+        chosen, strata = np.arange(count) * draws // count, np.arange(1, count + 1) / (count + 1)
+        uniforms = np.array([rng.permutation(strata) for _ in range(self.uniforms)])
         noise = None
 
-        def summary(eta: np.ndarray, trials: np.ndarray, aux: Aux) -> dict[str, np.ndarray]:
+        def summary(eta: np.ndarray, known: Known, aux: Aux) -> dict[str, np.ndarray]:
             nonlocal noise
+            some = [own[..., chosen] for own in aux]
             if noise is None or any(own.ndim > 1 for own in aux):
-                noise = self._noise(np.array(uniforms), [own[..., chosen] for own in aux])
-            expected = self.mean(eta)
-            simulated = self.respond(expected.take(chosen, axis=1), trials, noise)
+                noise = self.noise(uniforms, some)
+            simulated = self.respond(noise, known, eta.take(chosen, axis=-1), some)
             simulated.sort(axis=1)
-            mean, sd = moments(expected)
-            columns = {"mean": trials[:, 0] * mean, "sd": trials[:, 0] * sd}
+            mean, sd = moments(self.mean(known, eta, aux))
+            columns = {"mean": mean, "sd": sd}
             columns |= {"lower": simulated[:, rank - 1], "upper": simulated[:, count - rank]}
-            return columns | ({"probability": mean} if self.has_trials else {})
+            return columns | ({"probability": sigmoid(eta[0]).mean(1)} if self.has_trials else {})
 
         return summary
 
-    def _noise(self, uniforms: np.ndarray, aux: Aux) -> Noise:
-        return Noise(uniforms[0], special.ndtri(uniforms[0]), self.spread(uniforms[1], aux))
+    def _placed(self, y: Array, known: Known, eta: Array) -> tuple[Array, Array, Array]:
+        """Whether y is inside the support, a y that is, and the log odds where it is not."""
+        xp, (lowest, highest) = namespace(eta), self.support(known)
+        y = xp.asarray(y, eta.dtype)
+        inside, limit = (y > lowest) & (y < highest), xp.where(y > lowest, inf, -inf)
+        return inside, xp.where(inside, y, INSIDE), limit.astype(eta.dtype)
 
 
 def moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -2,47 +2,44 @@
 
 import numpy as np
 
-from ergodica.backend.arrays import Array
-from ergodica.families.counts import count_quantile
-from ergodica.families.family import Score
-from ergodica.families.numeric import Noise, NumericFamily
-from ergodica.families.scales import Observed, Scale, of_counts
-from ergodica.families.special import poisson_kernel, poisson_peak
-from ergodica.families.tails import Tails, gamma_tails
-
-
-class PoissonMixture(NumericFamily):
-    """y ~ Poisson(exp(η) × spread), where the spread has a mean of 1."""
-
-    response = "counts"
-
-    def log_constant(self, y: Array, trials: Array) -> Array:
-        return poisson_peak(y)
-
-    def scale(self, observed: Observed) -> Scale:
-        return of_counts(observed)
-
-    def mean(self, eta: np.ndarray) -> np.ndarray:
-        return np.exp(eta[0])
-
-    def respond(self, mean: np.ndarray, trials: np.ndarray, noise: Noise) -> np.ndarray:
-        rate = mean * noise.spread
-        return count_quantile(noise.uniform, noise.normal, rate, 0.0, -rate)
+from ergodica.backend.arrays import Array, namespace
+from ergodica.families.counts import PoissonMixture
+from ergodica.families.family import Aux, Score
+from ergodica.families.known import Known
+from ergodica.families.positive_counts import PositiveCounts
+from ergodica.families.special import poisson_kernel
+from ergodica.families.tails import gamma_log_odds
+from ergodica.families.zeros import Hurdle, ZeroInflated
 
 
 class Poisson(PoissonMixture):
     name = "poisson"
 
-    def log_kernel(self, y: Array, trials: Array, eta: Array, aux: Array) -> Array:
+    def log_kernel(self, y: Array, known: Known, eta: Array, aux: Aux) -> Array:
         return poisson_kernel(y, eta[0])
 
     def score(
-        self, y: Array, trials: Array, eta: np.ndarray, aux: np.ndarray, weights: np.ndarray
+        self, y: Array, known: Known, eta: np.ndarray, aux: Aux, weights: np.ndarray
     ) -> Score:
         return Score(y - np.exp(eta))
 
-    def tails(self, y: np.ndarray, trials: Array, eta: np.ndarray, aux: np.ndarray) -> Tails:
-        return gamma_tails(np.maximum(y + 1, 0), eta[0]).swapped
-
-    def information(self, trials: Array, eta: np.ndarray, aux: np.ndarray) -> Array:
+    def information(self, known: Known, eta: np.ndarray, aux: Aux) -> Array:
         return np.exp(eta)
+
+    def inner_log_odds(self, y: Array, known: Known, eta: Array, aux: Aux) -> Array:
+        return -gamma_log_odds(y + 1, eta[0])
+
+    def size_biased(self, y: Array, known: Known, eta: np.ndarray, aux: Aux) -> np.ndarray:
+        return self.log_odds(y - 1, known, eta, aux)
+
+    def log_zero(self, eta: Array, aux: Aux) -> Array:
+        return -namespace(eta).exp(eta[0])
+
+    def linearised_zero(self, eta: np.ndarray, aux: Aux) -> list[np.ndarray]:
+        return [self.log_zero(eta, aux)] * 2
+
+    def mean_after_first(self, log_none: np.ndarray, eta: np.ndarray, aux: Aux) -> np.ndarray:
+        return np.exp(eta[0]) + log_none
+
+
+OFFERED = [Poisson(), ZeroInflated(Poisson()), Hurdle(PositiveCounts(Poisson()))]

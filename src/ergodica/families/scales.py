@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import logit, logsumexp
 
 from ergodica.errors import DataError
+from ergodica.families.known import Known
 from ergodica.files.blocks import each, first, in_order, mapped, summed
 
 
@@ -16,7 +17,7 @@ class Observed(NamedTuple):
 
     name: str
     y: np.ndarray
-    trials: np.ndarray
+    known: Known
     offset: np.ndarray
     weights: np.ndarray
     levels: int
@@ -24,6 +25,34 @@ class Observed(NamedTuple):
     @property
     def mean_offset(self) -> float:
         return summed(np.dot, self.offset, self.weights) / self.weights.sum()
+
+    @property
+    def mean(self) -> float:
+        return summed(np.dot, self.y, self.weights) / self.weights.sum()
+
+    @property
+    def size(self) -> float:
+        """The root mean square."""
+        return np.sqrt(summed(lambda y, w: y**2 @ w, self.y, self.weights) / self.weights.sum())
+
+    @property
+    def without_offset(self) -> "Observed":
+        return self._replace(offset=np.broadcast_to(0.0, len(self.y)))
+
+    @property
+    def positive(self) -> "Observed":
+        """With no weight on any zeros, which become ones."""
+        if first(np.logical_not, self.y) is None:
+            return self
+        weights = mapped(lambda y, w: w * (y > 0), self.y, self.weights)
+        return self._replace(y=mapped(lambda y: y + (y == 0), self.y), weights=weights)
+
+    @property
+    def weight_ended(self) -> float:
+        """That of the rows that are not censored on the right."""
+        low, high = (np.broadcast_to(x, len(self.y)) for x in (self.known.low, self.known.high))
+        ended = summed(lambda a, b, w: w @ ((a == -np.inf) | (b < np.inf)), low, high, self.weights)
+        return ended or self.weights.sum()
 
     @property
     def level_shares(self) -> np.ndarray:
@@ -43,10 +72,12 @@ class Scale(NamedTuple):
     """A typical value of the linear predictor, less any offset, and a typical distance from it.
 
     There is a location for each output if there are several, or else for each cutpoint.
+    `dispersion` is a typical value of that, as it is sampled.
     """
 
     location: np.ndarray
     unit: float = 1.0
+    dispersion: float = 1.0
 
 
 def of_numbers(observed: Observed) -> Scale:
@@ -69,8 +100,23 @@ def of_counts(observed: Observed) -> Scale:
     return Scale(np.log(total) - observed.log_total(lambda y, offset: offset))
 
 
+def of_amounts(observed: Observed) -> Scale:
+    """The log of the mean. With censoring, that of the total time over the number of events."""
+    observed = observed.positive
+    total = observed.log_total(lambda y, offset: np.log(y) - offset)
+    return Scale(total - np.log(observed.weight_ended))
+
+
+def of_logarithms(observed: Observed) -> Scale:
+    """The mean of the logs, with the same allowance for censoring."""
+    observed = observed.positive
+    total = observed.weights.sum()
+    mean = summed(lambda y, w: np.log(y) @ w, observed.y, observed.weights) / total
+    return Scale(np.asarray(mean - observed.mean_offset + np.log(total / observed.weight_ended)))
+
+
 def of_events(observed: Observed) -> Scale:
-    won, tried = (summed(np.dot, x, observed.weights) for x in (observed.y, observed.trials))
+    won, tried = (summed(np.dot, x, observed.weights) for x in (observed.y, observed.known.trials))
     return Scale(logit((won + 0.5) / (tried + 1)) - observed.mean_offset)
 
 

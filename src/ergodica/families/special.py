@@ -9,7 +9,6 @@ from collections.abc import Callable
 from functools import cache
 
 import numpy as np
-from scipy import special
 
 from ergodica.backend.arrays import Array, namespace
 from ergodica.backend.lazy import jax
@@ -73,9 +72,42 @@ def log_ratio(top: Array, bottom: Array, difference: Array) -> Array:
     return xp.where(rising, size, -size)
 
 
+def log1mexp(x: Array) -> Array:
+    """log(1 − eˣ)."""
+    return namespace(x).log(-expm1(x))
+
+
+def log_gamma(z: Array) -> Array:
+    return (z - 0.5) * namespace(z).log(z) - z + LOG_ROOT_TWO_PI + stirling_remainder(z)
+
+
+def log_gamma_density(shape: Array, excess: Array) -> Array:
+    """Of the logarithm of a gamma variable, at `excess` above the logarithm of its mean."""
+    peak = 0.5 * namespace(excess).log(shape) - LOG_ROOT_TWO_PI - stirling_remainder(shape)
+    return shape * (excess - expm1(excess)) + peak
+
+
+def log_beta_density(a: Array, b: Array, log_x: Array, log_rest: Array) -> Array:
+    """Of the logit of a beta variable x, given log x and log(1 − x).
+
+    Two gamma variables have the shares x and 1 − x of their sum.
+    """
+    first, second = log_x + log1p(b / a), log_rest + log1p(a / b)
+    return (
+        log_gamma_density(a, first) + log_gamma_density(b, second) - log_gamma_density(a + b, 0 * a)
+    )
+
+
 def digamma_less_log(z: np.ndarray) -> np.ndarray:
-    """ψ(z) − log z, in NumPy and float64. For a large z the two would cancel."""
-    return np.where(z < 1e4, special.digamma(z) - np.log(z), -(0.5 + 1 / (12 * z)) / z)
+    """ψ(z) − log z, in NumPy. For a large z the two would cancel, and SciPy's ψ is not vectorised.
+
+    ψ's recurrence moves z up by 4, where its asymptotic series has 8 digits.
+    """
+    inverse = 1 / (z + 4)
+    square = inverse**2
+    series = square * (1 / 12 - square * (1 / 120 - square * (1 / 252 - square / 240)))
+    steps = 1 / z + 1 / (z + 1) + 1 / (z + 2) + 1 / (z + 3)
+    return log1p(4 / z) - steps - inverse / 2 - series
 
 
 def stirling_remainder(z: Array) -> Array:

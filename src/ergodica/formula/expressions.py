@@ -43,6 +43,8 @@ _ROLES = {
     "offset": "y ~ x + offset(log(t))",
     "weights": "y | weights(w) ~ x",
     "trials": "y | trials(n) ~ x",
+    "cens": "y | cens(c) ~ x",
+    "se": "y | se(s) ~ x",
     "s": "y ~ g + s(x) + s(z, by=g)",
 }
 _MAX_NODES = 600  # About 150 columns added up, and well within Python's limit on recursion.
@@ -99,6 +101,14 @@ class Variable:
             wanted = "one column or expression" if count == 1 else "two columns or expressions"
             raise ModelError(f"`{source}` needs {wanted} in its brackets.")
         return [cls.of(argument, source) for argument in call.args]
+
+    @classmethod
+    def all_arguments(cls, source: str) -> tuple[list["Variable"], dict[str, "Variable"]]:
+        """The same for any number of them: those by position, and those by keyword."""
+        if not isinstance(call := _parse(source), ast.Call):
+            raise _refusal(source, "is not a call")
+        named = {str(keyword.arg): cls(_vetted(keyword.value, source)) for keyword in call.keywords}
+        return [cls(_vetted(argument, source)) for argument in call.args], named
 
     @property
     def text(self) -> str:

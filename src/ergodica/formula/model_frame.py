@@ -10,9 +10,10 @@ import numpy as np
 from ergodica.diagnostics.same_rows import RowFingerprint
 from ergodica.errors import DataError, ModelError
 from ergodica.families.family import Family
+from ergodica.families.known import Known
 from ergodica.families.scales import Observed
 from ergodica.files.blocks import each, first, joined, mapped
-from ergodica.formula import responses
+from ergodica.formula import bounds, responses
 from ergodica.formula.evaluate import Scope
 from ergodica.formula.expressions import Variable
 from ergodica.formula.fingerprint import row_fingerprint
@@ -22,6 +23,8 @@ from ergodica.formula.rows import UsableRows
 from ergodica.formula.semicolons import require_parameters
 from ergodica.formula.state import FormulaState
 from ergodica.formula.terms import Group, Term, group_of, terms_of
+
+_SIDES = {"low": "the censoring on the right", "high": "the censoring on the left"}
 
 
 @dataclass(frozen=True)
@@ -62,9 +65,14 @@ class RightSide:
 
 @dataclass(frozen=True)
 class Predictors(RightSide):
-    """The mean's right side, and the `others`. Without trials, those are 1."""
+    """The mean's right side, and the `others`. Without trials, those are 1.
+
+    Attributes:
+        added: what se() and trunc() say of each row, and in a `ModelFrame` cens() too.
+    """
 
     trials: np.ndarray
+    added: Known = field(default=Known(), kw_only=True)
     others: tuple[RightSide, ...] = field(default=(), kw_only=True)
 
     @classmethod
@@ -76,10 +84,16 @@ class Predictors(RightSide):
         mean = RightSide.evaluated(formula, scope)
         names = [name for name in family.parameters if name in formula.others]
         others = tuple(RightSide.evaluated(formula.others[name], scope, name) for name in names)
-        return cls(**vars(mean), trials=_trials(trials, scope), others=others)
+        added = bounds.errors_and_bounds(formula.added, family, scope)
+        return cls(**vars(mean), trials=_trials(trials, scope), added=added, others=others)
 
     def __getitem__(self, rows: slice | np.ndarray) -> Self:
-        return replace(super().__getitem__(rows), others=tuple(x[rows] for x in self.others))
+        added, others = self.added.map(lambda x: _part(x, rows)), (x[rows] for x in self.others)
+        return replace(super().__getitem__(rows), added=added, others=tuple(others))
+
+    @property
+    def known(self) -> Known:
+        return replace(self.added, trials=self.trials)
 
     @property
     def sides(self) -> list[RightSide]:
@@ -106,15 +120,21 @@ class ModelFrame(Predictors):
     def read(
         cls, formula: Formula, family: Family, table: Any, state: FormulaState, fitting: bool
     ) -> "ModelFrame":
-        scope = Scope(UsableRows.some(table, formula.columns), state, fitting)
+        rows = UsableRows.some(table, formula.columns, formula.optional_columns)
+        scope = Scope(rows, state, fitting)
         _check_roles(formula, family)
         if fitting and formula.repeats_response:
             message = f"The response `{formula.response.text}` is also a term, which is left out."
             warnings.warn(message, stacklevel=1)
         scope, weights = _with_weight(scope, _weights(formula.weights, scope))
-        read = responses.counts if formula.trials else responses.READERS[family.response]
-        response = read(formula.response, scope)
         right = Predictors.of(formula, family, scope, formula.trials)
+        if "cens" in formula.added:
+            response, known = bounds.censored(formula, family, scope, right.known)
+            right = replace(right, added=replace(known, trials=1.0))
+        else:
+            read = responses.counts if formula.trials else responses.READERS[family.response]
+            response = read(formula.response, scope)
+        bounds.require_within(response, right.added, formula.added, family, scope)
         if formula.trials:
             subject = f"The response `{response.name}`"
             need = (
@@ -129,17 +149,24 @@ class ModelFrame(Predictors):
 
     @property
     def weights_checksum(self) -> int:
-        """Of the trials too, which likewise say how much each row counts."""
+        """Of the trials and the censoring too, which likewise say how much each row counts."""
         checksum = 0
-        for column in (self.weights, self.trials):
+        for column in (self.weights, self.trials, *self.censoring.values()):
             for block in each(np.float32, column):
                 checksum = zlib.crc32(block.tobytes(), checksum)
         return checksum
 
     @property
+    def censoring(self) -> dict[str, np.ndarray]:
+        """Whether each row has a lower end, and an upper one. It is empty if none has either."""
+        ends = {k: x for k, x in self.added.columns.items() if k in _SIDES}
+        marks = {_SIDES[k]: mapped(np.isfinite, x) for k, x in ends.items()}
+        return marks if any(x.any() for x in marks.values()) else {}
+
+    @property
     def observed(self) -> Observed:
         name, y, levels = self.response.name, self.response.values, self.response.levels
-        return Observed(name, y, self.trials, self.offset, self.weights, len(levels or ()))
+        return Observed(name, y, self.known, self.offset, self.weights, len(levels or ()))
 
 
 def _part(whole: Any, rows: slice | np.ndarray) -> Any:
@@ -155,7 +182,14 @@ def _check_roles(formula: Formula, family: Family) -> None:
             f"`{formula.response.text}` is on both sides of the formula. Remove it from the right."
         )
     if formula.trials and not family.has_trials:
-        raise ModelError(f"Trials need the family binomial, but the family is {family.name}.")
+        raise ModelError(
+            f"Trials need the family binomial or beta_binomial, but the family is {family.name}."
+        )
+    if family.has_trials and not formula.trials and (family.needs_trials or formula.added):
+        raise ModelError(
+            f"This model of the family {family.name} needs each row's number of trials. Write it "
+            "as in `y | trials(n) ~ x`."
+        )
     if formula.offsets and not family.takes_offset:
         raise ModelError(
             f"The family {family.name} has log odds for each level, and takes no offset."

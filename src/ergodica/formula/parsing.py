@@ -11,6 +11,7 @@ from formulaic.parser.algos.tokenize import tokenize
 from formulaic.parser.types import Token
 
 from ergodica.errors import ModelError, SettingError
+from ergodica.formula.additions import additions, refuse_foreign_response
 from ergodica.formula.algebra import Sum, is_dot, variable_of
 from ergodica.formula.expressions import Variable
 from ergodica.formula.semicolons import split_formulas
@@ -71,6 +72,8 @@ class Formula(Summands):
         takes_rest: whether it has a `.`, for every column that has no other role.
         repeats_response: whether the response also stood as a term, which is left out.
         others: those of the formulas after semicolons, by parameter.
+        added: the arguments of cens(), trunc() and se(): "cens", "y2", "lb", "ub", "se" and
+            "sigma".
     """
 
     text: str
@@ -80,6 +83,7 @@ class Formula(Summands):
     takes_rest: bool
     repeats_response: bool
     others: dict[str, Summands] = field(default_factory=dict)
+    added: dict[str, Variable] = field(default_factory=dict)
 
     @classmethod
     def parse(
@@ -122,9 +126,10 @@ class Formula(Summands):
         return cls(
             **vars(mean) | {"fixed": fixed},
             text=text,
-            response=roles["response"],
-            trials=roles.get("trials"),
-            weights=roles.get("weights"),
+            response=roles.pop("response"),
+            trials=roles.pop("trials", None),
+            weights=roles.pop("weights", None),
+            added=roles,
             takes_rest=any(is_dot(token) for own in rights for token in own),
             repeats_response=fixed.terms != mean.fixed.terms,
             others=dict(zip(rest, others, strict=True)),
@@ -137,7 +142,17 @@ class Formula(Summands):
     @property
     def columns(self) -> list[str]:
         """The columns that it uses, each once."""
-        return _columns([self.response, self.trials, self.weights, *self.predictors])
+        return _columns([*self._needed, self.added.get("y2")])
+
+    @property
+    def optional_columns(self) -> list[str]:
+        """Those that only the ends of intervals come from, which other rows may lack."""
+        return self.columns[len(_columns(self._needed)) :]
+
+    @property
+    def _needed(self) -> list[Variable | None]:
+        added = [variable for role, variable in self.added.items() if role != "y2"]
+        return [self.response, self.trials, self.weights, *added, *self.predictors]
 
     @property
     def predictors(self) -> list[Variable]:
@@ -152,7 +167,8 @@ class Formula(Summands):
 
     @property
     def predictor_columns(self) -> list[str]:
-        return _columns([*self.predictors, self.planned_trials])
+        known = map(self.added.get, ["lb", "ub", "se"])
+        return _columns([*self.predictors, self.planned_trials, *known])
 
 
 def _columns(variables: Iterable[Variable | None]) -> list[str]:
@@ -210,13 +226,7 @@ def _roles(text: str, tokens: list[Token], weights: str | None) -> dict[str, Var
         )
     if len(tokens) % 2 == 0 or any(_sign(token) not in ("+", "|") for token in tokens[1::2]):
         raise SyntaxError(text)
-    for token in tokens[2::2]:
-        if (role := _function(token)) not in ("trials", "weights") or role in roles:
-            raise ModelError(
-                f"`{text}` has `{token.token}` after the response's `|`, where trials(n) and "
-                "weights(w) may each stand once."
-            )
-        (roles[role],) = Variable.arguments(token.token, 1)
+    roles = additions(text, [token.token for token in tokens[2::2]], roles)
     if weights is not None:
         if not isinstance(weights, str) or "weights" in roles:
             raise SettingError(
@@ -233,6 +243,8 @@ def _response(token: Token) -> dict[str, Variable]:
         if _function(token) == "cbind":
             other = Variable(ast.BinOp(successes.tree, ast.Add(), other.tree))
         return {"response": successes, "trials": other}
+    if _function(token):
+        refuse_foreign_response(token.token)
     variable = variable_of(token)
     return {"response": variable} if variable else {}
 

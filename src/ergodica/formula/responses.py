@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ergodica.errors import DataError, ModelError
-from ergodica.files.blocks import each, first
+from ergodica.files.blocks import each, first, mapped, summed
 from ergodica.files.coded import Coder
 from ergodica.files.notation import meaning_of, numbers_of
 from ergodica.formula.declared import check_declared, listed
@@ -81,9 +81,49 @@ def continuous(variable: Variable, scope: Scope) -> Response:
 
 def positive(variable: Variable, scope: Scope) -> Response:
     response = continuous(variable, scope)
+    return require_positive(response, variable, scope, np.broadcast_to(False, len(scope.rows)))
+
+
+def require_positive(
+    response: Response, variable: Variable, scope: Scope, exempt: np.ndarray
+) -> Response:
+    y, subject = response.values, f"The response `{response.name}`"
+    need = "this family needs numbers above 0."
     advice = "Correct the value, or use the family gaussian or student."
-    wrong, subject = first(lambda y: y <= 0, response.values), f"The response `{response.name}`"
-    refuse(wrong, subject, response.values, scope, f"this family needs numbers above 0. {advice}")
+    refuse(first(lambda y: y < 0, y), subject, y, scope, f"{need} {advice}")
+    zeros = mapped(lambda y, exempt: (y == 0) & ~exempt, y, exempt)
+    if (row := first(np.asarray, zeros)) is not None:
+        others = summed(np.count_nonzero, zeros) - 1
+        half = min(each(lambda y: y.min(initial=np.inf, where=y > 0), y)) / 2
+        typed = as_typed(response.name) if isinstance(variable.tree, ast.Name) else response.name
+        raise DataError(
+            f"{subject} is 0 {scope.rows.place(row)}{f' and in {others:,} more' * bool(others)}, "
+            f"but {need} If small values were rounded to 0, as with a death on the day of entry, "
+            f"write the response as pmax({typed}, {half if half < np.inf else 0.5:.2g}), or remove "
+            "those rows. For amounts that are truly 0, use hurdle_gamma or hurdle_lognormal."
+        )
+    return response
+
+
+def non_negative(variable: Variable, scope: Scope) -> Response:
+    response = continuous(variable, scope)
+    need = "this family needs 0 or more. Correct the value, or use the family gaussian or student."
+    wrong, subject = first(lambda y: y < 0, response.values), f"The response `{response.name}`"
+    refuse(wrong, subject, response.values, scope, need)
+    return response
+
+
+def proportions(variable: Variable, scope: Scope) -> Response:
+    response = continuous(variable, scope)
+    y, subject = response.values, f"The response `{response.name}`"
+    need = "this family needs numbers strictly between 0 and 1."
+    advice = f"For percentages, write the response as I({as_typed(response.name)} / 100)."
+    refuse(first(lambda y: (y < 0) | (y > 1), y), subject, y, scope, f"{need} {advice}")
+    advice = (
+        "For shares of a known number of trials, use beta_binomial with `y | trials(n)`. If it was "
+        "rounded, move it a little inwards. Otherwise fit such rows apart, with bernoulli."
+    )
+    refuse(first(lambda y: (y == 0) | (y == 1), y), subject, y, scope, f"{need} {advice}")
     return response
 
 
@@ -229,6 +269,8 @@ def _not_binary(name: str, factor: Factor, numeric: bool, scope: Scope, row: int
 READERS = {
     "numbers": continuous,
     "positive": positive,
+    "non-negative": non_negative,
+    "proportions": proportions,
     "counts": counts,
     "binary": binary,
     "unordered": unordered,

@@ -35,7 +35,8 @@ class UsableRows:
     whole: pd.DataFrame
 
     @classmethod
-    def of(cls, table: Any, columns: Sequence[str]) -> "UsableRows":
+    def of(cls, table: Any, columns: Sequence[str], optional: Sequence[str] = ()) -> "UsableRows":
+        """The `optional` ones among the columns may be missing in a row that is kept."""
         labels = column_labels(table)
         names = [str(label) for label in labels]
         used = {name: _column(table[labels[find_column(name, names)]], name) for name in columns}
@@ -48,14 +49,15 @@ class UsableRows:
             raise DataError(
                 "The columns' indexes differ, and repeat a label. Put the columns in one frame."
             ) from error
-        kept = mapped(_is_complete, range(len(whole)), *(x.array for _, x in whole.items()))
+        needed = [column.array for name, column in whole.items() if name not in optional]
+        kept = mapped(_is_complete, range(len(whole)), *needed)
         count = int(np.count_nonzero(kept))
         return cls(filtered(whole, kept, count), kept, count, whole)
 
     @classmethod
-    def some(cls, table: Any, columns: Sequence[str]) -> "UsableRows":
+    def some(cls, table: Any, columns: Sequence[str], optional: Sequence[str] = ()) -> "UsableRows":
         """The same, but a table with no such row is refused."""
-        rows = cls.of(table, columns)
+        rows = cls.of(table, columns, optional)
         if not len(rows.kept):
             raise DataError("The table has no rows. Give it at least one below the column names.")
         if not len(rows):

@@ -36,6 +36,7 @@ def regression(
     priors: Mapping[str, str] | None = None,
     weights: str | None = None,
     df: float | None = None,
+    link: str | None = None,
     **options: Unpack[SampleOptions],
 ) -> "RegressionFit":
     """Fit a generalised linear model. Rows with a missing value, or of weight 0, are dropped.
@@ -46,12 +47,16 @@ def regression(
             file or folder that `ergodica fit` reads. Parquet and memory maps may be larger than
             memory.
         family: "gaussian", "student", "bernoulli", "binomial", "poisson", "negbinomial", "gamma",
-            "categorical" or "ordinal".
+            "categorical", "ordinal", "lognormal", "weibull", "exponential", "beta",
+            "beta_binomial", "zero_inflated_" before "poisson" or "negbinomial", or "hurdle_" before
+            those, "gamma" or "lognormal".
         prior_scale: S puts N(0, S) on every coefficient as written, the intercept too. By
             default, the priors follow the scale of the data.
         priors: by term or parameter, as in `{"x": "normal(0, 1)", "sd(g)": "halfnormal(2)"}`.
         weights: a column that multiplies each row's log likelihood, like `y | weights(w) ~ x`.
         df: the degrees of freedom of the family student, by default 4.
+        link: that of the mean, if not the family's own: "logit", "probit", "cloglog", "log" or
+            "identity".
         options: for `eg.sample`, such as `seed` and `draws`.
 
     Examples:
@@ -67,6 +72,6 @@ def regression(
         from ergodica.regression.problem import pose
         from ergodica.regression.resuming import fit_or_resume
 
-        given: dict[str, Any] = {"priors": priors, "weights": weights, "df": df, "report": report}
-        posing = partial(pose, formula, table, family, prior_scale, **given)
+        given: dict[str, Any] = {"priors": priors, "weights": weights, "df": df, "link": link}
+        posing = partial(pose, formula, table, family, prior_scale, **given, report=report)
         return fit_or_resume(posing, dict(options), report)

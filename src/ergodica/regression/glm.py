@@ -42,6 +42,7 @@ class Regression:
 
     Attributes:
         predictors: the mean's, and then those of the family's `parameters` that have formulas.
+        unit: that of the dispersion.
         constants: the names of the rest of its `parameters`.
         groups: every predictor's group terms.
         extents: the positions of each predictor's coefficients.
@@ -55,10 +56,15 @@ class Regression:
         predictors: list[LinearPredictor],
         given: dict[str, Prior],
         observed: Observed,
+        typical_dispersion: float = 1.0,
     ) -> None:
         self.family, self.predictors, self.mean = family, predictors, predictors[0]
         self.groups = [term for own in predictors for term in own.groups]
-        self.unit, modelled = self.mean.fixed.unit, [own.parameter for own in predictors]
+        self.unit = self.mean.fixed.unit if family.is_location_scale else 1.0
+        self._typical_dispersion, modelled = (
+            typical_dispersion,
+            [own.parameter for own in predictors],
+        )
         self.constants = [name for name in family.parameters if name not in modelled]
         self.aux_leaves = self.constants + ["gaps"] * bool(len(self.mean.fixed.typical_gaps))
         ends = accumulate((own.layout.size for own in predictors), initial=0)
@@ -80,7 +86,8 @@ class Regression:
     def start(self) -> Parameters:
         """Where the responses alone would put them."""
         coefficients = np.zeros((len(self.mean.fixed.suffixes), self.size))
-        log_aux = np.hstack([np.zeros(len(self.constants)), np.log(self.mean.fixed.typical_gaps)])
+        aux = [1.0 if x == self.family.chance else self._typical_dispersion for x in self.constants]
+        log_aux = np.log([*aux, *self.mean.fixed.typical_gaps])
         return Parameters(coefficients, log_aux, [term.start for term in self.groups])
 
     def split(self, coefficients: Array) -> list[Array]:

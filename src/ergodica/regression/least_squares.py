@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ergodica.families.family import Family
+from ergodica.families.known import Known
 from ergodica.regression.likelihood import Likelihood, Sums
 
 MOST_DENSE_COLUMNS = 1000  # past which ZᵀZ takes longer to form than a whole fit from batches
@@ -62,7 +63,7 @@ class SumsOfSquares:
         pull = self.pull - self.gram @ change
         squares = self.squares - np.einsum("cp,cp->p", change, pull) - self.pull[:, 0] @ change
         residual = np.sqrt(squares.clip(0) / self.weight)[None]
-        row, weights = (residual, 1.0, 0 * residual[None], aux), np.array([self.weight])
+        row, weights = (residual, Known(), 0 * residual[None], aux), np.array([self.weight])
         pull *= self.family.information(*row[1:])
         by_log_aux = self.family.score(*row, weights).log_aux
         return Sums(weights @ self.family.log_kernel(*row), np.asarray(by_log_aux), pull[None])

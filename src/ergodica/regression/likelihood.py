@@ -8,6 +8,7 @@ from scipy import sparse
 
 from ergodica.backend.resources import Backend
 from ergodica.families.family import Aux
+from ergodica.families.known import Known
 from ergodica.regression.glm import Regression
 from ergodica.regression.layout import DesignMatrix, Layout
 from ergodica.regression.linear import LinearPredictor
@@ -46,7 +47,7 @@ class DesignBlock(NamedTuple):
 
     designs: list[WeightedDesign]
     y: np.ndarray
-    trials: np.ndarray | float
+    known: Known
     weights: np.ndarray
 
 
@@ -93,8 +94,8 @@ class Likelihood:
         data, dtype = rows.values, self.dtype
         weights = (rows.weights * data.get("weight", 1)).astype(dtype)
         designs = [self._weighted(own, data, weights) for own in self.regression.predictors]
-        own = {k: data[k].astype(dtype)[:, None] for k in ("y", "trials") if k in data}
-        return DesignBlock(designs, own["y"], own.get("trials", 1.0), weights)
+        y, known = (x.astype(dtype)[:, None] for x in (data["y"], Known.among(data)))
+        return DesignBlock(designs, y, known, weights)
 
     def arguments(
         self, block: DesignBlock, coefficients: np.ndarray, constants: np.ndarray
@@ -113,7 +114,7 @@ class Likelihood:
 
     def log_likelihoods(self, block: DesignBlock, eta: np.ndarray, aux: Aux) -> np.ndarray:
         """Unweighted and up to a constant for each row, with axes (row, point)."""
-        return self.regression.family.log_kernel(block.y, block.trials, eta, aux)
+        return self.regression.family.log_kernel(block.y, block.known, eta, aux)
 
     def add_gradients(
         self,
@@ -124,7 +125,7 @@ class Likelihood:
         by_log_aux: np.ndarray,
     ) -> None:
         """Add the gradients of the weighted sum over the block's rows."""
-        score = self.regression.family.score(block.y, block.trials, eta, aux, block.weights)
+        score = self.regression.family.score(block.y, block.known, eta, aux, block.weights)
         by_log_aux += np.reshape([x for x in score.log_aux if x.ndim == 1], by_log_aux.shape)
         by_row = [score.eta, *(x[None] for x in score.log_aux if x.ndim > 1)]
         sums = self.regression.split(by_coefficients)
@@ -149,9 +150,9 @@ class Likelihood:
     def _curvatures(self, block: DesignBlock, eta: np.ndarray, aux: Aux) -> list[np.ndarray]:
         """Each row's in each predictor: Fisher's for the mean, and otherwise the squared score."""
         family = self.regression.family
-        found = [family.information(block.trials, eta, aux)]
+        found = [family.information(block.known, eta, aux)]
         if block.designs[1:]:
-            score = family.score(block.y, block.trials, eta, aux, block.weights)
+            score = family.score(block.y, block.known, eta, aux, block.weights)
             found += [x**2 for x in score.log_aux if x.ndim > 1]
         return found
 

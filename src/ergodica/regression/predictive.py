@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ergodica.families.family import Aux
+from ergodica.families.known import Known
 from ergodica.families.numeric import FEWEST_SIMULATIONS
 from ergodica.formula.model_frame import ModelFrame, Predictors
 from ergodica.regression.coefficients import Coefficients, NamedDraws
@@ -28,7 +29,8 @@ class Predictive:
         self, specification: Specification, predictors: Predictors, draws: NamedDraws, seed: int
     ) -> None:
         self._family, self._levels = specification.family, specification.levels
-        self._trials, self._count, self._seed = predictors.trials, draws.count, seed
+        self._known, self._rows = predictors.known, len(predictors)
+        self._count, self._seed = draws.count, seed
         self._sides, suffixes = predictors.sides, specification.suffixes
         modelled = [side.parameter for side in predictors.others]
         constants = [name for name in self._family.parameters if name not in modelled]
@@ -56,7 +58,8 @@ class Predictive:
         family, levels = specification.family, specification.levels
         aux = np.ones((len(specification.cutpoints[1:]) + len(family.parameters), 1))
         summary = family.summary(levels, 1, 0.5, np.random.default_rng(0))
-        columns = summary(np.zeros((len(specification.suffixes), 0, 1)), np.zeros((0, 1)), aux)
+        known = Known(*np.zeros((4, 0, 1)))
+        columns = summary(np.zeros((len(specification.suffixes), 0, 1)), known, aux)
         return {name: pd.array(x, "str") if x.dtype == object else x for name, x in columns.items()}
 
     def summarise(self, level: float) -> dict[str, np.ndarray]:
@@ -65,19 +68,19 @@ class Predictive:
         summary = self._family.summary(self._levels, self._count, (1 - level) / 2, rng)
         numbers = max(self._count, FEWEST_SIMULATIONS) * max(1, len(self._levels) - 1)
         for rows, eta, aux in self._predictors(max(1, BLOCK_NUMBERS // numbers)):
-            for name, part in summary(eta, self._trials[rows, None], aux).items():
+            for name, part in summary(eta, self._known[rows, None], aux).items():
                 if name not in columns:
-                    columns[name] = np.empty(len(self._trials), part.dtype)
+                    columns[name] = np.empty(self._rows, part.dtype)
                 columns[name][rows] = part
         return columns
 
     def simulate(self) -> np.ndarray:
         """A response for each row and draw, or its position among the levels."""
         rng = np.random.default_rng([self._seed, 0])
-        uniforms = rng.uniform(1e-12, 1, (2, len(self._trials), self._count))
+        uniforms = rng.uniform(1e-12, 1, (self._family.uniforms, self._rows, self._count))
         parts = [
-            self._family.simulate(self._trials[rows, None], eta, aux, uniforms[:, rows])
-            for rows, eta, aux in self._predictors(len(self._trials))
+            self._family.simulate(self._known[rows, None], eta, aux, uniforms[:, rows])
+            for rows, eta, aux in self._predictors(self._rows)
         ]
         return np.concatenate(parts)
 
@@ -85,10 +88,13 @@ class Predictive:
         """Each row's weighted log likelihood, in the response's own units."""
         size = max(1, LIKELIHOOD_NUMBERS // self._width)
         for rows, eta, aux in self._predictors(size):
-            y = cases.response.values[rows, None]
+            y, known = (
+                self._family.encoded(cases.response.values[rows, None]),
+                cases.known[rows, None],
+            )
             if self._family.is_location_scale:  # in float64, whatever the response's size
-                y, eta = 0 * y, eta - y
-            arrays = (x.astype(precision) for x in (y, self._trials[rows, None], eta))
+                y, known, eta = 0 * y, known.standardised(y), eta - y
+            arrays = (x.astype(precision) for x in (y, known, eta))
             with np.errstate(all="ignore"):
                 values = self._family.log_density(*arrays, [x.astype(precision) for x in aux])
                 values *= cases.weights[rows, None]
@@ -96,7 +102,7 @@ class Predictive:
 
     def _predictors(self, size: int) -> Iterator[tuple[slice, np.ndarray, Aux]]:
         """Blocks of at most so many rows, each with its `eta` and `aux`."""
-        for first, parts in self._parts(0, len(self._trials)):
+        for first, parts in self._parts(0, self._rows):
             tables = [
                 _gathered(outputs, touched)
                 for outputs, (touched, _) in zip(self._outputs, parts, strict=True)

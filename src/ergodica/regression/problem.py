@@ -8,9 +8,10 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ergodica.families.catalogue import find_family
+from ergodica.families.catalogue import composed, find_family
 from ergodica.families.distributions import Prior
 from ergodica.families.family import Family
+from ergodica.families.known import Known
 from ergodica.families.scales import Scale
 from ergodica.files.blocks import each, first, joined, mapped
 from ergodica.formula.model_frame import ModelFrame, RightSide
@@ -24,7 +25,7 @@ from ergodica.regression.groups import GroupTerm
 from ergodica.regression.limits import check_size
 from ergodica.regression.linear import LinearPredictor
 from ergodica.regression.priors import parse_priors
-from ergodica.regression.specification import Specification
+from ergodica.regression.specification import Specification, family_for
 from ergodica.regression.tables import is_path, table_to_fit
 from ergodica.run.progress import Report, no_report
 
@@ -71,19 +72,22 @@ def pose(
     priors: Mapping[str, str] | None = None,
     weights: str | None = None,
     df: float | None = None,
+    link: str | None = None,
     report: Report = no_report,
     version: int = VERSION,
 ) -> Problem:
     """Everything that can be refused about a regression is refused here, before any sampling."""
     chosen, given = find_family(family, df), parse_priors(priors, prior_scale)
+    composed(chosen, link)  # which refuses a link before a large file is read
     if is_path(table):
         report("reading the file", None)
         table = table_to_fit(table, formula, weights)
     report("building the design", None)
     columns = [str(label) for label in column_labels(table)]
     parsed, state = Formula.parse(formula, columns, weights, version), FormulaState(version=version)
+    chosen = family_for(parsed, chosen, link)
     cases = ModelFrame.read(parsed, chosen, table, state, fitting=True)
-    specification = Specification.of(parsed, chosen, columns, weights, df, state, cases)
+    specification = Specification.of(parsed, chosen, columns, weights, df, link, state, cases)
     terms = [term for side in cases.sides for term in side.terms]
     groups = [group for side in cases.sides for group in side.groups]
     check_size(terms, groups, len(specification.suffixes))
@@ -111,12 +115,16 @@ def build(
     suffixes, cutpoints = specification.suffixes, specification.cutpoints
     predictors = [_predictor(cases, cases.weights, scale, origin, suffixes, cutpoints, orders)]
     for side in others:
-        origin = np.log(scale.unit) if side.parameter == family.dispersion else 0.0
-        typical = origin - cases.observed._replace(offset=side.offset).mean_offset
+        is_dispersion = side.parameter == family.dispersion
+        origin = np.log(scale.unit) * (is_dispersion and family.is_location_scale)
+        typical = origin + np.log(scale.dispersion) * is_dispersion
+        typical -= cases.observed._replace(offset=side.offset).mean_offset
         own = Scale(np.asarray(typical * _has_intercept(side)))
         predictors.append(_predictor(side, cases.weights, own, origin))
-    sampled = _standardised(cases, scale) if family.is_location_scale else cases
-    return Regression(family, predictors, given, cases.observed), sampled
+    regression = Regression(
+        family.in_units(scale.unit), predictors, given, cases.observed, scale.dispersion
+    )
+    return regression, _standardised(cases, scale, family)
 
 
 def _predictor(
@@ -134,7 +142,9 @@ def _predictor(
         GroupTerm(f"group{i}", group, weights, scale.unit, suffixes, orders.get(i))
         for i, group in enumerate(side.groups)
     ]
-    return LinearPredictor(side.parameter, fixed, groups, np.asarray(fixed.location - origin))
+    return LinearPredictor(
+        side.parameter, fixed, groups, np.asarray((fixed.location - origin) / scale.unit)
+    )
 
 
 def _without_empty_terms(side: Side) -> Side:
@@ -145,37 +155,41 @@ def _has_intercept(side: RightSide) -> bool:
     return any(term.is_constant for term in side.terms)
 
 
-def _standardised(cases: ModelFrame, scale: Scale) -> ModelFrame:
-    def in_units(y: np.ndarray, offset: np.ndarray) -> np.ndarray:
-        return (y - offset - scale.location) / scale.unit
+def _standardised(cases: ModelFrame, scale: Scale, family: Family) -> ModelFrame:
+    """With the offset in the predictor's unit, or else with a standardised response."""
+    if not family.is_location_scale:
+        offset = cases.offset if scale.unit == 1 else mapped(lambda x: x / scale.unit, cases.offset)
+        return replace(cases, offset=offset)
 
-    response = replace(cases.response, values=mapped(in_units, cases.response.values, cases.offset))
-    return replace(cases, response=response, offset=np.broadcast_to(0.0, len(cases)))
+    def block(y: np.ndarray, offset: np.ndarray, added: Known) -> dict[str, np.ndarray]:
+        moved = added.standardised(offset + scale.location, scale.unit)
+        return {"y": (y - offset - scale.location) / scale.unit} | moved.columns
+
+    found = joined(each(block, cases.response.values, cases.offset, cases.added), len(cases))
+    response, offset = replace(cases.response, values=found["y"]), np.broadcast_to(0.0, len(cases))
+    return replace(cases, response=response, offset=offset, added=Known.among(found))
 
 
 def _about_zero(scale: Scale, family: Family) -> Scale:
     """For a model with no intercept, which cannot absorb a location."""
     unit = float(np.hypot(scale.location, scale.unit)) if family.is_location_scale else scale.unit
-    return Scale(np.zeros_like(scale.location), unit)
+    return scale._replace(location=np.zeros_like(scale.location), unit=unit)
 
 
 def sampled_rows(
     regression: Regression, cases: ModelFrame, dtype: DTypeLike = np.float32
 ) -> dict[str, np.ndarray]:
     """The rows as the model reads them."""
-    is_used = {
-        "y": True,
-        "trials": regression.family.has_trials,
-        "weight": first(lambda weights: weights != 1, cases.weights) is not None,
-    }
-
+    family, has_weights = regression.family, first(lambda w: w != 1, cases.weights) is not None
     offsets = [bool(side.offset.any()) for side in cases.sides]
 
     def block(some: ModelFrame) -> dict[str, np.ndarray]:
         data = {}
         for predictor, side, used in zip(regression.predictors, some.sides, offsets, strict=True):
             data |= predictor.data(side, dtype, has_offset=used)
-        left = {"y": some.response.values, "trials": some.trials, "weight": some.weights}
-        return data | {name: x.astype(dtype) for name, x in left.items() if is_used[name]}
+        left = {"y": family.encoded(some.response.values)}
+        left |= (some.known if family.has_trials else some.added).columns
+        left |= {"weight": some.weights} if has_weights else {}
+        return data | {name: x.astype(dtype) for name, x in left.items()}
 
     return joined(each(block, cases, width=cases.width), len(cases))

@@ -30,7 +30,6 @@ from ergodica.target.model import Target
 from ergodica.target.table import RESIDENT_BYTES, Rounded
 
 PRESENT_EDITION = 2
-FIRST_PHI = "Exponential(mean 10)"  # the first edition's default
 
 
 class Prepared(NamedTuple):
@@ -89,9 +88,9 @@ def _prepared(problem: Problem, options: dict[str, Any]) -> Prepared:
 
 
 def _with_first_defaults(problem: Problem) -> Problem:
-    if problem.regression.family.dispersion != "phi":
+    if not (first := problem.regression.family.first_priors):
         return problem
-    given = {"phi": Prior.parse(FIRST_PHI)} | problem.given
+    given = {name: Prior.parse(text) for name, text in first.items()} | problem.given
     regression, _ = build(problem.specification, problem.cases, given)
     return replace(problem, regression=regression, given=given)
 

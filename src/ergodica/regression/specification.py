@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from ergodica.errors import DataError
-from ergodica.families.catalogue import find_family
+from ergodica.families.catalogue import composed, find_family
 from ergodica.families.family import Family
-from ergodica.files.blocks import summed
+from ergodica.files.blocks import mapped, summed
+from ergodica.formula.bounds import censoring_facts
 from ergodica.formula.evaluate import Scope
 from ergodica.formula.factors import Factor
 from ergodica.formula.model_frame import ModelFrame, Predictors
@@ -18,6 +19,9 @@ from ergodica.formula.responses import fitted_levels, levels_below
 from ergodica.formula.rows import UsableRows
 from ergodica.formula.state import FormulaState
 from ergodica.regression import names
+
+_ADDED = {"se": "standard errors", "lb": "lower bounds", "ub": "upper bounds"}
+_ADDED |= {"low": "starts of the intervals", "high": "ends of the intervals"}
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,7 @@ class Specification:
     memory: FormulaState
     fingerprint: list[float]
     moments: dict[str, list[float]] = field(default_factory=dict)
+    link: str | None = None
 
     @classmethod
     def of(
@@ -47,13 +52,14 @@ class Specification:
         columns: list[str],
         weights: str | None,
         df: float | None,
+        link: str | None,
         memory: FormulaState,
         cases: ModelFrame,
     ) -> "Specification":
         rest, df = columns * formula.takes_rest, df and float(df)
         fingerprint = _fingerprint(cases)
-        moments = _moments(cases, fingerprint)
-        return cls(formula.text, family.name, rest, weights, df, memory, fingerprint, moments)
+        moments, link = _moments(cases, fingerprint), link and str(link).lower()
+        return cls(formula.text, family.name, rest, weights, df, memory, fingerprint, moments, link)
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Specification":
@@ -70,7 +76,8 @@ class Specification:
 
     @cached_property
     def family(self) -> Family:
-        return find_family(self.family_name, self.df).above(levels_below(self.memory))
+        plain = find_family(self.family_name, self.df).above(levels_below(self.memory))
+        return family_for(self.formula, plain, self.link)
 
     @property
     def levels(self) -> list[str]:
@@ -88,8 +95,9 @@ class Specification:
 
     @property
     def facts(self) -> dict[str, str]:
-        """How the response's levels were taken, such as which is the event."""
-        return self.family.facts(self.formula.response.name, self.levels)
+        """How the response was taken, such as which level is the event."""
+        own = self.family.facts(self.formula.response.name, self.levels)
+        return own | censoring_facts(self.memory)
 
     def predictors(self, rows: UsableRows) -> Predictors:
         scope = Scope(rows, self.memory, fitting=False)
@@ -113,6 +121,12 @@ class Specification:
                 )
 
 
+def family_for(formula: Formula, plain: Family, link: str | None) -> Family:
+    """With the link, and whatever the formula's left side adds."""
+    has = {role: role in formula.added for role in ("se", "sigma", "cens")}
+    return composed(plain, link, **has, trunc=bool({"lb", "ub"} & {*formula.added}))
+
+
 def _fingerprint(cases: ModelFrame) -> list[float]:
     values = cases.response.values
     count, mean = len(values), values.mean()
@@ -127,7 +141,9 @@ def _moments(cases: ModelFrame, fingerprint: list[float]) -> dict[str, list[floa
     variables = {f"`{part.name}`": part.value for term in terms for part in term.parts}
     variables |= {f"`{group.name}`": group.factor for group in groups}
     variables |= {"the offset": cases.offset, "the trials": cases.trials}
-    variables |= {"the weights": cases.weights}
+    variables |= {"the weights": cases.weights} | cases.censoring
+    for name, column in cases.added.columns.items():
+        variables[f"the {_ADDED[name]}"] = mapped(lambda x: np.where(np.isinf(x), 0, x), column)
     variables |= {f"the offset of {side.parameter}": side.offset for side in cases.others}
     columns = [x.codes if isinstance(x, Factor) else x for x in variables.values()]
     count, _, sd = fingerprint

@@ -5,6 +5,7 @@ from functools import wraps
 from typing import Any
 
 from ergodica.backend.lazy import Array, jax, jnp
+from ergodica.families.known import Known
 from ergodica.regression.glm import Regression
 from ergodica.regression.linear import LinearPredictor
 
@@ -29,8 +30,8 @@ def row_log_likelihood(
     pairs = zip(regression.predictors, regression.split(coefficients), strict=True)
     etas = [_linear(predictor, own, predictor.own(row))[:, None] for predictor, own in pairs]
     eta, aux = regression.arguments(etas, jnp.exp(log_aux))
-    y, trials = (jnp.reshape(row.get(name, 1.0), 1).astype(eta.dtype) for name in ("y", "trials"))
-    return regression.family.log_density(y, trials, eta, aux)[0] * row.get("weight", 1)
+    y, known = (x[None].astype(eta.dtype) for x in (row["y"], Known.among(row)))
+    return regression.family.log_density(y, known, eta, aux)[0] * row.get("weight", 1)
 
 
 def _linear(predictor: LinearPredictor, coefficients: Array, row: dict[str, Array]) -> Array:
