@@ -25,6 +25,7 @@ from ergodica.target.table import Rows, Table
 
 LANES, VAST_LANES = 32, 16
 LANE_NUMBERS = 2**24  # in all lanes' intermediate arrays, which leaves a Gaussian process just one
+LANE_ROWS = 2**18  # lanes times a block's rows; past that, a CPU maps fresh memory at every call
 
 
 class AutodiffPosterior(Posterior):
@@ -43,6 +44,8 @@ class AutodiffPosterior(Posterior):
         self.dtype = np.dtype(jnp.result_type(float))
         affordable = 2 ** max(0, (LANE_NUMBERS // max(numbers, 1)).bit_length() - 1)
         self.lanes = min(VAST_LANES if self.is_vast else LANES, affordable)
+        if self.backend.is_cpu:
+            self.lanes = min(self.lanes, LANE_ROWS // self.table.block_size)
 
     def log_likelihoods(self, thetas: np.ndarray, rows: Rows) -> np.ndarray:
         values = np.empty((len(thetas), len(rows.weights)), self.dtype)

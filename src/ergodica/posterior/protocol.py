@@ -44,6 +44,7 @@ class Posterior(Protocol):
 
     Attributes:
         passes: the work done so far, in row evaluations ÷ N.
+        lanes: how many points one call evaluates. Fewer cost as much.
     """
 
     target: Target
@@ -51,6 +52,7 @@ class Posterior(Protocol):
     backend: Backend
     dtype: np.dtype
     passes: float = 0.0
+    lanes: int = MOST_AT_ONCE
 
     @abstractmethod
     def log_likelihoods(self, thetas: np.ndarray, rows: Rows) -> np.ndarray:

@@ -6,6 +6,7 @@ from ergodica.backend.compiling import unfused
 from ergodica.backend.lazy import Array, ArrayLike, jax, jnp
 from ergodica.backend.trees import PyTree
 from ergodica.errors import ModelError
+from ergodica.target.lanes import over_points
 from ergodica.target.model import Target
 from ergodica.target.table import Rows
 
@@ -40,11 +41,11 @@ def terms_at_points(target: Target, thetas: Array, rows: Rows) -> tuple[Array, A
     """
     params, log_jacobians = jax.vmap(target._space.constrain, 1, -1)(thetas.T)
 
-    def of_row(row: Rows) -> Array:
-        at_point = jax.vmap(partial(_log_likelihood, target), (-1, None, 0))
-        return at_point(params, row.values, log_jacobians)
+    def at_point(params: PyTree, row: Rows) -> Array:
+        return _log_likelihood(target, params, row.values, thetas)
 
-    return jax.vmap(of_row)(rows), jax.vmap(partial(_log_prior, target), -1)(params, log_jacobians)
+    values = jax.vmap(partial(over_points, at_point, params))(rows)
+    return values, jax.vmap(partial(_log_prior, target), -1)(params, log_jacobians)
 
 
 def layered_gradient(
