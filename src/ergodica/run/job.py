@@ -1,7 +1,6 @@
 """One run, from its first stage to its fit."""
 
 import itertools
-import logging
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -18,9 +17,7 @@ from ergodica.errors import ModelError, SettingError
 from ergodica.run.fit import Fit
 from ergodica.run.outcome import build_fit
 from ergodica.run.record import Record
-from ergodica.warmup.strategy import Plan, Stage, Strategy
-
-logger = logging.getLogger("ergodica")
+from ergodica.warmup.strategy import Plan, Stage, Strategy, Unaffordable
 
 SAVES_A_STAGE, SAVE_SECONDS = 10, 30
 COMPARED_COORDINATES = 100  # of two attempts, after an interrupt
@@ -120,9 +117,9 @@ class Job:
         stage, _, _, record = self._collect()
         self.strategy.request.report("checking the draws", None)
         self.attempt = Attempt(fit := self._fit(record), stage)
-        if not (plan := self.strategy.repair(stage, self._chains, record.judged(), fit.verdict)):
-            return fit
-        logger.info(plan.stage.repairs[-1])
+        plan = self.strategy.repair(stage, self._chains, record.judged(), fit.verdict)
+        if not isinstance(plan, Plan):
+            return _noting(fit, plan.note) if isinstance(plan, Unaffordable) else fit
         self._enter(plan)
         return None
 
@@ -187,4 +184,8 @@ def _unrepaired(fit: Fit) -> Fit:
         "The run was interrupted while trying to improve on these draws. Run it again; with "
         "checkpoint= it goes on from where it stopped."
     )
+    return _noting(fit, note)
+
+
+def _noting(fit: Fit, note: str) -> Fit:
     return replace(fit, verdict=replace(fit.verdict, notes=(*fit.verdict.notes, note)))

@@ -25,6 +25,13 @@ def no_report(phase: str, share: float | None) -> None:
     """The `Report` that shows nothing."""
 
 
+def announce(note: str) -> None:
+    """Log a change of plan, and show it under the bar or before the next line."""
+    logging.getLogger("ergodica").info("%s", note)
+    if state := _current.get():
+        state.notes.append(note)
+
+
 @contextmanager
 def reporting(progress: bool | None) -> Iterator[Report]:
     """Show a bar on a terminal or in a notebook, and elsewhere a line every `LINE_SECONDS`.
@@ -57,6 +64,7 @@ class Progress:
     def __init__(self, logs_phases: bool = False) -> None:
         self.phase, self.hidden, self._logs_phases = "starting", False, logs_phases
         self.share: float | None = None
+        self.notes: list[str] = []
         self._began = self._due = time.monotonic()
         self._origin = self._began, 0.0
 
@@ -72,8 +80,10 @@ class Progress:
             self.log()
 
     def log(self) -> None:
+        notes, self.notes = self.notes, []
         if not self.hidden:
-            print(f"ergodica: {self}\n", end="", file=sys.stderr, flush=True)
+            lines = "".join(f"ergodica: {line}\n" for line in (*notes, self))
+            print(lines, end="", file=sys.stderr, flush=True)
 
     def __str__(self) -> str:
         now, share = time.monotonic(), self.share
@@ -102,16 +112,20 @@ def _lines(state: Progress) -> Iterator[None]:
 
 @contextmanager
 def _bar(state: Progress) -> Iterator[None]:
-    from rich.console import Console
+    from rich.console import Console, Group
     from rich.live import Live
     from rich.progress_bar import ProgressBar
     from rich.table import Column, Table
+    from rich.text import Text
 
-    def line() -> Table:
+    def line() -> Group:
         row, share = Table.grid(Column(), Column(no_wrap=True), padding=(0, 1)), state.share
-        if not state.hidden:
-            row.add_row(ProgressBar(None if share is None else 1, share or 0, 20), str(state))
-        return row
+        if state.hidden:
+            return Group(row)
+        row.add_row(ProgressBar(None if share is None else 1, share or 0, 20), str(state))
+        return Group(
+            row, *(Text(note, no_wrap=False, overflow="fold") for note in state.notes[-1:])
+        )
 
     def make_way(record: Any) -> bool:
         """Rich prints above the bar what goes to `sys.stderr`, but a log handler may bypass it."""

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ergodica.backend.lazy import core, jax, jnp
+from ergodica.target.lanes import LOOKUPS
 from ergodica.target.model import Target
 from ergodica.target.table import Table
 
@@ -60,6 +61,7 @@ class Layers:
         multiplications: in matrix products and convolutions, as a measure of the row's cost.
         matrices: the parameters, by their place among the leaves, that are in those products.
         read: the parameters that the likelihood depends on at all.
+        looks_up: whether the row indexes a parameter.
         random: whether it draws random numbers from a fixed key, as dropout does.
     """
 
@@ -68,6 +70,7 @@ class Layers:
     multiplications: int = 0
     matrices: set[int] = field(default_factory=set)
     read: frozenset[int] = frozenset()
+    looks_up: bool = False
     random: bool = False
 
     @classmethod
@@ -125,6 +128,8 @@ class Layers:
     def _note(self, equation: "core.JaxprEqn", inputs: list[_Source], repeats: int) -> None:
         name = equation.primitive.name
         self.random |= name in _RANDOM and not _Source.joined(inputs).row
+        if name in LOOKUPS:
+            self.looks_up |= inputs[0].is_weight and _Source.joined(inputs).row
         if name in _PRODUCTS:
             self.multiplications += repeats * _multiplications(equation)
         if name not in _ARITHMETIC:

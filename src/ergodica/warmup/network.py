@@ -30,6 +30,7 @@ from ergodica.warmup.fixed_step import as_published
 from ergodica.warmup.network_curvature import NetworkCurvature
 from ergodica.warmup.network_start import check_layers, learning_rates, scattered
 from ergodica.warmup.network_step import ForceResponse
+from ergodica.warmup.repair import failed_pilot_note
 from ergodica.warmup.strategy import Plan, Request, Stage, Stored, Strategy
 
 logger = logging.getLogger("ergodica")
@@ -46,6 +47,12 @@ WARM_START_CYCLES, CHEAP_PILOT_CYCLES = 4, 6
 FEWEST_PILOTS, MOST_PILOTS = 2, 6
 SETTLED = 0.03  # nats a row, over a pilot
 MOST_CAUTION = 3  # each degree quarters the step
+SPARSE = 0.25  # the share of the parameters that every row meets, below which most are local
+NO_NETWORK = (
+    "These draws are not from the posterior. The model has no hidden layer, and each row looks up "
+    "only a few of its parameters. A network's steps run hot, which can put the scale of such a "
+    "model's noise tens of sds off. Leave network=True out."
+)
 
 Starts: TypeAlias = np.ndarray | None
 """Where the chains began a stage, and go back to if one fails. None if nothing is tuned."""
@@ -118,7 +125,7 @@ class NetworkWarmup(Strategy[Starts]):
         assert stage.state is not None
         ahead = replace(stage, first=chains.sound_steps)
         if chains.failure:
-            logger.info("Chain %d failed in the warm-up: smaller steps.", chains.failure.walker)
+            self.request.announce(failed_pilot_note("a quarter of the step", stage.pilot_steps))
             length = self._pilot_steps(ahead) if stage.caution < MOST_CAUTION else 0
             return self._completed(replace(ahead, caution=stage.caution + 1), stage.state, length)
         ahead, theta = replace(ahead, pilots=stage.pilots + 1), draws.theta[:, -1]
@@ -133,15 +140,20 @@ class NetworkWarmup(Strategy[Starts]):
         blew_up = Fault.NOT_FINITE in verdict._faults
         if stage.state is None or not blew_up or stage.caution >= MOST_CAUTION:
             return None
-        repairs = (
-            *stage.repairs,
-            "After a chain stopped being finite, ran again with smaller steps.",
+        steps = self.request.draws * stage.thin
+        note = (
+            "After a chain stopped being finite, ran again with smaller steps. Expected cost: "
+            f"{steps:,} steps a chain, as was planned for the attempt before."
         )
+        self.request.announce(note)
+        repairs = (*stage.repairs, note)
         again = replace(stage, first=chains.sound_steps, caution=stage.caution + 1, repairs=repairs)
         return self._completed(again, stage.state, 0)
 
     def judge(self, stage: Stage[Starts], sample: Sample, known: Sequence[Finding]) -> Verdict:
         temperature = self.request.temperature
+        if self.request.tunes and self._is_made_of_tables:
+            known = [*known, Finding(Fault.BIAS, NO_NETWORK)]
         return judge_predictions(self._posterior, sample.theta, sample.stats, temperature, known)
 
     def metric(self, stage: Stage[Starts]) -> str:
@@ -207,6 +219,13 @@ class NetworkWarmup(Strategy[Starts]):
             return self._cycle * WARM_START_CYCLES
         cheap = min(int(CHEAP / self._step_work) // self._cycle, CHEAP_PILOT_CYCLES)
         return self._cycle * max(cheap, 2 ** max(0, stage.pilots - FEWEST_PILOTS))
+
+    @property
+    def _is_made_of_tables(self) -> bool:
+        """Whether it has no hidden layer, and its parameters are mostly looked up by the rows."""
+        layers, dimension = self.layers, self._posterior.dimension
+        is_sparse = dimension >= FEWEST_WEIGHTS and layers.weights < SPARSE * dimension
+        return is_sparse and layers.looks_up and not layers.hidden
 
     @property
     def _posterior(self) -> Posterior:

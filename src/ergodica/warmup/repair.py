@@ -1,25 +1,31 @@
 """What to try when a tuned run falls short, within a budget of work."""
 
 import math
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from ergodica.chains.setup import Draws
 from ergodica.diagnostics.verdict import LEAST_ESS, Fault, Verdict
+from ergodica.posterior.batches import Batches
 from ergodica.posterior.protocol import MOST_DENSE, Posterior
 from ergodica.samplers.base import Sampler
 from ergodica.target.table import Table
 from ergodica.warmup.defaults import EXACT, LAST_RESORT
 from ergodica.warmup.newton import NeedsFloat64
-from ergodica.warmup.strategy import Request, Stage
+from ergodica.warmup.strategy import Request, Stage, Unaffordable
 from ergodica.warmup.tuner import ACCEPTANCE
 
 MOST_REPAIRS = 4
 MOST_GROWTH = 32  # of the work in one attempt, over that in the first
-DRAW_GRADIENTS, MOST_DRAW_GRADIENTS = 256, 512  # that a draw may cost, at first and after repairs
+DRAW_ROWS = 2**23  # that may be evaluated for one draw, if that makes neither too few gradients
+FEWEST_DRAW_GRADIENTS, MOST_DRAW_GRADIENTS = 32, 512  # nor too many
+DRAW_GRADIENTS = 256
 EXACT_BYTES = 2**24  # the largest table on which an exact sampler may take over
 EFFECTIVE_SHARE, AIMED_SHARE = 0.5, 0.8  # of the draws, for the worst parameter
+PATH_STEPS = 2  # in a path of HMC on a whitened normal, times the fourth root of the dimension
+_UNSTABLE = {Fault.NOT_FINITE, Fault.FROZEN, Fault.DIVERGENCES}
 
 
 class Repair(NamedTuple):
@@ -33,32 +39,36 @@ class Repair(NamedTuple):
 
 
 def choose_repair(
-    request: Request, stage: Stage, growth: float, draws: Draws, verdict: Verdict
-) -> Repair | None:
-    """None if the run stands. `growth` is how much earlier repairs have multiplied the work."""
-    if len(stage.repairs) >= MOST_REPAIRS or not request.temperature:
+    request: Request,
+    stage: Stage,
+    growth: float,
+    draws: Draws,
+    verdict: Verdict,
+    aimed_share: float = AIMED_SHARE,
+) -> Repair | Unaffordable | None:
+    """The repair, which it announces. None if the run is good, or beyond help at any cost.
+
+    `growth` is how much earlier repairs have multiplied the work. More thinning aims at an
+    effective sample size of `aimed_share` of the draws.
+    """
+    if not request.temperature:
         return None
-    faults, posterior = verdict._faults, request.posterior
-    unstable = faults & {Fault.NOT_FINITE, Fault.FROZEN, Fault.DIVERGENCES}
-    if unstable and draws.theta.size and _underflows(posterior, draws.theta):
-        raise NeedsFloat64(draws.theta[0, -1].astype(float))
-    a_draw = stage.thin * max(1, gradients_a_step(stage, draws, stage.thin))
-    affordable = min(MOST_GROWTH / growth, MOST_DRAW_GRADIENTS / a_draw)
-    after, found = f"After {' and '.join(sorted(faults))},", None
-    if unstable or (Fault.BIAS in faults and Fault.SLOW not in faults):
-        found = _safer(request, stage, growth, affordable, after)
-    if not (found or unstable or request.thin):
-        found = _longer(stage, growth, affordable, draws, verdict)
-    mendable = faults & {Fault.SLOW, Fault.BIAS, *unstable} and _may_reach_least_ess(draws)
-    # NUTS reads the rows, even where there are sufficient statistics.
-    may_be_nuts = _is_small(posterior.table) or not posterior.has_sufficient_statistics
-    is_default_hmc = request.sampler is None and stage.setup.sampler.name == EXACT.name
-    if is_default_hmc and mendable and may_be_nuts:
-        is_last_chance = len(stage.repairs) == MOST_REPAIRS - 1
-        if (is_last_chance or not found) and not (request.thin and faults == {Fault.SLOW}):
-            caution = max(stage.caution, found.caution if found else 0)
-            return Repair(f"{after} changed to NUTS.", growth, None, caution, LAST_RESORT)
-    return found
+    shortfall = _Shortfall(request, stage, growth, draws, verdict, aimed_share)
+    repair = shortfall.remedy() if len(stage.repairs) < MOST_REPAIRS else None
+    if repair:
+        request.announce(repair.note)
+    return repair or shortfall.bound_reached()
+
+
+def most_gradients(posterior: Posterior, batches: Batches | None = None) -> int:
+    """That one draw may cost, on these batches or on all rows. A first attempt has half."""
+    rows = batches.size if batches else posterior.pass_cost
+    return int(np.clip(DRAW_ROWS // rows, FEWEST_DRAW_GRADIENTS, MOST_DRAW_GRADIENTS))
+
+
+def last_resort(posterior: Posterior) -> Sampler:
+    """NUTS, whose longest path costs twice what a draw may."""
+    return replace(LAST_RESORT, max_depth=most_gradients(posterior).bit_length())
 
 
 def gradients_a_step(stage: Stage, draws: Draws, spacing: int) -> float:
@@ -67,35 +77,149 @@ def gradients_a_step(stage: Stage, draws: Draws, spacing: int) -> float:
     return stage.setup.sampler.batches_per_step + passes.sum() / max(1, passes.size * spacing)
 
 
-def _safer(
-    request: Request, stage: Stage, growth: float, affordable: float, after: str
-) -> Repair | None:
-    """An exact sampler if the table is small enough, or else smaller steps."""
-    posterior, has_batches = request.posterior, stage.setup.batches is not None
-    is_default_unadjusted = request.sampler is None and not stage.setup.sampler.exact
-    suits_hmc = not request.is_noisy and (has_batches or posterior.dimension <= MOST_DENSE)
-    if is_default_unadjusted and suits_hmc and _is_small(posterior.table):
-        return Repair(f"{after} changed to HMC on all rows.", growth, sampler=EXACT)
-    if stage.caution + 1 >= len(ACCEPTANCE) or affordable < 2:
-        return None
-    note = f"{after} tuned again for smaller steps{' and larger batches' * has_batches}."
-    return Repair(note, 2 * growth, caution=stage.caution + 1)
+def failed_pilot_note(remedy: str, steps: int) -> str:
+    return (
+        f"A chain stopped being finite in a pilot run, which is repeated with {remedy}. Expected "
+        f"cost: {steps:,} steps a walker."
+    )
 
 
-def _longer(
-    stage: Stage, growth: float, affordable: float, draws: Draws, verdict: Verdict
-) -> Repair | None:
-    """More thinning, if the draws are numerous enough for that to be the cure."""
-    total, size = draws.stats["step_size"].size, verdict._least_ess
-    short = size < EFFECTIVE_SHARE * total or Fault.SLOW in verdict._faults
-    if not (short and size > 0 and _may_reach_least_ess(draws)):
-        return None
-    factor = min(max(AIMED_SHARE * total / size, 1.5), affordable)
-    if factor < 1.5 or size * affordable < LEAST_ESS:
-        return None
-    thin = math.ceil(stage.thin * factor)
-    note = f"With an effective sample size of only {size:.0f}, ran again with thin={thin}."
-    return Repair(note, growth * factor, thin)
+@dataclass(frozen=True)
+class _Shortfall:
+    """An attempt with its verdict, and the repairs that are open to it."""
+
+    request: Request
+    stage: Stage
+    growth: float
+    draws: Draws
+    verdict: Verdict
+    aimed_share: float
+
+    def remedy(self) -> Repair | None:
+        request, faults, theta = self.request, self.verdict._faults, self.draws.theta
+        unstable, found = faults & _UNSTABLE, None
+        if unstable and theta.size and _underflows(request.posterior, theta):
+            raise NeedsFloat64(theta[0, -1].astype(float))
+        if unstable or (Fault.BIAS in faults and Fault.SLOW not in faults):
+            found = self._safer()
+        if not (found or unstable or request.thin):
+            found = self._longer()
+        is_last_chance = len(self.stage.repairs) == MOST_REPAIRS - 1
+        if (is_last_chance or not found) and self._is_mendable:
+            return self._nuts(found.caution if found else 0) or found
+        return found
+
+    def bound_reached(self) -> Unaffordable | None:
+        if not self._is_mendable:
+            return None
+        bound = (
+            f"a run has at most {MOST_REPAIRS}"
+            if len(self.stage.repairs) >= MOST_REPAIRS
+            else "none that might help is left within the bounds on work"
+        )
+        note = (
+            f"No {'further ' * bool(self.stage.repairs)}repair was tried, since {bound}. A draw "
+            f"cost {self._gradients:.0f} gradients, of the {self._most_gradients} that it may here."
+        )
+        if self.verdict._faults == {Fault.SLOW} and self.verdict._least_ess > 0:
+            factor = max(2, 2 * LEAST_ESS / self.verdict._least_ess)
+            note += (
+                f" If the chains are only slow, thin={math.ceil(self.stage.thin * factor)} should "
+                f"do. {self._cost(factor * self._passes)}"
+            )
+        return Unaffordable(note)
+
+    def _safer(self) -> Repair | None:
+        """An exact sampler if the table is small enough, or else smaller steps."""
+        request, stage, posterior = self.request, self.stage, self.request.posterior
+        has_batches = stage.setup.batches is not None
+        is_default_unadjusted = request.sampler is None and not stage.setup.sampler.exact
+        suits_hmc = not request.is_noisy and (has_batches or posterior.dimension <= MOST_DENSE)
+        if is_default_unadjusted and suits_hmc and _is_small(posterior.table):
+            remedy = "changed to HMC on all rows, whose Metropolis test removes the steps' error"
+            note = self._note(remedy, 2 * PATH_STEPS * posterior.dimension**0.25)
+            return Repair(note, self.growth, sampler=EXACT)
+        if stage.caution + 1 >= len(ACCEPTANCE) or self._affordable < 2:
+            return None
+        remedy = f"tuned again for smaller steps{' and larger batches' * has_batches}"
+        note = self._note(remedy, (4 if has_batches else 2) * self._passes)
+        return Repair(note, 2 * self.growth, caution=stage.caution + 1)
+
+    def _longer(self) -> Repair | None:
+        """More thinning, if the draws are numerous enough for that to be the cure."""
+        total, size = self.draws.stats["step_size"].size, self.verdict._least_ess
+        short = size < EFFECTIVE_SHARE * total or Fault.SLOW in self.verdict._faults
+        if not (short and size > 0 and _may_reach_least_ess(self.draws)):
+            return None
+        factor = min(max(self.aimed_share * total / size, 1.5), self._affordable)
+        if factor < 1.5 or size * self._affordable < LEAST_ESS:
+            return None
+        thin = math.ceil(self.stage.thin * factor)
+        note = f"With an effective sample size of only {size:.0f}, ran again with thin={thin}."
+        cost = self._cost(self._passes * thin / self.stage.thin)
+        return Repair(f"{note} {cost}", self.growth * factor, thin)
+
+    def _nuts(self, caution: int) -> Repair | None:
+        """For the default HMC, if its own paths are no longer than those of NUTS may be."""
+        posterior, setup = self.request.posterior, self.stage.setup
+        is_default_hmc = self.request.sampler is None and setup.sampler.name == EXACT.name
+        # NUTS reads the rows, even where there are sufficient statistics.
+        may_read = _is_small(posterior.table) or not posterior.has_sufficient_statistics
+        longest = 2 ** most_gradients(posterior).bit_length()
+        if not (is_default_hmc and may_read and self._gradients / self.stage.thin < longest):
+            return None
+        remedy = "changed to NUTS, which fits each path's length to where it is"
+        note = self._note(remedy, longest, "at most")
+        return Repair(
+            note, self.growth, None, max(self.stage.caution, caution), last_resort(posterior)
+        )
+
+    def _note(self, remedy: str, passes: float, bound: str = "about") -> str:
+        faults = " and ".join(sorted(self.verdict._faults))
+        return f"After {faults}, {remedy}. {self._cost(passes, bound)}"
+
+    def _cost(self, passes: float, bound: str = "about") -> str:
+        """Of an attempt with so many `passes` a draw. It names no time, so that runs repeat."""
+        total, ratio = passes * self.request.chains * self.request.draws, passes / self._passes
+        unit = "passes over the rows" if self.request.posterior.table.size > 1 else "gradients"
+        return (
+            f"Expected cost: {bound} {_rounded(total)} {unit}, {_rounded(ratio)} times that of "
+            "the draws before."
+        )
+
+    @property
+    def _is_mendable(self) -> bool:
+        """Whether it has a fault that more work may mend, and not by the user's own choice."""
+        faults = self.verdict._faults
+        if self.request.thin and faults == {Fault.SLOW}:
+            return False
+        mendable = faults & {Fault.SLOW, Fault.BIAS, *_UNSTABLE}
+        return bool(mendable) and _may_reach_least_ess(self.draws)
+
+    @property
+    def _gradients(self) -> float:
+        """That a draw cost."""
+        return self.stage.thin * max(1, gradients_a_step(self.stage, self.draws, self.stage.thin))
+
+    @property
+    def _passes(self) -> float:
+        """That a draw cost."""
+        batches, rows = self.stage.setup.batches, self.request.posterior.table.size
+        return self._gradients * (batches.size / rows if batches else 1)
+
+    @property
+    def _most_gradients(self) -> int:
+        return most_gradients(self.request.posterior, self.stage.setup.batches)
+
+    @property
+    def _affordable(self) -> float:
+        """The factor by which the work may still grow."""
+        return min(MOST_GROWTH / self.growth, self._most_gradients / self._gradients)
+
+
+def _rounded(number: float) -> str:
+    """To two figures."""
+    return f"{float(f'{number:.2g}'):,.12g}"
 
 
 def _is_small(table: Table) -> bool:

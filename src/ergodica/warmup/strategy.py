@@ -4,6 +4,7 @@ A strategy decides each stage from the request, the seed and the stage before, a
 else, so that a run can be resumed from any stage.
 """
 
+import logging
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -32,6 +33,7 @@ class Request:
 
     Attributes:
         report: is told each phase as it begins, and the share of it that is done if that is known.
+        announce: is told each change of plan, with its reason and cost, before the work is done.
         starts: theta for each chain, if `init` differs by chain. The first is the run's start.
     """
 
@@ -44,6 +46,7 @@ class Request:
     seed: int = 0
     keep_draws: bool = True
     report: Callable[[str, float | None], None] = lambda phase, share: None
+    announce: Callable[[str], None] = logging.getLogger("ergodica").info
     starts: np.ndarray | None = None
 
     def __post_init__(self) -> None:
@@ -72,6 +75,13 @@ class Request:
     def chain_starts(self, start: np.ndarray) -> np.ndarray:
         """Theta for each chain: its own if it was given one, and otherwise `start`."""
         return np.tile(start, (self.chains, 1)) if self.starts is None else self.starts
+
+    def pilot_steps(self, first: int, length: int) -> int:
+        """`length`, for a pilot after step `first`; or all that is left of a given `warmup`."""
+        if self.warmup is None:
+            return length
+        left = max(0, self.warmup - first)
+        return length if 0 < 3 * length <= left else left
 
     def rng(self, step: int, use: int = 0) -> np.random.Generator:
         return np.random.default_rng([self.seed, 2, step, use])
@@ -120,6 +130,12 @@ class Plan(NamedTuple):
     """Where new walkers start, or None for the old ones to go on."""
 
 
+class Unaffordable(NamedTuple):
+    """A failed run stands, because its repair would pass a bound. The verdict gets the note."""
+
+    note: str
+
+
 class Strategy(Protocol[State]):
     """A way to warm up, judge and repair a run. By default it has no pilots and no repairs."""
 
@@ -133,8 +149,8 @@ class Strategy(Protocol[State]):
 
     def repair(
         self, stage: Stage[State], chains: Chains, draws: Draws, verdict: Verdict
-    ) -> Plan | None:
-        """The next attempt, or None if the run stands: because it is good, or beyond help."""
+    ) -> Plan | Unaffordable | None:
+        """The next attempt, which it announces. None if the run is good, or beyond help."""
         return None
 
     @abstractmethod
