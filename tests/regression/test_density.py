@@ -14,7 +14,7 @@ from ergodica.backend.resources import Backend
 from ergodica.families.distributions import Prior
 from ergodica.families.known import Known
 from ergodica.posterior.autodiff import AutodiffPosterior
-from ergodica.regression import anchoring
+from ergodica.regression import anchoring, gains
 from ergodica.regression.problem import pose
 from ergodica.target.density import log_prior
 
@@ -166,6 +166,12 @@ def jacobians(model, points, step=1e-5):
     return written[:: len(moves)], np.linalg.slogdet((ups - downs) / (2 * step))[1]
 
 
+def keep_levels_apart(monkeypatch):
+    """As in a term of many levels, each of which follows its own dispersion."""
+    monkeypatch.setattr(anchoring, "FEW_LEVELS", 0)
+    monkeypatch.setattr(gains, "MOST_SHARE", 0)
+
+
 def posed(written):
     formula, family = MODELS[written]
     present = {"student": "sigma", "gaussian": "sigma", "gamma": "shape"}.get(family)
@@ -182,7 +188,7 @@ def posed(written):
 @pytest.mark.parametrize("written", MODELS, ids=lambda written: written.__name__)
 def test_the_sampled_density_is_the_model_as_written(written, dense, monkeypatch, float64):
     if not dense:
-        monkeypatch.setattr(anchoring, "FEW_LEVELS", 0)
+        keep_levels_apart(monkeypatch)
     problem, chosen = posed(written)
     model = model_of(problem)
     posterior = model._posterior(problem.data, Backend())
@@ -209,7 +215,7 @@ def test_the_sampled_density_is_the_model_as_written(written, dense, monkeypatch
 @pytest.mark.parametrize("written", MODELS, ids=lambda written: written.__name__)
 def test_the_closed_form_has_the_slopes_of_its_values(written, dense, monkeypatch, float64):
     if not dense:
-        monkeypatch.setattr(anchoring, "FEW_LEVELS", 0)
+        keep_levels_apart(monkeypatch)
     problem = posed(written)[0]
     posterior = model_of(problem)._posterior(problem.data, Backend())
     theta = np.random.default_rng(1).normal(0, 0.4, posterior.dimension)
@@ -224,15 +230,12 @@ def test_the_closed_form_has_the_slopes_of_its_values(written, dense, monkeypatc
 @pytest.mark.parametrize("dense", [True, False], ids=["dense", "sparse"])
 @pytest.mark.parametrize(
     "written",
-    [
-        pytest.param(one, marks=[] if one in (nested, spread) else pytest.mark.slow)
-        for one in MODELS
-    ],
+    [pytest.param(one, marks=[] if one is nested else pytest.mark.slow) for one in MODELS],
     ids=lambda written: written.__name__,
 )
 def test_the_closed_form_is_the_autodiff_of_the_jax_form(written, dense, monkeypatch, float64):
     if not dense:
-        monkeypatch.setattr(anchoring, "FEW_LEVELS", 0)
+        keep_levels_apart(monkeypatch)
     problem = posed(written)[0]
     model = model_of(problem)
     points = np.random.default_rng(1).normal(0, 0.4, (3, model._space.size))

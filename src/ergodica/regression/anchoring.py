@@ -18,6 +18,7 @@ from ergodica.geometry.metrics import LowRank
 from ergodica.posterior.protocol import Subset
 from ergodica.regression.coordinates import Block, Coordinates
 from ergodica.regression.elimination import Effects, eliminate
+from ergodica.regression.gains import Gain, gains_of
 from ergodica.regression.glm import Parameters, Regression
 from ergodica.regression.likelihood import Likelihood
 from ergodica.regression.linear import LinearPredictor
@@ -49,7 +50,7 @@ def anchored(regression: Regression, data: dict[str, Any], lifts: bool = True) -
     anchor = regression.start
     if not regression.groups:
         plain = [list(map(_plain, own)) for own in regression.split(anchor.coefficients)]
-        return Anchored(RegressionModel(regression, anchor, plain))
+        return Anchored(RegressionModel(regression, anchor, plain, [[]] * len(plain)))
     likelihood, passes = Likelihood(regression, data, Backend(usable_cores()), np.dtype(float)), 0.0
     size = anchor.coefficients.size
     # With a row for each level, a term competes with the dispersion, which it must then follow.
@@ -92,13 +93,15 @@ def _around(
     anchor: Parameters, likelihood: Likelihood, rows: Subset | None, few_levels: int | None
 ) -> tuple[RegressionModel, np.ndarray]:
     """The model with this anchor, and for each output the diagonal of the rows' information."""
-    regression, blocks = likelihood.regression, rows.blocks if rows else likelihood.blocks_in_turn()
+    regression = likelihood.regression
+    blocks, again = (rows.blocks if rows else likelihood.blocks_in_turn() for _ in range(2))
     informations = likelihood.information(blocks, anchor.coefficients, np.exp(anchor.log_aux))
+    gains = gains_of(likelihood, again, anchor)
     centres, hyper = regression.split(anchor.coefficients), regression.by_predictor(anchor.hyper)
     eliminated = partial(_eliminated, few_levels=few_levels)
-    coordinates = list(map(eliminated, regression.predictors, informations, centres, hyper))
+    coordinates = list(map(eliminated, regression.predictors, informations, centres, hyper, gains))
     diagonals = np.hstack([[one.diagonal() for one in own] for own in informations])
-    return RegressionModel(regression, anchor, coordinates), diagonals
+    return RegressionModel(regression, anchor, coordinates, gains), diagonals
 
 
 def _eliminated(
@@ -106,15 +109,17 @@ def _eliminated(
     informations: list[sparse.csr_array],
     centres: np.ndarray,
     hyper: list[np.ndarray],
+    gains: list[Gain | None],
     few_levels: int | None,
 ) -> list[Coordinates]:
     """One predictor's coordinates, by output."""
     if not predictor.groups:
         return list(map(_plain, centres))
-    coordinates = []
+    coordinates, by_level = [], [gain is not None and gain.by_level is not None for gain in gains]
     for output, (information, centre) in enumerate(zip(informations, centres, strict=True)):
         terms = zip(predictor.groups, predictor.spans[1:], hyper, strict=True)
         groups = [Effects(span, term.precision(own[output])) for term, span, own in terms]
+        groups = [own._replace(keeps_levels=k) for own, k in zip(groups, by_level, strict=True)]
         fixed = predictor.fixed.precisions[output]
         coordinates.append(eliminate(information, fixed, groups, centre, few_levels))
     return coordinates

@@ -28,12 +28,13 @@ class Inputs(NamedTuple):
         z: for each block, with axes (coefficient, point).
         roots: for each block, the Cholesky factor of a level's covariance, or each coefficient's
             sd, or None if it is fixed.
-        log_gain: of the rows' information, over what it is at the anchor's dispersion.
+        log_gains: for each block, that of the rows' information over what it is at the anchor's
+            dispersion, with axes (point,) or (level, point), or None.
     """
 
     z: Sequence[Array]
     roots: Sequence[Array]
-    log_gain: Array
+    log_gains: Sequence[Array]
 
 
 class Placed(NamedTuple):
@@ -58,7 +59,7 @@ class Block:
 
     def place(self, z: Array, centre: Array, root: Array, log_gain: Array) -> Placed:
         """Its `pull_back` gives the gradients in these four."""
-        return Placed(z + centre, 0.0, lambda gradient, weight: (gradient, gradient, None, 0.0))
+        return Placed(z + centre, 0.0, lambda gradient, weight: (gradient, gradient, None, None))
 
     def astype(self, dtype: DTypeLike) -> Self:
         arrays = {field.name: getattr(self, field.name) for field in fields(self)}
@@ -91,16 +92,21 @@ class GroupBlock(Block):
             gain = namespace(z).exp(log_gain)
             information, pull = gain * information, gain * pull
         roots = root.reshape(*information.shape[:2], -1, z.shape[-1])
+        is_by_level = has_gain and log_gain.ndim > 1
+        if is_by_level:
+            roots = namespace(z).broadcast_to(roots, information.shape)
         level = centred(self._stacked(z), roots.astype(z.dtype), information, pull)
 
         def pull_back(gradient: np.ndarray, weight: float) -> tuple:
             by = level.pull_back(by_effects := self._stacked(gradient), weight)
-            by_centre, by_log_gain = times(self.precision, by.pull), 0.0
+            by_centre, by_log_gain = times(self.precision, by.pull), None
             if has_gain:  # To scale W and b by c² is to scale L and b by c, and the effects by 1/c.
-                rest = (by.pull * pull - by_effects * level.effects).sum((0, 1, 2), float)
-                by_log_gain = ((by.root * roots).sum((0, 1, 2)) + rest) / 2
+                axes = (0, 1) if is_by_level else (0, 1, 2)
+                rest = (by.pull * pull - by_effects * level.effects).sum(axes, float)
+                by_log_gain = ((by.root * roots).sum(axes) + rest) / 2
                 by_centre = gain * by_centre
-            return self._flat(by.z), self._flat(by_centre), by.root.reshape(root.shape), by_log_gain
+            by_root = by.root.sum(2, float) if is_by_level else by.root.reshape(root.shape)
+            return self._flat(by.z), self._flat(by_centre), by_root, by_log_gain
 
         return Placed(self._flat(level.effects), level.log_density, pull_back)
 
@@ -139,21 +145,21 @@ class Coordinates:
         centres, placed = self.anchor[:, None], dict[int, Placed]()
         for i in self.order:
             block, centre = self.blocks[i], centres[self.blocks[i].span]
-            placed[i] = block.place(inputs.z[i], centre, inputs.roots[i], inputs.log_gain)
+            placed[i] = block.place(inputs.z[i], centre, inputs.roots[i], inputs.log_gains[i])
             if block.followers is not None:
-                centres = centres + _product(block.followers, placed[i].coefficients - centre)
+                centres = centres + product(block.followers, placed[i].coefficients - centre)
 
         def pull_back(gradient: np.ndarray, weight: float) -> Inputs:
-            by_z, by_roots, by_log_gain = list(inputs.z), list(inputs.roots), 0.0
+            by_z, by_roots, by_log_gains = map(list, inputs)
             by_centres = np.zeros_like(gradient)
             for i in reversed(self.order):
                 block = self.blocks[i]
                 led = 0 if block.followers is None else block.followers.T @ by_centres
-                by_z[i], by_centre, by_roots[i], by_gain = placed[i].pull_back(
+                by_z[i], by_centre, by_roots[i], by_log_gains[i] = placed[i].pull_back(
                     gradient[block.span] + led, weight
                 )
-                by_centres[block.span], by_log_gain = by_centre - led, by_log_gain + by_gain
-            return Inputs(by_z, by_roots, by_log_gain)
+                by_centres[block.span] = by_centre - led
+            return Inputs(by_z, by_roots, by_log_gains)
 
         pieces = [placed[i].coefficients for i in range(len(self.blocks))]
         log_density = sum(block.log_density for block in placed.values())
@@ -182,7 +188,8 @@ class Rearranged(Coordinates):
         return Placed(placed.coefficients[back], placed.log_density, pull_back)
 
 
-def _product(matrix: np.ndarray | sparse.csr_array, values: Array) -> Array:
+def product(matrix: np.ndarray | sparse.csr_array, values: Array) -> Array:
+    """`matrix @ values`, though the matrix be SciPy's and the values JAX's."""
     xp = namespace(values)
     if xp is np or isinstance(matrix, np.ndarray):
         return matrix @ values

@@ -30,10 +30,12 @@ class Effects(NamedTuple):
         span: its positions among the coefficients. An array takes those from the fixed ones.
         precision: a level's under the prior, with axes (run, effect, effect). The levels lie in
             runs of one length that share it: a group term is one run, and so is each curve.
+        keeps_levels: whether they must not be combined, as they are in dense directions.
     """
 
     span: Any
     precision: np.ndarray
+    keeps_levels: bool = False
 
     @property
     def effects(self) -> int:
@@ -129,7 +131,7 @@ def _dense(
     room, chosen = max(DENSE_COLUMNS, DENSE_NUMBERS // spans[-1].stop), list[int]()
     for i in reversed(finest_first):
         tied = terms[i].run if terms[i].run > 1 else terms[i].levels
-        if tied <= few_levels and _size(spans[i]) <= room:
+        if tied <= few_levels and _size(spans[i]) <= room and not terms[i].keeps_levels:
             room, chosen = room - _size(spans[i]), [i, *chosen]
     return [0, *chosen] if 0 < _size(spans[0]) <= max(room, DENSE_COLUMNS) else chosen
 

@@ -9,6 +9,7 @@ from ergodica.backend.arrays import Array, namespace, working_dtype
 from ergodica.backend.resources import Backend
 from ergodica.posterior.protocol import ClosedFormModel
 from ergodica.regression.coordinates import Coordinates
+from ergodica.regression.gains import Gain
 from ergodica.regression.glm import Parameters, Regression
 from ergodica.regression.likelihood import Likelihood
 from ergodica.regression.placing import Placer
@@ -34,7 +35,10 @@ class Point(NamedTuple):
 
 
 class RegressionModel(ClosedFormModel):
-    """It starts at the `anchor`, and has `coordinates` around that by predictor and output."""
+    """It starts at the `anchor`, and has `coordinates` around that by predictor and output.
+
+    They follow the dispersion by `gains`, which are by predictor and term.
+    """
 
     _coordinates_name = "by elimination"
 
@@ -43,13 +47,18 @@ class RegressionModel(ClosedFormModel):
         regression: Regression,
         anchor: Parameters,
         coordinates: Sequence[Sequence[Coordinates]],
+        gains: Sequence[Sequence[Gain | None]],
     ) -> None:
         self.regression, self.anchor = regression, anchor
         self._hidden_offset = max(float(abs(own.shift).max()) for own in regression.predictors)
         sizes = [len(term.levels) * len(term.suffixes) for term in regression.groups]
         self._has_bulky_arrays = regression.is_wide and max(sizes) > BULKY
         hyper = regression.by_predictor(anchor.hyper)
-        self._placers = list(map(Placer, regression.predictors, hyper, coordinates))
+        self._placers = list(map(Placer, regression.predictors, hyper, coordinates, gains))
+        modelled = zip(
+            (own.parameter for own in regression.predictors), regression.extents, strict=True
+        )
+        self._dispersion = dict(modelled).get(regression.family.dispersion)
         starts = [start for placer in self._placers for start in placer.starts]
         super().__init__(self._log_prior, self._log_likelihood, regression.params(starts))
 
@@ -79,15 +88,15 @@ class RegressionModel(ClosedFormModel):
 
         Its `pull_back` works if the `spread_of` a population has one.
         """
-        regression, family = self.regression, self.regression.family
-        free_aux = regression.aux(leaves)
+        regression, free_aux = self.regression, self.regression.aux(leaves)
         xp, dtype = namespace(free_aux), free_aux.dtype
         log_aux = free_aux + self.anchor.log_aux[:, None].astype(dtype)
-        power = family.information_power * (family.dispersion in regression.constants)
-        gains = [power * free_aux[0] if power else None] + [None] * len(self._placers[1:])
-        placed = [
-            own.place(leaves, g, spread_of) for own, g in zip(self._placers, gains, strict=True)
-        ]
+        placed = [placer.place(leaves, None, spread_of) for placer in self._placers[1:]]
+        dispersion, extent = free_aux[:1], self._dispersion
+        if extent:
+            anchor = self.anchor.coefficients[0, extent, None].astype(dtype)
+            dispersion = placed[0].coefficients[0] - anchor
+        placed.insert(0, self._placers[0].place(leaves, dispersion, spread_of))
         pieces = [own.coefficients for own in placed]
         coefficients = xp.concatenate(pieces, axis=1) if pieces[1:] else pieces[0]
         log_prior = sum(own.log_density for own in placed)
@@ -99,11 +108,12 @@ class RegressionModel(ClosedFormModel):
             if weight:
                 at, by = Parameters(coefficients, log_aux), Parameters(by_coefficients, by_log_aux)
                 regression.add_prior_gradient(at, by, weight)
-            gradients = {}
-            for own, gradient in zip(placed, regression.split(by_coefficients), strict=True):
-                by_leaf, by_log_gain = own.pull_back(gradient, weight)
-                gradients |= by_leaf
-                by_log_aux[:1] += power * by_log_gain
+            of_mean, *of_others = regression.split(by_coefficients)
+            gradients, through_gains = placed[0].pull_back(of_mean, weight)
+            by_dispersion = by_coefficients[0, extent] if extent else by_log_aux[:1]
+            by_dispersion += through_gains
+            for own, gradient in zip(placed[1:], of_others, strict=True):
+                gradients |= own.pull_back(gradient, weight)[0]
             gradients |= regression.split_aux(by_log_aux)
             points = by_log_aux.shape[-1]
             flat = [gradients[name].reshape(-1, points) for name in self._space.names]

@@ -7,12 +7,14 @@ import numpy as np
 
 from ergodica.backend.arrays import Array, namespace
 from ergodica.regression.coordinates import Coordinates, Inputs, Placed
+from ergodica.regression.gains import Gain
 from ergodica.regression.linear import LinearPredictor
 from ergodica.regression.population import Population, Spread
 
 
 class Placer:
     """It has `coordinates` for each output, around an anchor at which the terms have `hyper`.
+    Those follow the dispersion by the terms' `gains`.
 
     Leaves are the regression's, unconstrained, with points on their last axis, in NumPy or JAX.
 
@@ -26,8 +28,9 @@ class Placer:
         predictor: LinearPredictor,
         hyper: Sequence[np.ndarray],
         coordinates: Sequence[Coordinates],
+        gains: Sequence[Gain | None],
     ) -> None:
-        self.predictor = predictor
+        self.predictor, self._gains = predictor, [None, *gains]
         self._coordinates = {
             np.dtype(dtype): [own.astype(dtype) for own in coordinates]
             for dtype in (np.float32, np.float64)
@@ -45,12 +48,12 @@ class Placer:
         ]
 
     def place(
-        self, leaves: dict[str, Array], log_gain: Array, spread_of: Callable[..., Spread]
+        self, leaves: dict[str, Array], dispersion: Array, spread_of: Callable[..., Spread]
     ) -> Placed:
         """Coefficients with axes (output, coefficient, point), and the group terms' log prior.
 
-        If the `spread_of` a population has a `pull_back`, so has this. It gives the gradients by
-        leaf, and that in `log_gain`.
+        `dispersion` is how far its coefficients are from the anchor's. If the `spread_of` a
+        population has a `pull_back`, so has this: it gives the gradients by leaf, and in that.
         """
         fixed, terms = self.predictor.fixed, self.predictor.groups
         leaves = self.predictor.own(leaves) or leaves  # with no terms, only their shape is read
@@ -59,10 +62,10 @@ class Placer:
             list(map(spread_of, own, term.hyper(leaves)))
             for term, own in zip(terms, self.populations, strict=True)
         ]
-        placed = []
+        placed, log_gains = [], [gain and gain.at(dispersion) for gain in self._gains]
         for output, coordinates in enumerate(self._coordinates[z[0].dtype]):
             roots = [None, *(own[output].root for own in spreads)]
-            placed.append(coordinates.place(Inputs([own[output] for own in z], roots, log_gain)))
+            placed.append(coordinates.place(Inputs([own[output] for own in z], roots, log_gains)))
         log_prior = sum(own.log_density for own in placed)
         log_prior += sum(spread.log_prior for own in spreads for spread in own)
 
@@ -70,10 +73,12 @@ class Placer:
             by = [own.pull_back(g, weight) for own, g in zip(placed, gradient, strict=True)]
             gradients = fixed.leaves(np.stack([own.z[0] for own in by]))
             for i, (term, own_spreads) in enumerate(zip(terms, spreads, strict=True), 1):
-                pairs = zip(own_spreads, by, strict=True)
-                by_hyper = [spread.pull_back(own.roots[i], weight) for spread, own in pairs]
+                both = zip(own_spreads, by, strict=True)
+                by_hyper = [spread.pull_back(own.roots[i], weight) for spread, own in both]
                 gradients |= term.leaves(np.stack(by_hyper), np.stack([own.z[i] for own in by]))
-            return self.predictor.marked(gradients), sum(own.log_gain for own in by)
+            pairs = (pair for own in by for pair in zip(self._gains, own.log_gains, strict=True))
+            by_dispersion = sum(gain.pull_back(g) for gain, g in pairs if gain and g is not None)
+            return self.predictor.marked(gradients), by_dispersion
 
         coefficients = namespace(z[0]).stack([own.coefficients for own in placed])
         return Placed(coefficients, log_prior, pull_back)
