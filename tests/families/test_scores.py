@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
@@ -89,11 +89,11 @@ def by_autodiff(family, y, known, eta, aux, weights):
 
     found, pull_back = jax.vjp(values, eta, jnp.log(aux))
     by_eta, by_log_aux = pull_back(jnp.broadcast_to(weights[:, None], found.shape))
-    return found, by_eta / weights[:, None], by_log_aux
+    return found, by_eta / weights[None, :, None], by_log_aux
 
 
 @pytest.mark.parametrize("name", COMPILED)
-@settings(max_examples=12)
+@settings(max_examples=12, phases=[Phase.generate])
 @given(seed=st.integers(0, 2**32), reach=st.sampled_from([0, 1, 5]))
 def test_scores_are_the_densitys_derivatives_in_either_precision(name, seed, reach):
     family, weights = EVERY[name], np.linspace(0.01, 2, ROWS)
