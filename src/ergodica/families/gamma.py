@@ -5,6 +5,7 @@ from scipy import special
 
 from ergodica.backend.arrays import Array, namespace
 from ergodica.families.family import OF_POSITIVE_MEANS, Aux, Score, gathered
+from ergodica.families.gamma_noise import gamma_noise
 from ergodica.families.known import Known
 from ergodica.families.numeric import NumericFamily
 from ergodica.families.scales import Observed, Scale, of_amounts
@@ -52,7 +53,7 @@ class Gamma(NumericFamily):
         return np.exp(eta[0]) * found / shape
 
     def noise(self, uniforms: np.ndarray, aux: Aux) -> np.ndarray:
-        return special.gammaincinv(aux[0], uniforms[0]) / aux[0]
+        return gamma_noise(uniforms[0], aux[0])
 
     def respond(self, noise: np.ndarray, known: Known, eta: np.ndarray, aux: Aux) -> np.ndarray:
         return np.exp(eta[0]) * noise

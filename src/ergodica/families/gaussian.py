@@ -17,7 +17,7 @@ class Gaussian(LocationScale):
     ) -> Score:
         """In half the operations that the general form takes."""
         residual = y - eta
-        pull = residual * aux[0] ** -2
+        pull = residual * (1 / aux[0] ** 2)
         return Score(pull, [gathered((pull * residual)[0], weights, aux[0], -1)])
 
 

@@ -46,7 +46,7 @@ class Transformed(NumericFamily):
         return Score((slope * (-1 / self.width(aux)))[None], by_aux)
 
     def information(self, known: Known, eta: np.ndarray, aux: Aux) -> Array:
-        return self.width(aux) ** -2
+        return 1 / self.width(aux) ** 2
 
     def inner_log_odds(self, y: Array, known: Known, eta: Array, aux: Aux) -> Array:
         return self.standard.log_odds(self.standardised(y, eta, aux))

@@ -3,12 +3,12 @@
 from types import MappingProxyType
 
 import numpy as np
-from scipy import special
 
 from ergodica.backend.arrays import Array, namespace
 from ergodica.families.counts import CountNoise, PoissonMixture
 from ergodica.families.distributions import Prior
 from ergodica.families.family import Aux, Score, gathered
+from ergodica.families.gamma_noise import gamma_noise
 from ergodica.families.known import Known
 from ergodica.families.positive_counts import PositiveCounts
 from ergodica.families.scales import Observed
@@ -73,7 +73,8 @@ class NegativeBinomial(PoissonMixture):
         return (np.exp(eta[0]) - waited) / (1 + waited / aux[0])
 
     def noise(self, uniforms: np.ndarray, aux: Aux, seen: int = 0) -> CountNoise:
-        return CountNoise.of(uniforms[0], special.gammaincinv(aux[0] + seen, uniforms[1]) / aux[0])
+        shape = aux[0] + seen
+        return CountNoise.of(uniforms[0], gamma_noise(uniforms[1], shape) * (shape / aux[0]))
 
 
 def _digamma_gain(y: np.ndarray, phi: np.ndarray, weights: np.ndarray) -> np.ndarray:
