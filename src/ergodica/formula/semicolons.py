@@ -8,6 +8,7 @@ from ergodica.families.catalogue import FAMILIES
 from ergodica.families.family import Family
 
 _EXAMPLE = "`y ~ x; sigma ~ z`"
+_PARAMETERS = {name for family in FAMILIES.values() for name in family.parameters}
 _QUOTED = re.compile(r"""`[^`]*`|"[^"]*"|'[^']*'""")
 _OF_A_PARAMETER = re.compile(r"\s*`?([\w.]+)`?\s*~([^~]*)")
 _WRAPPER = re.compile(r"(?:brms::)?(?:bf|brmsformula|lf|list)\((.*)\)", re.DOTALL)
@@ -28,6 +29,8 @@ def split_formulas(text: str) -> tuple[str, dict[str, str]]:
                 f"`{match[1]}` has two formulas. Give it one, with the terms of both joined by `+`."
             )
         others[match[1]] = part[match.start(2) :]
+    if first.partition("~")[0].strip() in _PARAMETERS and others.keys() - _PARAMETERS:
+        raise ModelError(f"The response's formula comes first, as in {_EXAMPLE}.")
     return first, others
 
 
@@ -51,6 +54,8 @@ def _instead(name: str, family: Family) -> str:
         return " Its degrees of freedom are a constant: set df."
     if family.dispersion and name.lower() in ("sigma", "phi", "shape", "sd", "disp", "theta"):
         return f" Write `{family.dispersion} ~` in its place."
+    if family.chance and name in ("zi", "hu"):
+        return f" Write `{family.chance} ~` in its place."
     if having:
         related = [other for other in having if other.endswith(f"_{family.name}")] or having
         return f" For `{name}`, choose the family {' or '.join(related)}."
