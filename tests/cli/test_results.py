@@ -109,7 +109,8 @@ def test_options_reach_the_model(again):
     options = ["--weights=y", "--df=7", "--draws=50", "--seed=3"]
     _, calls = again(*options, *(f"--prior={prior}" for prior in priors))
     parsed = {"g=a": "normal(mu=0, sd=1)", "I(x == 1)": "student(3, 0, 1)", "Intercept": centred}
-    assert calls == [{"priors": parsed, "weights": "y", "df": 7, "draws": 50, "seed": 3}]
+    given = {"priors": parsed, "weights": "y", "df": 7, "draws": 50, "seed": 3}
+    assert calls == [given | {"link": None, "prior_only": False}]
     for priors in (["normal(0, 1)"], ["x=normal(0, 1)", "x=normal(0, 2)"]):
         result, calls = again(*(f"--prior={prior}" for prior in priors))
         assert (result.exit_code, len(calls)) == (2, 1) and "--prior" in result.stderr
@@ -131,8 +132,33 @@ def test_predict_gives_a_row_for_each_row(first, tmp_path):
     expected = draws["Intercept"].mean() + draws["=x"].mean() * np.array([1, np.nan, np.nan, -1])
     np.testing.assert_allclose(table["mean"], expected, atol=1e-5)
     rows = json.loads(run(*arguments, "--json", "--level=0.5").stdout)
-    assert rows[1] == dict.fromkeys(["mean", "sd", "lower", "upper"])
+    assert rows[1] == dict.fromkeys(["mean", "sd", "lower", "upper", "mean_lower", "mean_upper"])
     assert table["lower"][0] < rows[0]["lower"] < rows[0]["mean"] < rows[0]["upper"]
+
+
+def test_effects_are_those_of_the_method(first, tmp_path):
+    file, out, _ = first
+    fit = eg.load(out)
+    (row,) = json.loads(run("effects", out, file, "g", "--json", "--level=0.5").stdout)
+    assert row == pytest.approx({"effect": "g=<script>", **fit.effects("g", level=0.5).iloc[0]})
+    assert row["mean"] == pytest.approx(fit.draws["g=<script>"].mean())
+    (new := tmp_path / "new.csv").write_text("g,=x,sd,n\n007,1,=a,2\n007,2,b,1\n007,,b,1\n")
+    result = run("effects", out, new, "=x", "--by=sd", "--weights=n", "--no-groups")
+    table = pd.read_csv(StringIO(result.stdout))
+    assert list(table) == ["sd_", "effect", "mean", "sd", "lower", "upper"]
+    assert list(table["sd_"]) == ["'=a", "b"] and "leaves out 1 of the rows" in result.stderr
+    np.testing.assert_allclose(table["mean"], fit.draws["=x"].mean())
+    (row,) = json.loads(run("effects", out, new, "=x", "--value=1", "--value=4", "--json").stdout)
+    assert row["mean"] == pytest.approx(3 * fit.draws["=x"].mean())
+    result = run("effects", out, file, "y")
+    assert (result.exit_code, result.stdout, result.stderr.count("\n")) == (2, "", 1)
+
+
+def test_prior_only_is_passed_on_and_has_no_loo(first):
+    arguments = "fit", first[0], "y ~ 1", "--prior-only", "--prior-scale=100", "--json"
+    results = json.loads(run(*arguments).stdout)
+    assert results["prior_only"] and 80 < results["parameters"]["Intercept"]["sd"] < 120
+    assert run(*arguments, "--loo").exit_code == 2
 
 
 def test_predict_remembers_the_fits_marks_for_a_missing_value(again, tmp_path):

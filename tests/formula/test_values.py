@@ -13,7 +13,7 @@ import ergodica as eg
 from ergodica.cli.app import app
 from ergodica.formula.rows import UsableRows
 from ergodica.regression.problem import pose
-from ergodica.regression.tables import table_to_predict
+from ergodica.regression.tables import read_as_fitted
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -41,7 +41,7 @@ PLAIN = {
 
 def predictors(right, fitted, new):
     specification = pose(f"y ~ {right}", {"y": Y[: len(fitted)], "v": fitted}).specification
-    table = {"v": new} if hasattr(new, "__len__") else table_to_predict(new, specification, [])
+    table = {"v": new} if hasattr(new, "__len__") else read_as_fitted(new, specification, ["v"])
     return specification.predictors(UsableRows.of(table, ["v"]))
 
 

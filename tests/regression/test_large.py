@@ -19,8 +19,8 @@ from scipy.interpolate import BSpline
 import ergodica as eg
 from ergodica.files import blocks, parquet, scratch
 from ergodica.formula.transforms import transform
+from ergodica.regression.answers.predictions import predictions
 from ergodica.regression.problem import pose
-from ergodica.regression.tables import table_to_predict
 
 
 def table_of(rows):
@@ -258,7 +258,7 @@ def test_results_hold_no_column_in_memory(in_blocks, tmp_path, monkeypatch):
         tracemalloc.reset_peak()  # fitting holds the designs of a table this small
         fit.replicate(rows=100)
         fit.loo()
-        for _ in fit._predictions(table_to_predict(file, fit._specification, []), 0.5, 0):
+        for _ in predictions(fit._forecast(), fit._read(file, fit.columns, True), 0.5):
             pass
 
     in_blocks(4096)

@@ -147,8 +147,8 @@ def test_levels_get_their_probabilities(made_up):
         (categorical, shares[1] * np.array([1, 0, 1, 1])),
     ]:
         found = fit.predict_table(TABLE[:1]).iloc[0]
-        assert list(found.index[4:]) == ["p[1]", "p[2]", "p[10]", "likeliest"]
-        assert list(found) == pytest.approx([*summary, *shares, "2"])
+        assert list(found.index[4:-2]) == ["p[1]", "p[2]", "p[10]", "likeliest"]
+        assert list(found) == pytest.approx([*summary, *shares, "2", *summary[:1], *summary[:1]])
         assert list(fit.predict_table(TABLE[:0])) == list(found.index)
         observed, simulated = fit.replicate(draws=200)
         assert list(observed.astype(int)) == list(TABLE["k"])

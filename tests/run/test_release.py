@@ -145,7 +145,7 @@ def test_a_fit_opens_whole(name):
 def test_a_regression_predicts_the_same(name):
     fit = eg.load(FOLDER / f"{name}.nc")
     assert (fit.formula, fit.family) == (RUNS[name].args[0], "gaussian")
-    assert_same_table(fit.predict_table(NEW_ROWS), recorded(name)["predictions"])
+    assert_same_table(fit.predict_table(NEW_ROWS).iloc[:, :4], recorded(name)["predictions"])
 
 
 @pytest.mark.parametrize("name", ["minibatch", "nuts"])
@@ -160,7 +160,7 @@ def test_a_pickled_fit_opens_whole():
 def test_a_pickled_regression_opens_whole_and_keeps_its_rows():
     fit, expected = pickle.loads((FOLDER / "slopes.pickle").read_bytes()), recorded("slopes")
     assert_whole(fit, expected)
-    assert_same_table(fit.predict_table(NEW_ROWS), expected["predictions"])
+    assert_same_table(fit.predict_table(NEW_ROWS).iloc[:, :4], expected["predictions"])
     assert fit.loo().elpd == eg.load(FOLDER / "slopes.nc").loo(GROUPED).elpd
 
 

@@ -5,7 +5,8 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from ergodica.cli.regression import fit, predict
+from ergodica.cli.answers import effects, predict
+from ergodica.cli.regression import fit
 from ergodica.cli.topics import topics
 
 app = typer.Typer(
@@ -36,4 +37,5 @@ def ergodica(
 
 app.command(context_settings={"allow_extra_args": True})(fit)  # to explain them
 app.command()(predict)
+app.command()(effects)
 app.command()(topics)

@@ -28,6 +28,8 @@ def as_json(fit: RegressionFit, loo: Loo | None = None) -> str:
         results["verdict"]["notes"] = list(fit.verdict.notes)
     if fit.event:
         results["event"] = fit.event
+    if fit.prior_only:
+        results["prior_only"] = True
     if loo:
         scores = {"elpd": loo.elpd, "se": loo.se, "p_loo": loo.p_loo}
         results["loo"] = scores | {"high_k": len(loo.unreliable)}

@@ -1,8 +1,6 @@
-"""The commands `fit` and `predict`. What is slow to import waits until a command runs."""
+"""The command `fit`. What is slow to import waits until it runs."""
 
 import re
-import sys
-from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -12,10 +10,9 @@ from typer import Argument, Option
 
 from ergodica.cli.delivery import Delivery
 from ergodica.cli.interrupts import handled_by, interrupt_sampler
-from ergodica.cli.messages import VERDICT_FAILED, plain_messages, show, tell
+from ergodica.cli.messages import plain_messages
 from ergodica.cli.process import importing
-from ergodica.errors import FileError, SettingError
-from ergodica.run.progress import reporting
+from ergodica.errors import SettingError
 
 if TYPE_CHECKING:
     from ergodica.diagnostics.loo import Loo
@@ -72,6 +69,9 @@ def fit(
         float | None,
         Option(metavar="NUMBER", help="The student family's degrees of freedom.  [default: 4]"),
     ] = None,
+    prior_only: Annotated[
+        bool, Option("--prior-only", help="Sample the prior alone, to see what it predicts.")
+    ] = False,
     na: Missing = None,
     encoding: Encoding = None,
     draws: Annotated[
@@ -91,8 +91,13 @@ def fit(
     """
     with plain_messages(), Delivery(out, overwrite, RESULTS) as delivery:
         _require_file_and_formula(file, formula, context.args)
+        if loo and prior_only:
+            raise SettingError(
+                "A prior cannot be cross-validated. Leave out --loo or --prior-only."
+            )
         options: dict[str, Any] = {"priors": _priors(prior or []), "weights": weights, "df": df}
-        options |= {"seed": seed, "link": link} | ({"draws": draws} if draws else {})
+        options |= {"seed": seed, "link": link, "prior_only": prior_only}
+        options |= {"draws": draws} if draws else {}
 
         with importing():
             from ergodica.cli import output
@@ -117,56 +122,6 @@ def fit(
         writers = result.save, write_summary, result.report
         cross_validate = (lambda: scores.append(result.loo())) if loo else None
         delivery.finish(result.verdict.ok, writers, describe, cross_validate)
-
-
-def predict(
-    folder: Annotated[Path, Argument(metavar="DIR", help="What `fit --out` wrote, or a fit.nc.")],
-    file: File,
-    level: Annotated[
-        float, Option(metavar="P", help="The predictive interval's probability.")
-    ] = 0.9,
-    na: Missing = None,
-    encoding: Encoding = None,
-    seed: Seed = 0,
-    json: Json = False,
-) -> None:
-    """Predict the response for each row of a table, from a saved fit.
-
-    Prints CSV: the expected response's mean and sd, and an interval for a new response.
-
-    Exit status: 0 done, 2 refused input, 3 done but the fit's verdict had failed.
-    """
-    with plain_messages(), ExitStack() as display:
-        report = display.enter_context(reporting(None))
-        if file.is_dir() and (file / RESULTS[0]).exists():
-            raise SettingError(f"The fit comes first: ergodica predict {file} {folder}")
-        if not 0 < level < 1:
-            raise SettingError(f"--level must be between 0 and 1, as 0.95 is, but is {level:g}.")
-
-        with importing():
-            from ergodica.cli.output import rows_as_csv, rows_as_json
-            from ergodica.loading import load
-            from ergodica.regression.result import RegressionFit
-            from ergodica.regression.tables import table_to_predict
-
-        report("reading the fit", None)
-        if not isinstance(saved := load(folder), RegressionFit):
-            raise FileError(f"{folder} holds no regression. Give what `ergodica fit --out` wrote.")
-        marks = [*saved._marks, *(na or [])]
-        report("reading the file", None)
-        table = table_to_predict(file, saved._specification, marks, encoding)
-        report("predicting", None)
-        blocks, done = saved._predictions(table, level, seed), 0
-        for text in (rows_as_json if json else rows_as_csv)(blocks):
-            if sys.stderr.isatty() and not sys.stdout.seekable():  # rows may reach the screen
-                display.close()
-            if not show(text, end=""):
-                break
-            done += text.count("\n")
-            report("predicting", done / (len(table) + 2))
-    if not saved.verdict.ok:
-        tell(f"Warning: do not rely on these predictions. {saved.verdict}")
-        raise typer.Exit(VERDICT_FAILED)
 
 
 def _require_file_and_formula(file: Path, formula: str, more: list[str]) -> None:

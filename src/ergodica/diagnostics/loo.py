@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ergodica.diagnostics.kfold import KFold, error_of_sum
 from ergodica.diagnostics.pareto import smooth_tails, tail_length
 from ergodica.diagnostics.same_rows import RowFingerprint
 from ergodica.errors import DataError, SettingError
@@ -53,7 +54,7 @@ class Loo:
     @property
     def se(self) -> float:
         """The standard error of `elpd`."""
-        return _error_of_sum(self.pointwise)
+        return error_of_sum(self.pointwise)
 
     @property
     def unreliable(self) -> np.ndarray:
@@ -72,7 +73,7 @@ class Loo:
             f"{self.pareto_k[bad[0]]:.2f}, at position {bad[0]}), so elpd may be too high. Such a "
             "row sways the fit alone, as an outlier or one of a level's few rows does. "
             f"{more_draws} for errors in those rows, try a family with heavier tails or tighter "
-            "priors, or score the model on held-out rows."
+            "priors, or use fit.kfold(), which refits the model without each fold of the rows."
         )
 
 
@@ -137,13 +138,13 @@ def compare(fits: Mapping[str, Any] | Sequence[Any]) -> "pd.DataFrame":
     """Rank fits to the same rows by how well each predicts a row that it has not seen.
 
     Args:
-        fits: regression fits, or the results of their `loo()`, by name. In a list, they are named
-            by their formulas.
+        fits: regression fits, or the results of their `loo()` or `kfold()`, by name. In a list,
+            they are named by their formulas.
 
     Returns:
         A row for each fit, the best first: `elpd`, its `se` and `p_loo`; `elpd_diff`, the distance
         from the best, and its paired standard error `se_diff`; and `high_k`, the number of rows
-        whose estimate is unreliable.
+        whose estimate is unreliable. For a `kfold()`, `p_loo` is its `p_kfold`.
     """
     import pandas as pd
 
@@ -153,24 +154,33 @@ def compare(fits: Mapping[str, Any] | Sequence[Any]) -> "pd.DataFrame":
     results = {name: _loo_of(name, fit) for name, fit in named.items()}
     for (name, one), (other_name, other) in combinations(results.items(), 2):
         _require_same_rows(f"`{name}`", one, f"`{other_name}`", other)
+        _require_same_groups(f"`{name}`", one, f"`{other_name}`", other)
     ranked = sorted(results.items(), key=lambda item: -item[1].elpd)
     best = ranked[0][1]
-    if doubtful := [str(name) for name, loo in ranked if len(loo.unreliable)]:
+    groups = best._groups if isinstance(best, KFold) else None
+    high_k = {name: len(x.unreliable) if isinstance(x, Loo) else 0 for name, x in ranked}
+    if doubtful := [str(name) for name, count in high_k.items() if count]:
         warnings.warn(
             f"Pareto k is too high in some rows of {', '.join(doubtful)}, so elpd may be too high "
-            "there. The fit's loo() says what to do.",
+            "there. The fit's loo() says what to do, and its kfold() needs no importance sampling.",
+            stacklevel=3,
+        )
+    if not all(_share_folds(best, other) for other in results.values()):
+        warnings.warn(
+            "The models were not scored on the same folds, which favours those that were fitted to "
+            "more rows. Give each kfold() the same k and seed.",
             stacklevel=3,
         )
     table = [
         {
-            "elpd": loo.elpd,
-            "se": loo.se,
-            "p_loo": loo.p_loo,
-            "elpd_diff": loo.elpd - best.elpd,
-            "se_diff": _error_of_sum(loo.pointwise - best.pointwise),
-            "high_k": len(loo.unreliable),
+            "elpd": score.elpd,
+            "se": score.se,
+            "p_loo": score.p_loo if isinstance(score, Loo) else score.p_kfold,
+            "elpd_diff": score.elpd - best.elpd,
+            "se_diff": error_of_sum(score.pointwise - best.pointwise, groups),
+            "high_k": high_k[name],
         }
-        for _, loo in ranked
+        for name, score in ranked
     ]
     return pd.DataFrame(table, pd.Index([name for name, _ in ranked], name="model"))
 
@@ -183,18 +193,18 @@ def _names(fits: Sequence[Any]) -> list[str]:
     ]
 
 
-def _loo_of(name: str, fit: Any) -> Loo:
-    if isinstance(fit, Loo):
+def _loo_of(name: str, fit: Any) -> Loo | KFold:
+    if isinstance(fit, Loo | KFold):
         return fit
     if not hasattr(fit, "loo"):
         raise SettingError(
             f"`{name}`, of type {type(fit).__name__}, has no loo(). Give fits from "
-            "eg.regression, or the results of their loo()."
+            "eg.regression, or the results of their loo() or kfold()."
         )
     return fit.loo()
 
 
-def _require_same_rows(name: str, one: Loo, other_name: str, other: Loo) -> None:
+def _require_same_rows(name: str, one: Loo | KFold, other_name: str, other: Loo | KFold) -> None:
     def differ(a: Hashable, b: Hashable) -> bool:
         return a != b and None not in (a, b)
 
@@ -220,5 +230,15 @@ def _require_same_rows(name: str, one: Loo, other_name: str, other: Loo) -> None
         )
 
 
-def _error_of_sum(terms: np.ndarray) -> float:
-    return float(np.sqrt(len(terms) * terms.var()))
+def _require_same_groups(name: str, one: Loo | KFold, other_name: str, other: Loo | KFold) -> None:
+    if len({x._partition if isinstance(x, KFold) else None for x in (one, other)}) > 1:
+        raise DataError(
+            f"{name} and {other_name} did not hold out the same groups of rows, so their scores "
+            "answer different questions. Give each model's kfold() the same `by`."
+        )
+
+
+def _share_folds(one: Loo | KFold, other: Loo | KFold) -> bool:
+    if isinstance(one, KFold) and isinstance(other, KFold):
+        return np.array_equal(one.folds, other.folds)
+    return isinstance(one, Loo) and isinstance(other, Loo)

@@ -14,7 +14,7 @@ import pandas as pd
 from ergodica.display.intervals import interval_panels
 from ergodica.display.markup import Row, render, rows_of
 from ergodica.display.panels import Panel, lay_out
-from ergodica.display.plots import MOST_PANELS, check_of
+from ergodica.display.plots import MOST_PANELS, check_of, first_effects
 from ergodica.display.predictive import predictive_panel
 from ergodica.display.terms import LONG, TermDraws, columns_in, summary_of, terms_of
 from ergodica.display.traces import trace_panels, worth_tracing
@@ -47,6 +47,7 @@ def write_report(fit: Fit, path: Path, table: Any = None) -> None:
     intervals = interval_panels(terms, summary)
     traced = {name: columns[name] for name in worth_tracing(terms, summary)}
     check, no_check = _check(fit, table)
+    effects, no_effects = _effects(fit, table)
     facts, priors = fit._description()
     page = render(
         "report.html",
@@ -55,6 +56,9 @@ def write_report(fit: Fit, path: Path, table: Any = None) -> None:
         priors=list(priors.items()),
         settings=_settings(fit),
         whole_summary=summary if len(columns) == count else None,
+        effects=[_picture(panel) for panel in effects[:MOST_PANELS]],
+        effects_are_cut=len(effects) > MOST_PANELS,
+        no_effects=no_effects,
         intervals=[_picture(panel) for panel in intervals[:MOST_PANELS]],
         intervals_are_cut=len(intervals) > MOST_PANELS,
         traces=[_picture(panel) for panel in trace_panels(traced, summary)],
@@ -76,6 +80,14 @@ def _check(fit: Fit, table: Any) -> tuple[Panel | None, str]:
     except ErgodicaError as error:
         return None, str(error)
     return predictive_panel(*responses) if responses else None, ""
+
+
+def _effects(fit: Fit, table: Any) -> tuple[list[Panel], str]:
+    """Each predictor's effect, or why there are none, as when a fit kept only summaries."""
+    try:
+        return first_effects(fit._curves(table)), ""
+    except ErgodicaError as error:
+        return [], str(error)
 
 
 def _settings(fit: Fit) -> dict[str, str]:

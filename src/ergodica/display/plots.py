@@ -2,16 +2,19 @@
 
 import warnings
 from collections.abc import Iterable
+from itertools import islice
 from typing import Any
 
 from matplotlib.figure import Figure
 
+from ergodica.display.effects import effect_panels
 from ergodica.display.intervals import interval_panels
 from ergodica.display.panels import Panel, lay_out
 from ergodica.display.predictive import predictive_panel
 from ergodica.display.terms import columns_in, summary_of, terms_of
 from ergodica.display.traces import trace_panels, worth_tracing
 from ergodica.errors import SettingError
+from ergodica.regression.answers.curves import Curves
 from ergodica.run.fit import Fit
 
 MOST_PANELS, MOST_TRACES = 12, 40
@@ -42,6 +45,25 @@ def plot_traces(fit: Fit, names: str | Iterable[str] | None) -> Figure:
     figure = lay_out(trace_panels(columns, summary), width=5, columns=2)
     figure.supxlabel("draw", size=9)
     return figure
+
+
+def plot_effects(curves: Iterable[Curves], level: float) -> Figure:
+    if not (panels := first_effects(curves)):
+        raise SettingError(
+            "The model has no predictor outside group terms and offsets. Name a column to plot."
+        )
+    if len(panels) > MOST_PANELS:
+        text = f"Only the first {MOST_PANELS} panels are drawn. Name the column to show."
+        warnings.warn(text, stacklevel=4)
+    height = max(panel.height for panel in panels)
+    figure = lay_out([x._replace(height=height) for x in panels[:MOST_PANELS]], 5.5, columns=2)
+    figure.supxlabel(f"mean and {100 * level:g}% interval, at typical values of the rest", size=9)
+    return figure
+
+
+def first_effects(curves: Iterable[Curves]) -> list[Panel]:
+    """As many panels as a figure holds, and one more if there are more."""
+    return list(islice((x for own in curves for x in effect_panels(own)), MOST_PANELS + 1))
 
 
 def plot_predictive(fit: Fit, table: Any, seed: int) -> Figure:

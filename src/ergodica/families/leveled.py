@@ -15,6 +15,10 @@ class LeveledFamily(Family):
     def probabilities(self, eta: np.ndarray, aux: np.ndarray) -> np.ndarray:
         """Each level's, along the first axis."""
 
+    def scores(self, levels: list[str]) -> np.ndarray:
+        """The number that stands for each level."""
+        return np.arange(float(len(levels)))
+
     def simulate(
         self, known: Known, eta: np.ndarray, aux: np.ndarray, uniforms: np.ndarray
     ) -> np.ndarray:

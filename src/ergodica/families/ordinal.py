@@ -71,13 +71,16 @@ class Ordinal(LeveledFamily):
         below = sigmoid(LATENT[self.link].log_odds(_edges(aux)[1:-1, None] - eta))
         return np.diff(below, axis=0, prepend=0, append=1)
 
+    def scores(self, levels: list[str]) -> np.ndarray:
+        """Their numbers, or else their ranks from 1."""
+        if (numbers := numbers_of(levels)) is not None and (np.diff(numbers) > 0).all():
+            return numbers
+        return self.lowest_rank + np.arange(float(len(levels)))
+
     def summary(
         self, levels: list[str], draws: int, tail: float, rng: np.random.Generator
     ) -> Summary:
-        """Levels count as their numbers, or else as their ranks from 1."""
-        numbers, scores = numbers_of(levels), self.lowest_rank + np.arange(float(len(levels)))
-        if numbers is not None and (np.diff(numbers) > 0).all():
-            scores = numbers
+        scores = self.scores(levels)
 
         def summary(eta: np.ndarray, known: Known, aux: Aux) -> dict[str, np.ndarray]:
             probabilities = self.probabilities(eta, aux)

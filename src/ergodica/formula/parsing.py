@@ -3,7 +3,7 @@
 import ast
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import accumulate
 
 from formulaic.errors import FormulaicError
@@ -134,6 +134,10 @@ class Formula(Summands):
             repeats_response=fixed.terms != mean.fixed.terms,
             others=dict(zip(rest, others, strict=True)),
         )
+
+    def without_groups(self) -> "Formula":
+        others = {name: replace(side, groups=()) for name, side in self.others.items()}
+        return replace(self, groups=(), others=others)
 
     @property
     def sides(self) -> list[Summands]:

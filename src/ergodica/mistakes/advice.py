@@ -13,8 +13,15 @@ FOR_ATTRIBUTES = {
     "fit.score(documents).",
     "predict_table": f"{_OF_REGRESSIONS} A model of your own has fit.predict(function, x), and a "
     "topic model fit.topic_weights(documents).",
-    "plot": "The plots are plot_intervals, plot_traces and plot_predictive.",
+    "plot": "The plots are plot_intervals, plot_traces and plot_predictive, and for a regression "
+    "plot_effects.",
     **dict.fromkeys(["replicate", "formula", "family", "priors"], _OF_REGRESSIONS),
+    **dict.fromkeys(["expected", "simulate", "average", "effects"], _OF_REGRESSIONS),
+    **dict.fromkeys(["hypothesis", "plot_effects", "kfold"], _OF_REGRESSIONS),
+    "log_evidence": "For a model of your own, write eg.log_evidence(fit, model, data).",
+    **dict.fromkeys(["posterior_epred", "fitted"], "A regression has fit.expected(table)."),
+    "posterior_predict": "A regression has fit.simulate(table).",
+    "conditional_effects": "A regression has fit.plot_effects(column).",
     **dict.fromkeys(["top_words", "topic_weights", "topics", "vocabulary", "score"], _OF_TOPICS),
     **dict.fromkeys(["samples", "get_samples", "posterior", "trace"], "The draws are fit.draws."),
 }
@@ -35,7 +42,10 @@ _KEYWORDS = {
     "warmup": "num_warmup tune burn_in burnin",
     "seed": "random_seed random_state key rng rng_key",
     "step_size": "learning_rate lr eps epsilon",
-    "table": "data frame",
+    "table": "data frame newdata",
+    "groups": "re_formula re_form include_group_specific",
+    "prior_only": "sample_prior",
+    "level": "prob conf_level",
     "topics": "num_topics n_components k",
     "init": "init_params initvals start",
     "log_prior": "prior",

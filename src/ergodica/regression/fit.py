@@ -37,6 +37,7 @@ def regression(
     weights: str | None = None,
     df: float | None = None,
     link: str | None = None,
+    prior_only: bool = False,
     **options: Unpack[SampleOptions],
 ) -> "RegressionFit":
     """Fit a generalised linear model. Rows with a missing value, or of weight 0, are dropped.
@@ -57,6 +58,7 @@ def regression(
         df: the degrees of freedom of the family student, by default 4.
         link: that of the mean, if not the family's own: "logit", "probit", "cloglog", "log" or
             "identity".
+        prior_only: whether to sample the prior alone, to see what it predicts.
         options: for `eg.sample`, such as `seed` and `draws`.
 
     Examples:
@@ -66,12 +68,13 @@ def regression(
         >>> list(fit.draws)
         ['Intercept', 'x', 'g=b', 'sigma']
         >>> list(fit.predict_table({"x": [2.5], "g": ["a"]}))
-        ['mean', 'sd', 'lower', 'upper']
+        ['mean', 'sd', 'lower', 'upper', 'mean_lower', 'mean_upper']
     """
     with reporting(options.get("progress")) as report:
         from ergodica.regression.problem import pose
         from ergodica.regression.resuming import fit_or_resume
 
         given: dict[str, Any] = {"priors": priors, "weights": weights, "df": df, "link": link}
-        posing = partial(pose, formula, table, family, prior_scale, **given, report=report)
+        given |= {"prior_only": prior_only, "report": report}
+        posing = partial(pose, formula, table, family, prior_scale, **given)
         return fit_or_resume(posing, dict(options), report)

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ergodica.diagnostics.ranks import quantiles
 from ergodica.families.family import Aux
 from ergodica.families.known import Known
+from ergodica.families.leveled import LeveledFamily
 from ergodica.families.numeric import FEWEST_SIMULATIONS
 from ergodica.formula.model_frame import ModelFrame, Predictors
 from ergodica.regression.coefficients import Coefficients, NamedDraws
@@ -18,7 +20,8 @@ from ergodica.regression.names import prefix
 from ergodica.regression.specification import Specification
 
 BLOCK_NUMBERS = 2**16  # rows × draws, few enough to stay in cache
-LIKELIHOOD_NUMBERS = 2**20
+EXPECTED_NUMBERS, LIKELIHOOD_NUMBERS = 2**18, 2**20
+MEAN_INTERVAL = "mean_lower", "mean_upper"
 GATHERED_NUMBERS = 2**22  # coefficients × draws, past which the rows are taken in parts
 
 
@@ -60,6 +63,7 @@ class Predictive:
         summary = family.summary(levels, 1, 0.5, np.random.default_rng(0))
         known = Known(*np.zeros((4, 0, 1)))
         columns = summary(np.zeros((len(specification.suffixes), 0, 1)), known, aux)
+        columns |= dict.fromkeys(MEAN_INTERVAL, np.zeros(0))
         return {name: pd.array(x, "str") if x.dtype == object else x for name, x in columns.items()}
 
     def summarise(self, level: float) -> dict[str, np.ndarray]:
@@ -68,21 +72,42 @@ class Predictive:
         summary = self._family.summary(self._levels, self._count, (1 - level) / 2, rng)
         numbers = max(self._count, FEWEST_SIMULATIONS) * max(1, len(self._levels) - 1)
         for rows, eta, aux in self._predictors(max(1, BLOCK_NUMBERS // numbers)):
-            for name, part in summary(eta, self._known[rows, None], aux).items():
+            found = summary(eta, self._known[rows, None], aux)
+            ends: Any = found["lower"], found["upper"]
+            if self._family.response != "unordered":  # whose interval is already of a probability
+                ends = quantiles(self._expected(rows, eta, aux), [(1 - level) / 2, (1 + level) / 2])
+            for name, part in (found | dict(zip(MEAN_INTERVAL, ends, strict=True))).items():
                 if name not in columns:
                     columns[name] = np.empty(self._rows, part.dtype)
                 columns[name][rows] = part
         return columns
 
+    def expectations(self, by_level: bool) -> Iterator[tuple[slice, np.ndarray]]:
+        """Blocks of each level's probability, or else of the expected response as the only one."""
+        family, size = self._family, EXPECTED_NUMBERS // self._count // max(len(self._levels), 1)
+        for rows, eta, aux in self._predictors(max(1, size)):
+            if by_level and isinstance(family, LeveledFamily):
+                yield rows, family.probabilities(eta, aux)
+            else:
+                yield rows, self._expected(rows, eta, aux)[None]
+
+    def simulations(self, rng: np.random.Generator) -> Iterator[tuple[slice, np.ndarray]]:
+        """Blocks of a response for each row and draw, or of its position among the levels."""
+        for rows, eta, aux in self._predictors(max(1, EXPECTED_NUMBERS // self._width)):
+            uniforms = rng.uniform(1e-12, 1, (self._family.uniforms, *eta.shape[1:]))
+            yield rows, self._family.simulate(self._known[rows, None], eta, aux, uniforms)
+
     def simulate(self) -> np.ndarray:
-        """A response for each row and draw, or its position among the levels."""
+        """All the `simulations`."""
         rng = np.random.default_rng([self._seed, 0])
-        uniforms = rng.uniform(1e-12, 1, (self._family.uniforms, self._rows, self._count))
-        parts = [
-            self._family.simulate(self._known[rows, None], eta, aux, uniforms[:, rows])
-            for rows, eta, aux in self._predictors(self._rows)
-        ]
-        return np.concatenate(parts)
+        return np.concatenate([block for _, block in self.simulations(rng)])
+
+    def responses(self, rng: np.random.Generator) -> Iterator[tuple[slice, np.ndarray]]:
+        """The `simulations` with levels as their scores, laid out as `expectations` are."""
+        family = self._family
+        scores = family.scores(self._levels) if isinstance(family, LeveledFamily) else None
+        for rows, block in self.simulations(rng):
+            yield rows, (block if scores is None else scores[block])[None]
 
     def log_likelihoods(self, cases: ModelFrame, precision: str) -> Iterator[np.ndarray]:
         """Each row's weighted log likelihood, in the response's own units."""
@@ -99,6 +124,11 @@ class Predictive:
                 values = self._family.log_density(*arrays, [x.astype(precision) for x in aux])
                 values *= cases.weights[rows, None]
             yield values
+
+    def _expected(self, rows: slice, eta: np.ndarray, aux: Aux) -> np.ndarray:
+        if (family := self._family).has_cutpoints and isinstance(family, LeveledFamily):
+            return np.tensordot(family.scores(self._levels), family.probabilities(eta, aux), 1)
+        return family.mean(self._known[rows, None], eta, aux)
 
     def _predictors(self, size: int) -> Iterator[tuple[slice, np.ndarray, Aux]]:
         """Blocks of at most so many rows, each with its `eta` and `aux`."""

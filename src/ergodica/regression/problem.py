@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ergodica.errors import SettingError
 from ergodica.families.catalogue import composed, find_family
 from ergodica.families.distributions import Prior
 from ergodica.families.family import Family
@@ -18,6 +19,7 @@ from ergodica.formula.model_frame import ModelFrame, RightSide
 from ergodica.formula.parsing import Formula
 from ergodica.formula.rows import column_labels
 from ergodica.formula.state import VERSION, FormulaState
+from ergodica.regression.answers.fitted_rows import FittedTable
 from ergodica.regression.design import build_design
 from ergodica.regression.fixed import FixedTerms
 from ergodica.regression.glm import Regression
@@ -38,6 +40,7 @@ class Problem:
 
     Attributes:
         given: the priors that the user chose.
+        prior_only: whether the rows' likelihood is to be left out.
     """
 
     regression: Regression
@@ -47,6 +50,8 @@ class Problem:
     given: dict[str, Prior]
     rows: int
     dropped: int
+    table: FittedTable | None = None
+    prior_only: bool = False
 
     @property
     def priors(self) -> dict[str, str]:
@@ -73,13 +78,16 @@ def pose(
     weights: str | None = None,
     df: float | None = None,
     link: str | None = None,
+    prior_only: bool = False,
     report: Report = no_report,
     version: int = VERSION,
 ) -> Problem:
     """Everything that can be refused about a regression is refused here, before any sampling."""
     chosen, given = find_family(family, df), parse_priors(priors, prior_scale)
     composed(chosen, link)  # which refuses a link before a large file is read
-    if is_path(table):
+    if not isinstance(prior_only, bool | np.bool_):
+        raise SettingError(f"prior_only must be True or False, but is {prior_only!r}.")
+    if is_path(source := table):
         report("reading the file", None)
         table = table_to_fit(table, formula, weights)
     report("building the design", None)
@@ -93,7 +101,8 @@ def pose(
     check_size(terms, groups, len(specification.suffixes))
     regression, sampled = build(specification, cases, given)
     data = sampled_rows(regression, sampled)
-    return Problem(regression, data, specification, cases, given, len(cases), cases.dropped)
+    kept, counts = FittedTable.of(table, parsed.columns, source), (len(cases), cases.dropped)
+    return Problem(regression, data, specification, cases, given, *counts, kept, bool(prior_only))
 
 
 def build(

@@ -1,33 +1,44 @@
-"""A fitted regression: its predictions, replications and cross-validation."""
+"""A fitted regression, and the questions that it answers."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
-from numbers import Real
-from typing import Any
+from os import PathLike
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from ergodica.diagnostics.kfold import KFold
 from ergodica.diagnostics.loo import Loo, psis_loo, relative_efficiency
 from ergodica.errors import DataError, FileError, SettingError
 from ergodica.files.blocks import joined, slices, some_nonzero
 from ergodica.formula.model_frame import ModelFrame, Predictors
 from ergodica.formula.rows import UsableRows
 from ergodica.recipe.arguments import require_count
+from ergodica.regression.answers import fitted_rows
+from ergodica.regression.answers.average import average, strata_of
+from ergodica.regression.answers.curves import Curves, curves_of
+from ergodica.regression.answers.effects import effect_of
+from ergodica.regression.answers.estimates import require_level
+from ergodica.regression.answers.fitted_rows import FittedTable, WeightedRows
+from ergodica.regression.answers.forecast import Forecast
+from ergodica.regression.answers.hypothesis import hypotheses
+from ergodica.regression.answers.predictions import predictions
 from ergodica.regression.coefficients import NamedDraws
 from ergodica.regression.predictive import Predictive
-from ergodica.regression.specification import Specification
-from ergodica.regression.tables import is_path, table_to_check, table_to_predict
+from ergodica.regression.specification import Specification, distrusting
+from ergodica.regression.tables import is_path, read_as_fitted
 from ergodica.run.export import DRAW_AXES, dataset, empty_log_likelihoods, spaced
 from ergodica.run.fit import Fit
 from ergodica.run.packing import netcdf_name
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 SHOWN_PRIORS = 60
-WIDEST_LEVEL = 0.9999
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -39,6 +50,7 @@ class RegressionFit(Fit):
         dropped: how many were not, for a missing value in a used column or a weight of 0.
         priors: each prior in words, by what it applies to. `eg.regression` reads them back.
         event: for a response of two outcomes, the one that counts as 1.
+        prior_only: whether the draws are of the prior.
     """
 
     rows: int
@@ -50,6 +62,10 @@ class RegressionFit(Fit):
     _marks: list[str] = field(default_factory=list)
     """What `ergodica fit --na` read as missing, for `ergodica predict` to do the same."""
     _cases: ModelFrame | None = field(default=None, metadata={"saved": False})
+    prior_only: bool = False
+    _table: FittedTable | None = field(default=None, metadata={"saved": False})
+    _cells: np.ndarray | None = None
+    """What a saved fit keeps of `_table`. Those of the first release keep nothing."""
 
     @property
     def formula(self) -> str | None:
@@ -71,46 +87,157 @@ class RegressionFit(Fit):
         """The columns that `predict_table` needs."""
         return self._specification.formula.predictor_columns
 
-    def predict_table(self, table: Any, level: float = 0.9, seed: int = 0) -> pd.DataFrame:
+    def predict_table(
+        self, table: Any, level: float = 0.9, seed: int = 0, *, groups: bool = True
+    ) -> pd.DataFrame:
         """A prediction for each row of `table`, under its index. Worked in blocks.
 
         Args:
             table: as for `eg.regression`, with `columns`. A row with one of them missing gets NaN.
                 A new level of a group term gets an effect drawn from the population.
-            level: the probability of the predictive interval.
+            level: the probability of the intervals.
             seed: for new groups' effects, and the simulations behind the interval.
+            groups: False sets every group effect to zero, and needs no group columns.
 
         Returns:
             `mean` and `sd` of the expected response, and `lower` and `upper`, between which a new
             response falls. The family binomial adds `probability`. The families categorical and
             ordinal add `p[level]` for each level, and `likeliest`. There, ordinal levels count as
             their numbers, or else their ranks from 1, and for categorical the first four columns
-            describe the probability of the likeliest level.
+            describe the probability of the likeliest level. Last come `mean_lower` and
+            `mean_upper`, between which the expected response lies.
         """
-        if is_path(table):
-            table = table_to_predict(table, self._specification, self._marks)
-        return pd.concat(self._predictions(table, level, seed))
+        forecast = self._forecast(seed, groups)
+        return pd.concat(predictions(forecast, self._read(table, forecast.columns, True), level))
 
-    def _predictions(self, table: Any, level: float, seed: int) -> Iterator[pd.DataFrame]:
-        """`predict_table` in blocks. Any refusal comes before the first."""
-        if not (isinstance(level, Real) and 0 < level <= WIDEST_LEVEL):
-            raise SettingError(
-                f"level is a probability up to {WIDEST_LEVEL}, such as 0.9, but is {level!r}."
-            )
-        rows = UsableRows.of(table, self.columns)
-        with _distrusting():
-            predictors = self._specification.predictors(rows) if len(rows) else None
-        done = 0
-        for block in slices(len(rows.kept), predictors.width if predictors else 1):
-            kept = np.flatnonzero(rows.kept[block])
-            if predictors and len(kept):
-                with _distrusting():
-                    predictive = self._predictive(predictors[done : done + len(kept)], seed)
-                found = pd.DataFrame(predictive.summarise(float(level)), kept)
-            else:
-                found = pd.DataFrame(Predictive.no_summary(self._specification))
-            done, index = done + len(kept), rows.whole.index[block]
-            yield found.reindex(range(len(index))).set_axis(index)
+    def expected(
+        self,
+        table: Any = None,
+        groups: bool = True,
+        seed: int = 0,
+        *,
+        probabilities: bool = False,
+        draws: int | None = None,
+    ) -> np.ndarray:
+        """The expected response, with axes (chain, draw, row). A row with a missing value has NaN.
+
+        For the family categorical it is each level's probability, along a further axis.
+
+        Args:
+            table: as for `predict_table`. By default the fitted rows, unless the fit was loaded.
+            groups: False sets every group effect to zero, and needs no group columns.
+            seed: for the effects of new groups.
+            probabilities: each level's in place of an ordinal response's expected score, or that
+                of a success in place of the expected successes, for which no trials are needed.
+            draws: how many of each chain's to use, evenly spread. By default all.
+        """
+        forecast = self._forecast(seed, groups, probabilities, draws)
+        return forecast.expected(self._rows_in_order(forecast, table))
+
+    def simulate(
+        self, table: Any = None, groups: bool = True, seed: int = 0, *, draws: int | None = None
+    ) -> np.ndarray:
+        """New responses, with axes (chain, draw, row). The arguments are as for `expected`.
+
+        An event is 1, an ordinal level is its score, and a categorical one its place in `levels`.
+        """
+        forecast = self._forecast(seed, groups, draws=draws)
+        return forecast.simulate(self._rows_in_order(forecast, table))
+
+    def average(
+        self,
+        table: Any = None,
+        by: str | Sequence[str] | None = None,
+        weights: str | None = None,
+        level: float = 0.9,
+        *,
+        groups: bool = True,
+        seed: int = 0,
+        probabilities: bool = False,
+        draws: int | None = None,
+    ) -> pd.DataFrame:
+        """The expected response, averaged over a table's rows, as for post-stratification.
+
+        Args:
+            table: of any length. By default the fitted rows, with the weights that they had.
+            by: a column, or several, within whose levels to average.
+            weights: a column that says how much each row counts.
+            level: the probability of the interval. The rest are as for `expected`.
+
+        Returns:
+            The average's posterior `mean`, `sd`, `lower` and `upper`, for each level of `by`.
+        """
+        require_level(level)
+        forecast = self._forecast(seed, groups, probabilities, draws)
+        strata = strata_of(self, forecast, table, forecast.columns, by, weights)
+        return average(forecast, strata, level)
+
+    def effects(
+        self,
+        column: str,
+        table: Any = None,
+        by: str | Sequence[str] | None = None,
+        weights: str | None = None,
+        level: float = 0.9,
+        *,
+        values: Sequence[Any] | None = None,
+        groups: bool = True,
+        seed: int = 0,
+        probabilities: bool = False,
+        draws: int | None = None,
+    ) -> pd.DataFrame:
+        """How the expected response changes with a column, averaged over a table's rows.
+
+        For a factor it is each level against the baseline, for a column of 0 and 1 it is 1 against
+        0, and for other numbers it is the slope. The other columns stay as they are.
+
+        Args:
+            column: its name in the table: `x`, however many terms such as `log(x)` it is in.
+            values: of the column, each to be set against the first. The rest are as for `average`.
+
+        Returns:
+            Each effect's posterior `mean`, `sd`, `lower` and `upper`, for each level of `by`.
+        """
+        require_level(level)
+        forecast = self._forecast(seed, groups, probabilities, draws)
+        effect = effect_of(self, forecast, column, table, values)
+        return effect.averaged(strata_of(self, forecast, table, effect.columns, by, weights), level)
+
+    def hypothesis(self, text: str | Sequence[str], level: float = 0.9) -> pd.DataFrame:
+        """How probable a statement about the parameters is. It is never run as Python.
+
+        Args:
+            text: such as "`arm=high` > 2 * `arm=low`", or a list of them.
+            level: the probability of the interval.
+
+        Returns:
+            `mean`, `sd`, `lower` and `upper` of the left side less the right, and `probability`.
+            An equation, or an expression with no comparison, has no probability.
+        """
+        require_level(level)
+        return hypotheses(self._named_draws(), text, level)
+
+    def plot_effects(
+        self,
+        column: str | None = None,
+        by: str | None = None,
+        table: Any = None,
+        level: float = 0.9,
+        *,
+        probabilities: bool = False,
+    ) -> "Figure":
+        """The expected response along a column, with the others at their typical values.
+
+        Args:
+            column: by default, each predictor in a panel of its own.
+            by: another predictor, with a line for each of its levels or for three of its values.
+            table: whose ranges, medians and commonest levels to use. By default the fitted rows.
+            level: the probability of the bands.
+            probabilities: each level's, in place of an ordinal response's expected score.
+        """
+        from ergodica.display.plots import plot_effects
+
+        return plot_effects(curves_of(self, column, by, table, level, probabilities), level)
 
     def replicate(
         self, table: Any = None, draws: int = 50, rows: int = 5000, seed: int = 0
@@ -141,8 +268,7 @@ class RegressionFit(Fit):
         Args:
             table: the one that was fitted. Only a fit that was loaded needs it.
         """
-        cases = self._cases_of(table)
-        self._specification.require_fitted(cases)
+        cases = self._fitted_cases(table)
         efficiency = relative_efficiency(self.summary(), self.stats["step_size"].size)
         effective, limits = [], []
 
@@ -160,6 +286,39 @@ class RegressionFit(Fit):
         by_row = joined(map(scores, slices(len(cases), cases.width)), len(cases))
         identity = cases.response.checksum, cases.weights_checksum, cases.origin
         return Loo(by_row["pointwise"], by_row["pareto_k"], sum(effective), limits[0], *identity)
+
+    def kfold(
+        self,
+        k: int = 10,
+        by: str | Sequence[str] | None = None,
+        table: Any = None,
+        *,
+        seed: int = 0,
+        draws: int = 1000,
+        progress: bool | None = None,
+    ) -> KFold:
+        """Cross-validation by `k` refits, each without one fold of the rows. `compare` takes it.
+
+        Args:
+            by: a column whose levels are held out whole, to score predictions for new groups.
+                With fewer than `k` levels, each is a fold.
+            table: the one that was fitted. Only a fit that was loaded needs it.
+            seed: for the folds and the refits. The same seed gives every model the same folds.
+            draws: in each chain of each refit.
+        """
+        from ergodica.regression.answers.kfold import kfold  # which imports this module
+
+        return kfold(self, k, by, table, {"seed": seed, "draws": draws, "progress": progress})
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write a netCDF file, with the predictors' distinct rows and none of the responses."""
+        fit = self
+        if self._table is not None:
+            fit = replace(self, _cells=fitted_rows.packed(self._specification, self._table.frame))
+        Fit.save(fit, path)
+
+    def _curves(self, table: Any) -> Iterator[Curves]:
+        return curves_of(self, None, None, table, 0.9, probabilities=False)
 
     def _replicated(self, table: Any, seed: int) -> tuple[pd.Series, np.ndarray]:
         return self.replicate(table, seed=seed)
@@ -206,28 +365,57 @@ class RegressionFit(Fit):
                 "This fit was saved without its formula, by an earlier release. Its draws and "
                 "summary work, but it must be refitted to predict or to cross-validate."
             )
-        with _distrusting():
+        with distrusting():
             return Specification.from_json(self._stored)
+
+    def _read(self, table: Any, columns: list[str], every_row: bool = False) -> Any:
+        """The table, or these columns of it if it is a file."""
+        if not is_path(table):
+            return table
+        return read_as_fitted(table, self._specification, columns, self._marks, None, every_row)
 
     def _cases_of(self, table: Any) -> ModelFrame:
         specification = self._specification
-        if is_path(table):
-            table = table_to_check(table, specification, self._marks)
         if table is not None:
-            with _distrusting():
+            table = self._read(table, specification.formula.columns)
+            with distrusting():
                 return specification.cases(table)
         if self._cases is None:
-            raise SettingError(
-                "A saved fit holds none of its rows. Pass the table that was fitted, as in "
-                "fit.loo(table), whose result eg.compare takes."
-            )
+            raise _no_rows()
         return self._cases
 
-    def _predictive(
-        self, predictors: Predictors, seed: int, count: int | None = None
-    ) -> Predictive:
-        """On all the draws, or `count` evenly spread. Draws with weights are resampled by them."""
-        require_count("seed", seed, minimum=0)
+    def _fitted_cases(self, table: Any) -> ModelFrame:
+        """The rows whose likelihood the draws are of."""
+        if self.prior_only:
+            raise SettingError("These draws are of the prior. Fit the model without prior_only.")
+        self._specification.require_fitted(cases := self._cases_of(table))
+        return cases
+
+    def _fitted_table(self, columns: list[str]) -> Any:
+        """With the formula's columns and these."""
+        if self._table is None:
+            raise _no_rows()
+        return self._table.having(self._specification, columns, self._marks)
+
+    def _fitted_rows(self, columns: list[str]) -> WeightedRows:
+        """Those used, with these columns. A fit that was loaded has them merged, in any order."""
+        fitted = self._specification
+        if self._table is None:
+            return fitted_rows.unpacked(fitted, self._cells, columns)
+        return WeightedRows.of(fitted_rows.used_rows(fitted, self._fitted_table(columns), columns))
+
+    @property
+    def _has_fitted_rows(self) -> bool:
+        return self._table is not None or self._cells is not None
+
+    def _rows_in_order(self, forecast: Forecast, table: Any) -> UsableRows:
+        if table is None:
+            used = fitted_rows.used_rows(self._specification, self._fitted_table([]), [])
+            table = {name: column.array for name, column in used.columns.items()}
+        return forecast.rows(self._read(table, forecast.columns, True), forecast.columns)
+
+    def _named_draws(self, count: int | None = None) -> NamedDraws:
+        """All the draws, or `count` evenly spread. Draws with weights are resampled by them."""
         total, weights = math.prod(self._aligned_shape), self.weights
         weights = weights if weights is None else weights[:, :: self._stride]
         chosen: Any = slice(None)
@@ -236,8 +424,25 @@ class RegressionFit(Fit):
             chosen = np.searchsorted(
                 edges / edges[-1], (np.arange(count or total) + 0.5) / (count or total)
             )
-        draws = NamedDraws(self._aligned, chosen, count or total)
-        return Predictive(self._specification, predictors, draws, seed)
+        return NamedDraws(self._aligned, chosen, count or total)
+
+    def _predictive(
+        self, predictors: Predictors, seed: int, count: int | None = None
+    ) -> Predictive:
+        return Predictive(self._specification, predictors, self._named_draws(count), seed)
+
+    def _forecast(
+        self,
+        seed: int = 0,
+        groups: bool = True,
+        probabilities: bool = False,
+        draws: int | None = None,
+    ) -> Forecast:
+        specification, (chains, kept) = self._specification, self._aligned_shape
+        require_count("seed", seed, minimum=0)
+        require_count("draws", kept if draws is None else draws)
+        chosen = self._named_draws(chains * draws if draws and draws < kept else None)
+        return Forecast(specification, chosen, chains, seed, groups, probabilities)
 
     def _description(self) -> tuple[dict[str, str], dict[str, str]]:
         cause = " or a weight of 0" if self._stored and self._specification.formula.weights else ""
@@ -246,6 +451,7 @@ class RegressionFit(Fit):
             "family": self.family,
             "rows": f"{self.rows:,} used, {self.dropped:,} dropped for a missing value{cause}",
             "event": self.event,
+            "sampled": "the prior only, whose defaults the rows scale" * self.prior_only,
             **(self._specification.facts if self._stored else {}),
         }
         return {name: text for name, text in facts.items() if text}, self.priors
@@ -268,10 +474,8 @@ class RegressionFit(Fit):
         return "\n".join([*self._preamble(), super().__repr__()])
 
 
-@contextmanager
-def _distrusting() -> Iterator[None]:
-    """A saved specification may be anything that JSON can hold."""
-    try:
-        yield
-    except (LookupError, TypeError, AttributeError) as error:
-        raise FileError(f"This fit's saved model is damaged ({error!r}). Refit it.") from error
+def _no_rows() -> SettingError:
+    return SettingError(
+        "A saved fit holds neither its responses nor the order of its rows. Pass the table that "
+        "was fitted, as in fit.loo(table), whose result eg.compare takes."
+    )

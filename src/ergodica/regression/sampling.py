@@ -17,6 +17,7 @@ from ergodica.regression.anchoring import anchored
 from ergodica.regression.glm import Regression
 from ergodica.regression.merging import merged
 from ergodica.regression.ordering import by_level
+from ergodica.regression.prior_only import prior_of
 from ergodica.regression.problem import Problem, build
 from ergodica.regression.result import RegressionFit
 from ergodica.regression.sensitivity import prior_notes
@@ -44,14 +45,15 @@ class Prepared(NamedTuple):
 def fit_problem(problem: Problem, options: dict[str, Any], report: Report) -> RegressionFit:
     began, stored = time.perf_counter(), _stored_identity(options.get("checkpoint"))
     report("finding the mode", None)
-    if stored is None or EDITION in stored:
-        model, data, passes, in_float64 = _prepared(problem, options)
+    if stored is None or EDITION in stored or problem.prior_only:
+        model, data, passes, in_float64 = prepared(problem, options)
     else:
         problem = _with_first_defaults(problem)
         model, data, passes, in_float64 = _as_begun(problem, options, stored)
     with jax.enable_x64() if in_float64 else nullcontext():
         fit = sample(model, data, **options)
-    fit = replace(fit, verdict=_with_prior_notes(fit, problem.regression))
+    if not problem.prior_only:
+        fit = replace(fit, verdict=_with_prior_notes(fit, problem.regression))
     passes = (passes + fit.cost.full_gradients) * len(data["y"]) / problem.rows
     fit = replace(fit, cost=Cost(float(passes), time.perf_counter() - began))
     return RegressionFit(
@@ -62,6 +64,8 @@ def fit_problem(problem: Problem, options: dict[str, Any], report: Report) -> Re
         event=problem.event,
         _stored=problem.specification.to_json(),
         _cases=problem.cases,
+        prior_only=problem.prior_only,
+        _table=problem.table,
     )
 
 
@@ -76,7 +80,11 @@ def _stored_identity(checkpoint: Any) -> dict[str, Any] | None:
     return Checkpoint(Path(checkpoint)).identity if exists else None
 
 
-def _prepared(problem: Problem, options: dict[str, Any]) -> Prepared:
+def prepared(problem: Problem, options: dict[str, Any]) -> Prepared:
+    if problem.prior_only:
+        prior, row = prior_of(problem.regression, problem.data)
+        prior._edition = PRESENT_EDITION
+        return Prepared(prior, row, 0.0, False)
     data = Rounded(lambda dtype: _arranged(problem, dtype, options))
     model, passes, needs_float64 = anchored(problem.regression, data)
     if needs_float64 and working_dtype() == np.float32:  # the rough fit saw rounding as noise

@@ -1,12 +1,14 @@
 """What a fit keeps of its model, so that it can read further tables. It is saved as JSON."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from ergodica.errors import DataError
+from ergodica.errors import DataError, FileError
 from ergodica.families.catalogue import composed, find_family
 from ergodica.families.family import Family
 from ergodica.files.blocks import mapped, summed
@@ -99,9 +101,12 @@ class Specification:
         own = self.family.facts(self.formula.response.name, self.levels)
         return own | censoring_facts(self.memory)
 
-    def predictors(self, rows: UsableRows) -> Predictors:
-        scope = Scope(rows, self.memory, fitting=False)
-        return Predictors.of(self.formula, self.family, scope, self.formula.planned_trials)
+    def predictors(
+        self, rows: UsableRows, formula: Formula | None = None, scope: Callable[..., Scope] = Scope
+    ) -> Predictors:
+        """Of its formula, or of a part of that."""
+        formula, evaluator = formula or self.formula, scope(rows, self.memory, fitting=False)
+        return Predictors.of(formula, self.family, evaluator, formula.planned_trials)
 
     def cases(self, table: Any) -> ModelFrame:
         return ModelFrame.read(self.formula, self.family, table, self.memory, fitting=False)
@@ -110,14 +115,14 @@ class Specification:
         found = _fingerprint(cases)
         if found[0] != self.fingerprint[0] or not np.allclose(found, self.fingerprint, 1e-6, 1e-9):
             raise DataError(
-                f"Leaving one out needs the {self.fingerprint[0]:,} rows that were fitted, but "
+                f"This needs the {self.fingerprint[0]:,} rows that were fitted, but "
                 f"this table has {found[0]:,}, with other responses. Give the fitted table."
             )
         for name, moments in _moments(cases, found).items():
             if not np.allclose(moments, self.moments.get(name, moments), 0, 1e-5):
                 raise DataError(
-                    f"Leaving one out needs the rows that were fitted, but this table differs from "
-                    f"them in {name}. Give the fitted table."
+                    f"This needs the rows that were fitted, but the table differs from them in "
+                    f"{name}. Give the fitted table."
                 )
 
 
@@ -125,6 +130,15 @@ def family_for(formula: Formula, plain: Family, link: str | None) -> Family:
     """With the link, and whatever the formula's left side adds."""
     has = {role: role in formula.added for role in ("se", "sigma", "cens")}
     return composed(plain, link, **has, trunc=bool({"lb", "ub"} & {*formula.added}))
+
+
+@contextmanager
+def distrusting() -> Iterator[None]:
+    """A saved specification may be anything that JSON can hold."""
+    try:
+        yield
+    except (LookupError, TypeError, AttributeError) as error:
+        raise FileError(f"This fit's saved model is damaged ({error!r}). Refit it.") from error
 
 
 def _fingerprint(cases: ModelFrame) -> list[float]:

@@ -29,19 +29,18 @@ def table_to_fit(
     )
 
 
-def table_to_predict(
-    file: Any, fitted: Specification, na: Sequence[str], encoding: str | None = None
+def read_as_fitted(
+    file: Any,
+    fitted: Specification,
+    columns: list[str],
+    na: Sequence[str] = (),
+    encoding: str | None = None,
+    every_row: bool = False,
 ) -> pd.DataFrame:
-    """The predictors, with a row for each of the file's."""
-    columns = fitted.formula.predictor_columns
+    """These columns, from the rows that a fit would use or else from `every_row`."""
+    columns = list(dict.fromkeys(columns))
     labels = _known_labels(fitted, columns)
-    return read_table(file, columns, na=na, encoding=encoding, labels=labels, every_row=True)
-
-
-def table_to_check(file: Any, fitted: Specification, na: Sequence[str]) -> pd.DataFrame:
-    """Both sides of a fit's formula, from the rows that a fit would use."""
-    columns = fitted.formula.columns
-    return read_table(file, columns, na=na, labels=_known_labels(fitted, columns))
+    return read_table(file, columns, na=na, encoding=encoding, labels=labels, every_row=every_row)
 
 
 def _known_labels(fitted: Specification, columns: list[str]) -> dict[str, list[str]]:

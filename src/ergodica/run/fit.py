@@ -195,7 +195,7 @@ class Fit(ExplainedResult):
     def report(self, path: str | PathLike[str], table: Any = None) -> None:
         """Write one self-contained HTML page: the verdict, settings, plots and summary.
 
-        A loaded regression has no rows, and needs `table` for its predictive check.
+        A loaded regression has no responses, and needs `table` for its predictive check.
         """
         from ergodica.display.page import write_report
 
@@ -204,6 +204,10 @@ class Fit(ExplainedResult):
     def _replicated(self, table: Any, seed: int) -> tuple["pd.Series", np.ndarray] | None:
         """Observed and simulated responses, or None if the fit has no model of a response."""
         return None
+
+    def _curves(self, table: Any) -> Iterable[Any]:
+        """The expected response along each predictor, if the fit has a model of a response."""
+        return []
 
     def _description(self) -> tuple[dict[str, str], dict[str, str]]:
         """What the report says of the model: facts such as its family, and its priors."""

@@ -1,0 +1,175 @@
+"""The expected response along one column, with the others at typical values."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ergodica.errors import SettingError
+from ergodica.files.blocks import mapped
+from ergodica.formula.factors import label_of
+from ergodica.formula.rows import UsableRows
+from ergodica.regression.answers.average import rows_of
+from ergodica.regression.answers.effects import levels_of, predictor_named
+from ergodica.regression.answers.estimates import estimates, require_level
+from ergodica.regression.answers.fitted_rows import weights_of
+from ergodica.regression.answers.forecast import Forecast
+
+if TYPE_CHECKING:
+    from ergodica.regression.result import RegressionFit
+
+SAMPLED_ROWS, MOST_DRAWS = 20_000, 1000  # for typical values; in each chain
+GRID, MOST_LINES = 60, 8
+QUANTILES = 0.1, 0.5, 0.9  # at which a numeric `by` is held
+
+
+class Curves(NamedTuple):
+    """One column's.
+
+    Attributes:
+        values: along the column: numbers, or a list of levels.
+        lines: the values of `by`, or one empty label.
+        outcomes: the response's levels if each has its probability, or one empty label.
+        bands: the mean, and the interval's ends, with axes (line, value, outcome, figure).
+        ticks: numbers that show where the rows lie.
+    """
+
+    column: str
+    by: str | None
+    response: str
+    values: np.ndarray | list[str]
+    lines: list[str]
+    outcomes: list[str]
+    bands: np.ndarray
+    ticks: np.ndarray
+
+
+class Typical:
+    """What a table's columns are like, from a sample of its rows."""
+
+    def __init__(self, fit: "RegressionFit", forecast: Forecast, table: Any) -> None:
+        self._forecast, self._memory = forecast, forecast.specification.memory
+        self._rows, counts, _ = rows_of(fit, forecast, table, forecast.columns)
+        if table is None:
+            counts = mapped(np.multiply, counts, weights_of(forecast.specification, self._rows))
+        chosen = np.random.default_rng(0).choice(len(counts), min(len(counts), SAMPLED_ROWS), False)
+        chosen.sort()
+        columns = {name: self._rows.columns[name].take(chosen) for name in forecast.columns}
+        self._some, self._weights = replace(self._rows, columns=columns), np.asarray(counts[chosen])
+        forecast.predictors(self._rows)  # for refusals that name the table's own rows
+
+    def value(self, column: str) -> Any:
+        """The median, or the commonest level."""
+        if self._memory.numeric.get(column):
+            return self.quantiles(column, 0.5)
+        labels = self._some.labels(column)
+        return labels.levels[np.bincount(labels.codes, self._weights).argmax()]
+
+    def quantiles(self, column: str, shares: Any) -> np.ndarray:
+        """Values that occur. A column of labels has none."""
+        if not self._memory.numeric.get(column):
+            return np.zeros(0)
+        x = self._some.numbers(column)
+        return np.quantile(x, shares, weights=self._weights, method="inverted_cdf")
+
+    def grid(self, column: str) -> np.ndarray | list[str]:
+        """A factor's levels, or numbers over the range that are closer where the rows are dense."""
+        if not self._memory.numeric.get(column):
+            return levels_of(self._forecast, column)
+        x = self._rows.numbers(column)
+        dense = np.unique([x.min(), *self.quantiles(column, np.linspace(0, 1, GRID)), x.max()])
+        if {*dense} <= {0, 1}:
+            return ["0", "1"]
+        if column in self._memory.levels:  # as labels too, between which there is no model
+            return dense
+        return np.union1d(dense, np.linspace(float(dense[0]), float(dense[-1]), GRID))
+
+    def lines(self, column: str) -> list[Any]:
+        """A few values at which to hold it."""
+        if not isinstance(grid := self.grid(column), list):
+            return np.unique(self.quantiles(column, QUANTILES)).tolist()
+        if len(grid) > MOST_LINES:
+            raise SettingError(
+                f"`{column}` has {len(grid):,} levels, and a plot has room for {MOST_LINES} lines. "
+                "Swap it with the column, or use fit.effects, whose `by` may have any number."
+            )
+        return grid
+
+
+def curves_of(
+    fit: "RegressionFit", column: Any, by: Any, table: Any, level: float, probabilities: bool
+) -> Iterator[Curves]:
+    """Those of the column, or else of each one that the expected response changes with.
+
+    Group effects are zero, unless a column that is asked for has no other part in the model.
+    """
+    require_level(level)
+    draws = min(fit._aligned_shape[1], MOST_DRAWS)
+    probabilities = probabilities or fit._specification.family.has_trials
+    forecast = fit._forecast(draws=draws, probabilities=probabilities)
+    column, by = (None if x is None else predictor_named(forecast, x) for x in (column, by))
+    if column is not None and column == by:
+        raise SettingError(f"`{by}` is both the column and `by`. Leave out `by`.")
+    without_groups = replace(forecast, groups=False)
+    forecast = without_groups if {column, by} - {None} <= {*without_groups.columns} else forecast
+    names = [column] if column else [x for x in _in_terms(without_groups) if x != by]
+    if not names:
+        return iter([])
+    typical = Typical(fit, forecast, table)
+    held = {name: typical.value(name) for name in forecast.columns}
+    found = (_curves(forecast, typical, held, name, by, level) for name in names)
+    return (one for one in found if column or _varies(one.bands))
+
+
+def _varies(bands: np.ndarray) -> bool:
+    """Whether a curve is more than flat, as that of a column in a formula for sigma alone is."""
+    return not np.allclose(bands, bands[:, :1], rtol=1e-12, atol=0)
+
+
+def _in_terms(forecast: Forecast) -> list[str]:
+    """The columns that stand in more than an offset."""
+    formula = forecast.formula
+    terms = [x for x in formula.predictors if not any(x is offset for offset in formula.offsets)]
+    return list(dict.fromkeys(name for variable in terms for name in variable.columns))
+
+
+def _curves(
+    forecast: Forecast,
+    typical: Typical,
+    held: dict[str, Any],
+    column: str,
+    by: str | None,
+    level: float,
+) -> Curves:
+    values, lines = typical.grid(column), typical.lines(by) if by else [""]
+    table = held | {column: np.tile(values, len(lines))}
+    table |= {by: np.repeat(lines, len(values))} if by else {}
+    with warnings.catch_warnings(action="ignore"):  # as of combinations of groups that are new
+        predictors = forecast.predictors(UsableRows.of(pd.DataFrame(table), forecast.columns))
+    blocks = (expected.swapaxes(0, 1) for _, expected in forecast.expectations(predictors))
+    bands = estimates(blocks, level)[["mean", "lower", "upper"]].to_numpy()
+    labels = [f"{x:.4g}" if isinstance(x, float) else label_of(x) for x in lines]
+    return Curves(
+        column,
+        by,
+        _quantity(forecast),
+        values,
+        labels,
+        forecast.outcomes or [""],
+        bands.reshape(len(lines), len(values), -1, 3),
+        typical.quantiles(column, np.linspace(0.005, 0.995, 100)),
+    )
+
+
+def _quantity(forecast: Forecast) -> str:
+    """What the curves show, in words."""
+    specification = forecast.specification
+    name, event = specification.formula.response.name, specification.facts.get("event")
+    if forecast.outcomes:
+        return f"probability of {name}"
+    if event or forecast.probabilities:
+        return f"P({event})" if event else f"{name} per trial"
+    return f"expected {name}"

@@ -1,0 +1,200 @@
+"""Average effects: how the expected response changes with one column, the others as they are."""
+
+import re
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from ergodica.errors import DataError, SettingError
+from ergodica.files.blocks import each, first, summed
+from ergodica.files.names import find_column, loosely
+from ergodica.formula.declared import listed
+from ergodica.formula.factors import label_of
+from ergodica.formula.nudging import NudgedScope, has_slope
+from ergodica.formula.rows import UsableRows
+from ergodica.regression.answers.average import rows_of
+from ergodica.regression.answers.estimates import estimates, index_of
+from ergodica.regression.answers.forecast import Forecast
+from ergodica.regression.answers.strata import Scenario, Strata
+
+if TYPE_CHECKING:
+    from ergodica.regression.result import RegressionFit
+
+STEP = 1e-4  # of a central difference, in the column's sds
+SMALLEST_STEP = 1e-9  # likewise, for a value so near 0 that it may be under a logarithm
+MOST_VALUES = 1000
+
+
+@dataclass(frozen=True)
+class Effect(ABC):
+    """Of one column: differences between the means of some scenarios."""
+
+    forecast: Forecast
+    column: str
+
+    @property
+    @abstractmethod
+    def names(self) -> list[str]:
+        """One for each scenario after the first, which is the baseline."""
+
+    @property
+    def columns(self) -> list[str]:
+        """Those that the rows must have."""
+        return self.forecast.columns
+
+    @abstractmethod
+    def scenarios(self, frame: pd.DataFrame) -> Iterator[Scenario]:
+        """The baseline, and then one for each of the `names`."""
+
+    def check(self, rows: UsableRows) -> None:
+        """Give the refusals and warnings that name the table's own rows."""
+        self.forecast.predictors(rows)
+
+    def averaged(self, strata: Strata, level: float, named: bool = False) -> pd.DataFrame:
+        """`RegressionFit.effects`. Within strata, a sole effect is left out of the index unless
+        it is to be `named`."""
+        self.check(strata.rows)
+        means = strata.means(self.forecast, self.columns, self.scenarios, 1 + len(self.names))
+        found = estimates((x[:, 1:] - x[:, :1] for x in means), level)
+        names = self.names * (named or len(self.names) > 1 or strata.keys.columns.empty)
+        return found.set_axis(index_of(strata.keys, effect=names, outcome=self.forecast.outcomes))
+
+
+@dataclass(frozen=True)
+class Contrasts(Effect):
+    """Every row takes each of the `values` in turn."""
+
+    values: list[Any]
+    is_indicator: bool = False
+
+    @property
+    def names(self) -> list[str]:
+        if self.is_indicator:
+            return [self.column]
+        return [f"{self.column}={label_of(value)}" for value in self.values[1:]]
+
+    @property
+    def columns(self) -> list[str]:
+        return [name for name in self.forecast.columns if name != self.column]
+
+    def scenarios(self, frame: pd.DataFrame) -> Iterator[Scenario]:
+        for value in self.values:
+            yield self.forecast.predictors(self._with(frame, value)), 1.0
+
+    def check(self, rows: UsableRows) -> None:
+        example = rows.whole[self.columns].iloc[[rows.kept.argmax()] * len(self.values)]
+        tried = example.assign(**{self.column: self.values}).reset_index(drop=True)
+        self.forecast.predictors(self._with(rows.whole, self.values[0]))
+        try:
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", f"`(?!{re.escape(self.column)}`).* new level")
+                self.forecast.predictors(UsableRows.of(tried, self.forecast.columns))
+        except DataError as error:
+            raise DataError(f"With a row for each of the values: {error}") from error
+
+    def _with(self, frame: pd.DataFrame, value: Any) -> UsableRows:
+        same = pd.Categorical.from_codes(np.zeros(len(frame), np.int8), pd.Index([value]))
+        changed = frame.copy(deep=False)
+        changed[self.column] = same
+        return UsableRows.of(changed, list(changed))
+
+
+@dataclass(frozen=True)
+class Slope(Effect):
+    """By central differences, which are one-sided at the ends of the column's range."""
+
+    low: float
+    high: float
+    sd: float
+
+    @property
+    def names(self) -> list[str]:
+        return [self.column]
+
+    def scenarios(self, frame: pd.DataFrame) -> Iterator[Scenario]:
+        rows = UsableRows.of(frame, self.columns)
+        x = rows.numbers(self.column).astype(float)
+        scale = abs(x).clip(self.sd * SMALLEST_STEP / STEP, self.sd) if self.low > 0 else self.sd
+        step = np.maximum(STEP * scale, 16 * np.spacing(abs(x)))
+        below = np.where(x >= self.low, np.maximum(x - step, self.low), x)
+        above = np.where(x <= self.high, np.minimum(x + step, self.high), x + step)
+        above = np.where(above > below, above, x + step)
+        for values in (below, above):
+            scope = partial(NudgedScope, column=self.column, values=values)
+            yield self.forecast.predictors(rows, scope), 1 / (above - below)
+
+
+def effect_of(
+    fit: "RegressionFit", forecast: Forecast, column: str, table: Any, values: Any
+) -> Effect:
+    """The kind of effect that suits the column, as the fitted rows have it if they are at hand."""
+    column, memory = predictor_named(forecast, column), forecast.specification.memory
+    if values is not None:
+        return Contrasts(forecast, column, _values(values))
+    variables = [x for x in forecast.formula.predictors if column in x.columns]
+    if not memory.numeric.get(column):
+        return Contrasts(forecast, column, _values(levels_of(forecast, column), column))
+    table = None if fit._has_fitted_rows else table
+    x = rows_of(fit, forecast, table, [column]).rows.numbers(column)
+    if first(lambda part: (part != 0) & (part != 1), x) is None:
+        return Contrasts(forecast, column, [0, 1], is_indicator=True)
+    if variables and not any(has_slope(variable.tree, column) for variable in variables):
+        raise SettingError(
+            f"`{column}` has no slope, since `{variables[0].text}` changes only in steps. Name the "
+            "values to compare, as in values=[20, 40, 60], or --value 20 --value 40."
+        )
+    ends = np.array([*each(lambda part: (part.min(), part.max()), x)], float)
+    mean = summed(lambda part: part.sum(dtype=float), x) / len(x)
+    sd = np.sqrt(summed(lambda part: ((part.astype(float) - mean) ** 2).sum(), x) / len(x))
+    return Slope(forecast, column, ends.min(), ends.max(), sd or abs(mean))
+
+
+def predictor_named(forecast: Forecast, name: Any) -> str:
+    """The formula's spelling of a column that the expected response depends on."""
+    columns = forecast.columns
+    if not isinstance(name, str):
+        raise SettingError(f"The column's name comes first. The predictors are {listed(columns)}.")
+    if loosely(name.strip("`")) in map(loosely, columns):
+        return columns[find_column(name.strip("`"), columns)]
+    if name in forecast.specification.formula.predictor_columns:
+        raise SettingError(
+            f"`{name}` has no effect with groups=False or probabilities=True. Leave that out."
+        )
+    raise SettingError(
+        f"`{name}` is not a column on the formula's right side, which has "
+        f"{listed(columns, 30) or 'none'}. Name a column, such as x for log(x)."
+    )
+
+
+def levels_of(forecast: Forecast, column: str) -> list[str]:
+    """A factor's, in the order that the formula gives them, so that the baseline is first."""
+    known = forecast.specification.memory.levels
+    for variable in forecast.formula.predictors:
+        order = known.get(variable.text, [])
+        if variable.name == column and {*order} == {*known[column]}:
+            return order
+    return known[column]
+
+
+def _values(values: Any, factor: str | None = None) -> list[Any]:
+    is_list = isinstance(values, Iterable) and not isinstance(values, str)
+    values = pd.Series(list(values) if is_list else [], dtype=object)
+    if factor and len(values) < 2:
+        raise SettingError(f"`{factor}` has only one level, and so no effect.")
+    if factor and len(values) > MOST_VALUES:
+        raise SettingError(
+            f"`{factor}` has {len(values):,} levels, and up to {MOST_VALUES:,} can be compared. "
+            "Name those that you want, as in values=[baseline, other]."
+        )
+    if not 2 <= len(values) <= MOST_VALUES or values.isna().any():
+        raise SettingError(
+            f"values is a list of 2 to {MOST_VALUES:,} of the column's values, with the baseline "
+            "first, as in values=[20, 40, 60]."
+        )
+    return values.tolist()

@@ -1,0 +1,18 @@
+"""A fit's model and rows, put together again so that they can be sampled."""
+
+from typing import TYPE_CHECKING, Any
+
+from ergodica.regression.priors import parse_priors
+from ergodica.regression.problem import Problem, build, sampled_rows
+
+if TYPE_CHECKING:
+    from ergodica.regression.result import RegressionFit
+
+
+def problem_of(fit: "RegressionFit", table: Any) -> Problem:
+    """With the priors as they are printed. `table` must be the fitted one, or None."""
+    specification, cases = fit._specification, fit._fitted_cases(table)
+    given = parse_priors(fit.priors, None)
+    regression, sampled = build(specification, cases, given)
+    data = sampled_rows(regression, sampled)
+    return Problem(regression, data, specification, cases, given, fit.rows, fit.dropped)
