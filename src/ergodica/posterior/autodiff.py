@@ -17,7 +17,7 @@ from ergodica.backend.forks import refuse_if_forked
 from ergodica.backend.lazy import Array, jax, jnp
 from ergodica.backend.resources import Backend
 from ergodica.errors import DataError, ModelError
-from ergodica.posterior.protocol import Posterior
+from ergodica.posterior.protocol import FEWEST_AT_ONCE, Posterior
 from ergodica.target.density import log_likelihood, log_likelihoods, log_prior, terms_at_points
 from ergodica.target.model import Target
 from ergodica.target.snapshot import snapshot, without_traces
@@ -25,7 +25,9 @@ from ergodica.target.table import Rows, Table
 
 LANES, VAST_LANES = 32, 16
 LANE_NUMBERS = 2**24  # in all lanes' intermediate arrays, which leaves a Gaussian process just one
-LANE_ROWS = 2**18  # lanes times a block's rows; past that, a CPU maps fresh memory at every call
+# A CPU's cache holds what this many rows times lanes look up. But each part of a block also costs
+# work on every parameter, which its rows should outweigh.
+CACHED_ROWS, SHORTEST_PART, PARAMETERS_A_ROW = 2**15, 2048, 6
 
 
 class AutodiffPosterior(Posterior):
@@ -44,8 +46,12 @@ class AutodiffPosterior(Posterior):
         self.dtype = np.dtype(jnp.result_type(float))
         affordable = 2 ** max(0, (LANE_NUMBERS // max(numbers, 1)).bit_length() - 1)
         self.lanes = min(VAST_LANES if self.is_vast else LANES, affordable)
-        if self.backend.is_cpu:
-            self.lanes = min(self.lanes, LANE_ROWS // self.table.block_size)
+        self._parts = 1
+        if self.has_indexing and self.backend.is_cpu:
+            wanted = max(SHORTEST_PART, self.dimension // PARAMETERS_A_ROW)
+            part = min(2 ** (wanted - 1).bit_length(), self.table.block_size)
+            self._parts = self.table.block_size // part
+            self.lanes = min(self.lanes, max(FEWEST_AT_ONCE, CACHED_ROWS // part))
 
     def log_likelihoods(self, thetas: np.ndarray, rows: Rows) -> np.ndarray:
         values = np.empty((len(thetas), len(rows.weights)), self.dtype)
@@ -108,17 +114,16 @@ class AutodiffPosterior(Posterior):
                 points = thetas[(lanes := slice(first, first + self.lanes))]
                 if (count := len(points)) < self.lanes:
                     points = points[np.arange(self.lanes) % count]
-                found = _at_many_points(self.target, points, block, prior_weight)
+                found = _at_many_points((self.target, self._parts), points, block, prior_weight)
                 values, priors, gradients = map(np.asarray, found)
                 results = values[:, :count], priors[:count], gradients[:count]
                 yield lanes, slice(number * size, (number + 1) * size), results
 
 
 @compiled
-def _at_many_points(target: Target, thetas: Array, rows: Rows, prior_weight: float) -> tuple:
-    (values, priors), pull_back = jax.vjp(partial(terms_at_points, target, rows=rows), thetas)
-    weights = jnp.broadcast_to(rows.weights[:, None], values.shape)
-    return values, priors, *pull_back((weights, jnp.full_like(priors, prior_weight)))
+def _at_many_points(plan: tuple[Target, int], thetas: Array, rows: Rows, weight: float) -> tuple:
+    target, parts = plan
+    return terms_at_points(target, thetas, rows, weight, parts)
 
 
 class _Wanted(NamedTuple):

@@ -34,18 +34,35 @@ def log_density(target: Target, theta: Array, rows: Rows) -> Array:
     return jnp.sum(log_likelihoods(target, theta, rows) * rows.weights) + prior + guard
 
 
-def terms_at_points(target: Target, thetas: Array, rows: Rows) -> tuple[Array, Array]:
-    """The log likelihoods with axes (row, point), and the log priors, for thetas (point, d).
+def terms_at_points(
+    target: Target, thetas: Array, rows: Rows, prior_weight: Array, parts: int = 1
+) -> tuple[Array, Array, Array]:
+    """For thetas (point, d): the log likelihoods with axes (row, point), the log priors, and the
+    gradients of their weighted sum.
 
-    With the points innermost, XLA's loops over looked-up parameters take two thirds of the time.
+    The points are innermost, which suits XLA's loops. The rows are taken in so many `parts`, each
+    forwards and then backwards, while what they have looked up is still in the cache.
     """
-    params, log_jacobians = jax.vmap(target._space.constrain, 1, -1)(thetas.T)
+    constrain = jax.vmap(target._space.constrain, 1, -1)
+    (params, log_jacobians), to_thetas = jax.vjp(lambda thetas: constrain(thetas.T), thetas)
+    priors, pull_back = jax.vjp(jax.vmap(partial(_log_prior, target), -1), params, log_jacobians)
+    slopes, of_jacobians = pull_back(jnp.full_like(priors, prior_weight))
 
     def at_point(params: PyTree, row: Rows) -> Array:
         return _log_likelihood(target, params, row.values, thetas)
 
-    values = jax.vmap(partial(over_points, at_point, params))(rows)
-    return values, jax.vmap(partial(_log_prior, target), -1)(params, log_jacobians)
+    def add(slopes: PyTree, rows: Rows) -> tuple[PyTree, Array]:
+        of_rows = jax.vmap(partial(over_points, at_point), (None, 0))
+        values, pull_back = jax.vjp(lambda params: of_rows(params, rows), params)
+        weights = jnp.broadcast_to(rows.weights[:, None], values.shape)
+        return jax.tree.map(jnp.add, slopes, *pull_back(weights)), values
+
+    if parts == 1:
+        slopes, values = add(slopes, rows)
+    else:
+        in_parts = jax.tree.map(lambda x: x.reshape(parts, len(x) // parts, *x.shape[1:]), rows)
+        slopes, values = jax.lax.scan(add, slopes, in_parts)
+    return values.reshape(-1, len(thetas)), priors, *to_thetas((slopes, of_jacobians))
 
 
 def layered_gradient(
