@@ -35,10 +35,10 @@ class TermDraws(NamedTuple):
 
 
 def terms_of(fit: Fit, names: str | Iterable[str] | None = None) -> list[TermDraws]:
-    """All the terms, or those named. One parameter of a term may be named too."""
+    """All the terms but smooths' bases, or those named. One parameter may be named too."""
     arrays = fit._labelled.arrays
     gathered = defaultdict[tuple[str, str], list[LabelledArray]](list)
-    for array in arrays:
+    for array in (x for x in arrays if x.kind != "basis" or names is not None):
         gathered[array.name, array.kind].append(array)
     terms = [
         TermDraws(name, dict(chain(*map(_entries, own))), size, kind == "effects")
@@ -58,7 +58,7 @@ def summary_of(fit: Fit, columns: dict[str, np.ndarray]) -> pd.DataFrame:
     arrays = fit._labelled.arrays
     is_running = fit._moments is not None or any(array.summary for array in arrays)
     if is_running or len(columns) == sum(array.size for array in arrays):
-        return fit.summary().loc[list(columns)]
+        return fit._summary.loc[list(columns)]
     return summarise(Columns.of(OrderedDict(columns)), fit.weights)
 
 

@@ -35,7 +35,7 @@ _NAMES = {name.lower(): name for name in _ARGUMENTS} | {"doubleexponential": "La
 _NAMES |= {"student": "StudentT", "halfstudent": "HalfStudentT", "n": "Normal"}
 _KEYWORDS = {"mean": "mu", "loc": "mu", "sd": "sigma", "scale": "sigma", "df": "nu"}
 _KEYWORDS |= {"lam": "rate", "alpha": "shape"}
-_CALL = re.compile(rf"\s*([A-Za-z_ -]+)\(([^()]*)\)({AT_MEANS})?\s*")
+_CALL = re.compile(rf"\s*([A-Za-z][\w -]*)\(([^()]*)\)({AT_MEANS})?\s*")
 _ARGUMENT = re.compile(r"\s*(?:([a-z]+)\s*[= ]\s*)?(\S+)\s*")
 
 
@@ -168,10 +168,12 @@ def _distribution(word: str) -> str:
     spelling = re.sub(r"[_ -]", "", word).lower()
     if spelling in _NAMES:
         return _NAMES[spelling]
-    nearest = difflib.get_close_matches(spelling, _NAMES, n=1, cutoff=0.75)
-    guess = "".join(f" Did you mean {_NAMES[other]}?" for other in nearest)
+    known = _NAMES | {"horseshoe": "Horseshoe"}  # which is a prior for many slopes together
+    nearest = difflib.get_close_matches(spelling, known, n=1, cutoff=0.75)
+    guess = "".join(f" Did you mean {known[other]}?" for other in nearest)
     raise SettingError(
-        f"There is no distribution {word.strip()!r}.{guess} Choose from {', '.join(_ARGUMENTS)}."
+        f"There is no distribution {word.strip()!r}.{guess} Choose from {', '.join(_ARGUMENTS)}, "
+        "or for slopes of which most are near zero, Horseshoe."
     )
 
 

@@ -37,12 +37,14 @@ class Scope:
 
     Attributes:
         branch: inside `ifelse`, the rows whose values will be used.
+        weights: how much each row counts, if that is known.
     """
 
     rows: UsableRows
     state: FormulaState
     fitting: bool
     branch: np.ndarray | None = None
+    weights: np.ndarray | None = None
 
     def value(self, node: ast.expr) -> np.ndarray | Factor:
         """A factor, or finite numbers of any type: a vector, or for a basis a matrix."""

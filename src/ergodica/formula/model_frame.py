@@ -21,6 +21,7 @@ from ergodica.formula.parsing import Formula, Summands
 from ergodica.formula.responses import Response, is_not_count, refuse
 from ergodica.formula.rows import UsableRows
 from ergodica.formula.semicolons import require_parameters
+from ergodica.formula.smooths import Smooth, with_smooths
 from ergodica.formula.state import FormulaState
 from ergodica.formula.terms import Group, Term, group_of, terms_of
 
@@ -35,12 +36,14 @@ class RightSide:
 
     Attributes:
         parameter: one of the family's `parameters`, or "" for the mean.
+        smooths: their penalised parts. Their lines are among the `terms`.
     """
 
     terms: list[Term]
     groups: list[Group]
     offset: np.ndarray
     parameter: str = field(default="", kw_only=True)
+    smooths: tuple[Smooth, ...] = field(default=(), kw_only=True)
 
     @staticmethod
     def evaluated(summands: Summands, scope: Scope, parameter: str = "") -> "RightSide":
@@ -48,7 +51,8 @@ class RightSide:
         for variable in summands.offsets:
             offset = mapped(np.add, offset, scope.numbers(variable.tree))
         groups = [group_of(varying, scope) for varying in summands.groups]
-        return RightSide(terms_of(summands.fixed, scope), groups, offset, parameter=parameter)
+        terms, smooths = with_smooths(terms_of(summands.fixed, scope), summands.smooths, scope)
+        return RightSide(terms, groups, offset, parameter=parameter, smooths=smooths)
 
     def __len__(self) -> int:
         return len(self.offset)
@@ -56,11 +60,14 @@ class RightSide:
     def __getitem__(self, rows: slice | np.ndarray) -> Self:
         by_row = (own.name for own in fields(self) if own.default is MISSING)
         parts = {name: _part(getattr(self, name), rows) for name in by_row}
-        return type(self)(**parts, parameter=self.parameter)
+        smooths = tuple(smooth[rows] for smooth in self.smooths)
+        return type(self)(**parts, parameter=self.parameter, smooths=smooths)
 
     @property
     def own_width(self) -> int:
-        return sum(term.width for term in self.terms) + sum(len(g.effects) for g in self.groups)
+        effects = sum(len(group.effects) for group in self.groups)
+        functions = sum(smooth.spline.size for smooth in self.smooths)
+        return sum(term.width for term in self.terms) + effects + functions
 
 
 @dataclass(frozen=True)
@@ -127,6 +134,7 @@ class ModelFrame(Predictors):
             message = f"The response `{formula.response.text}` is also a term, which is left out."
             warnings.warn(message, stacklevel=1)
         scope, weights = _with_weight(scope, _weights(formula.weights, scope))
+        scope = replace(scope, weights=weights)
         right = Predictors.of(formula, family, scope, formula.trials)
         if "cens" in formula.added:
             response, known = bounds.censored(formula, family, scope, right.known)

@@ -1,4 +1,4 @@
-"""The parts of a formula: response, trials, weights, fixed terms, offsets and group terms."""
+"""The parts of a formula: response, trials, weights, fixed terms, offsets, groups and smooths."""
 
 import ast
 import re
@@ -15,6 +15,7 @@ from ergodica.formula.additions import additions, refuse_foreign_response
 from ergodica.formula.algebra import Sum, is_dot, variable_of
 from ergodica.formula.expressions import Variable
 from ergodica.formula.semicolons import split_formulas
+from ergodica.formula.smooth_calls import SmoothCall, each_once
 from ergodica.formula.state import VERSION
 
 MAX_LENGTH = 100_000
@@ -44,23 +45,25 @@ class Summands:
     fixed: Sum
     offsets: tuple[Variable, ...]
     groups: tuple[Varying, ...]
+    smooths: tuple[SmoothCall, ...]
 
     @classmethod
     def read(
         cls, text: str, tokens: list[Token], version: int, columns: Sequence[str], taken: list[str]
     ) -> "Summands":
         """A `.` stands for the `columns` that are not `taken`, and have no other role here."""
-        plain, offsets, groups = _summands(text, tokens, version)
+        plain, offsets, groups, smooths = _summands(text, tokens, version)
         taken = taken + _columns([*offsets, *(by for group in groups for by in group.by)])
         fixed = Sum.parse(text, plain or [Token("1", kind="value")], version, columns, taken)
         if version > 1:  # A term counts once, however often it is written.
             offsets = list({offset.text: offset for offset in offsets}.values())
-        return Summands(fixed, (*offsets,), (*groups,))
+        return Summands(fixed, (*offsets,), (*groups,), each_once(smooths))
 
     @property
     def variables(self) -> list[Variable]:
         groups = [v for g in self.groups for v in (*g.effects.variables.values(), *g.by)]
-        return [*self.fixed.variables.values(), *self.offsets, *groups]
+        smooths = [variable for smooth in self.smooths for variable in smooth.predictors]
+        return [*self.fixed.variables.values(), *smooths, *self.offsets, *groups]
 
 
 @dataclass(frozen=True)
@@ -255,20 +258,24 @@ def _response(token: Token) -> dict[str, Variable]:
 
 def _summands(
     text: str, tokens: list[Token], version: int
-) -> tuple[list[Token], list[Variable], list[Varying]]:
-    """The right side without its offsets and group terms, and those."""
+) -> tuple[list[Token], list[Variable], list[Varying], list[SmoothCall]]:
+    """The right side without its offsets, group terms and smooths, and those."""
     plain: list[Token] = []
     offsets: list[Variable] = []
     groups: list[Varying] = []
+    smooths: list[SmoothCall] = []
     for piece in _split(tokens, ("+", "-")):
         body = piece[1:] if piece and _sign(piece[0]) == "+" else piece
         signs = [_sign(token) for token in body]
         if len(body) == 1 and _function(body[0]) == "offset":
             offsets += Variable.arguments(body[0].token, 1)
+        elif len(body) == 1 and _function(body[0]) == "s":
+            smooths.append(SmoothCall.parse(body[0].token))
         elif _is_bracketed_sum(body):
-            inner, more_offsets, more_groups = _summands(text, body[1:-1], version)
+            inner, more_offsets, more_groups, more_smooths = _summands(text, body[1:-1], version)
             plain += [*piece[: -len(body)], body[0], *inner, body[-1]] if inner else []
             offsets, groups = offsets + more_offsets, groups + more_groups
+            smooths += more_smooths
         elif {"|", "||"} & {*signs}:
             groups += _varying(text, body, version)
         else:
@@ -277,7 +284,7 @@ def _summands(
             raise ModelError(f"`{text}` has more than {MAX_GROUP_TERMS} group terms. Drop some.")
     if not tokens:
         raise SyntaxError(text)
-    return plain, offsets, groups
+    return plain, offsets, groups, smooths
 
 
 def _is_bracketed_sum(tokens: list[Token]) -> bool:

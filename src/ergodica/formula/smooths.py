@@ -73,24 +73,25 @@ class Smooth:
 
 
 def with_smooths(
-    terms: list[Term], calls: Sequence[SmoothCall], scope: Scope, weights: np.ndarray
-) -> tuple[list[Term], list[Smooth]]:
+    terms: list[Term], calls: Sequence[SmoothCall], scope: Scope
+) -> tuple[list[Term], tuple[Smooth, ...]]:
     """The fixed `terms` with whatever they lack of the smooths' lines, and the smooths."""
     terms, smooths = list(terms), {}
     for call in sorted(calls, key=lambda call: call.by is not None):
-        smooth, means = _evaluated(call, scope, weights)
+        smooth, means = _evaluated(call, scope)
         smooths[call.name] = smooth
         for term in _lines(smooth, means, terms):
             terms.append(term)
-    return terms, [smooths[call.name] for call in calls]
+    return terms, tuple(smooths[call.name] for call in calls)
 
 
-def _evaluated(call: SmoothCall, scope: Scope, weights: np.ndarray) -> tuple[Smooth, list[float]]:
+def _evaluated(call: SmoothCall, scope: Scope) -> tuple[Smooth, list[float]]:
     """The smooth, and its variables' means in the fitted rows. Times count as days."""
     days = (ast.Call(ast.Name("as_numeric"), [x.tree], []) for x in call.variables)
     columns, key = [scope.numbers(node) for node in days], f"{call.name}, k={call.k}"
     by = call.by and _by(call.by, scope)
     if scope.fitting:
+        weights = np.broadcast_to(1.0, len(scope.rows)) if scope.weights is None else scope.weights
         skips_first = isinstance(by, Factor) and by.ordered and len(by.levels) > 1
         scope.state.transforms[key] = _learnt(call, columns, weights) | {"skips_first": skips_first}
     learnt = scope.state.transforms[key]

@@ -48,7 +48,7 @@ def anchored(regression: Regression, data: dict[str, Any], lifts: bool = True) -
     slow. So each round `lifts` such an sd. The first edition did not.
     """
     anchor = regression.start
-    if not regression.groups:
+    if not regression.blocks:
         plain = [list(map(_plain, own)) for own in regression.split(anchor.coefficients)]
         return Anchored(RegressionModel(regression, anchor, plain, [[]] * len(plain)))
     likelihood, passes = Likelihood(regression, data, Backend(usable_cores()), np.dtype(float)), 0.0
@@ -74,7 +74,7 @@ def anchored(regression: Regression, data: dict[str, Any], lifts: bool = True) -
 
 
 def _plain(anchor: np.ndarray) -> Coordinates:
-    """For a predictor without group terms."""
+    """For a predictor without learnt sds."""
     return Coordinates(anchor, [Block(slice(0, len(anchor)), None)], [0])
 
 
@@ -113,11 +113,11 @@ def _eliminated(
     few_levels: int | None,
 ) -> list[Coordinates]:
     """One predictor's coordinates, by output."""
-    if not predictor.groups:
+    if not predictor.blocks:
         return list(map(_plain, centres))
     coordinates, by_level = [], [gain is not None and gain.by_level is not None for gain in gains]
     for output, (information, centre) in enumerate(zip(informations, centres, strict=True)):
-        terms = zip(predictor.groups, predictor.spans[1:], hyper, strict=True)
+        terms = zip(predictor.blocks, predictor.spans[1:], hyper, strict=True)
         groups = [Effects(span, term.precision(own[output])) for term, span, own in terms]
         groups = [own._replace(keeps_levels=k) for own, k in zip(groups, by_level, strict=True)]
         fixed = predictor.fixed.precisions[output]
@@ -139,9 +139,12 @@ def _rough_sds(posterior: RegressionPosterior, diagonals: np.ndarray) -> np.ndar
     model, regression = posterior.target, posterior.target.regression
     leaves = regression.split_aux(np.full(len(model.anchor.log_aux), posterior.table.size))
     for predictor, own in zip(regression.predictors, regression.split(diagonals), strict=True):
-        found = predictor.fixed.leaves(own[:, predictor.spans[0]] + predictor.fixed.precisions)
-        for term in predictor.groups:
-            by_level = np.full((*term.start.shape, 1), len(term.levels))
+        precisions = own[:, predictor.spans[0]] + predictor.fixed.precisions
+        if predictor.horseshoe:
+            precisions[:, predictor.horseshoe.positions] = 1
+        found = predictor.fixed.leaves(precisions)
+        for term in predictor.blocks:
+            by_level = np.full((*term.start.shape, 1), term.governed)
             found |= term.leaves(by_level, np.ones((len(own), term.size, 1)))
         leaves |= predictor.marked(found)
     return np.concatenate([leaves[name].ravel() for name in model._space.names]) ** -0.5

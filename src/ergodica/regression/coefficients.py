@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 
+from ergodica.formula.model_frame import RightSide
 from ergodica.formula.terms import Group
 from ergodica.regression import names
 from ergodica.regression.layout import Layout
@@ -45,7 +46,7 @@ class Coefficients:
     """
 
     layout: Layout
-    groups: list[Group]
+    side: RightSide
     draws: NamedDraws
     suffix: str
     intercept: np.ndarray | None
@@ -59,11 +60,15 @@ class Coefficients:
         for position, row in zip(own[0], rows[0], strict=True):
             is_given = position == fixed.intercept and self.intercept is not None
             row[:] = self.intercept if is_given else self.draws[fixed.names[position] + self.suffix]
-        for number, span in enumerate(spans[1:]):
-            self._fill_effects(number, own[number + 1] - span.start, rows[number + 1])
+        first = 1 + len(self.side.groups)
+        for i in range(1, first):
+            self._fill_effects(i - 1, own[i] - spans[i].start, rows[i])
+        for i, smooth in enumerate(self.side.smooths, first):
+            every = names.of_basis(smooth)
+            rows[i][:] = self.draws.stack([every[j] + self.suffix for j in own[i] - spans[i].start])
 
     def _fill_effects(self, number: int, positions: np.ndarray, table: np.ndarray) -> None:
-        group = self.groups[number]
+        group = self.side.groups[number]
         levels, effects = group.factor.levels, group.effects
         which, codes = np.divmod(positions, len(levels))
         for i in np.flatnonzero(codes < group.factor.known):

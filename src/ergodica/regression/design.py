@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from typing import Any
 
@@ -127,7 +127,8 @@ class SmoothDesign:
         width: how many functions a curve has.
         levels: how many curves a factor `by` gives it, or 0.
         scale: what a numeric `by` is divided by.
-        grid: if given, a row holds only its position there, and `table` holds the basis.
+        grid: if given, a row holds only its position there.
+        tables: the basis at the grid's points, in each precision.
     """
 
     key: str
@@ -135,7 +136,7 @@ class SmoothDesign:
     levels: int
     scale: float = 1.0
     grid: Grid | None = None
-    table: np.ndarray | None = None
+    tables: dict[np.dtype, np.ndarray] = field(default_factory=dict)
 
     @classmethod
     def as_written(cls, key: str, smooth: Smooth) -> "SmoothDesign":
@@ -143,11 +144,16 @@ class SmoothDesign:
 
     @classmethod
     def tabulated(cls, key: str, smooth: Smooth, weights: np.ndarray) -> "SmoothDesign":
-        grid, scale = smooth.grid(), 1.0
+        """On its grid, unless that has more points than there are rows."""
+        grid, design = smooth.grid(), cls.as_written(key, smooth)
         if smooth.by and not smooth.levels:
             _, (scale,) = standardise(Term((smooth.by,), len(smooth)), weights, centred=False)
+            design = replace(design, scale=float(scale))
+        if len(grid.points) > len(smooth):
+            return design
         table = smooth.spline(grid.points)
-        return replace(cls.as_written(key, smooth), scale=float(scale), grid=grid, table=table)
+        tables = {np.dtype(dtype): table.astype(dtype) for dtype in (np.float32, np.float64)}
+        return replace(design, grid=grid, tables=tables)
 
     @property
     def size(self) -> int:
@@ -168,8 +174,14 @@ class SmoothDesign:
         """What multiplies its curve's coefficients, for one row or many, in NumPy or JAX."""
         x, by = data[f"{self.key}.x"], data.get(f"{self.key}.by")
         if self.grid:
-            x = self.grid.interpolated(namespace(x).asarray(self.table, x.dtype), x)
+            x = self.grid.interpolated(namespace(x).asarray(self.tables[x.dtype]), x)
         return x if by is None else x * by[..., None]
+
+    def corners(self, data: dict[str, np.ndarray]) -> list[tuple[np.ndarray, Any]]:
+        """The points of its grid that the rows meet, each with its multiplier."""
+        assert self.grid
+        by = data.get(f"{self.key}.by", 1.0)
+        return [(at, share * by) for at, share in self.grid.corners(data[f"{self.key}.x"])]
 
 
 def build_design(terms: list[Term], weights: np.ndarray) -> Design:

@@ -12,11 +12,13 @@ from ergodica.families.scales import Scale
 from ergodica.formula.terms import Term
 from ergodica.regression import names
 from ergodica.regression.design import Design
+from ergodica.regression.horseshoe_prior import HorseshoePrior, horseshoes_among
 from ergodica.regression.priors import EVERY_COEFFICIENT, Slot
 from ergodica.target.labelled import LabelledArray
 from ergodica.target.supports import positive, real
 
 DEFAULT_SCALE = 2.5
+FLAT = Prior.normal(0, np.inf)
 OWN_LEAF = 300  # a larger term of codes is a leaf of `params`, where the metric can find it
 
 
@@ -29,6 +31,9 @@ class FixedTerms:
         suffixes: what each linear predictor adds to a parameter's name.
         cutpoints: their names, for an ordinal response. The first is sampled as minus the
             intercept, and the rest by the gaps between them.
+
+    Attributes:
+        shrunk: the horseshoes, by the slopes' positions. Their density is a `HorseshoeTerm`'s.
     """
 
     def __init__(
@@ -79,6 +84,9 @@ class FixedTerms:
     def set_priors(self, priors: list[Prior]) -> None:
         """One for each of `slots`."""
         design, first, count = self.design, self._first, len(self.cutpoints)
+        shrunk = horseshoes_among(priors, len(self.suffixes))
+        self.shrunk = {place + first: prior for place, prior in shrunk.items()}
+        priors = [FLAT if isinstance(prior, HorseshoePrior) else prior for prior in priors]
         gains = np.tile(self.unit / design.scales[first:], len(self.suffixes))
         signs = np.concatenate([design.constant[first:], -np.ones(count)])
         origins = np.multiply.outer(self.location, signs).ravel()
@@ -181,5 +189,6 @@ class FixedTerms:
                 keys = [name + suffix, name, *(key + suffix for key in [*starred, term]), *starred]
                 sd = DEFAULT_SCALE * self.unit / design.scales[position]
                 default = Prior.normal(location * constant, sd, at_means and constant)
-                slots.append(Slot((*keys, term, EVERY_COEFFICIENT), label, default))
+                domain = "real" if constant else "slope"
+                slots.append(Slot((*keys, term, EVERY_COEFFICIENT), label, default, domain))
         return slots

@@ -95,7 +95,7 @@ class _LevelMeans:
         self._totals, self._dense = np.zeros(size), np.zeros((size, len(layout.dense)))
         overlaps = [sparse.csr_array((size, layout.size))]
         for block, informations in blocks:
-            mean, (dense, _, coded) = (design.matrix for design in block.designs[:2])
+            mean, (dense, _, coded, _) = (design.matrix for design in block.designs[:2])
             block.designs[1].add_transposed(np.ones((1, len(block.weights), 1)), sums)
             weight += block.weights.sum()
             self._squares[layout.dense] += block.weights @ dense**2

@@ -12,7 +12,7 @@ from ergodica.errors import SettingError
 from ergodica.families.distributions import Prior, Product
 from ergodica.families.family import Aux, Family
 from ergodica.families.scales import Observed
-from ergodica.regression.linear import LinearPredictor, aux_of
+from ergodica.regression.linear import LinearPredictor, aux_of, with_horseshoe
 from ergodica.regression.names import by_output, require_distinct
 from ergodica.regression.priors import Slot, assign
 from ergodica.target.labelled import LabelledArray, LabelledDraws
@@ -29,7 +29,7 @@ class Parameters(NamedTuple):
     Attributes:
         coefficients: with axes (output, coefficient): each linear predictor's in turn.
         log_aux: the logarithms of those of the family's `aux` that have no formula.
-        hyper: each group term's, with axes (output, parameter).
+        hyper: each block's, with axes (output, parameter).
     """
 
     coefficients: Array
@@ -45,6 +45,7 @@ class Regression:
         unit: that of the dispersion.
         constants: the names of the rest of its `parameters`.
         groups: every predictor's group terms.
+        blocks: every predictor's terms with a variance: those, smooths and any horseshoe.
         extents: the positions of each predictor's coefficients.
         priors: each prior in words, by what it applies to.
         defaults: the places for a prior that the user left alone.
@@ -58,7 +59,7 @@ class Regression:
         observed: Observed,
         typical_dispersion: float = 1.0,
     ) -> None:
-        self.family, self.predictors, self.mean = family, predictors, predictors[0]
+        self.family, self.predictors = family, predictors
         self.groups = [term for own in predictors for term in own.groups]
         self.unit = self.mean.fixed.unit if family.is_location_scale else 1.0
         self._typical_dispersion, modelled = (
@@ -70,13 +71,19 @@ class Regression:
         ends = accumulate((own.layout.size for own in predictors), initial=0)
         self.extents = [slice(*pair) for pair in pairwise(ends)]
         self.size = self.extents[-1].stop
-        require_distinct(self.coordinate_names())
         self.priors = self._set_priors(given, observed)
+        self.predictors = [with_horseshoe(own, observed.weights) for own in predictors]
+        self.blocks = [term for own in self.predictors for term in own.blocks]
+        require_distinct(self.coordinate_names())
+
+    @property
+    def mean(self) -> LinearPredictor:
+        return self.predictors[0]
 
     @property
     def effects(self) -> int:
-        """How many the group terms have, over all the outputs."""
-        return sum(term.size for term in self.groups) * len(self.mean.fixed.suffixes)
+        """How many the group terms and smooths have, over all the outputs."""
+        return sum(term.size for term in self.blocks) * len(self.mean.fixed.suffixes)
 
     @property
     def is_wide(self) -> bool:
@@ -88,16 +95,16 @@ class Regression:
         coefficients = np.zeros((len(self.mean.fixed.suffixes), self.size))
         aux = [1.0 if x == self.family.chance else self._typical_dispersion for x in self.constants]
         log_aux = np.log([*aux, *self.mean.fixed.typical_gaps])
-        return Parameters(coefficients, log_aux, [term.start for term in self.groups])
+        return Parameters(coefficients, log_aux, [term.start for term in self.blocks])
 
     def split(self, coefficients: Array) -> list[Array]:
         """Each predictor's, as views. Coefficients are along the second axis."""
         return [coefficients[:, extent] for extent in self.extents]
 
     def by_predictor(self, by_term: Sequence[T]) -> list[list[T]]:
-        """Something that each of `groups` has, in a list for each predictor."""
+        """Something that each of `blocks` has, in a list for each predictor."""
         remaining = iter(by_term)
-        return [list(islice(remaining, len(own.groups))) for own in self.predictors]
+        return [list(islice(remaining, len(own.blocks))) for own in self.predictors]
 
     def params(self, hyper: Sequence[np.ndarray]) -> dict[str, Any]:
         params: dict[str, Any] = dict.fromkeys(self.constants, positive())
@@ -163,7 +170,7 @@ class Regression:
         ):
             first, *spans = predictor.spans
             fixed += predictor.reported(predictor.fixed.report(own[:, first], aux[count:]))
-            for term, span, hyper in zip(predictor.groups, spans, hypers, strict=True):
+            for term, span, hyper in zip(predictor.blocks, spans, hypers, strict=True):
                 scales += predictor.reported(term.report_scales(*hyper))
                 effects += predictor.reported(term.report_effects(own[:, span]))
         arrays = [*fixed, *self._reported_constants(aux), *scales, *effects]
@@ -184,7 +191,7 @@ class Regression:
                     f"priors to its coefficients, such as `{predictor.prefix}Intercept`."
                 )
         terms = [(own, own.fixed) for own in self.predictors]
-        terms += [(own, term) for own in self.predictors for term in own.groups]
+        terms += [(own, term) for own in self.predictors for term in own.blocks]
         slots, place = [own.slots(term) for own, term in terms], len(self.predictors)
         slots.insert(place, [self._slot(name, observed) for name in self.constants])
         every = [slot for own in slots for slot in own]

@@ -1,7 +1,8 @@
 """The design matrix of any rows, by which both fitting and prediction get the linear predictor.
 
-It is a dense matrix for the intercept and the numeric columns, and a sparse one for factors and
-group terms. A fit standardises its columns, and prediction takes them as they are written.
+It is a dense matrix for the intercept, the numeric columns and smooths, and a sparse one for
+factors, group terms and smooths by a factor. A fit standardises its columns and leaves a smooth's
+to a `Lookup`, and prediction takes them as they are written.
 """
 
 from collections.abc import Sequence
@@ -15,7 +16,8 @@ from numpy.typing import DTypeLike
 from scipy import sparse
 
 from ergodica.formula.model_frame import RightSide
-from ergodica.regression.design import Design, GroupDesign
+from ergodica.regression.design import Design, GroupDesign, SmoothDesign
+from ergodica.regression.lookup import Lookup
 
 
 class DesignMatrix(NamedTuple):
@@ -24,6 +26,7 @@ class DesignMatrix(NamedTuple):
     dense: np.ndarray
     positions: np.ndarray
     sparse: Any
+    lookup: Lookup | None = None
 
     def times(self, coefficients: np.ndarray) -> np.ndarray:
         """From axes (output, coefficient, point) to (output, row, point)."""
@@ -33,6 +36,8 @@ class DesignMatrix(NamedTuple):
             np.dot(self.dense, of_output[self.positions], out=own)  # `@` is slow on one column
             if self.sparse is not None:
                 own += self.sparse @ of_output
+            if self.lookup:
+                own += self.lookup.times(of_output)
         return products
 
     def take(self, rows: slice) -> "DesignMatrix":
@@ -52,26 +57,43 @@ class DesignMatrix(NamedTuple):
 
 @dataclass(frozen=True)
 class Layout:
-    """Where a row meets a predictor's coefficients: the fixed ones, and then each group term's."""
+    """Where a row meets a predictor's coefficients: the fixed ones, group terms' and smooths'."""
 
     fixed: Design
     groups: Sequence[GroupDesign]
+    smooths: Sequence[SmoothDesign] = ()
 
     @classmethod
     def as_written(cls, side: RightSide) -> "Layout":
         groups = [GroupDesign.as_written(f"group{i}", x) for i, x in enumerate(side.groups)]
-        return cls(Design.of(side.terms), groups)
+        smooths = [SmoothDesign.as_written(f"smooth{i}", x) for i, x in enumerate(side.smooths)]
+        return cls(Design.of(side.terms), groups, smooths)
 
     @cached_property
     def spans(self) -> list[slice]:
-        sizes = [len(self.fixed.names), *(group.size for group in self.groups)]
+        sizes = [len(self.fixed.names), *(own.size for own in (*self.groups, *self.smooths))]
         return [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
 
     @cached_property
     def dense(self) -> np.ndarray:
-        """The positions of the intercept and of the numeric columns' slopes."""
-        intercept = self.fixed.intercept
-        return np.array([*([] if intercept is None else [intercept]), *self.fixed.slopes], int)
+        """The positions of the intercept, the numeric columns' slopes and `curves` with no grid."""
+        intercept = [] if self.fixed.intercept is None else [self.fixed.intercept]
+        curves = (np.r_[span] for smooth, span in self.curves if not smooth.grid)
+        return np.hstack([intercept, self.fixed.slopes, *curves]).astype(int)
+
+    @cached_property
+    def shared(self) -> np.ndarray:
+        """The positions that every row meets: the `dense` ones, and then those looked up."""
+        return np.hstack([self.dense, *(np.r_[span] for x, span in self.curves if x.grid)])
+
+    @cached_property
+    def curves(self) -> list[tuple[SmoothDesign, slice]]:
+        """The smooths of one curve, whose every coefficient each row meets, and their positions."""
+        return [(smooth, span) for smooth, span in self._placed_smooths if not smooth.levels]
+
+    @property
+    def _placed_smooths(self) -> list[tuple[SmoothDesign, slice]]:
+        return list(zip(self.smooths, self.spans[1 + len(self.groups) :], strict=True))
 
     @property
     def size(self) -> int:
@@ -82,6 +104,8 @@ class Layout:
         data = self.fixed.data(side.terms, dtype)
         for design, group in zip(self.groups, side.groups, strict=True):
             data |= design.data(group, dtype)
+        for own, smooth in zip(self.smooths, side.smooths, strict=True):
+            data |= own.data(smooth, dtype)
         return data
 
     def entries(self, data: dict[str, Any]) -> list[tuple[Any, Any]]:
@@ -91,20 +115,40 @@ class Layout:
         for name, values in [("codes", 1), ("slope_codes", data.get("slope_values"))]:
             if name in data:
                 found.append(((data[name] - 1).clip(0), (data[name] > 0) * values))
-        for group, span in zip(self.groups, self.spans[1:], strict=True):
+        for group, span in zip(self.groups, self.spans[1:], strict=False):
             firsts = np.arange(span.start, span.stop, group.levels, dtype=np.int32)
             codes, values = data[f"{group.key}.code"], data.get(f"{group.key}.x", 1)
             found.append((codes[..., None] + firsts, values))
+        for smooth, span in self._placed_smooths:
+            if smooth.levels:
+                firsts = np.arange(span.start, span.start + smooth.width, dtype=np.int32)
+                codes = data[f"{smooth.key}.code"] * smooth.width
+                found.append((codes[..., None] + firsts, smooth.columns(data)))
         return found
 
     def matrix(self, data: dict[str, np.ndarray], rows: int, dtype: DTypeLike) -> DesignMatrix:
         ones, intercept = np.ones((rows, 1), dtype), self.fixed.intercept
         columns = [ones[:, : int(intercept is not None)], data.get("x", ones[:, :0])]
+        columns += [smooth.columns(data) for smooth, _ in self.curves if not smooth.grid]
         dense = np.hstack(columns, dtype=ones.dtype)
-        if not (found := self.entries(data)):
-            return DesignMatrix(dense, self.dense, None)
-        places = np.hstack([at for at, _ in found], dtype=np.int32)
-        values = np.hstack([np.broadcast_to(x, at.shape) for at, x in found], dtype=ones.dtype)
-        starts = np.arange(0, places.size + 1, places.shape[1], dtype=np.int32)
-        coded = sparse.csr_array((values.ravel(), places.ravel(), starts), (rows, self.size))
-        return DesignMatrix(dense, self.dense, coded)
+        coded = _sparse(self.entries(data), self.size, ones.dtype)
+        return DesignMatrix(dense, self.dense, coded, self._lookup(data, ones.dtype))
+
+    def _lookup(self, data: dict[str, np.ndarray], dtype: np.dtype) -> Lookup | None:
+        entries, tables, nodes = [], [], 0
+        for smooth, span in self.curves:
+            if smooth.grid:
+                entries += [(nodes + at, share) for at, share in smooth.corners(data)]
+                tables.append((span, smooth.tables[dtype]))
+                nodes += len(smooth.tables[dtype])
+        return Lookup(_sparse(entries, nodes, dtype), tables) if tables else None
+
+
+def _sparse(entries: list[tuple[Any, Any]], columns: int, dtype: np.dtype) -> Any:
+    """The matrix with these positions and multipliers in each row, or None if there are none."""
+    if not entries:
+        return None
+    places = np.column_stack([at for at, _ in entries]).astype(np.int32, copy=False)
+    values = np.column_stack([np.broadcast_to(np.asarray(x, dtype), at.shape) for at, x in entries])
+    starts = np.arange(0, places.size + 1, places.shape[1], dtype=np.int32)
+    return sparse.csr_array((values.ravel(), places.ravel(), starts), (len(places), columns))

@@ -38,7 +38,7 @@ class SumsOfSquares:
     def of(cls, rows: Likelihood, origin: np.ndarray) -> "SumsOfSquares | None":
         """None if they would not serve. They may cancel to 8 digits, so the rows need float32."""
         regression, table = rows.regression, rows.table
-        columns = len(regression.mean.fixed.design.slopes)
+        columns = len(regression.mean.layout.shared)
         suits = regression.family.is_least_squares and rows.dtype == np.float32
         suits = suits and len(regression.predictors) == 1
         if not suits or columns > MOST_DENSE_COLUMNS or table.processes.count > 1:
@@ -50,8 +50,8 @@ class SumsOfSquares:
             block.designs[0].add_transposed(residuals, pull)
             squares += block.weights @ residuals.ravel() ** 2
             weight += block.weights.sum()
-            dense, _, coded = block.designs[0].matrix
-            entries += dense.size + (0 if coded is None else coded.nnz)
+            coded = block.designs[0].matrix.sparse
+            entries += len(block.y) * columns + (0 if coded is None else coded.nnz)
         ((gram,),) = wide.information(wide.blocks_in_turn(), origin, np.ones(1))
         cost = 1 + table.size * gram.nnz // (2 * entries)
         gram = gram.toarray() if gram.nnz > DENSE_SHARE * origin.size**2 else gram

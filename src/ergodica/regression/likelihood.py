@@ -25,12 +25,13 @@ class WeightedDesign(NamedTuple):
     """A linear predictor's design Z on some rows, which have the weights W.
 
     `dense_t` and `sparse_t` are the parts of ZᵀW. The latter covers the coefficients at `touched`:
-    in a wide model, only those that the rows meet.
+    in a wide model, only those that the rows meet. `selector_t` is SᵀW, for any `Lookup`.
     """
 
     matrix: DesignMatrix
     dense_t: np.ndarray
     sparse_t: Any
+    selector_t: Any
     touched: np.ndarray | slice
     offset: np.ndarray | None
 
@@ -40,6 +41,9 @@ class WeightedDesign(NamedTuple):
         if self.matrix.sparse is not None:
             for own, of_output in zip(sums, by_row, strict=True):
                 own[self.touched] += self.sparse_t @ of_output
+        if self.matrix.lookup:
+            for own, of_output in zip(sums, by_row, strict=True):
+                self.matrix.lookup.add_transposed(self.selector_t @ of_output, own)
 
 
 class DesignBlock(NamedTuple):
@@ -73,6 +77,9 @@ class Likelihood:
         wanted = min(rows, max(least, outweighing))
         sizes = BATCH_UNIT, BATCH_UNIT * -(-wanted // BATCH_UNIT)
         self.table = Table(data, backend=backend, sizes=sizes)
+        smooths = [smooth for own in regression.predictors for smooth in own.layout.smooths]
+        functions = sum(smooth.width for smooth in smooths if smooth.levels)
+        self._row_bytes = self.table.row_bytes + functions * dtype.itemsize
         self._held: dict[int, DesignBlock] = {}
 
     def block(self, number: int) -> DesignBlock:
@@ -80,7 +87,7 @@ class Likelihood:
         if (block := self._held.get(number)) is None:
             block = self.design(_counted(self.table.block(number)))
             room = max(HELD_BYTES, HELD_BYTES_A_COEFFICIENT * self.regression.size)
-            if self.table.size * self.table.row_bytes <= room:
+            if self.table.size * self._row_bytes <= room:
                 self._held[number] = block
         return block
 
@@ -163,21 +170,23 @@ class Likelihood:
         matrix = predictor.layout.matrix(own, len(weights), self.dtype)
         touched, narrow = matrix.compact() if self.regression.is_wide else (slice(None), matrix)
         transposes = matrix.dense.T * weights, _weighted_transpose(narrow.sparse, weights)
+        selector_t = matrix.lookup and _weighted_transpose(matrix.lookup.selector, weights)
         offset = own["offset"].astype(self.dtype)[:, None] if "offset" in own else None
-        return WeightedDesign(matrix, *transposes, touched, offset)
+        return WeightedDesign(matrix, *transposes, selector_t, touched, offset)
 
 
 class _Gram:
     """A sum over blocks of ZᵀW C Z, where C has each row's curvature on its diagonal."""
 
     def __init__(self, layout: Layout) -> None:
-        self._dense, self._cross = layout.dense, np.zeros((layout.size, len(layout.dense)))
+        self._dense, self._cross = layout.shared, np.zeros((layout.size, len(layout.shared)))
         self._squares: list[Any] = []
 
     def add(self, design: WeightedDesign, curvature: np.ndarray, weights: np.ndarray) -> None:
-        dense, _, coded = design.matrix
+        dense, _, coded, lookup = design.matrix
+        dense = np.hstack([dense, *lookup.columns()]) if lookup else dense
         curved = curvature * dense
-        self._cross[self._dense] += design.dense_t @ curved / 2
+        self._cross[self._dense] += dense.T * weights @ curved / 2
         if coded is not None:
             self._cross[design.touched] += design.sparse_t @ curved
             curved = sparse.diags_array(curvature[:, 0] * weights) @ coded

@@ -6,12 +6,14 @@ from ergodica.errors import ModelError
 from ergodica.files.blocks import first
 from ergodica.formula.expressions import as_typed
 from ergodica.formula.factors import Factor
+from ergodica.formula.smooths import Smooth
 from ergodica.formula.terms import Group, Part, Term
 
 MAX_COLUMNS = 4_999
 MAX_COEFFICIENTS = 50_000
 MAX_GROUP_EFFECTS = 2_000_000
 MAX_EFFECTS_A_LEVEL = 20
+MAX_SMOOTH_COEFFICIENTS = 2_000
 
 
 def check_size(terms: list[Term], groups: list[Group], outputs: int) -> None:
@@ -25,6 +27,16 @@ def check_size(terms: list[Term], groups: list[Group], outputs: int) -> None:
         _check_fixed(terms, outputs)
     if groups:
         _check_groups(groups, outputs)
+
+
+def check_smooths(smooths: list[Smooth], outputs: int) -> None:
+    if (size := outputs * sum(smooth.size for smooth in smooths)) > MAX_SMOOTH_COEFFICIENTS:
+        largest = max(smooths, key=lambda smooth: smooth.size)
+        raise ModelError(
+            f"The smooths have {size:,} coefficients; the limit is {MAX_SMOOTH_COEFFICIENTS:,}. "
+            f"The largest is `{largest.name}`, with {largest.size:,}: lower its k. For a factor g "
+            "of many levels, write s(x) + (1 + x|g) in place of s(x, by=g)."
+        )
 
 
 def _check_variable(part: Part, rows: int) -> None:

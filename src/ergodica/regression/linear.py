@@ -1,6 +1,6 @@
 """One parameter's linear predictor: the mean's, or that of a formula after a semicolon."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeVar
@@ -14,8 +14,11 @@ from ergodica.formula.model_frame import RightSide
 from ergodica.regression import names
 from ergodica.regression.fixed import FixedTerms
 from ergodica.regression.groups import GroupTerm
+from ergodica.regression.horseshoe import HorseshoeTerm
 from ergodica.regression.layout import Layout
 from ergodica.regression.priors import EVERY_COEFFICIENT, Slot
+from ergodica.regression.scaled import ScaledTerm
+from ergodica.regression.smooths import SmoothTerm
 from ergodica.target.labelled import LabelledArray
 
 T = TypeVar("T")
@@ -34,15 +37,23 @@ class LinearPredictor:
     fixed: FixedTerms
     groups: list[GroupTerm]
     shift: np.ndarray
+    smooths: Sequence[SmoothTerm] = ()
+    horseshoe: HorseshoeTerm | None = None
 
     @cached_property
     def layout(self) -> Layout:
-        return Layout(self.fixed.design, [term.design for term in self.groups])
+        groups, smooths = [x.design for x in self.groups], [x.design for x in self.smooths]
+        return Layout(self.fixed.design, groups, smooths)
+
+    @cached_property
+    def blocks(self) -> list[GroupTerm | ScaledTerm]:
+        """Its terms with a variance."""
+        return [*self.groups, *self.smooths, *filter(None, [self.horseshoe])]
 
     @property
-    def spans(self) -> list[slice]:
-        """The positions among its own coefficients of the fixed ones, and of each group term's."""
-        return self.layout.spans
+    def spans(self) -> list[Any]:
+        """The positions among its own coefficients of the fixed ones, and of each of `blocks`."""
+        return [*self.layout.spans, *([self.horseshoe.positions] if self.horseshoe else [])]
 
     @property
     def prefix(self) -> str:
@@ -59,14 +70,14 @@ class LinearPredictor:
 
     def params(self, hyper: list[np.ndarray]) -> dict[str, Any]:
         params = self.fixed.params
-        for term, own in zip(self.groups, hyper, strict=True):
+        for term, own in zip(self.blocks, hyper, strict=True):
             params |= term.params(own)
         return self.marked(params)
 
     def coordinate_names(self) -> dict[str, list[str]]:
         """By leaf of `params`."""
         leaves = self.fixed.coordinate_names()
-        for term in self.groups:
+        for term in self.blocks:
             leaves |= term.coordinate_names()
         return self.marked({leaf: self._named(own) for leaf, own in leaves.items()})
 
@@ -75,7 +86,7 @@ class LinearPredictor:
         offset = {"offset": side.offset.astype(dtype)} if has_offset else {}
         return self.marked(self.layout.data(side, dtype) | offset)
 
-    def slots(self, term: FixedTerms | GroupTerm) -> list[Slot]:
+    def slots(self, term: FixedTerms | GroupTerm | ScaledTerm) -> list[Slot]:
         """One of its terms'. A prior for every coefficient is the mean's; `zi_*` is that of zi."""
         if not self.parameter:
             return term.slots()
@@ -105,6 +116,13 @@ class LinearPredictor:
     def _named(self, own: Iterable[str]) -> list[str]:
         prefix = self.prefix
         return [prefix + name for name in own]
+
+
+def with_horseshoe(predictor: LinearPredictor, weights: np.ndarray) -> LinearPredictor:
+    """With a block for the slopes whose prior is a horseshoe, if there are any."""
+    if not predictor.fixed.shrunk:
+        return predictor
+    return replace(predictor, horseshoe=HorseshoeTerm("horseshoe", predictor.fixed, weights.sum()))
 
 
 def aux_of(family: Family, constants: Array, etas: Mapping[str, Array]) -> Aux:

@@ -64,12 +64,12 @@ class RegressionModel(ClosedFormModel):
 
     @property
     def populations(self) -> list[list[Population]]:
-        """By group term, and then by output."""
+        """By block, and then by output."""
         return [own for placer in self._placers for own in placer.populations]
 
     def at(self, thetas: np.ndarray) -> Point:
         """For thetas with axes (point, coordinate)."""
-        return self._at(self._leaves(thetas), Population.linearised)
+        return self._at(self._leaves(thetas), lambda own, sampled: own.linearised(sampled))
 
     def parameters(self, theta: np.ndarray) -> Parameters:
         """At one theta."""
@@ -82,7 +82,9 @@ class RegressionModel(ClosedFormModel):
         return {name: piece.transpose(*range(1, piece.ndim), 0) for name, piece in pairs}
 
     def _at(
-        self, leaves: dict[str, Array], spread_of: Callable[..., Spread] = Population.at
+        self,
+        leaves: dict[str, Array],
+        spread_of: Callable[..., Spread] = lambda own, sampled: own.at(sampled),
     ) -> Point:
         """For unconstrained leaves with points on their last axis, in NumPy or JAX.
 
@@ -159,7 +161,7 @@ class RegressionModel(ClosedFormModel):
             for name, x in self._unconstrained(draws).items()
         }
         found = self._parameters(leaves)
-        log_sds = [t.log_sds(own) for t, own in zip(regression.groups, found.hyper, strict=True)]
+        log_sds = [t.log_sds(own) for t, own in zip(regression.blocks, found.hyper, strict=True)]
         return regression.report(found, log_sds, (chains, count))
 
     def _is_bulky(self, array: LabelledArray) -> bool:

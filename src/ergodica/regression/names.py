@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from ergodica.errors import ModelError
+from ergodica.formula.smooths import Smooth
 from ergodica.target.labelled import LabelledArray
 
 
@@ -30,6 +31,24 @@ def correlation(one: str, other: str, group: str) -> str:
 
 def of_level(name: str, group: str, level: str) -> str:
     return f"{effect(name, group)}[{level}]"
+
+
+def sds(curve: str) -> str:
+    return f"sds({curve})"
+
+
+def basis(smooth: str) -> str:
+    return f"{smooth}.basis"
+
+
+def basis_labels(smooth: Smooth) -> list[str]:
+    """`3` for a smooth's third function, and `a,3` for that of the curve for level `a`."""
+    numbers = [str(i + 1) for i in range(smooth.spline.size)]
+    return [f"{level},{i}" for level in smooth.levels for i in numbers] or numbers
+
+
+def of_basis(smooth: Smooth) -> list[str]:
+    return [f"{basis(smooth.name)}[{label}]" for label in basis_labels(smooth)]
 
 
 def subscripts(levels: Sequence[str], suffixes: Sequence[str]) -> list[str]:

@@ -40,7 +40,7 @@ class Placer:
                 Population.around(term, output, by_output[output], own.groups[i].information)
                 for output, own in enumerate(coordinates)
             ]
-            for i, (term, by_output) in enumerate(zip(predictor.groups, hyper, strict=True))
+            for i, (term, by_output) in enumerate(zip(predictor.blocks, hyper, strict=True))
         ]
         self.starts = [
             np.array([one.sampled(by_output[one.output, :, None]) for one in own])
@@ -50,12 +50,12 @@ class Placer:
     def place(
         self, leaves: dict[str, Array], dispersion: Array, spread_of: Callable[..., Spread]
     ) -> Placed:
-        """Coefficients with axes (output, coefficient, point), and the group terms' log prior.
+        """Coefficients with axes (output, coefficient, point), and the blocks' log prior.
 
         `dispersion` is how far its coefficients are from the anchor's. If the `spread_of` a
         population has a `pull_back`, so has this: it gives the gradients by leaf, and in that.
         """
-        fixed, terms = self.predictor.fixed, self.predictor.groups
+        fixed, terms = self.predictor.fixed, self.predictor.blocks
         leaves = self.predictor.own(leaves) or leaves  # with no terms, only their shape is read
         z = [fixed.coefficients(leaves), *(term.z(leaves) for term in terms)]
         spreads = [
@@ -88,5 +88,5 @@ class Placer:
         leaves = self.predictor.own(leaves)
         return [
             np.array([one.hyper(term.hyper(leaves)[one.output])[0] for one in own])
-            for term, own in zip(self.predictor.groups, self.populations, strict=True)
+            for term, own in zip(self.predictor.blocks, self.populations, strict=True)
         ]

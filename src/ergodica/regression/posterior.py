@@ -44,13 +44,13 @@ class RegressionPosterior(Posterior):
         return self.likelihood.block(number)
 
     def subset(self, rows: Rows, share: float, is_replicated: bool = False) -> Subset:
-        """With group terms, it is tilted to have the table's gradient in the anchor's coefficients.
+        """With learnt sds, it is tilted to have the table's gradient in the anchor's coefficients.
 
         The sampler's own control variate would not do: it subtracts gradients in coordinates whose
         meaning changes with the sds, and most of a batch's error would be left.
         """
         subset = Subset(self.likelihood.blocks(rows), share, is_replicated)
-        if not (share and self.target.regression.groups):
+        if not (share and self.target.regression.blocks):
             return subset
         self.passes += share
         _, by_log_aux, by_coefficients = self._at_the_anchor(subset)

@@ -49,7 +49,7 @@ class Predictive:
             self._matrices.append(layout.matrix(layout.data(side, float), len(side), float))
             self._outputs.append(
                 [
-                    Coefficients(layout, side.groups, own, suffix, intercept, [seed, i])
+                    Coefficients(layout, side, own, suffix, intercept, [seed, i])
                     for i, suffix in enumerate(suffixes, 1 + len(self._outputs))
                 ]
             )

@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 
 from ergodica.errors import SettingError
 from ergodica.families.distributions import Prior
+from ergodica.regression.horseshoe_prior import HorseshoePrior, parse_horseshoe
 
 EVERY_COEFFICIENT = "every coefficient"
 
 _DOMAINS = {
     "real": (["real"], "normal, student_t, cauchy or laplace, since it may have either sign"),
+    "slope": (["real", "sparse"], "one that allows either sign, such as normal or horseshoe"),
     "positive": (["real", "positive"], "one for a positive number, such as halfnormal(1)"),
     "chance": (["chance"], "beta(a, b), since it is a probability"),
     "correlation": (["correlation"], "lkj(eta)"),
@@ -46,7 +48,8 @@ def parse_priors(priors: Any, prior_scale: float | None) -> dict[str, Prior]:
     check_prior_scale(prior_scale)
     if not isinstance(priors, Mapping | None):
         raise SettingError(f'priors is a dict such as {{"x": "normal(0, 1)"}}, but is {priors!r}.')
-    parsed = {str(key): Prior.parse(text) for key, text in (priors or {}).items()}
+    texts = (priors or {}).items()
+    parsed = {str(key): parse_horseshoe(text) or Prior.parse(text) for key, text in texts}
     if prior_scale is not None:
         parsed.setdefault(EVERY_COEFFICIENT, Prior.parse(f"Normal(0, {float(prior_scale)!r})"))
     return parsed
@@ -59,6 +62,9 @@ def assign(slots: list[Slot], given: dict[str, Prior]) -> tuple[list[Prior], dic
     chosen, printed = [], {}
     for slot in slots:
         key = next((key for key in slot.keys if key in given), None)
+        is_horseshoe = isinstance(given.get(key or ""), HorseshoePrior)
+        if is_horseshoe and key == slot.keys[-1] and slot.domain == "real":
+            key = None  # On every coefficient, a horseshoe leaves out intercepts and cutpoints.
         prior = slot.default if key is None else given[key]
         allowed, advice = _DOMAINS[slot.domain]
         if prior.domain not in allowed:
@@ -75,6 +81,7 @@ def _resolved(key: str, known: Mapping[str, None]) -> str:
     if (plain := _plain(key)) in spellings:
         return spellings[plain]
     nearest = difflib.get_close_matches(plain, spellings, n=1)
+    nearest = [_plain(EVERY_COEFFICIENT)] if plain == "b" else nearest  # as brms calls them
     general = [other for other in known if "=" not in other and "[" not in other]
     advice = (
         f"Did you mean `{spellings[nearest[0]]}`?"

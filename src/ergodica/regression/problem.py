@@ -24,9 +24,10 @@ from ergodica.regression.design import build_design
 from ergodica.regression.fixed import FixedTerms
 from ergodica.regression.glm import Regression
 from ergodica.regression.groups import GroupTerm
-from ergodica.regression.limits import check_size
+from ergodica.regression.limits import check_size, check_smooths
 from ergodica.regression.linear import LinearPredictor
 from ergodica.regression.priors import parse_priors
+from ergodica.regression.smooths import SmoothTerm
 from ergodica.regression.specification import Specification, family_for
 from ergodica.regression.tables import is_path, table_to_fit
 from ergodica.run.progress import Report, no_report
@@ -99,6 +100,7 @@ def pose(
     terms = [term for side in cases.sides for term in side.terms]
     groups = [group for side in cases.sides for group in side.groups]
     check_size(terms, groups, len(specification.suffixes))
+    check_smooths([x for side in cases.sides for x in side.smooths], len(specification.suffixes))
     regression, sampled = build(specification, cases, given)
     data = sampled_rows(regression, sampled)
     kept, counts = FittedTable.of(table, parsed.columns, source), (len(cases), cases.dropped)
@@ -151,9 +153,12 @@ def _predictor(
         GroupTerm(f"group{i}", group, weights, scale.unit, suffixes, orders.get(i))
         for i, group in enumerate(side.groups)
     ]
-    return LinearPredictor(
-        side.parameter, fixed, groups, np.asarray((fixed.location - origin) / scale.unit)
-    )
+    smooths = [
+        SmoothTerm(f"smooth{i}", smooth, weights, scale.unit, suffixes)
+        for i, smooth in enumerate(side.smooths)
+    ]
+    shift = np.asarray((fixed.location - origin) / scale.unit)
+    return LinearPredictor(side.parameter, fixed, groups, shift, smooths)
 
 
 def _without_empty_terms(side: Side) -> Side:

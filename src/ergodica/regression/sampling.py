@@ -70,7 +70,7 @@ def fit_problem(problem: Problem, options: dict[str, Any], report: Report) -> Re
 
 
 def _with_prior_notes(fit: Fit, regression: Regression) -> Verdict:
-    draws = LabelledDraws([array for array in fit._labelled.arrays if array.kind != "effects"])
+    draws = LabelledDraws([x for x in fit._labelled.arrays if x.kind not in ("effects", "basis")])
     notes = prior_notes(regression, draws.by_name(), fit.verdict._least_ess)
     return replace(fit.verdict, notes=(*fit.verdict.notes, *notes))
 

@@ -61,6 +61,8 @@ def prior_notes(regression: Regression, draws: Mapping[str, np.ndarray], ess: fl
         values = draws[name].ravel() + to_means.get(name, 0.0)
         if prior.name in ("Normal", "HalfNormal"):
             return values, -0.5 * ((values - prior.location) / prior.scale) ** 2
+        if prior.name == "HalfStudentT":
+            return values, Product([prior], 1.0).log_density(values[None])
         logs = np.log(values)
         return 1 / values, Product([prior], 1.0).log_density(values[None], logs[None]) + logs
 

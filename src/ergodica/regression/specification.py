@@ -153,6 +153,8 @@ def _moments(cases: ModelFrame, fingerprint: list[float]) -> dict[str, list[floa
     groups = [group for side in cases.sides for group in side.groups]
     terms = [term for own in (*cases.sides, *groups) for term in own.terms]
     variables = {f"`{part.name}`": part.value for term in terms for part in term.parts}
+    smooths = [smooth for side in cases.sides for smooth in side.smooths]
+    variables |= {f"`{part.name}`": part.value for smooth in smooths for part in smooth.parts}
     variables |= {f"`{group.name}`": group.factor for group in groups}
     variables |= {"the offset": cases.offset, "the trials": cases.trials}
     variables |= {"the weights": cases.weights} | cases.censoring

@@ -43,6 +43,8 @@ def _linear(predictor: LinearPredictor, coefficients: Array, row: dict[str, Arra
         eta += coefficients[:, design.intercept]
     if "x" in row:
         eta += coefficients[:, design.slopes] @ row["x"]
+    for smooth, span in predictor.layout.curves:
+        eta += coefficients[:, span] @ smooth.columns(row)
     for positions, multipliers in predictor.layout.entries(row):
         values = jnp.broadcast_to(multipliers, positions.shape).astype(eta.dtype)
         if len(positions) > SEPARATE_LOOKUPS:

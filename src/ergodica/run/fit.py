@@ -119,8 +119,12 @@ class Fit(ExplainedResult):
         return step_weights(self.stats)
 
     def summary(self) -> "pd.DataFrame":
-        """Each parameter's mean, sd, quantiles, Monte Carlo error, ESS and R-hat."""
-        return self._summary.copy()
+        """Each parameter's mean, sd, quantiles, Monte Carlo error, ESS and R-hat.
+
+        The coefficients of a smooth's basis are left out. They are in `draws`.
+        """
+        bases = [array for array in self._labelled.arrays if array.kind == "basis"]
+        return self._summary.drop([name for array in bases for name in array.names])
 
     @cached_property
     def _summary(self) -> "pd.DataFrame":

@@ -13,7 +13,7 @@ from ergodica.backend import trees
 from ergodica.backend.trees import PyTree
 from ergodica.target.space import entry_names
 
-Kind = Literal["array", "named", "indexed", "effects"]
+Kind = Literal["array", "named", "indexed", "effects", "basis"]
 
 _INDEXED = re.compile(r"([^\[]+)\[(.*)\]", re.DOTALL)
 _SD = re.compile(r"sd\((.*?)\)(\[|$)")
@@ -34,7 +34,8 @@ class LabelledArray:
 
     Attributes:
         kind: "named" entries are called by their labels. "indexed" ones are called `name[label]`,
-            and so are a group term's "effects". An "array" has no labels, and is indexed by number.
+            and so are a group term's "effects" and a smooth's coefficients on its "basis", which
+            summaries leave out. An "array" has no labels, and is indexed by number.
         stride: how many draws apart those that were kept are.
         summary: of all the draws, if the array is too large to be sure of keeping them.
     """
