@@ -15,7 +15,7 @@ from ergodica.geometry.transforms import Preconditioner
 from ergodica.posterior.autodiff import AutodiffPosterior
 from ergodica.warmup.metric import NOTABLE, mismatch, refit
 from ergodica.warmup.mode_search import search_for_modes
-from ergodica.warmup.newton import TOLERANCE, find_mode
+from ergodica.warmup.newton import TOLERANCE
 from ergodica.warmup.stability import Stability, measure_noise
 from ergodica.warmup.thinning import decorrelation_lag
 
@@ -27,7 +27,8 @@ def normal(mean, root):
 def mode_of(model, data=None):
     posterior, rng = AutodiffPosterior(model, data), np.random.default_rng(0)
     start = np.zeros(posterior.dimension)
-    return search_for_modes(posterior, find_mode(posterior, start, rng), start, rng)
+    found, modes = search_for_modes(posterior, start[None], rng)
+    return found[0], modes
 
 
 def test_the_anchor_fits_a_gaussian_and_finds_its_rare_rows_from_subsamples():

@@ -6,12 +6,14 @@ x = (θ − m)/σ and r = Σ∇U/σ − x. Then mean(r) estimates each mean's er
 variance's relative error. On a Gaussian r is nearly zero, so a few gradients are enough.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from ergodica.diagnostics.moments import Moments
 from ergodica.geometry.metrics import Dense
+from ergodica.geometry.mixture import Mixture
 from ergodica.geometry.transforms import Preconditioner
 from ergodica.posterior.batches import Weighted
 from ergodica.posterior.protocol import LARGE_SAMPLE_A_PARAMETER, VAST_PROBES, Posterior
@@ -55,6 +57,7 @@ def measure_bias(
     temperature: float,
     fitted: Preconditioner | None = None,
     whole: Moments | None = None,
+    gradients_at: Callable[[np.ndarray], np.ndarray] | None = None,
 ) -> Bias:
     """Each half of the chains is scored with m and Σ from the other.
 
@@ -62,6 +65,7 @@ def measure_bias(
     few to give Σ for thousands of parameters, so there the warm-up's `fitted` metric gives it. The
     identities hold for any matrix: a rough one only makes the estimates rough. If `theta`
     is a small part of the run, m and σ are those of the `whole`, and it gives only correlations.
+    `gradients_at` gives the gradients of numbered draws, if those are not the posterior's.
     """
     flat = theta.reshape(-1, theta.shape[-1])
     flat_weights = np.ones(len(flat)) if weights is None else weights.ravel().astype(float)
@@ -69,7 +73,8 @@ def measure_bias(
     halves = [slice(0, middle), slice(middle, None)]
     count = min(SCORED_DRAWS, posterior.most_points) // 2
     scored = [half.start + _evenly(flat_weights[half], count) for half in halves]
-    slopes = -gradients_of_draws(posterior, flat[np.concatenate(scored)]) / temperature
+    gradients_at = gradients_at or (lambda index: gradients_of_draws(posterior, flat[index]))
+    slopes = -gradients_at(np.concatenate(scored)) / temperature
     terms = []
     for own, slope, other in zip(
         scored, np.split(slopes, [len(scored[0])]), halves[::-1], strict=True
@@ -99,6 +104,25 @@ def measure_bias(
         mean = mean._replace(error=np.hypot(mean.error, chance))
         spread = spread._replace(error=np.hypot(spread.error, chance / 2**0.5))
     return Bias(mean, spread, heat)
+
+
+def measure_bias_within_modes(
+    posterior: Posterior, theta: np.ndarray, modes: np.ndarray, mixture: Mixture
+) -> Bias:
+    """The bias of draws about their own `modes`, with all carried to the first of them.
+
+    The identities hold within each mode. Over all the draws as they lie, the distance between the
+    modes would swamp any error.
+    """
+    flat, modes = theta.reshape(-1, theta.shape[-1]), modes.ravel()
+
+    def gradients_at(index: np.ndarray) -> np.ndarray:
+        _, slopes = mixture.log_membership(flat[index], modes[index])
+        gradients = gradients_of_draws(posterior, flat[index]) + slopes
+        return mixture.pull_back(gradients, modes[index]) @ mixture.inverses[0]
+
+    carried = mixture.carried(flat, modes, np.zeros_like(modes)).reshape(theta.shape)
+    return measure_bias(posterior, carried, None, 1.0, gradients_at=gradients_at)
 
 
 def gradients_of_draws(posterior: Posterior, thetas: np.ndarray) -> np.ndarray:

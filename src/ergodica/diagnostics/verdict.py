@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from ergodica.backend.trees import PyTree
-from ergodica.diagnostics.bias import Bias, Estimate, measure_bias
+from ergodica.diagnostics.bias import Bias, Estimate, measure_bias, measure_bias_within_modes
 from ergodica.diagnostics.columns import Columns
 from ergodica.diagnostics.mixing import FEWEST_DRAWS, walker_mixing
 from ergodica.diagnostics.moments import Moments
 from ergodica.diagnostics.running import beyond_chance
+from ergodica.geometry.mixture import Mixture
 from ergodica.geometry.transforms import Preconditioner
 from ergodica.posterior.protocol import Posterior
 from ergodica.target.labelled import LabelledDraws, RunningSummary
@@ -48,11 +49,12 @@ class Finding(NamedTuple):
 
 @dataclass(frozen=True)
 class Verdict:
-    """`ok`, or else `reasons`. No check can see a mode that no chain found.
+    """`ok`, or else `reasons`. No check can see a mode that was never found.
 
     Attributes:
         temperatures: for each parameter, the configurational temperature over the one asked for.
-        notes: what the checks cannot promise for this kind of model, even if they pass.
+        notes: what the search for modes found, and what the checks cannot promise for this kind of
+            model, even if they pass.
     """
 
     _findings: tuple[Finding, ...]
@@ -114,8 +116,9 @@ def judge(
     temperature: float = 1.0,
     known: Sequence[Finding] = (),
     preconditioner: Preconditioner | None = None,
+    mixture: Mixture | None = None,
 ) -> Verdict:
-    """The verdict on some draws, and on any `known` faults."""
+    """The verdict on some draws, which may have jumped in a `mixture`, and on `known` faults."""
     theta, weights, columns = sample.theta, sample.weights, Columns.of(sample.values)
     names = posterior.target._coordinate_names()
     if unusable := list(_unusable(theta, columns, names, temperature)):
@@ -135,7 +138,11 @@ def judge(
         weights = weights[:, :: max(array.stride for array in columns.arrays)]
     size, varies = np.nan_to_num(size), ranges > 0
     with np.errstate(all="ignore"):
-        bias = measure_bias(posterior, theta, weights, temperature, preconditioner, sample.moments)
+        if mixture:
+            bias = measure_bias_within_modes(posterior, theta, sample.stats["mode"], mixture)
+        else:
+            whole = sample.moments
+            bias = measure_bias(posterior, theta, weights, temperature, preconditioner, whole)
         heats = _by_parameter(posterior.target._space, bias.heat)
     findings = (
         *known,

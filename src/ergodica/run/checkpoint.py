@@ -13,6 +13,7 @@ from ergodica.chains.interleaving import Interleaving
 from ergodica.chains.setup import Draws, Setup, Walkers
 from ergodica.diagnostics.moments import Moments
 from ergodica.errors import FileError
+from ergodica.geometry.mixture import Mixture
 from ergodica.geometry.transforms import Identity, Preconditioner
 from ergodica.posterior.batches import Batches, Epochs, Scores, Uniform, Weighted
 from ergodica.posterior.oracle import Anchor
@@ -26,6 +27,7 @@ from ergodica.run.seals import FileFormat
 from ergodica.samplers.base import State
 from ergodica.samplers.dynamics import Dynamics
 from ergodica.samplers.exact import HMC
+from ergodica.samplers.jumping import JumpingHMC
 from ergodica.samplers.schedules import Cooling
 from ergodica.warmup.network import NetworkWarmup
 from ergodica.warmup.strategy import Stage, Stored, Strategy
@@ -76,9 +78,11 @@ def save_checkpoint(
         **{name: getattr(record, name) for name in ("flags", "made", "seen", "stride")},
     }
     draws = record.draws() if record.parts else None
+    mixture = sampler.mixture if isinstance(sampler, JumpingHMC) else None
     stored = {
         "strategy": strategy.stored(stage.state),
         "transform": setup.transform.stored(),
+        "mixture": mixture and mixture.stored(),
         "anchor": setup.anchor and setup.anchor._asdict(),
         "tuned": {
             "scores": whole and whole.values,
@@ -160,6 +164,8 @@ class Checkpoint:
                 sampler = replace(sampler, noise_estimate=noise, noise_from_batch=False)
             elif isinstance(sampler, HMC):
                 sampler = replace(sampler, duration=header["duration"])
+            if isinstance(sampler, JumpingHMC):
+                sampler = replace(sampler, mixture=Mixture(**stored["mixture"]))
         transform = stored.get("transform")
         return replace(
             setup,

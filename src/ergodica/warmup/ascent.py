@@ -49,6 +49,37 @@ def run_searches(evaluate: Callable[[np.ndarray], tuple], *searches: Search[T]) 
         answers = dict(zip(wanted, map(Point, thetas, *evaluate(thetas)), strict=True))
 
 
+def within(evaluations: int, start: Point, search: Search[Point]) -> Search[Point]:
+    """The result of a search from `start`, or the highest point of its first `evaluations`."""
+    highest = start
+    try:
+        theta = next(search)
+        for _ in range(evaluations):
+            point = yield theta
+            highest = point if point.is_finite and point.value > highest.value else highest
+            theta = search.send(point)
+    except StopIteration as end:
+        return end.value
+    return highest
+
+
+def adam(
+    evaluate: Callable[[np.ndarray], tuple], thetas: np.ndarray, rates: np.ndarray, steps: int
+) -> np.ndarray:
+    """Where Adam takes each of many points, with `rates` that fall to zero over the second half.
+
+    Its steps are short whatever the slope, so it keeps to a start's basin, where a line search
+    from afar would leap to a plateau.
+    """
+    mean, square = np.zeros((2, *thetas.shape))
+    for step in range(1, steps + 1):
+        gradients = np.nan_to_num(evaluate(thetas)[1], posinf=0, neginf=0)
+        mean, square = 0.8 * mean + 0.2 * gradients, 0.9 * square + 0.1 * gradients**2
+        direction = mean / (1 - 0.8**step) / np.sqrt(square / (1 - 0.9**step) + 1e-30)
+        thetas = thetas + min(1, 2 * (1 - (step - 1) / steps)) * rates * direction
+    return thetas
+
+
 def line_search(start: Point, direction: np.ndarray) -> Search[Point | None]:
     """A higher point along `direction`: the whole step, or that resized.
 

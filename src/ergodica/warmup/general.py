@@ -10,24 +10,22 @@ from ergodica.chains.chains import Chains
 from ergodica.chains.compiled_driver import CompiledDriver
 from ergodica.chains.numpy_driver import NumpyDriver
 from ergodica.chains.setup import Draws, Setup
-from ergodica.diagnostics.modes import Modes, missed_modes
+from ergodica.diagnostics.modes import Modes, mode_findings, mode_notes
 from ergodica.diagnostics.verdict import Fault, Finding, Sample, Verdict, judge
+from ergodica.geometry.mixture import Mixture
 from ergodica.geometry.transforms import Preconditioner
 from ergodica.posterior.batches import Scores, Weighted
 from ergodica.posterior.protocol import MOST_DENSE
 from ergodica.posterior.rounding import blurs_the_rows
 from ergodica.samplers.base import Sampler
 from ergodica.samplers.exact import HMC
+from ergodica.samplers.jumping import JumpingHMC
 from ergodica.warmup.curvature import subsample
-from ergodica.warmup.defaults import BY_NAME, EXACT, LAST_RESORT, MINIBATCH, SMALL_TABLE
+from ergodica.warmup.defaults import BY_NAME, EXACT, JUMPING, LAST_RESORT, MINIBATCH, SMALL_TABLE
+from ergodica.warmup.jumps import mixture_for_jumps, refitted_mixture, spread_over, tuned_for_jumps
 from ergodica.warmup.metric import NOTABLE, mismatch, refit
 from ergodica.warmup.mode_search import search_for_modes
-from ergodica.warmup.newton import (
-    COSTLY_PARAMETERS,
-    NeedsFloat64,
-    find_mode,
-    is_too_coarse,
-)
+from ergodica.warmup.newton import COSTLY_PARAMETERS, NeedsFloat64, is_too_coarse
 from ergodica.warmup.repair import DRAW_GRADIENTS, choose_repair, gradients_a_step
 from ergodica.warmup.strategy import PILOT_DRAWS, Plan, Request, Stage, Stored, Strategy
 from ergodica.warmup.thinning import decorrelation_lag
@@ -75,14 +73,18 @@ class GeneralWarmup(Strategy[Knowledge]):
     def first(self, start: np.ndarray) -> Plan:
         request, posterior, rng = self.request, self.request.posterior, self.request.rng(0)
         request.report("finding the mode", None)
-        mode, modes = search_for_modes(posterior, find_mode(posterior, start, rng), start, rng)
-        laplace = mode.preconditioner
-        if is_too_coarse(posterior, mode.theta, mode.basis) or blurs_the_rows(
-            posterior, mode.theta
-        ):
+        others = np.zeros((0, len(start))) if request.starts is None else request.starts[1:]
+        found, modes = search_for_modes(posterior, np.vstack([start, others]), rng)
+        mode, laplace = found[0], found[0].preconditioner
+        is_coarse = any(is_too_coarse(posterior, each.theta, each.basis) for each in found)
+        if is_coarse or blurs_the_rows(posterior, mode.theta):
             raise NeedsFloat64(mode.theta)
         require_proper(posterior, laplace)
         request.report("tuning", None)
+        if mixture := mixture_for_jumps(request, found, modes.shares, rng):
+            stage = Stage(setup=self.untuned(JUMPING.name), state=Knowledge(laplace, modes))
+            theta = spread_over(posterior, mixture, self._walker_count(JUMPING), rng)
+            return self._jumping(stage, replace(JUMPING, mixture=mixture), theta, rng)
         scores = mode.scores
         if scores.probes is None or not mode.converged:
             scores = self._scores(laplace, rng)
@@ -149,13 +151,17 @@ class GeneralWarmup(Strategy[Knowledge]):
 
     def judge(self, stage: Stage[Knowledge], sample: Sample, known: Sequence[Finding]) -> Verdict:
         posterior, state = self.request.posterior, stage.state
+        temperature, notes = self.request.temperature, list[str]()
         if state.modes:
             names = posterior.target._coordinate_names()
-            known = [*known, *missed_modes(state.modes, sample.theta, names)]
-        verdict = judge(posterior, sample, self.request.temperature, known, state.preconditioner)
-        if verdict.ok or self._whitens(stage):
-            return verdict
-        return replace(verdict, notes=(*verdict.notes, NOT_WHITENED))
+            known = [*known, *mode_findings(state.modes, sample, names)]
+            notes += mode_notes(state.modes, sample)
+        verdict = judge(
+            posterior, sample, temperature, known, state.preconditioner, _mixture(stage)
+        )
+        if not (verdict.ok or self._whitens(stage)):
+            notes.append(NOT_WHITENED)
+        return replace(verdict, notes=(*verdict.notes, *notes))
 
     def metric(self, stage: Stage[Knowledge]) -> str:
         kind = stage.state.preconditioner.factor.kind
@@ -163,12 +169,14 @@ class GeneralWarmup(Strategy[Knowledge]):
 
     def _whitens(self, stage: Stage[Knowledge]) -> bool:
         transform, fitted = stage.setup.transform, stage.state.preconditioner
-        return isinstance(transform, Preconditioner) and np.array_equal(transform.sds, fitted.sds)
+        if isinstance(transform, Preconditioner):
+            return np.array_equal(transform.sds, fitted.sds)
+        return _mixture(stage) is not None
 
     def untuned(self, name: str) -> Setup:
         sampler = self.request.sampler or BY_NAME[name]
         in_numpy = self._has_many_walkers(sampler) and self.request.posterior.backend.is_cpu
-        return Setup(sampler, NumpyDriver if in_numpy else CompiledDriver)
+        return Setup(sampler, NumpyDriver if in_numpy or sampler is JUMPING else CompiledDriver)
 
     def stored(self, state: Knowledge) -> Stored:
         modes = state.modes._asdict() if state.modes else {}
@@ -186,12 +194,33 @@ class GeneralWarmup(Strategy[Knowledge]):
         """NUTS's paths differ in length, so it has one a chain."""
         return self.request.sampler is None and sampler.name != LAST_RESORT.name
 
+    def _walker_count(self, sampler: Sampler) -> int:
+        chains, most = self.request.chains, self.request.posterior.points_at_once
+        return chains * (max(1, most // chains) if self._has_many_walkers(sampler) else 1)
+
+    def _jumping(
+        self,
+        stage: Stage[Knowledge],
+        sampler: JumpingHMC,
+        theta: np.ndarray,
+        rng: np.random.Generator,
+    ) -> Plan:
+        """A pilot of walkers that start at the rows of `theta`, and jump between the modes."""
+        setup, theta = tuned_for_jumps(self.request.posterior, sampler, theta, stage.caution, rng)
+        return Plan(self._pilot(replace(stage, setup=setup)), theta)
+
     def _retuned(
         self, stage: Stage[Knowledge], theta: np.ndarray | None, sampler: Sampler | None = None
     ) -> Plan:
         """A pilot under the stage's preconditioner, tuned at the draws `theta` if there are any."""
         request, fitted = self.request, stage.state.preconditioner
         posterior, rng = request.posterior, request.rng(stage.first, 3 + stage.caution)
+        sampler = sampler or self._for_lag(stage, 1, 1)
+        if isinstance(sampler, JumpingHMC) and (mixture := _mixture(stage)):
+            count = self._walker_count(sampler)
+            theta = spread_over(posterior, mixture, count, rng) if theta is None else theta[:, -1]
+            theta = np.resize(theta, (count, posterior.dimension))
+            return self._jumping(stage, replace(sampler, mixture=mixture), theta, rng)
         scores = self._scores(fitted, rng)
         if theta is None:
             typical = TypicalPoints.of_normal(posterior, fitted, scores, request.temperature, rng)
@@ -200,7 +229,6 @@ class GeneralWarmup(Strategy[Knowledge]):
             typical = TypicalPoints.of_draws(posterior, fitted, scores, theta, rng)
         early = request.warmup is None and stage.pilots < ROUGH_PILOTS and not stage.repairs
         tuner = Tuner(posterior, typical, stage.caution, rng, early)
-        sampler = sampler or self._for_lag(stage, 1, 1)
         setup, is_rough, start = self._tuned(tuner, sampler, theta, stage.setup)
         stage = replace(stage, setup=setup, state=replace(stage.state, is_rough=is_rough))
         return Plan(self._pilot(stage), start)
@@ -219,9 +247,14 @@ class GeneralWarmup(Strategy[Knowledge]):
     def _refitted(self, stage: Stage[Knowledge], theta: np.ndarray) -> Stage[Knowledge]:
         """The stage with its preconditioner improved from its draws."""
         posterior, (count, draws, _) = self.request.posterior, theta.shape
+        rng, sampler = self.request.rng(stage.first), stage.setup.sampler
+        if isinstance(sampler, JumpingHMC) and sampler.mixture:
+            mixture = refitted_mixture(posterior, sampler.mixture, theta, rng)
+            setup = replace(stage.setup, sampler=replace(sampler, mixture=mixture))
+            state = replace(stage.state, preconditioner=mixture.parts[0])
+            return replace(stage, setup=setup, state=state)
         each = max(2, min(METRIC_DRAWS, posterior.most_points) // count)
         points = theta[:, np.linspace(0, draws - 1, each).astype(int)]
-        rng = self.request.rng(stage.first)
         rows = subsample(posterior, self._scores(stage.state.preconditioner, rng, stage.setup), rng)
         if not np.isfinite(gradients := posterior.gradients(points, rows)).all():
             return stage
@@ -238,9 +271,8 @@ class GeneralWarmup(Strategy[Knowledge]):
         a Metropolis test needs far smaller steps. Those count for more where sufficient statistics,
         and not a short table, have made the batches useless.
         """
-        chains, posterior = self.request.chains, self.request.posterior
-        each = max(1, posterior.points_at_once // chains) if self._has_many_walkers(sampler) else 1
-        count, (walkers, draws, _) = chains * each, theta.shape
+        posterior = self.request.posterior
+        count, (walkers, draws, _) = self._walker_count(sampler), theta.shape
         start = theta[divmod(-(-walkers * draws * np.arange(1, count + 1) // count) - 1, draws)]
         tuned = tuner.tune(replace(self.untuned(sampler.name), sampler=sampler), start, earlier)
         most = COSTLY_PARAMETERS if posterior.has_sufficient_statistics else MOST_DENSE
@@ -274,3 +306,8 @@ class GeneralWarmup(Strategy[Knowledge]):
         if self.request.sampler is None and most_rows(posterior) <= fewest_rows(posterior):
             return Scores.equal(len(posterior.table.own))  # no batch will be drawn
         return posterior.influence(fitted.origin, posterior.probes(fitted.factor, rng))
+
+
+def _mixture(stage: Stage) -> Mixture | None:
+    sampler = stage.setup.sampler
+    return sampler.mixture if isinstance(sampler, JumpingHMC) else None

@@ -48,18 +48,21 @@ class Mode(NamedTuple):
         return Preconditioner(self.theta, self.basis.aligned())
 
 
-def find_mode(posterior: Posterior, start: np.ndarray, rng: np.random.Generator) -> Mode:
+def find_mode(
+    posterior: Posterior, start: np.ndarray, rng: np.random.Generator, patience: int = ITERATIONS
+) -> Mode:
     """The local mode that is useful as an anchor, or the best point short of one.
 
     A centred hierarchy's density is unbounded as a group scale shrinks. So the parameters that the
     likelihood does not touch are held while the rest are fitted, and then released. If they fall
-    into the funnel even so, the held fit stands, and pilot runs take it from there.
+    into the funnel even so, the held fit stands, and pilot runs take it from there. With a
+    dense metric, the first of those fits has at most `patience` iterations.
     """
     held, dense = _untouched(posterior, start, rng), posterior.needs_dense_metric
     holding, free = Newton(posterior, held, rng), Newton(posterior, np.zeros_like(held), rng)
     basis: Factor = (Dense if dense else LowRank).of_diagonal(np.ones(len(start)))
     origin = Mode(start, basis, Scores.equal(len(posterior.table.own)), held)
-    first, second = (ITERATIONS, RELEASED_ITERATIONS) if dense else LOW_RANK_ITERATIONS
+    first, second = (patience, RELEASED_ITERATIONS) if dense else LOW_RANK_ITERATIONS
     fitted = holding.converge(holding.approach(origin, first), first)
     if fitted.converged and not held.any():
         return fitted
