@@ -159,9 +159,46 @@ class Product:
             slopes[own] = _SHAPES[name].slope(x[own], log_x[own], shape)
         return slopes * self._gains.astype(values.dtype)
 
+    def log_integral(self, lowest: float = -math.inf) -> float:
+        """Of the exponential of `log_density`, over values above `lowest`. A flat prior's is 1."""
+        total = 0.0
+        for name, shape, own in self._kinds:
+            is_proper = self._gains[own] > 0
+            gains, offsets = self._gains[own][is_proper], self._offsets[own][is_proper]
+            law, kernel = _law(name, shape), _SHAPES[name].log_density(np.ones(()), 0.0, shape)
+            shares = law.logsf(offsets + gains * lowest)
+            total += float(np.sum(kernel - law.logpdf(1) + shares - np.log(gains)))
+        return total
+
+    def log_chance_of_order(self, count: int) -> float:
+        """That the last `count` values are increasing, by one quadrature for each."""
+        from scipy import special
+
+        laws: list[Any] = [None] * len(self._gains)
+        for name, shape, own in self._kinds:
+            for i in np.arange(len(laws))[own][-count:]:
+                gain, offset = self._gains[i, 0], self._offsets[i, 0]
+                laws[i] = gain and _law(name, shape, -offset / gain, gain)
+        shares = special.ndtr(np.linspace(-8, 8, 2001))
+        grid = np.unique([law.ppf(shares) for law in laws[-count:]])
+        below, total = np.ones(len(grid)), 0.0  # that those so far are in order, and below each
+        for law in laws[-count:]:
+            below = np.append(0, np.cumsum((below[1:] + below[:-1]) / 2 * np.diff(law.cdf(grid))))
+            below, total = below / below[-1], total + math.log(below[-1])
+        return total
+
     def _standardised(self, values: Array, logs: Array | None) -> tuple[Array, Array]:
         x = self._offsets.astype(values.dtype) + self._gains.astype(values.dtype) * values
         return x, x if logs is None else np.log(self._gains).astype(values.dtype) + logs
+
+
+def _law(name: str, shape: Any, location: float = 0.0, gain: float = 1.0) -> Any:
+    """SciPy's distribution for one of `_SHAPES`."""
+    from scipy import stats
+
+    called = {"Normal": "norm", "StudentT": "t", "Exponential": "expon", "LogNormal": "lognorm"}
+    law = getattr(stats, (called | {"Beta": "betaprime"}).get(name, name.lower()))
+    return law(*np.atleast_1d(shape)[: law.numargs], loc=location, scale=1 / gain)
 
 
 def _distribution(word: str) -> str:

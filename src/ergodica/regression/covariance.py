@@ -8,6 +8,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from ergodica.backend.arrays import Array, namespace, stop_gradient
 from ergodica.regression.stacks import times
@@ -59,8 +60,17 @@ def angles_of(correlation: np.ndarray) -> np.ndarray:
 
 def lkj(angles: Array, count: int, concentration: float) -> Array:
     """The LKJ log density of the angles. Their partial correlations are independent betas."""
+    return _lkj_powers(count, concentration).astype(angles.dtype) @ _log_sech(angles)
+
+
+def lkj_log_integral(count: int, concentration: float) -> float:
+    """Of the exponential of `lkj`. That of sech to the power p is B(p/2, 1/2)."""
+    return float(special.betaln(_lkj_powers(count, concentration) / 2, 0.5).sum())
+
+
+def _lkj_powers(count: int, concentration: float) -> np.ndarray:
     _, columns = np.nonzero(np.tri(count, k=-1))
-    return (2 * concentration + count - 2 - columns).astype(angles.dtype) @ _log_sech(angles)
+    return 2 * concentration + count - 2 - columns
 
 
 def _log_sech(x: Array) -> Array:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ergodica.backend.arrays import Array, namespace
+from ergodica.errors import SettingError
 from ergodica.families.distributions import Prior, Product
 from ergodica.families.scales import Scale
 from ergodica.formula.terms import Term
@@ -129,6 +130,18 @@ class FixedTerms:
 
     def log_prior(self, b: Array, gaps: Array) -> Array:
         return self._prior.log_density(self._with_priors(b, gaps))
+
+    def log_prior_integral(self) -> float:
+        """Of the exponential of `log_prior`. The map to what has the priors keeps volumes."""
+        count = len(self.cutpoints)
+        if count < 2:
+            return self._prior.log_integral()
+        if any(np.ptp(where[0, -count:]) for where, _ in self._leans):
+            raise SettingError(
+                "The evidence needs the cutpoints' priors all with numeric terms at their means, "
+                "or none. Give a prior to every cutpoint."
+            )
+        return self._prior.log_integral() + self._prior.log_chance_of_order(count)
 
     def prior_gradient(self, b: np.ndarray, gaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         slopes = self._prior.gradient(self._with_priors(b, gaps)).reshape(len(b), -1, b.shape[-1])

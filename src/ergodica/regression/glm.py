@@ -146,6 +146,12 @@ class Regression:
             )
         return total
 
+    def log_prior_integral(self) -> float:
+        """The log of the constant that the whole prior's density, as sampled, leaves out."""
+        terms = [*(own.fixed for own in self.predictors), *self.blocks]
+        constants = self._constants_prior.log_integral(lowest=0)
+        return constants + sum(term.log_prior_integral() for term in terms)
+
     def add_prior_gradient(self, at: Parameters, gradient: Parameters, weight: float) -> None:
         """Add `weight` times that of `log_prior`."""
         aux, count = np.exp(at.log_aux, dtype=float), len(self.constants)

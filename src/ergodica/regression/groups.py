@@ -8,9 +8,16 @@ import numpy as np
 
 from ergodica.backend.arrays import Array, namespace
 from ergodica.families.distributions import Prior, Product
+from ergodica.families.special import LOG_ROOT_TWO_PI
 from ergodica.formula.terms import Group
 from ergodica.regression import names
-from ergodica.regression.covariance import angles_of, correlation_root, covariance, lkj
+from ergodica.regression.covariance import (
+    angles_of,
+    correlation_root,
+    covariance,
+    lkj,
+    lkj_log_integral,
+)
 from ergodica.regression.design import GroupDesign, standardise
 from ergodica.regression.priors import Slot
 from ergodica.target.labelled import LabelledArray
@@ -143,6 +150,12 @@ class GroupTerm:
         prior = self._sd_priors[output].log_density(namespace(log_sds).exp(log_sds), log_sds)
         correlations = lkj(angles, len(log_sds), self._concentration) if self.correlated else 0
         return prior + log_sds.sum(0) + correlations
+
+    def log_prior_integral(self) -> float:
+        """Of the exponential of `log_prior` and of the effects' kernels, over all the outputs."""
+        angles = lkj_log_integral(len(self.effects), self._concentration) if self.correlated else 0
+        own = angles + self.size * LOG_ROOT_TWO_PI
+        return sum(own + prior.log_integral(lowest=0) for prior in self._sd_priors)
 
     def sd_precisions(self, output: int) -> np.ndarray:
         """One over the squares of the sds' priors' scales."""

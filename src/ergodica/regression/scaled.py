@@ -8,6 +8,7 @@ import numpy as np
 
 from ergodica.backend.arrays import Array
 from ergodica.families.distributions import Prior, Product
+from ergodica.families.special import LOG_ROOT_TWO_PI
 from ergodica.regression.priors import Slot
 from ergodica.target.labelled import LabelledArray
 from ergodica.target.supports import real
@@ -105,6 +106,11 @@ class ScaledTerm(ABC):
     def log_sds(self, hyper: np.ndarray) -> np.ndarray:
         """What it reports from, with axes (output, parameter, draw): `hyper` in float64."""
         return hyper.astype(float)
+
+    def log_prior_integral(self) -> float:
+        """Of the kernels of `hyper_priors` and of the coefficients, over all the outputs."""
+        normals = self.run * len(self.sds_at(self.start[0, :, None]).values) * LOG_ROOT_TWO_PI
+        return sum(normals + prior.log_integral(lowest=0) for prior in self.hyper_priors)
 
     def precision(self, hyper: np.ndarray) -> np.ndarray:
         """The prior's, as `Effects` has it, at one output's `hyper`."""

@@ -46,38 +46,50 @@ def log_evidence(fit: Fit, model: Target, data: Any = None, *, seed: int = 0) ->
         >>> round(eg.log_evidence(eg.sample(normal), normal).value, 2)  # log √(2π)
         0.92
     """
-    theta = _usable_draws(fit, model)
+    theta = usable_draws(fit, model)
     with available_backend() as backend, jax.enable_x64():
         posterior = AutodiffPosterior(model, data, backend)
         with without_traces(posterior.target, posterior.table):
-            evidence = _bridged(posterior, theta, np.random.default_rng(seed))
-    if not fit.verdict.ok:
-        warnings.warn("The fit failed its verdict, so the evidence may be wrong.", stacklevel=3)
-    elif not evidence.se < WORST:
-        warnings.warn(
-            "The posterior is too far from normal for so few draws, and the evidence may be off "
-            "by more than its standard error. Sample with more draws.",
-            stacklevel=3,
-        )
+            evidence = bridged(posterior, theta, np.random.default_rng(seed))
+    if doubt := doubt_about(evidence, fit):
+        warnings.warn(doubt, stacklevel=3)
     return evidence
 
 
-def _usable_draws(fit: Fit, model: Target) -> np.ndarray:
-    """Unconstrained, in order, with axes (draw, coordinate)."""
-    if fit.settings.temperature != 1 or fit.weights is not None:
-        raise SettingError("The evidence needs draws at temperature 1, with a constant step size.")
-    if (dimension := model._space.size) > MOST_DENSE:
+def doubt_about(evidence: Evidence, fit: Fit) -> str | None:
+    """Why not to trust it, if there is a reason."""
+    if not fit.verdict.ok:
+        return "The fit failed its verdict, so the evidence may be wrong."
+    if not evidence.se < WORST:
+        return (
+            "The posterior is too far from normal for so few draws, and the evidence may be off "
+            "by more than its standard error. Sample with more draws."
+        )
+    return None
+
+
+def draws_needed(dimension: int) -> int:
+    """Over all the chains. Too many parameters are refused."""
+    if dimension > MOST_DENSE:
         raise SettingError(
             f"The evidence is for up to {MOST_DENSE:,} parameters, and the model has "
             f"{dimension:,}. Compare such models by cross-validation."
         )
+    return 2 * _fitting_points(dimension)
+
+
+def usable_draws(fit: Fit, model: Target) -> np.ndarray:
+    """Unconstrained, in order, with axes (draw, coordinate)."""
+    if fit.settings.temperature != 1 or fit.weights is not None:
+        raise SettingError("The evidence needs draws at temperature 1, with a constant step size.")
+    least = draws_needed(model._space.size)
     theta = model._space.unconstrain(fit.draws, leading=2)
     if not np.isfinite(theta).all():
         raise SettingError(
             "A draw lies on the edge of its support, as rounding may leave it. Sample in float64, "
             "within `with jax.enable_x64():`."
         )
-    if (count := theta[..., 0].size) < (least := 2 * _fitting_points(dimension)):
+    if (count := theta[..., 0].size) < least:
         raise SettingError(
             f"The evidence of this model needs {least:,} draws over all the chains, and the fit "
             f"has {count:,}. Sample with more draws."
@@ -89,7 +101,7 @@ def _fitting_points(dimension: int) -> int:
     return max(FIRST_POINTS, POINTS_A_PARAMETER * dimension)
 
 
-def _bridged(posterior: Posterior, theta: np.ndarray, rng: np.random.Generator) -> Evidence:
+def bridged(posterior: Posterior, theta: np.ndarray, rng: np.random.Generator) -> Evidence:
     """The first half of the draws fit the normal. The rest are used in doubling numbers."""
     first, rest = np.array_split(theta, 2)
     normal = _fitted_normal(posterior, first[:: len(first) // _fitting_points(posterior.dimension)])
