@@ -29,7 +29,7 @@ def on_link_scales(fit, table):
     for name, draws in fit.draws.items():
         if name in ("sigma", "phi", "shape", "zi", "hu"):
             name, draws = f"{name}_Intercept", (logit if name in ("zi", "hu") else np.log)(draws)
-        found[name.replace("=", "")] = np.log(draws) if name.startswith("sd(") else draws
+        found[name.replace("=", "")] = np.log(draws) if "sd(" in name else draws
     return found
 
 
@@ -117,6 +117,20 @@ def meta(left, groups, method, tau=""):
     return Case("chem97 schools", f"score | {left} ~ gcsescore{groups}", "gaussian", r)
 
 
+def others(table, mean, family, theirs, **formulas):
+    """With `formulas` by parameter, of which one may have a group term."""
+    ours = "".join(f"; {name} ~ {right}" for name, right in formulas.items())
+    options, naming, sds = "", "", "c()"
+    for name, right in formulas.items():
+        part, role = ("zi", "chance") if name in ("zi", "hu") else ("disp", "dispersion")
+        options, naming = f"{options}, {part}formula = ~ {right}", f"{naming}, {role} = '{name}'"
+        if "|" in right:
+            at, group = f"[names(f$sdr$par.fixed) == 'theta{part}']", right.split("|")[1]
+            sds = f"f$sdr$par.fixed{at}, errors(f$sdr$cov.fixed){at}, name = '{name}_sd({group}'"
+    r = f"f <- glmmTMB({mean}, d, {theirs}{options}); rbind(of_tmb(f{naming}), rows({sds}))"
+    return Case(table, mean + ours, family, r)
+
+
 CASES = {
     "weibull": survival("weibull"),
     "lognormal": survival("lognormal"),
@@ -155,6 +169,21 @@ CASES = {
         "casual ~ temp + hum + workingday + (1|hr)",
         "zero_inflated_poisson",
         "of_tmb(glmmTMB(casual ~ temp + hum + workingday + (1|hr), d, poisson, zi = ~1))",
+    ),
+    "sigma_formula": others(
+        "chem97", f"score ~ {PUPIL}", "gaussian", "gaussian", sigma="gcsescore + gender"
+    ),
+    "sigma_groups": others(
+        "chem97", "gcsescore ~ gender + (1|lea)", "gaussian", "gaussian", sigma="gender + (1|lea)"
+    ),
+    "phi_formula": others(
+        "bike_hour", "cnt ~ temp + hum", "negbinomial", "nbinom2", phi="temp + hum + workingday"
+    ),
+    "shape_and_hu": others(
+        "RandHIE", f"meddol ~ {COST}", "hurdle_gamma", "ziGamma('log')", shape=COST, hu=COST
+    ),
+    "zi_groups": others(
+        "rwm5yr", f"docvis ~ {HEALTH}", "zero_inflated_poisson", "poisson", zi="female + (1|age)"
     ),
     "probit": event("docvis", "probit"),
     "cloglog": event("docvis", "cloglog"),

@@ -124,6 +124,29 @@ def test_the_rough_fit_is_not_drawn_down_the_funnels_of_levels_with_one_row():
     assert abs(model.regression.split(model.anchor.coefficients)[1][0, 1] - 0.3) < 4 * 0.035
 
 
+def test_a_smooth_and_a_horseshoe_serve_sigma_as_they_do_the_mean(float64):
+    table = TABLE.assign(z=np.cos(ROWS), w=ROWS % 5)
+    problem = pose("y ~ (1|g); sigma ~ s(x, k=5) + z + w", table, priors={"sigma_*": "horseshoe()"})
+    posterior = posterior_of(problem)
+    theta = np.random.default_rng(0).normal(0, 0.3, posterior.dimension)
+    steps = 1e-5 * np.eye(len(theta))
+    (ups, downs), _ = posterior.evaluate(theta + np.stack([steps, -steps]))
+    np.testing.assert_allclose(posterior.evaluate(theta)[1], (ups - downs) / 2e-5, 1e-5, 1e-5)
+    names = posterior.target._draws(theta[None, None]).by_name()
+    assert {"sigma_sds(s(x))", "sigma_s(x).basis[1]", "sigma_z"} <= names.keys()
+
+
+@pytest.mark.slow
+def test_a_smooth_follows_a_sigma_that_rises_and_falls():
+    rng = np.random.default_rng(0)
+    x, new = rng.uniform(0, 6, 1500), np.linspace(0.5, 5.5, 9)
+    fit = eg.regression("y ~ 1; sigma ~ s(x)", {"x": x, "y": rng.normal(0, np.exp(np.sin(x)))})
+    cases = fit._cases_of({"x": new, "y": new})
+    ((_, _, (sigma,)),) = fit._predictive(cases, 0)._predictors(len(new))
+    errors, sds = np.log(sigma).mean(1) - np.sin(new), np.log(sigma).std(1)
+    assert fit.verdict.ok and (abs(errors) < 4 * sds).all() and sds.max() < 0.1
+
+
 def responses(family):
     counts = ROWS * 5 % 7
     kinds = {"counts": counts, "binary": counts, "non-negative": counts / 2}

@@ -15,11 +15,10 @@ from scipy import sparse
 from ergodica.backend.arrays import Array
 from ergodica.regression.coordinates import product
 from ergodica.regression.glm import Parameters, Regression
-from ergodica.regression.likelihood import DesignBlock, Likelihood
-from ergodica.regression.likelihood import _add_in_pairs as add_in_pairs
+from ergodica.regression.likelihood import DesignBlock, Likelihood, add_in_pairs
 
 MOST_MET = 4  # of one of the dispersion's terms, the coefficients that a level meets, on average
-MOST_SHARE = 0.1
+MOST_SHARE = 0.1  # of what the rows say of such a coefficient, that the levels' effects may use up
 
 
 class Gain(NamedTuple):
@@ -92,13 +91,14 @@ class _LevelMeans:
         self._layout = layout = regression.predictors[1].layout
         size, weight = regression.mean.layout.size, 0.0
         sums, self._squares = np.zeros((1, layout.size, 1)), np.zeros(layout.size)
-        self._totals, self._dense = np.zeros(size), np.zeros((size, len(layout.dense)))
+        self._totals, self._dense = np.zeros(size), np.zeros((size, len(layout.shared)))
         overlaps = [sparse.csr_array((size, layout.size))]
         for block, informations in blocks:
-            mean, (dense, _, coded, _) = (design.matrix for design in block.designs[:2])
+            mean, dispersion = (design.matrix for design in block.designs[:2])
+            dense, coded = dispersion.shared, dispersion.sparse
             block.designs[1].add_transposed(np.ones((1, len(block.weights), 1)), sums)
             weight += block.weights.sum()
-            self._squares[layout.dense] += block.weights @ dense**2
+            self._squares[layout.shared] += block.weights @ dense**2
             if mean.sparse is not None:
                 counts = mean.sparse.power(2).T @ sparse.diags_array(informations)
                 self._totals += counts.sum(1)
@@ -111,7 +111,8 @@ class _LevelMeans:
     def of(self, span: slice, levels: int) -> tuple[np.ndarray, sparse.csr_array | None]:
         """For the group term at `span`: what its levels share, and the rest, if that matters.
 
-        A level has its own means of numeric columns, and of terms in which it is nearly nested.
+        A level has its own means of numeric columns and smooths, and of terms that it nearly
+        nests in.
         """
         layout, squares = self._layout, self._squares
         by_level = sparse.hstack([sparse.eye_array(levels)] * ((span.stop - span.start) // levels))
@@ -120,8 +121,8 @@ class _LevelMeans:
         means, is_own = sparse.csr_array(averaging @ self._coded[span]), squares > 0
         for term in layout.spans:
             is_own[term] &= means[:, term].nnz <= MOST_MET * levels
-        is_own[layout.dense] = layout.dense != layout.fixed.intercept
-        spread = sparse.eye_array(layout.size, format="csr")[layout.dense]
+        is_own[layout.shared] = layout.shared != layout.fixed.intercept
+        spread = sparse.eye_array(layout.size, format="csr")[layout.shared]
         means += sparse.csr_array(averaging @ self._dense[span]) @ spread
         means = sparse.csr_array(means @ sparse.diags_array(is_own.astype(float)))
         # Each level's effect uses up about a row: this share of what is known of each coefficient.

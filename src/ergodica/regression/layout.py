@@ -28,6 +28,11 @@ class DesignMatrix(NamedTuple):
     sparse: Any
     lookup: Lookup | None = None
 
+    @property
+    def shared(self) -> np.ndarray:
+        """The columns of the coefficients at `Layout.shared`."""
+        return np.hstack([self.dense, *self.lookup.columns()]) if self.lookup else self.dense
+
     def times(self, coefficients: np.ndarray) -> np.ndarray:
         """From axes (output, coefficient, point) to (output, row, point)."""
         (outputs, _, points), dtype = coefficients.shape, np.result_type(self.dense, coefficients)

@@ -19,6 +19,7 @@ BLOCK_ROWS, VAST_BLOCK_ROWS = 4096, 16384  # the predictors of 32 walkers should
 ROWS_A_COEFFICIENT = 4  # a block also costs work on every coefficient, which its rows must outweigh
 # The designs of a table that is larger than both of these are built afresh for each pass.
 HELD_BYTES, HELD_BYTES_A_COEFFICIENT = 2**27, 256
+NUDGE = 0.01  # of a linear predictor, for a difference of scores
 
 
 class WeightedDesign(NamedTuple):
@@ -155,12 +156,20 @@ class Likelihood:
         return [[gram.total() for gram in grams] for grams in sums]
 
     def _curvatures(self, block: DesignBlock, eta: np.ndarray, aux: Aux) -> list[np.ndarray]:
-        """Each row's in each predictor: Fisher's for the mean, and otherwise the squared score."""
+        """Each row's information on each predictor.
+
+        The mean's is Fisher's. Another's is the curvature observed. Where that is negative it
+        counts as 0, so the rest is scaled down, if need be, to the sum of the squared scores.
+        """
         family = self.regression.family
         found = [family.information(block.known, eta, aux)]
-        if block.designs[1:]:
-            score = family.score(block.y, block.known, eta, aux, block.weights)
-            found += [x**2 for x in score.log_aux if x.ndim > 1]
+        for i in (i for i, own in enumerate(aux) if own.ndim > 1):
+            moved = [*aux[:i], aux[i] * np.exp(NUDGE), *aux[i + 1 :]]
+            here, there = (family.slopes(block.y, block.known, eta, x)[1 + i] for x in (aux, moved))
+            observed = np.maximum(here - there, 0) / NUDGE
+            found.append(
+                observed * np.fmin(1, block.weights @ here**2 / (block.weights @ observed))
+            )
         return found
 
     def _weighted(
@@ -183,14 +192,13 @@ class _Gram:
         self._squares: list[Any] = []
 
     def add(self, design: WeightedDesign, curvature: np.ndarray, weights: np.ndarray) -> None:
-        dense, _, coded, lookup = design.matrix
-        dense = np.hstack([dense, *lookup.columns()]) if lookup else dense
+        dense, coded = design.matrix.shared, design.matrix.sparse
         curved = curvature * dense
         self._cross[self._dense] += dense.T * weights @ curved / 2
         if coded is not None:
             self._cross[design.touched] += design.sparse_t @ curved
             curved = sparse.diags_array(curvature[:, 0] * weights) @ coded
-            _add_in_pairs(self._squares, coded.T @ curved)
+            add_in_pairs(self._squares, coded.T @ curved)
 
     def total(self) -> sparse.csr_array:
         spread = sparse.eye_array(len(self._cross), format="csr")[self._dense]
@@ -206,7 +214,7 @@ def _weighted_transpose(matrix: Any, weights: np.ndarray) -> Any:
     return sparse.csc_array((values, matrix.indices, matrix.indptr), matrix.shape[::-1])
 
 
-def _add_in_pairs(terms: list[Any], new: Any) -> None:
+def add_in_pairs(terms: list[Any], new: Any) -> None:
     """Add a sparse matrix to a sum that is held as terms of halving size, at a cost of n log n."""
     while terms and terms[-1].nnz <= 2 * new.nnz:
         new = terms.pop() + new
