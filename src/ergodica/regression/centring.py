@@ -11,6 +11,7 @@ of a horseshoe counts as a level with one effect, and with an L of its own.
 """
 
 from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -46,8 +47,7 @@ def centred(z: Array, root: Array, information: Array, pull: Array) -> Centred:
     def pull_back(by_effects: np.ndarray, weight: float) -> Gradients:
         # dS = −S Φ(Sᵀ dA S) for A = I + LᵀW L, where Φ keeps the lower triangle, half the diagonal.
         by_z = times(transposed(spread), times(transposed(root), by_effects) - weight * white)
-        by_pull, unit = times(spread, by_z), np.eye(count, dtype=z.dtype)[..., None, None]
-        lower = np.tri(count, dtype=z.dtype)[..., None, None] - unit / 2
+        by_pull, (unit, lower) = times(spread, by_z), _masks(count, z.dtype)
         inner = by_z * (lower * transposed(z) + transposed(mean))
         inner = times(times(spread, inner + transposed(inner) + weight * unit), transposed(spread))
         by_root = by_effects * transposed(white) + pull * transposed(by_pull)
@@ -57,3 +57,10 @@ def centred(z: Array, root: Array, information: Array, pull: Array) -> Centred:
         return Gradients(by_z, by_root, times(root, by_pull))
 
     return Centred(times(root, white), terms.sum((0, 1), float), pull_back)
+
+
+@cache
+def _masks(count: int, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
+    """The identity, and what Φ multiplies each entry by."""
+    unit = np.eye(count, dtype=dtype)[..., None, None]
+    return unit, np.tri(count, dtype=dtype)[..., None, None] - unit / 2

@@ -25,6 +25,8 @@ class RegressionPosterior(Posterior):
     back once."""
 
     target: "RegressionModel"
+    _placed: tuple[np.ndarray, ...] | None = None
+    """The last thetas of `log_likelihoods`, which a pass asks for with each block, and theirs."""
 
     def __init__(self, model: "RegressionModel", likelihood: Likelihood) -> None:
         self.target, self.likelihood, self.dtype = model, likelihood, likelihood.dtype
@@ -59,7 +61,9 @@ class RegressionPosterior(Posterior):
 
     @np.errstate(all="ignore")
     def log_likelihoods(self, thetas: np.ndarray, rows: Rows) -> np.ndarray:
-        coefficients, log_aux, *_ = self.target.at(self._rounded(thetas))
+        if (placed := self._placed) is None or not np.array_equal(placed[0], thetas):
+            placed = self._placed = thetas.copy(), *self.target.at(self._rounded(thetas))[:2]
+        _, coefficients, log_aux = placed
         block = self.likelihood.design(rows._replace(weights=np.ones(len(rows.weights))))
         eta, aux = self.likelihood.arguments(block, coefficients, np.exp(log_aux))
         return self.likelihood.log_likelihoods(block, eta, aux).T * block.weights

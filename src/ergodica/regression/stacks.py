@@ -12,6 +12,8 @@ def transposed(matrix: Array) -> Array:
 
 
 def times(left: Array, right: Array) -> Array:
+    if len(right) == 1:
+        return left * right
     return reduce(add, (left[:, j, None] * right[None, j] for j in range(len(right))))
 
 
