@@ -25,6 +25,7 @@ nav:
   - Use:
       - regression.md
       - formulas.md
+      - answers.md
       - command.md
       - files.md
       - sampling.md
