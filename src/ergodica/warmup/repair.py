@@ -45,25 +45,37 @@ def choose_repair(
     draws: Draws,
     verdict: Verdict,
     aimed_share: float = AIMED_SHARE,
-) -> Repair | Unaffordable | None:
-    """The repair, which it announces. None if the run is good, or beyond help at any cost.
+) -> Repair | None:
+    """The repair, which it announces. None if the run stands.
 
     `growth` is how much earlier repairs have multiplied the work. More thinning aims at an
     effective sample size of `aimed_share` of the draws.
     """
-    if not request.temperature:
+    if len(stage.repairs) >= MOST_REPAIRS or not request.temperature:
         return None
-    shortfall = _Shortfall(request, stage, growth, draws, verdict, aimed_share)
-    repair = shortfall.remedy() if len(stage.repairs) < MOST_REPAIRS else None
-    if repair:
+    if repair := _Shortfall(request, stage, draws, verdict, growth, aimed_share).remedy():
         request.announce(repair.note)
-    return repair or shortfall.bound_reached()
+    return repair
+
+
+def unaffordable(
+    request: Request, stage: Stage, draws: Draws, verdict: Verdict
+) -> Unaffordable | None:
+    """For a run that gets no repair: which bound prevents one, if more work might have helped."""
+    return _Shortfall(request, stage, draws, verdict).bound_reached()
 
 
 def most_gradients(posterior: Posterior, batches: Batches | None = None) -> int:
     """That one draw may cost, on these batches or on all rows. A first attempt has half."""
     rows = batches.size if batches else posterior.pass_cost
     return int(np.clip(DRAW_ROWS // rows, FEWEST_DRAW_GRADIENTS, MOST_DRAW_GRADIENTS))
+
+
+def first_thin(request: Request, stage: Stage, draws: Draws, spacing: int, lag: float) -> int:
+    """The `lag` that a pilot's draws showed, as far as a first attempt can afford it."""
+    most = most_gradients(request.posterior, stage.setup.batches) / 2
+    affordable = most // gradients_a_step(stage, draws, spacing)
+    return request.thin or int(np.clip(affordable, 1, math.ceil(lag)))
 
 
 def last_resort(posterior: Posterior) -> Sampler:
@@ -90,10 +102,10 @@ class _Shortfall:
 
     request: Request
     stage: Stage
-    growth: float
     draws: Draws
     verdict: Verdict
-    aimed_share: float
+    growth: float = 1.0
+    aimed_share: float = AIMED_SHARE
 
     def remedy(self) -> Repair | None:
         request, faults, theta = self.request, self.verdict._faults, self.draws.theta
@@ -110,7 +122,7 @@ class _Shortfall:
         return found
 
     def bound_reached(self) -> Unaffordable | None:
-        if not self._is_mendable:
+        if not (self._is_mendable and self.request.temperature):
             return None
         bound = (
             f"a run has at most {MOST_REPAIRS}"
