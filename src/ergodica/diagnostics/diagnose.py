@@ -12,6 +12,7 @@ from ergodica.diagnostics.verdict import Sample, Verdict, judge
 from ergodica.errors import DataError
 from ergodica.posterior.autodiff import AutodiffPosterior
 from ergodica.posterior.checks import check_indices
+from ergodica.posterior.symmetry import find_symmetry
 from ergodica.recipe.arguments import require_positive
 from ergodica.target.model import Target
 from ergodica.target.snapshot import without_traces
@@ -55,6 +56,9 @@ def diagnose(
         posterior = AutodiffPosterior(model, data, backend)
         if widens:
             stack.enter_context(without_traces(posterior.target, posterior.table))
+        symmetry = None
         if theta.size and np.isfinite(theta).all():
             check_indices(posterior, theta[0, 0])
-        return judge(posterior, Sample(theta, structure.unflatten(leaves)), temperature)
+            symmetry = find_symmetry(posterior, theta[0, 0])
+        sample = Sample(theta, structure.unflatten(leaves))
+        return judge(posterior, sample, temperature, symmetry=symmetry)

@@ -10,12 +10,14 @@ import numpy as np
 from ergodica.backend.trees import PyTree
 from ergodica.diagnostics.bias import Bias, Estimate, measure_bias, measure_bias_within_modes
 from ergodica.diagnostics.columns import Columns
+from ergodica.diagnostics.identified import identified_draws
 from ergodica.diagnostics.mixing import FEWEST_DRAWS, walker_mixing
 from ergodica.diagnostics.moments import Moments
 from ergodica.diagnostics.running import beyond_chance
 from ergodica.geometry.mixture import Mixture
 from ergodica.geometry.transforms import Preconditioner
 from ergodica.posterior.protocol import Posterior
+from ergodica.posterior.symmetry import Symmetry
 from ergodica.target.labelled import LabelledDraws, RunningSummary
 from ergodica.target.space import Space
 
@@ -27,6 +29,7 @@ LEAST_ESS = 400
 MOST_BIAS = 0.1
 MOST_ERROR = 1.0  # the standard error of an estimate of bias, which is usually under 0.1
 MOST_HEAT = 0.2  # a variance that is this far off has an sd that is off by MOST_BIAS
+MOST_SHIFT = 0.5  # of the log density by excess heat, in its sd, where there is a symmetry
 
 _SMALLER = "Use a smaller step_size or larger batches, or leave both out to have them tuned."
 
@@ -117,13 +120,21 @@ def judge(
     known: Sequence[Finding] = (),
     preconditioner: Preconditioner | None = None,
     mixture: Mixture | None = None,
+    symmetry: Symmetry | None = None,
 ) -> Verdict:
-    """The verdict on some draws, which may have jumped in a `mixture`, and on `known` faults."""
+    """The verdict on some draws, which may have jumped in a `mixture`, and on `known` faults.
+
+    What a `symmetry` moves is judged only by its temperature, its length and the rows' likelihoods.
+    """
     theta, weights, columns = sample.theta, sample.weights, Columns.of(sample.values)
     names = posterior.target._coordinate_names()
     if unusable := list(_unusable(theta, columns, names, temperature)):
         failed = any(finding.fault == Fault.NOT_FINITE for finding in known)
         return Verdict((*known, *([] if failed else unusable)))
+    notes: tuple[str, ...] = ()
+    if symmetry:
+        identified, note = identified_draws(posterior, symmetry, theta, sample.values)
+        columns, notes = Columns.of(identified), (note,)
 
     def mixing(values: np.ndarray) -> np.ndarray:
         found = walker_mixing(values, sample.walkers, weights, posterior.backend)
@@ -144,6 +155,8 @@ def judge(
             whole = sample.moments
             bias = measure_bias(posterior, theta, weights, temperature, preconditioner, whole)
         heats = _by_parameter(posterior.target._space, bias.heat)
+    if symmetry:
+        bias, known = _without(symmetry.moved, bias), [*known, *_heated(bias.heat)]
     findings = (
         *known,
         *_slow(columns.names, np.where(varies, size, np.inf), disagreement),
@@ -157,7 +170,8 @@ def judge(
         "sd_se": bias.sd.error.tolist(),
     }
     temperatures = {name: 1 + float(heat.value) for name, heat in heats.items()}
-    return Verdict(findings, temperatures, estimates, float(size.min(where=varies, initial=np.inf)))
+    least = float(size.min(where=varies, initial=np.inf))
+    return Verdict(findings, temperatures, estimates, least, notes)
 
 
 def _unusable(
@@ -230,6 +244,27 @@ def _biased(names: list[str], bias: Bias, heats: dict[str, Estimate]) -> Iterato
             Fault.BIAS,
             f"The configurational temperature of {name} is {1 + off[name].value:.2f} ± "
             f"{off[name].error:.2f} times the target's. {_SMALLER}",
+        )
+
+
+def _without(coordinates: np.ndarray, bias: Bias) -> Bias:
+    """With NaN for the errors of these coordinates' means and sds."""
+    mean, sd = (Estimate(*np.where(coordinates, np.nan, x)) for x in (bias.mean, bias.sd))
+    return bias._replace(mean=mean, sd=sd)
+
+
+def _heated(heat: np.ndarray) -> Iterator[Finding]:
+    """An excess δ in d coordinates' temperature moves the log density by δ√(d/2) of its sd.
+
+    A scale that sums over them, such as the noise's, follows it, and its own identities still hold.
+    """
+    excess, root = Estimate.mean_of(heat.mean(1) - 1), (heat.shape[1] / 2) ** 0.5
+    if excess.at_least * root > MOST_SHIFT:
+        yield Finding(
+            Fault.BIAS,
+            f"Over all the parameters, the configurational temperature is {1 + excess.value:.3f} ± "
+            f"{excess.error:.3f} times the target's. That may move a scale, such as the noise's, "
+            f"by up to {abs(excess.value) * root:.1f} sd. {_SMALLER}",
         )
 
 

@@ -6,6 +6,8 @@ import numpy as np
 
 from ergodica.geometry.metrics import Dense, LowRank, orthonormal
 from ergodica.geometry.transforms import Preconditioner
+from ergodica.posterior.protocol import Posterior, Subset
+from ergodica.warmup.curvature import whitening
 
 PRIOR_DRAWS = 5  # how many draws the present metric counts as
 NOTABLE = 1.5  # an axis that is no parameter's own is rescaled only past this ratio of sds
@@ -27,6 +29,31 @@ def refit(present: Preconditioner, thetas: np.ndarray, gradients: np.ndarray) ->
     stretch = Dense(_stretch(z, slopes)) if is_dense else _low_rank_stretch(z, slopes)
     factor = present.factor @ present.factor.of_diagonal(scales) @ stretch
     return Preconditioner(thetas.mean((0, 1)), factor.aligned())
+
+
+def remeasured(
+    posterior: Posterior,
+    present: Preconditioner,
+    thetas: np.ndarray,
+    gradients: np.ndarray,
+    rows: Subset | None,
+) -> Preconditioner:
+    """The Hessian at the draws' mean, if they have left a low-rank metric's centre and it fits them
+    better. Otherwise `present`.
+
+    With many local parameters the mode is far from typical: in item response, it shrinks every
+    ability and inflates every slope. Refits would need many pilots to find the wide directions.
+    """
+    centre = thetas.mean((0, 1), float)
+    if isinstance(present.factor, Dense) or not np.mean(present.position(centre) ** 2) > 1:
+        return present
+    basis, escape = whitening(posterior, centre, present.factor, np.zeros(len(centre), bool), rows)
+
+    def divergence(fitted: Preconditioner) -> float:
+        return (fitted.position(thetas) + gradients @ fitted.factor).var(1).mean()
+
+    fresh = Preconditioner(centre, basis.aligned())
+    return fresh if escape is None and divergence(fresh) < divergence(present) else present
 
 
 def mismatch(old: Preconditioner, new: Preconditioner) -> float:
