@@ -43,6 +43,7 @@ class Symmetry(NamedTuple):
         return ["signs"] * bool((self.signs < 0).any()) + ["order"] * bool(reorders)
 
 
+@np.errstate(all="ignore")
 def find_symmetry(posterior: Posterior, near: np.ndarray) -> Symmetry | None:
     """The maps that move a local parameter, if any do. They are tested at a random point `near`.
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from ergodica.chains.setup import Draws
 from ergodica.diagnostics.verdict import LEAST_ESS, Fault, Verdict
-from ergodica.posterior.batches import Batches
 from ergodica.posterior.protocol import MOST_DENSE, Posterior
 from ergodica.samplers.base import Sampler
 from ergodica.target.table import Table
@@ -16,11 +15,10 @@ from ergodica.warmup.defaults import EXACT, LAST_RESORT
 from ergodica.warmup.newton import NeedsFloat64
 from ergodica.warmup.strategy import Request, Stage, Unaffordable
 from ergodica.warmup.tuner import ACCEPTANCE
+from ergodica.warmup.work import most_gradients
 
 MOST_REPAIRS = 4
 MOST_GROWTH = 32  # of the work in one attempt, over that in the first
-DRAW_ROWS = 2**23  # that may be evaluated for one draw, if that makes neither too few gradients
-FEWEST_DRAW_GRADIENTS, MOST_DRAW_GRADIENTS = 32, 512  # nor too many
 DRAW_GRADIENTS = 256
 EXACT_BYTES = 2**24  # the largest table on which an exact sampler may take over
 EFFECTIVE_SHARE, AIMED_SHARE = 0.5, 0.8  # of the draws, for the worst parameter
@@ -63,12 +61,6 @@ def unaffordable(
 ) -> Unaffordable | None:
     """For a run that gets no repair: which bound prevents one, if more work might have helped."""
     return _Shortfall(request, stage, draws, verdict).bound_reached()
-
-
-def most_gradients(posterior: Posterior, batches: Batches | None = None) -> int:
-    """That one draw may cost, on these batches or on all rows. A first attempt has half."""
-    rows = batches.size if batches else posterior.pass_cost
-    return int(np.clip(DRAW_ROWS // rows, FEWEST_DRAW_GRADIENTS, MOST_DRAW_GRADIENTS))
 
 
 def first_thin(request: Request, stage: Stage, draws: Draws, spacing: int, lag: float) -> int:
