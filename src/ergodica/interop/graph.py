@@ -29,6 +29,9 @@ class Operation:
     output: int = 0
 
     def __call__(self, *values: Any) -> Any:
+        if self.primitive.name.startswith("custom_"):
+            # A custom derivative, such as `odeint`'s, may index its arguments by a tracer.
+            values = tuple(map(jnp.asarray, values))
         result = self.primitive.bind(*values, **self.primitive.get_bind_params(self.params))
         return result[self.output] if self.primitive.multiple_results else result
 
