@@ -7,7 +7,7 @@ setwd(commandArgs(trailingOnly = TRUE))
 
 rows <- function(estimate, se, prefix = "", name = names(estimate)) {
   if (!length(estimate)) return(NULL)
-  data.frame(name = paste0(prefix, sub("(Intercept)", "Intercept", name, fixed = TRUE)), estimate, se)
+  data.frame(name = paste0(prefix, sub("(Intercept)", "Intercept", name, fixed = TRUE)), estimate, se, row.names = NULL)
 }
 errors <- function(covariance) sqrt(diag(as.matrix(covariance)))
 

@@ -31,7 +31,7 @@ BOUNDED = {
 BOUNDED["gaussian se bounded"] = composed(
     FAMILIES["gaussian"], "log", se=True, sigma=True, cens=True, trunc=True
 )
-QUICK = ("gaussian bounded", "weibull bounded", "poisson bounded")
+QUICK = ("gaussian bounded", "weibull bounded")
 EVERY = FORMS | BOUNDED
 # JAX takes a second to compile each of the incomplete gamma and beta functions' derivatives.
 COMPILED = [*FORMS] + [
@@ -50,9 +50,10 @@ def example(name, seed, reach=1.0, rows=ROWS):
     )
     eta = np.repeat(reach * rng.normal(size=(outputs, 1, POINTS)), rows, axis=1)
     possible = {"bernoulli log": -0.01 - abs(eta), "bernoulli identity": 0.5 + np.tanh(eta) / 2.1}
-    eta = (possible | {"gamma identity": np.exp(eta / 4), "gaussian se bounded": eta / 8}).get(
+    eta = (possible | {"gamma identity": np.exp(eta / 4), "gaussian se bounded": eta / 2}).get(
         name, eta
     )
+    eta = eta / 4 if name in BOUNDED else eta  # or all of a row's probabilities nearly cancel
     aux = rng.lognormal(1, 1, (further, POINTS))
     if family.information_power in (2, -2) and not family.is_location_scale:
         eta, aux = eta / 4, aux**0.4  # or float32 would overflow
@@ -110,6 +111,18 @@ def test_scores_are_the_densitys_derivatives_in_either_precision(name, seed, rea
         for ours, theirs in zip(found, exact, strict=True):
             assert np.isfinite(theirs).all()
             np.testing.assert_allclose(ours, theirs, tolerance, tolerance)
+
+
+@pytest.mark.parametrize("name", BOUNDED)
+@pytest.mark.parametrize("seed", range(3))
+def test_censored_and_truncated_scores_are_the_densitys_differences(name, seed):
+    family, (y, known, eta, aux), step = BOUNDED[name], example(name, seed), 1e-4
+    for moved, slope in zip(np.eye(1 + len(aux)), family.slopes(y, known, eta, aux), strict=True):
+        before, after = (
+            family.log_density(y, known, eta + x[0], aux * np.exp(x[1:, None]))
+            for x in (-step * moved, step * moved)
+        )
+        np.testing.assert_allclose(slope, (after - before) / (2 * step), DIFFERENCES, DIFFERENCES)
 
 
 @pytest.mark.parametrize("name", [name for name in EVERY if EVERY[name].parameters])

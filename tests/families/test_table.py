@@ -1,5 +1,6 @@
 """Every numeric family against sums and integrals of SciPy's density, far into the tails."""
 
+from functools import cache
 from itertools import pairwise
 from math import inf
 
@@ -38,9 +39,10 @@ def arguments(family, rows, eta, aux, dtype=float, **known):
 
 
 def aux_of(family, dispersion=1.75):
-    return [dispersion] * bool(family.dispersion) + [0.5] * bool(family.chance)
+    return (dispersion,) * bool(family.dispersion) + (0.5,) * bool(family.chance)
 
 
+@cache
 def atoms(name, eta, aux):
     """Values and their log probabilities: the counts, or the nodes of a quadrature whose pieces
     shrink towards each of `VALUES`, from both sides."""

@@ -15,7 +15,7 @@ from ergodica.display.intervals import interval_panels
 from ergodica.display.markup import Row, render, rows_of
 from ergodica.display.panels import Panel, lay_out
 from ergodica.display.plots import MOST_PANELS, check_of, first_effects
-from ergodica.display.predictive import predictive_panel
+from ergodica.display.predictive import predictive_panels
 from ergodica.display.terms import LONG, TermDraws, columns_in, summary_of, terms_of
 from ergodica.display.traces import trace_panels, worth_tracing
 from ergodica.errors import ErgodicaError
@@ -62,7 +62,7 @@ def write_report(fit: Fit, path: Path, table: Any = None) -> None:
         intervals=[_picture(panel) for panel in intervals[:MOST_PANELS]],
         intervals_are_cut=len(intervals) > MOST_PANELS,
         traces=[_picture(panel) for panel in trace_panels(traced, summary)],
-        check=check and _picture(check),
+        check=[_picture(panel) for panel in check],
         no_check=no_check,
         **_tables(terms, summary),
         version=version("ergodica"),
@@ -71,15 +71,15 @@ def write_report(fit: Fit, path: Path, table: Any = None) -> None:
         scratch.write_text(page, encoding="utf-8")
 
 
-def _check(fit: Fit, table: Any) -> tuple[Panel | None, str]:
+def _check(fit: Fit, table: Any) -> tuple[list[Panel], str]:
     """The predictive check, or why there is none, as when a loaded fit lacks its rows."""
     if table is not None:
         return check_of(fit, table), ""
     try:
         responses = fit._replicated(None, seed=0)
     except ErgodicaError as error:
-        return None, str(error)
-    return predictive_panel(*responses) if responses else None, ""
+        return [], str(error)
+    return predictive_panels(*responses) if responses else [], ""
 
 
 def _effects(fit: Fit, table: Any) -> tuple[list[Panel], str]:

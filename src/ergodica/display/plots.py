@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from ergodica.display.effects import effect_panels
 from ergodica.display.intervals import interval_panels
 from ergodica.display.panels import Panel, lay_out
-from ergodica.display.predictive import predictive_panel
+from ergodica.display.predictive import predictive_panels
 from ergodica.display.terms import columns_in, summary_of, terms_of
 from ergodica.display.traces import trace_panels, worth_tracing
 from ergodica.errors import SettingError
@@ -67,13 +67,13 @@ def first_effects(curves: Iterable[Curves]) -> list[Panel]:
 
 
 def plot_predictive(fit: Fit, table: Any, seed: int) -> Figure:
-    return lay_out([check_of(fit, table, seed)], width=6)
+    return lay_out(check_of(fit, table, seed), width=6, columns=2)
 
 
-def check_of(fit: Fit, table: Any, seed: int = 0) -> Panel:
+def check_of(fit: Fit, table: Any, seed: int = 0) -> list[Panel]:
     if not (responses := fit._replicated(table, seed)):
         raise SettingError(
             "Only a fit from eg.regression can draw responses. For a model of your own, simulate "
             "them with fit.predict."
         )
-    return predictive_panel(*responses)
+    return predictive_panels(*responses)

@@ -8,25 +8,43 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from ergodica.display.panels import BLUE, INK, LITERAL, PALE_BLUE, Panel, label
+from ergodica.display.survival import survival_panel
+from ergodica.families.known import Known
 
 BINS = 40
 TAIL = 0.005  # the share at each end that a histogram leaves out
 
 
-def predictive_panel(observed: pd.Series, replicated: np.ndarray) -> Panel:
-    """Bars for labels and small counts, and otherwise histograms.
+def predictive_panels(
+    observed: pd.Series, replicated: np.ndarray, known: Known | None = None
+) -> list[Panel]:
+    """Survival curves if any row is censored. Otherwise the responses' distribution, and for counts
+    or amounts that can be 0, the share of zeros.
 
     `replicated` has axes (draw, row), and holds codes where `observed` is categorical.
     """
     title = label("response" if observed.name is None else observed.name, 50)
     if isinstance(observed.dtype, pd.CategoricalDtype):
         names, codes = list(observed.cat.categories), observed.cat.codes.to_numpy()
-        return Panel(title, 3, partial(_bars, codes, replicated, np.arange(len(names)), names))
+        return [Panel(title, 3, partial(_bars, codes, replicated, np.arange(len(names)), names))]
     values, replicated = observed.to_numpy(float), replicated.astype(float)
-    drawn = replicated[np.isfinite(replicated)]
-    ends = [np.quantile(x, [TAIL, 1 - TAIL], method="nearest") for x in (values, drawn) if x.size]
+    if known is not None and np.any(known.is_censored):
+        return [survival_panel(title, values, replicated, known)]
+    both = np.vstack([values, replicated])
+    if np.nanmin(both) != 0 or np.isin(both, (0, 1)).all():
+        return [_distribution(title, values, replicated)]
+    zeros = Panel("share of zeros", 3, partial(_zeros, np.mean(both == 0, axis=1)))
+    if (both > np.floor(both)).any():  # a density leaves out the zeros, which have none
+        both = np.where(both == 0, np.nan, both)
+    return [_distribution(title, both[0], both[1:]), zeros]
+
+
+def _distribution(title: str, values: np.ndarray, replicated: np.ndarray) -> Panel:
+    """Bars for small counts, and otherwise histograms."""
+    seen, drawn = (x[np.isfinite(x)] for x in (values, replicated))
+    ends = [np.quantile(x, [TAIL, 1 - TAIL], method="nearest") for x in (seen, drawn) if x.size]
     low, high = np.min(ends), np.max(ends)
-    if (values % 1).any() or (drawn % 1).any():
+    if (seen % 1).any() or (drawn % 1).any():
         edges = np.histogram_bin_edges([low, high], min(BINS, 5 + int(len(values) ** 0.5)))
     elif high - low < BINS:
         counts = np.arange(low - (low == high > 0), high + 1 + (low == high == 0))
@@ -63,6 +81,14 @@ def _histograms(
     lines[0].set(label="replicated", alpha=0.6)
     axes.plot(centres, _shares(observed[None], edges)[0] / width, color=INK, label="observed")
     _finish(axes, "density")
+
+
+def _zeros(shares: np.ndarray, axes: Axes) -> None:
+    """The first of the `shares` is the observed one."""
+    axes.hist(shares[1:], bins=10, color=PALE_BLUE, label="replicated")
+    axes.axvline(shares[0], ymax=0.87, color=INK, label="observed")
+    axes.margins(x=0.1)
+    _finish(axes, "replications")
 
 
 def _shares(rows: np.ndarray, edges: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ from scipy import special
 
 from ergodica.backend.arrays import Array, namespace
 from ergodica.families.family import OF_PROBABILITIES, Aux, Score, gathered
+from ergodica.families.gamma_noise import gamma_noise
 from ergodica.families.known import Known
 from ergodica.families.numeric import NumericFamily
 from ergodica.families.scales import Observed, Scale, of_events
@@ -16,6 +17,8 @@ from ergodica.families.special import (
     sigmoid,
 )
 from ergodica.families.tails import beta_log_odds
+
+TINY = 1e-300
 
 
 class Beta(NumericFamily):
@@ -70,6 +73,15 @@ class Beta(NumericFamily):
         mirrored = np.where(is_low, a, b), np.where(is_low, b, a)
         found = special.betaincinv(*mirrored, sigmoid(-abs(log_odds)))
         return np.where(is_low, found, 1 - found)
+
+    def noise(self, uniforms: np.ndarray, aux: Aux) -> np.ndarray:
+        return uniforms
+
+    def respond(self, noise: np.ndarray, known: Known, eta: np.ndarray, aux: Aux) -> np.ndarray:
+        """One gamma variable's share of the sum of two, which is much quicker than `quantile`."""
+        pairs = zip(noise, shapes(eta, aux[0]), strict=True)
+        first, second = (shape * gamma_noise(uniform, shape) + TINY for uniform, shape in pairs)
+        return (first / (first + second)).clip(max=1 - np.finfo(float).epsneg)
 
 
 def shapes(eta: Array, phi: Array) -> tuple[Array, Array]:

@@ -24,6 +24,7 @@ _PART, _MIXING = NegativeBinomial(), Beta()
 
 class BetaBinomial(Binomial):
     name, dispersion, has_cdf, needs_trials = "beta_binomial", "phi", False, True
+    uniforms = 1 + _MIXING.uniforms
 
     def log_kernel(self, y: Array, known: Known, eta: Array, aux: Aux) -> Array:
         won, lost, both = (_PART.log_kernel(*part) for part in _parts(y, known, eta, aux))

@@ -75,6 +75,7 @@ class Family(ABC):
         is_least_squares: whether the log density is linear in (y − η)², so that sums of squares
             are sufficient.
         has_cdf: whether it has `log_odds`, and so can be censored and truncated.
+        has_edge: whether some values of the predictor give an impossible mean.
         uniforms: how many uniform numbers a simulation takes.
         first_priors: the first release's defaults, where they differ, for its checkpoints.
     """
@@ -92,6 +93,7 @@ class Family(ABC):
     takes_offset: bool = True
     has_cutpoints: bool = False
     has_cdf: bool = False
+    has_edge: bool = False
     uniforms: int = 2
     first_priors: Mapping[str, str] = MappingProxyType({})
 

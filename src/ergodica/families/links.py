@@ -75,6 +75,7 @@ class Linked(Derived):
         super().__init__(base)
         self.links, self.is_location_scale, self.has_cdf = (link,), False, False
         self._own, self._unit = base.links[0], unit
+        self.has_edge = bool(np.isfinite(self.conversion.limits).any())
 
     def in_units(self, unit: float) -> "Linked":
         return Linked(self.base, self.links[0], float(unit))

@@ -23,7 +23,7 @@ MAX_GROUP_TERMS = 30
 
 _EXAMPLE = "Write it as in `y ~ x + log(z) + C(month) + (1|g)`."
 _PROPORTIONS = ("p", "prop", "proportion")
-_QUOTED = re.compile(r"""(`[^`]*`)|("[^"]*"|'[^']*')|\b(?:base|splines|stats)::""")
+_QUOTED = re.compile(r"""(`[^`]*`)|("[^"]*"|'[^']*')|\b(?:base|splines|stats|survival)::""")
 # To Unicode's noncharacters, which are set aside for such use.
 _HIDE = {ord(sign): 0xFDD0 + i for i, sign in enumerate("()[]{}`\\")}
 _SHOW = {hidden: sign for sign, hidden in _HIDE.items()}

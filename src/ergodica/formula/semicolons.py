@@ -50,8 +50,10 @@ def _instead(name: str, family: Family) -> str:
     having = [other.name for other in FAMILIES.values() if name in other.parameters]
     if name in ("mu", "mean"):
         return " The formula for the mean is the first, with the response on its left."
-    if name in ("nu", "df") and family.name == "student":
-        return " Its degrees of freedom are a constant: set df."
+    if name in ("nu", "df"):
+        return " The degrees of freedom of the family student are a constant: set df."
+    if name in FAMILIES[family.name].parameters:
+        return " Known errors replace it, unless you write se(s, sigma=TRUE)."
     if family.dispersion and name.lower() in ("sigma", "phi", "shape", "sd", "disp", "theta"):
         return f" Write `{family.dispersion} ~` in its place."
     if family.chance and name in ("zi", "hu"):

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ergodica.errors import SettingError
+from ergodica.errors import ModelError, SettingError
 from ergodica.families.catalogue import composed, find_family
 from ergodica.families.distributions import Prior
 from ergodica.families.family import Family
@@ -186,6 +186,12 @@ def _standardised(cases: ModelFrame, scale: Scale, family: Family) -> ModelFrame
 
 def _about_zero(scale: Scale, family: Family) -> Scale:
     """For a model with no intercept, which cannot absorb a location."""
+    if family.has_edge:
+        raise ModelError(
+            f"With the link {family.links[0]}, the family {family.name} needs an intercept, or a "
+            "factor with a coefficient for every level, so that the fit can start at a possible "
+            "mean. Remove `0 +` or `- 1`, or use the family's own link."
+        )
     unit = float(np.hypot(scale.location, scale.unit)) if family.is_location_scale else scale.unit
     return scale._replace(location=np.zeros_like(scale.location), unit=unit)
 

@@ -14,6 +14,7 @@ import pandas as pd
 from ergodica.diagnostics.kfold import KFold
 from ergodica.diagnostics.loo import Loo, psis_loo, relative_efficiency
 from ergodica.errors import DataError, FileError, SettingError
+from ergodica.families.known import Known
 from ergodica.files.blocks import joined, slices, some_nonzero
 from ergodica.formula.model_frame import ModelFrame, Predictors
 from ergodica.formula.rows import UsableRows
@@ -252,15 +253,9 @@ class RegressionFit(Fit):
         Returns:
             The observed responses, and the simulated ones with axes (draw, row). For the families
             bernoulli, categorical and ordinal, those are categorical and these are its codes.
+            The simulated responses are not censored.
         """
-        require_count("draws", draws)
-        require_count("rows", rows)
-        cases, family = self._cases_of(table), self._specification.family
-        require_count("seed", seed, minimum=0)
-        chosen = some_nonzero(cases.weights, rows, np.random.default_rng(seed))
-        simulated = self._predictive(cases := cases[chosen], seed, draws).simulate()
-        observed = family.labelled(cases.response.values, self._specification.levels)
-        return pd.Series(observed, chosen, name=cases.response.name), simulated.T
+        return self._replicated(table, seed, draws, rows)[:2]
 
     def loo(self, table: Any = None) -> Loo:
         """Leave-one-out cross-validation by Pareto-smoothed importance sampling, in blocks.
@@ -320,8 +315,17 @@ class RegressionFit(Fit):
     def _curves(self, table: Any) -> Iterator[Curves]:
         return curves_of(self, None, None, table, 0.9, probabilities=False)
 
-    def _replicated(self, table: Any, seed: int) -> tuple[pd.Series, np.ndarray]:
-        return self.replicate(table, seed=seed)
+    def _replicated(
+        self, table: Any, seed: int, draws: int = 50, rows: int = 5000
+    ) -> tuple[pd.Series, np.ndarray, Known]:
+        require_count("draws", draws)
+        require_count("rows", rows)
+        cases, family = self._cases_of(table), self._specification.family
+        require_count("seed", seed, minimum=0)
+        chosen = some_nonzero(cases.weights, rows, np.random.default_rng(seed))
+        simulated = self._predictive(cases := cases[chosen], seed, draws).simulate()
+        observed = family.labelled(cases.response.values, self._specification.levels)
+        return pd.Series(observed, chosen, name=cases.response.name), simulated.T, cases.known
 
     def _pointwise_groups(self, table: Any, model: Any) -> dict[str, Any]:
         cases, start = self._cases_of(table), 0

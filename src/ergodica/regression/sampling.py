@@ -31,6 +31,11 @@ from ergodica.target.model import Target
 from ergodica.target.table import RESIDENT_BYTES, Rounded
 
 PRESENT_EDITION = 2
+AT_THE_EDGE = (
+    "With this link, some coefficients give a row an impossible mean. A sampler fails where the "
+    "data press against that edge. Then use the family's own link, and take differences or ratios "
+    "of means from fit.effects or fit.average."
+)
 
 
 class Prepared(NamedTuple):
@@ -53,7 +58,7 @@ def fit_problem(problem: Problem, options: dict[str, Any], report: Report) -> Re
     with jax.enable_x64() if in_float64 else nullcontext():
         fit = sample(model, data, **options)
     if not problem.prior_only:
-        fit = replace(fit, verdict=_with_prior_notes(fit, problem.regression))
+        fit = replace(fit, verdict=_with_notes(fit, problem.regression))
     passes = (passes + fit.cost.full_gradients) * len(data["y"]) / problem.rows
     fit = replace(fit, cost=Cost(float(passes), time.perf_counter() - began))
     return RegressionFit(
@@ -69,9 +74,10 @@ def fit_problem(problem: Problem, options: dict[str, Any], report: Report) -> Re
     )
 
 
-def _with_prior_notes(fit: Fit, regression: Regression) -> Verdict:
+def _with_notes(fit: Fit, regression: Regression) -> Verdict:
     draws = LabelledDraws([x for x in fit._labelled.arrays if x.kind not in ("effects", "basis")])
     notes = prior_notes(regression, draws.by_name(), fit.verdict._least_ess)
+    notes += [AT_THE_EDGE] * (regression.family.has_edge and not fit.verdict.ok)
     return replace(fit.verdict, notes=(*fit.verdict.notes, *notes))
 
 
