@@ -192,17 +192,15 @@ class _Gram:
         self._squares: list[Any] = []
 
     def add(self, design: WeightedDesign, curvature: np.ndarray, weights: np.ndarray) -> None:
-        dense, coded = design.matrix.shared, design.matrix.sparse
-        curved = curvature * dense
-        self._cross[self._dense] += dense.T * weights @ curved / 2
-        if coded is not None:
-            self._cross[design.touched] += design.sparse_t @ curved
+        design.add_transposed((curvature * design.matrix.shared)[None], self._cross[None])
+        if (coded := design.matrix.sparse) is not None:
             curved = sparse.diags_array(curvature[:, 0] * weights) @ coded
             add_in_pairs(self._squares, coded.T @ curved)
 
     def total(self) -> sparse.csr_array:
         spread = sparse.eye_array(len(self._cross), format="csr")[self._dense]
-        half = sparse.csr_array(self._cross) @ spread
+        halving = sparse.diags_array(1 - spread.sum(0) / 2)
+        half = halving @ sparse.csr_array(self._cross) @ spread
         return sum(self._squares, half + half.T).tocsr()
 
 
