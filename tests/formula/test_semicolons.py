@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ergodica import ErgodicaError
+from ergodica import ErgodicaError, regression
 from ergodica.formula.parsing import Formula
 from ergodica.formula.semicolons import split_formulas
 from ergodica.regression.problem import pose
@@ -75,3 +75,8 @@ def test_the_order_of_the_formulas_does_not_matter():
 def test_refusals_say_what_to_write(formula, family, message):
     with pytest.raises(ErgodicaError, match=re.escape(message)):
         pose(formula, TABLE | {"sigma_x": TABLE["z"]}, family)
+
+
+def test_glmmtmbs_arguments_lead_to_the_semicolon():
+    with pytest.raises(ErgodicaError, match='as in "y ~ x; zi ~ z"'):
+        regression("y ~ x", TABLE, "zero_inflated_poisson", ziformula="~z")

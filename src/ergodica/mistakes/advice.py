@@ -82,6 +82,9 @@ def guess(word: str, known: Collection[str]) -> str:
     """A question that names what was probably meant, or nothing."""
     if word in _SAMPLER_SETTINGS and "chains" in known:
         return f"Did you mean a sampler's, as in sampler=eg.sghmc({word}=…)?"
+    if word in ("dispformula", "ziformula") and "formula" in known:
+        parameter = "zi" if word == "ziformula" else "sigma"
+        return f'Did you mean a formula after a semicolon, as in "y ~ x; {parameter} ~ z"?'
     meant = [name for name, others in _KEYWORDS.items() if word in others.split() and name in known]
     meant += difflib.get_close_matches(word.lower(), known, cutoff=0.75)
     return f"Did you mean {meant[0]}?" if meant else ""
