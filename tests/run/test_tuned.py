@@ -231,18 +231,6 @@ def test_a_non_centred_hierarchy_leaves_its_untypical_mode_and_keeps_its_batches
 
 
 @slow
-def test_a_funnel_is_right_or_flagged():
-    def log_density(p):
-        return (
-            stats.norm.logpdf(p["v"], 0, 3)
-            + stats.norm.logpdf(p["x"], 0, jnp.exp(p["v"] / 2)).sum()
-        )
-
-    fit = eg.sample(eg.Density(log_density, {"v": eg.real(), "x": eg.real(9)}))
-    assert not fit.verdict.ok or moment_errors(fit.draws["v"], 0, 3) < LIMIT
-
-
-@slow
 def test_more_columns_than_rows():
     rng = np.random.default_rng(0)
     x, y = rng.normal(size=(20, 60)), rng.normal(size=20)

@@ -18,6 +18,7 @@ from ergodica.geometry.transforms import Identity, Preconditioner
 from ergodica.posterior.batches import Batches, Epochs, Scores, Uniform, Weighted
 from ergodica.posterior.oracle import Anchor
 from ergodica.posterior.protocol import Posterior
+from ergodica.reparameterisation.posterior import ReparameterisedPosterior
 from ergodica.run.identity import first_difference
 from ergodica.run.job import Position
 from ergodica.run.old_formats import upgraded
@@ -81,6 +82,7 @@ def save_checkpoint(
     mixture = sampler.mixture if isinstance(sampler, JumpingHMC) else None
     stored = {
         "strategy": strategy.stored(stage.state),
+        "map": posterior.stored() if isinstance(posterior, ReparameterisedPosterior) else None,
         "transform": setup.transform.stored(),
         "mixture": mixture and mixture.stored(),
         "anchor": setup.anchor and setup.anchor._asdict(),
@@ -127,6 +129,11 @@ class Checkpoint:
     @property
     def is_of_a_network(self) -> bool:
         return self._header["network"]
+
+    def mapped(self, posterior: Posterior) -> Posterior:
+        """The posterior in the coordinates that the run was in."""
+        stored = self._contents[1].get("map")
+        return ReparameterisedPosterior.restored(posterior, stored) if stored else posterior
 
     def position(self, strategy: Strategy) -> Position:
         (header, stored), request = self._contents, strategy.request

@@ -48,6 +48,7 @@ class Settings:
         metric: "dense", "low-rank" or "diagonal" from the warm-up, else "given" or "identity".
         warmup: the steps that each chain took before the first kept draw's.
         repairs: what was changed after an attempt fell short, and why.
+        reparameterised: the parameters that were sampled in coordinates free of their scales.
     """
 
     sampler: str
@@ -63,6 +64,7 @@ class Settings:
     seed: int
     precision: str
     repairs: tuple[str, ...]
+    reparameterised: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

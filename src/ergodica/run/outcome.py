@@ -7,6 +7,7 @@ import numpy as np
 
 from ergodica.chains.chains import Failure
 from ergodica.diagnostics.verdict import Fault, Finding, Sample, Verdict
+from ergodica.reparameterisation.posterior import Reparameterised
 from ergodica.run.fit import Cost, Fit, Settings, step_weights
 from ergodica.run.record import Record
 from ergodica.warmup.strategy import Request, Stage, Strategy
@@ -72,6 +73,7 @@ def _faults_of_the_run(
 
 def _settings(strategy: Strategy, stage: Stage) -> Settings:
     setup, sampler, request = stage.setup, stage.setup.sampler, strategy.request
+    target = request.posterior.target
     return Settings(
         sampler=sampler.name,
         integrator=str(sampler.integrator),
@@ -86,4 +88,5 @@ def _settings(strategy: Strategy, stage: Stage) -> Settings:
         seed=request.seed,
         precision=str(request.posterior.dtype),
         repairs=stage.repairs,
+        reparameterised=target.names if isinstance(target, Reparameterised) else (),
     )

@@ -21,6 +21,7 @@ from ergodica.posterior.autodiff import AutodiffPosterior
 from ergodica.posterior.checks import needs_float64
 from ergodica.posterior.protocol import ClosedFormModel, Posterior
 from ergodica.recipe.arguments import require_count
+from ergodica.reparameterisation.choice import reparameterised
 from ergodica.run.checkpoint import Checkpoint, save_checkpoint
 from ergodica.run.fit import Fit
 from ergodica.run.identity import identify
@@ -149,22 +150,39 @@ def _run(job: Job, stored: Checkpoint | None, start: np.ndarray) -> Fit:
     try:
         if stored:
             with _in_precision(job, stored.precision) as resumed:
+                request = resumed.strategy.request
+                resumed = _with(
+                    resumed, replace(request, posterior=stored.mapped(request.posterior))
+                )
                 return resumed.resume(stored.position(resumed.strategy))
         if needs_float64(job.strategy.request.posterior, start):
             raise NeedsFloat64(start)
+        job, start = _in_best_coordinates(job, start)
         return job.start(start)
     except NeedsFloat64 as coarse:
         logger.info("Float32 is not enough for this posterior: using float64.")
         with _in_precision(job, "float64") as wide:
-            return wide.start(coarse.theta)
+            wide, start = _in_best_coordinates(wide, coarse.theta)
+            return wide.start(start)
+
+
+def _in_best_coordinates(job: Job, start: np.ndarray) -> tuple[Job, np.ndarray]:
+    if not isinstance(job.strategy, GeneralWarmup):
+        return job, start
+    request, start = reparameterised(job.strategy.request, start)
+    return _with(job, request), start
+
+
+def _with(job: Job, request: Request) -> Job:
+    strategy: Any = job.strategy
+    return replace(job, strategy=replace(strategy, request=request))
 
 
 @contextmanager
 def _in_precision(job: Job, precision: str) -> Iterator[Job]:
-    strategy: Any = job.strategy
-    with strategy.request.posterior.in_precision(precision) as posterior:
-        request = replace(strategy.request, posterior=posterior)
-        yield replace(job, strategy=replace(strategy, request=request))
+    request = job.strategy.request
+    with request.posterior.in_precision(precision) as posterior:
+        yield _with(job, replace(request, posterior=posterior, mode=None))
 
 
 def _require_one_request(

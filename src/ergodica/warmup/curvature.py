@@ -53,7 +53,8 @@ def whitening(
         lower, escape = np.linalg.cholesky(curvature + DAMPING * unit), None
     except np.linalg.LinAlgError:
         values, vectors = np.linalg.eigh(curvature)
-        absolute = vectors * np.maximum(abs(values), DAMPING) @ vectors.T
+        least = max(DAMPING, 1e-13 * abs(values).max())  # or rounding would make some negative
+        absolute = vectors * np.maximum(abs(values), least) @ vectors.T
         lower = np.linalg.cholesky(np.where(kept[:, None] | kept, unit, absolute))
         escape = basis @ vectors[:, 0] / np.sqrt(max(-values[0], DAMPING))
     return Dense(basis @ np.linalg.inv(lower.T)), escape

@@ -74,7 +74,7 @@ class GeneralWarmup(Strategy[Knowledge]):
         request, posterior, rng = self.request, self.request.posterior, self.request.rng(0)
         request.report("finding the mode", None)
         others = np.zeros((0, len(start))) if request.starts is None else request.starts[1:]
-        found, modes = search_for_modes(posterior, np.vstack([start, others]), rng)
+        found, modes = search_for_modes(posterior, np.vstack([start, others]), rng, request.mode)
         mode, laplace = found[0], found[0].preconditioner
         is_coarse = any(is_too_coarse(posterior, each.theta, each.basis) for each in found)
         if is_coarse or blurs_the_rows(posterior, mode.theta):

@@ -70,17 +70,17 @@ class Peak:
 
 @np.errstate(all="ignore")
 def search_for_modes(
-    posterior: Posterior, starts: np.ndarray, rng: np.random.Generator
+    posterior: Posterior, starts: np.ndarray, rng: np.random.Generator, first: Mode | None = None
 ) -> tuple[list[Mode], Modes]:
     """The modes that matter, from the largest down, and what the verdict must know of them.
 
     The given `starts` climb beside scattered ones. A low-rank metric is too rough to weigh modes,
-    so under one only the first start climbs.
+    so under one only the first start climbs. Its mode, `first`, may be known already.
     """
     if not posterior.needs_dense_metric:
-        mode = find_mode(posterior, starts[0], rng)
+        mode = first or find_mode(posterior, starts[0], rng)
         return [mode], Modes(mode.theta[None], np.ones(1))
-    first = find_mode(posterior, starts[0], rng, PATIENCE)
+    first = first or find_mode(posterior, starts[0], rng, PATIENCE)
     scatter = Scatter.around(posterior, starts[0], first, rng)
     search = ModeSearch(posterior, first, scatter, rng)
     search.begin(np.vstack([starts[1:], scatter.draw(ROUND, rng)])[: max(ROUND, len(starts)) - 1])

@@ -58,7 +58,7 @@ def find_mode(
     into the funnel even so, the held fit stands, and pilot runs take it from there. With a
     dense metric, the first of those fits has at most `patience` iterations.
     """
-    held, dense = _untouched(posterior, start, rng), posterior.needs_dense_metric
+    held, dense = untouched(posterior, start, rng), posterior.needs_dense_metric
     holding, free = Newton(posterior, held, rng), Newton(posterior, np.zeros_like(held), rng)
     basis: Factor = (Dense if dense else LowRank).of_diagonal(np.ones(len(start)))
     origin = Mode(start, basis, Scores.equal(len(posterior.table.own)), held)
@@ -196,7 +196,8 @@ class Newton:
         return np.exp(abs(np.log(one.row_norms() / other.row_norms()))[among].max())
 
 
-def _untouched(posterior: Posterior, start: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def untouched(posterior: Posterior, start: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The coordinates that the likelihood does not read, if it reads any."""
     nearby = start + 1e-3 * rng.normal(size=len(start))
-    untouched = posterior.evaluate(nearby, with_prior=False)[1] == 0
-    return untouched & ~untouched.all()
+    is_flat = posterior.evaluate(nearby, with_prior=False)[1] == 0
+    return is_flat & ~is_flat.all()

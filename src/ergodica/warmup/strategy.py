@@ -19,6 +19,7 @@ from ergodica.errors import SettingError
 from ergodica.posterior.protocol import Posterior
 from ergodica.samplers.base import Sampler
 from ergodica.samplers.schedules import Cyclical
+from ergodica.warmup.newton import Mode
 
 State = TypeVar("State")
 Stored: TypeAlias = dict[str, Any]
@@ -32,6 +33,7 @@ class Request:
     """What the user asked for.
 
     Attributes:
+        mode: the one that the start leads to, if it has been found already.
         report: is told each phase as it begins, and the share of it that is done if that is known.
         announce: is told each change of plan, with its reason and cost, before the work is done.
         starts: theta for each chain, if `init` differs by chain. The first is the run's start.
@@ -46,6 +48,7 @@ class Request:
     seed: int = 0
     keep_draws: bool = True
     report: Callable[[str, float | None], None] = lambda phase, share: None
+    mode: Mode | None = None
     announce: Callable[[str], None] = logging.getLogger("ergodica").info
     starts: np.ndarray | None = None
 

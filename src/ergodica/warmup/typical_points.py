@@ -12,6 +12,7 @@ from ergodica.warmup.curvature import subsample
 
 STEEPEST = 6  # the whitened gradient past which a point has hit a wall
 WIDEST, THINNEST = 1e15, 1e-10  # an sd, and a direction's width over its parameters'
+FAR, POWER_ITERATIONS = 1000, 8  # along the widest direction, in sizes of the centre; to find that
 
 
 class TypicalPoints(NamedTuple):
@@ -59,16 +60,24 @@ class TypicalPoints(NamedTuple):
 
 
 def require_proper(posterior: Posterior, fitted: Preconditioner) -> None:
-    """Refuse a posterior that has widened without limit in some direction."""
-    sds = fitted.sds
+    """Refuse a posterior that has widened without limit, in a direction where it does not fall.
+
+    A metric is as degenerate in the neck of a funnel, but there the density falls on both sides.
+    """
+    sds = np.nan_to_num(fitted.sds, nan=np.inf, posinf=np.inf)
     if sds.max() < WIDEST and fitted.factor.condition() < 1 / THINNEST:
         return
-    widest, every = (
-        np.argsort(-np.nan_to_num(sds, nan=np.inf))[:3],
-        posterior.target._coordinate_names(),
-    )
-    names = [every[i] for i in widest if not sds[i] < sds.max() / 100]
+    every, direction = posterior.target._coordinate_names(), np.sin(1.0 + np.arange(len(sds)))
+    names = ", ".join(every[i] for i in np.argsort(-sds)[:3] if not sds[i] < sds.max() / 100)
+    if np.isfinite(sds).all():
+        for _ in range(POWER_ITERATIONS):
+            direction = fitted.factor @ (direction @ fitted.factor)
+            direction /= abs(direction).max()
+        far = FAR * (1 + abs(fitted.origin * direction).max()) * direction
+        here, *there = posterior.evaluate(fitted.origin + np.outer([0, -1, 1], far))[0]
+        if not (here - there < np.log(FAR) / 2).any():
+            return
     raise ModelError(
-        f"The posterior seems improper: nothing bounds {', '.join(names)}. Collinear columns, or "
+        f"The posterior seems improper: nothing bounds {names}. Collinear columns, or "
         "classes that a column separates, do that under a flat prior. Give it a proper prior."
     )

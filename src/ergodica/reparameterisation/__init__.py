@@ -1,0 +1,1 @@
+"""Coordinates in which a hierarchy has no funnel, whether it was written centred or not."""

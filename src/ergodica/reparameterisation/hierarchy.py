@@ -1,0 +1,122 @@
+"""Which parameters set the scale of which others, found by probing gradients.
+
+For a `Density`, the whole density counts as the prior.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ergodica.geometry.metrics import Factor
+from ergodica.posterior.protocol import Posterior
+
+MOST_CANDIDATES, MOST_LATENT = 2048, 2**14
+NUDGE, MOVE = 1e-3, 2.5
+GROWTH = 9  # from one MOVE to two: more than a cubic's 8, and less than an exponential's 13
+REACH, DEEP = 4, 3  # a funnel is deep if so many sd of its scale multiply a precision by so much
+SOME_ROWS = 256  # on which the likelihood is probed
+CHUNK = 64  # coordinates that are probed at a time
+
+
+class Hierarchy(NamedTuple):
+    """Scales, and their children: coordinates whose prior precision is exponential in a scale.
+
+    Attributes:
+        narrowing: for each scale, the sign in which it narrows its children, and elsewhere 0.
+        children: for each scale in turn, whether each coordinate is its child.
+    """
+
+    narrowing: np.ndarray
+    children: np.ndarray
+
+
+def find_hierarchy(posterior: Posterior, theta: np.ndarray, candidates: np.ndarray) -> Hierarchy:
+    """The scales among the `candidates`, by moving each from `theta`.
+
+    Two coordinates that steepen each other, as under a Poisson likelihood, are neither's scale.
+    """
+    size, places = len(theta), np.flatnonzero(candidates)
+    if not 0 < len(places) <= MOST_CANDIDATES or size > MOST_LATENT:
+        return Hierarchy(np.zeros(size), np.zeros((0, size), bool))
+    nudge = NUDGE * (1 + np.sin(1.0 + np.arange(size)) / 2)
+    at_rest, steepens = _bends(posterior, theta, nudge), np.zeros((2, len(places), size), bool)
+    for first, units in _units(places, size):
+        moves = MOVE * np.array([[-1, 1], [-2, 2]])[..., None, None] * units
+        near, far = abs(_bends(posterior, theta + moves, nudge) - at_rest)
+        near = near.max(0)  # over both signs, since on one side a polynomial's terms may cancel
+        grows = ~np.isfinite(far) & (near > GROWTH * abs(at_rest))
+        grows |= np.isfinite(far) & (far > GROWTH * np.maximum(near, abs(at_rest)))
+        steepens[:, first : first + CHUNK] = grows & (units == 0)
+    children = steepens.any(0)
+    children[:, places] &= ~children[:, places].T
+    is_scale = children.any(1)
+    children[:, places[is_scale]] = False
+    narrowing = np.zeros(size)
+    narrowing[places] = is_scale * np.where(steepens[0].sum(1) < steepens[1].sum(1), 1, -1)
+    return Hierarchy(narrowing, children[is_scale])
+
+
+def is_deep(posterior: Posterior, hierarchy: Hierarchy, mode: np.ndarray, basis: Factor) -> bool:
+    """Whether some scale may narrow most of its children much, by Laplace's approximation."""
+    sds, inverse = basis.row_norms(), basis.inverse()
+    precisions = inverse.T.row_norms() ** 2
+    nudge = hierarchy.children.any(0) * precisions**-0.5 * (-1) ** np.arange(len(mode))
+    narrowed = mode + REACH * sds * hierarchy.narrowing
+    before, after = _bends(posterior, np.stack([mode, narrowed]), nudge)
+    ratios = 1 + abs(after - before) / (2 * precisions**0.5)
+    return any(own.any() and not np.median(ratios[own]) < DEEP for own in hierarchy.children)
+
+
+@np.errstate(all="ignore")
+def noise_powers(
+    posterior: Posterior, theta: np.ndarray, latent: np.ndarray, candidates: np.ndarray
+) -> np.ndarray:
+    """a, such that the likelihood's gradient in the `latent` coordinates is exp(a·θ) times a
+    function of the others. It is −2 for the log sd of normal noise, and 0 for most coordinates."""
+    powers, places = np.zeros(len(theta)), np.flatnonzero(candidates)[:MOST_CANDIDATES]
+    index = np.linspace(0, posterior.table.size - 1, SOME_ROWS).astype(int)
+    rows = posterior.table.take(index, np.ones(SOME_ROWS))
+    subset = posterior.subset(rows, SOME_ROWS / posterior.table.size, is_replicated=True)
+    at_rest = posterior.evaluate(theta, subset, False)[1][latent]
+    for first, units in _units(places, len(theta)):
+        moved = posterior.evaluate(theta + np.stack([units, -units]), subset, False)[1][..., latent]
+        power = np.log(moved[0] @ at_rest / (at_rest @ at_rest))
+        errors = moved / np.exp([power, -power])[..., None] - at_rest
+        holds = np.linalg.norm(errors, axis=-1).max(0) < 1e-3 * np.linalg.norm(at_rest)
+        powers[places[first : first + CHUNK]] = np.where(holds & (abs(power) > 0.5), power, 0)
+    return powers
+
+
+def prior_edges(posterior: Posterior, theta: np.ndarray, latent: np.ndarray) -> np.ndarray | None:
+    """The pairs of `latent` coordinates that the prior ties, as places in that array.
+
+    None if they are too many to be worth listing.
+    """
+    at_rest, edges = prior_gradients(posterior, theta), list[np.ndarray]()
+    for first, units in _units(latent, len(theta)):
+        changes = (prior_gradients(posterior, theta + units) - at_rest)[:, latent]
+        edges.append(np.add(np.argwhere(abs(changes) > 1e-5 * abs(at_rest[latent])), [first, 0]))
+        if sum(map(len, edges)) > CHUNK * len(latent):
+            return None
+    pairs = np.unique(np.sort(np.concatenate(edges)), axis=0)
+    return pairs[pairs[:, 0] != pairs[:, 1]]
+
+
+@np.errstate(all="ignore")
+def prior_gradients(posterior: Posterior, thetas: np.ndarray) -> np.ndarray:
+    """From rows of weight 0, so that nothing more is compiled."""
+    no_rows = posterior.table.take(np.zeros(1, int), np.zeros(1))
+    return posterior.gradients(thetas, posterior.subset(no_rows, 0, is_replicated=True))
+
+
+@np.errstate(all="ignore")
+def _bends(posterior: Posterior, thetas: np.ndarray, nudge: np.ndarray) -> np.ndarray:
+    """Twice the prior's curvature times `nudge`."""
+    return np.subtract(*prior_gradients(posterior, np.stack([thetas - nudge, thetas + nudge])))
+
+
+def _units(places: np.ndarray, size: int) -> Iterator[tuple[int, np.ndarray]]:
+    """Unit vectors along these coordinates, a chunk at a time, and where each chunk begins."""
+    for first in range(0, len(places), CHUNK):
+        yield first, 1.0 * (places[first : first + CHUNK, None] == np.arange(size))

@@ -1,0 +1,117 @@
+"""What the likelihood alone says of its coefficients: a quadratic, near a rough fit."""
+
+from contextlib import AbstractContextManager
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ergodica.posterior.protocol import MOST_DENSE, Posterior, Subset
+from ergodica.reparameterisation.assembly import Pattern
+from ergodica.reparameterisation.posterior import multipliers_at, over
+from ergodica.target.table import Rows
+
+PROBES = 32
+EXPLAINED = 0.5  # the share of a coordinate's information for which the latent ones can stand in
+NEARLY_DIAGONAL = 2  # the factor by which eigenvalues of a correlation matrix may differ from 1
+RIDGE = 1e-5  # of the diagonal, which keeps a singular matrix positive through float32 rounding
+
+
+class Information(NamedTuple):
+    """The likelihood's curvature among some coordinates: whole, or only its diagonal."""
+
+    places: np.ndarray
+    diagonal: np.ndarray
+    correlations: np.ndarray | None
+
+    def among(self, places: np.ndarray) -> "Information":
+        own = np.searchsorted(self.places, places)
+        whole = None if self.correlations is None else self.correlations[np.ix_(own, own)]
+        return Information(places, self.diagonal[own], whole)
+
+    def entries(self, edges: np.ndarray) -> np.ndarray:
+        """The diagonal, raised until the matrix is positive, and then the entries at `edges`."""
+        if self.correlations is None or not len(edges):
+            return self.diagonal
+        (i, j), kept = edges.T, np.eye(len(self.places))
+        kept[i, j] = kept[j, i] = self.correlations[i, j]
+        ridge = RIDGE - min(0, np.linalg.eigvalsh(kept)[0])
+        roots = self.diagonal**0.5
+        return np.concatenate([self.diagonal * (1 + ridge), kept[i, j] * roots[i] * roots[j]])
+
+
+def measure_information(
+    posterior: Posterior,
+    theta: np.ndarray,
+    places: np.ndarray,
+    rows: Subset | None,
+    rng: np.random.Generator,
+) -> Information:
+    """In the coefficients at these places. With many, random signs give the diagonal alone."""
+    if not posterior.target.log_likelihood:
+        return Information(places, np.zeros(len(places)), None)
+    multipliers, likelihood = multipliers_at(posterior, theta), _Likelihood(posterior)
+
+    def times(columns: np.ndarray) -> np.ndarray:
+        steps = np.zeros((len(theta), columns.shape[1]))
+        steps[places] = over(columns.T, multipliers[places]).T
+        products = likelihood.hessian_times(theta, steps, rows)[places]
+        return np.nan_to_num(over(products.T, multipliers[places]).T, posinf=0, neginf=0)
+
+    length = max(1, abs(theta * multipliers)[places].max())  # a step that is too long is shortened
+    if len(places) > MOST_DENSE:
+        signs = rng.choice([-length, length], (len(places), PROBES))
+        return Information(places, abs((times(signs) / signs).mean(1)), None)
+    matrix = times(length * np.eye(len(places))) / length
+    diagonal = matrix.diagonal().clip(0)
+    roots = np.where(diagonal > 0, diagonal, np.inf) ** 0.5
+    return Information(places, diagonal, (matrix + matrix.T) / (2 * np.outer(roots, roots)))
+
+
+def candidate_patterns(
+    information: Information, latent: np.ndarray, ties: np.ndarray
+) -> list[Pattern]:
+    """The best first. `ties` are the prior's edges, as coordinates of theta.
+
+    Where the likelihood ties coefficients together, it has those edges, and the latent coordinates
+    are joined by those for which they can stand in, such as an intercept.
+    """
+    no_edges = np.zeros((0, 2), int)
+    diagonal = Pattern(latent, np.searchsorted(latent, ties), no_edges)
+    if information.correlations is None:
+        return [diagonal]
+    own = np.searchsorted(information.places, latent)
+    joined = np.union1d(
+        latent, information.places[np.sum(information.correlations[own] ** 2, 0) > EXPLAINED]
+    )
+    correlations = information.among(joined).correlations
+    assert correlations is not None
+    np.fill_diagonal(correlations, 1)
+    spectrum = np.linalg.eigvalsh(correlations)
+    if spectrum[0] > 1 / NEARLY_DIAGONAL and spectrum[-1] < NEARLY_DIAGONAL:
+        return [diagonal]
+    edges = np.argwhere(np.triu(abs(correlations) > 1e-5, 1))
+    return [Pattern(joined, np.searchsorted(joined, ties), edges), diagonal]
+
+
+class _Likelihood(Posterior):
+    """A posterior without its prior."""
+
+    def __init__(self, whole: Posterior) -> None:
+        self._whole, self.target, self.table = whole, whole.target, whole.table
+
+    def evaluate(
+        self, thetas: np.ndarray, rows: Subset | None = None, with_prior: bool = True
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return self._whole.evaluate(thetas, rows, False)
+
+    def log_likelihoods(self, thetas: np.ndarray, rows: Rows) -> np.ndarray:
+        return self._whole.log_likelihoods(thetas, rows)
+
+    def log_density(
+        self, thetas: np.ndarray, rows: Rows, with_prior: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return self._whole.log_density(thetas, rows, False)
+
+    def in_precision(self, dtype: DTypeLike) -> AbstractContextManager[Posterior]:
+        return self._whole.in_precision(dtype)

@@ -1,0 +1,152 @@
+"""Parameters that the likelihood multiplies by others, as in `z * scale`, read from its trace."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ergodica.backend.lazy import Array, core, jax, jnp
+from ergodica.backend.trees import PyTree
+from ergodica.target.density import log_likelihood
+from ergodica.target.model import Target
+
+POWERS = {"mul": 1, "div": -1}
+RESHAPES = {"broadcast_in_dim", "convert_element_type", "copy", "reshape", "squeeze"}
+LINEAR = RESHAPES | {"div", "dot_general", "dynamic_slice", "gather", "mul", "neg", "reduce_sum"}
+
+
+class Multiplier(NamedTuple):
+    """A value of the trace that, raised to `power`, multiplies these coordinates of theta."""
+
+    variable: Any
+    power: int
+    coordinates: np.ndarray
+    """In a shape to which the value broadcasts."""
+
+
+class Products(NamedTuple):
+    """The likelihood reads `theta * multipliers(theta)`, which are called its coefficients.
+
+    Attributes:
+        scaled: the coordinates that have a multiplier other than 1.
+        scales: the coordinates that those depend on.
+    """
+
+    scaled: np.ndarray
+    scales: np.ndarray
+    multipliers: Callable[[Array], Array]
+
+
+class _Linear(NamedTuple):
+    """A value that is linear in some coordinates. If `is_entrywise`, each entry is in one."""
+
+    coordinates: np.ndarray
+    is_entrywise: bool
+
+
+def find_products(target: Target, row: PyTree) -> Products:
+    """Both `(z * scale)[group]` and `z[group] * scale` are found, for one example of a row."""
+    size = target._space.size
+    theta = jax.ShapeDtypeStruct((size,), jnp.result_type(float))
+    traced = jax.make_jaxpr(partial(log_likelihood, target))(theta, row)
+    found, reads = _follow(traced.jaxpr, size)
+    scaled, scales = np.zeros(size, bool), np.zeros(size, bool)
+    for multiplier in found:
+        scales |= reads[multiplier.variable]
+    found = [each for each in found if not scales[each.coordinates].any()]
+    scales[:] = False
+    for multiplier in found:
+        scaled[multiplier.coordinates] = True
+        scales |= reads[multiplier.variable]
+
+    def multipliers(theta: Array) -> Array:
+        outputs = [multiplier.variable for multiplier in found]
+        part = traced.jaxpr.replace(eqns=_needed(traced.jaxpr.eqns, outputs), outvars=outputs)
+        values = core.jaxpr_as_fun(core.ClosedJaxpr(part, traced.consts))(
+            theta, *jax.tree.leaves(row)
+        )
+        product = jnp.ones(size, theta.dtype)
+        for (_, power, coordinates), value in zip(found, values, strict=True):
+            entries = jnp.broadcast_to(value**power, coordinates.shape).ravel()
+            place = np.full(size, entries.size)
+            place[coordinates.ravel()] = np.arange(entries.size)
+            product *= jnp.append(entries, 1).astype(theta.dtype)[place]
+        return product
+
+    return Products(scaled, scales, multipliers)
+
+
+def _follow(trace: "core.Jaxpr", size: int) -> tuple[list[Multiplier], dict[Any, np.ndarray]]:
+    """The multipliers, and for each value that depends on theta, the coordinates that it reads.
+
+    A part of theta is followed for as long as it has one use, and that use is linear.
+    """
+    steps, (theta, *row) = _needed(trace.eqns, trace.outvars), trace.invars
+    uses = defaultdict(list)
+    for step in steps:
+        for variable in _variables(step.invars):
+            uses[variable].append(step.primitive.name)
+    linear, reads = {theta: _Linear(np.arange(size), True)}, {theta: np.ones(size, bool)}
+    by_row, found = set(row), []
+    for step in steps:
+        inputs, output = _variables(step.invars), step.outvars[0]
+        if by_row.intersection(inputs):
+            by_row.update(step.outvars)
+        if not (varying := [x for x in inputs if x in reads]):
+            continue
+        reads |= dict.fromkeys(step.outvars, np.any([reads[x] for x in varying], axis=0))
+        carriers = [x for x in varying if x in linear]
+        if step.primitive.name == "slice" and carriers and linear[carriers[0]].is_entrywise:
+            linear[output] = _Linear(linear[carriers[0]].coordinates[_slices(step.params)], True)
+            reads[output] = np.isin(np.arange(size), linear[output].coordinates)
+        carriers = [x for x in carriers if len(uses[x]) == 1]
+        if not carriers:
+            continue
+        carrier = max(carriers, key=lambda x: linear[x].coordinates.size)
+        if not (onward := _through(step, carrier, linear[carrier])):
+            continue
+        if others := [x for x in varying if x is not carrier]:
+            fits = onward.is_entrywise or others[0].aval.size == 1
+            if step.primitive.name not in POWERS or others[0] in by_row or not fits:
+                continue
+            if onward.coordinates.size > 1:
+                shape = onward.coordinates.shape if onward.is_entrywise else (-1,)
+                shape = (1,) * (others[0].aval.ndim - len(shape)) + shape
+                power = POWERS[step.primitive.name]
+                found.append(Multiplier(others[0], power, onward.coordinates.reshape(shape)))
+        linear[output] = onward
+    return found, reads
+
+
+def _through(step: "core.JaxprEqn", carrier: Any, before: _Linear) -> _Linear | None:
+    """What a step makes of a linear value, or None if the result is not linear in it."""
+    name, shape = step.primitive.name, step.outvars[0].aval.shape
+    if name == "transpose" and before.is_entrywise:
+        return _Linear(before.coordinates.transpose(step.params["permutation"]), True)
+    if name not in LINEAR or (name not in ("mul", "dot_general") and step.invars[0] is not carrier):
+        return None
+    keeps_entries = name in {*RESHAPES, *POWERS} and math.prod(shape) == before.coordinates.size
+    if before.is_entrywise and keeps_entries:
+        return _Linear(before.coordinates.reshape(shape), True)
+    return _Linear(before.coordinates, False)
+
+
+def _slices(params: dict[str, Any]) -> tuple[slice, ...]:
+    starts, limits = params["start_indices"], params["limit_indices"]
+    return tuple(map(slice, starts, limits, params["strides"] or [1] * len(starts)))
+
+
+def _needed(steps: list["core.JaxprEqn"], outputs: list[Any]) -> list["core.JaxprEqn"]:
+    wanted, kept = set(_variables(outputs)), []
+    for step in reversed(steps):
+        if wanted.intersection(step.outvars):
+            wanted.update(_variables(step.invars))
+            kept.append(step)
+    return kept[::-1]
+
+
+def _variables(atoms: list[Any]) -> list[Any]:
+    return [atom for atom in atoms if not isinstance(atom, core.Literal)]

@@ -1,0 +1,78 @@
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from hierarchies import CENTRED, FUNNEL, PARAMS, SCHOOLS, WHOLE, normal, school, top
+from jax.scipy import stats
+from known import LINEAR, linear_data
+
+import ergodica as eg
+from ergodica.posterior.autodiff import AutodiffPosterior
+from ergodica.reparameterisation.hierarchy import find_hierarchy, prior_edges
+from ergodica.reparameterisation.products import find_products
+
+ROW = {"g": np.int32(1), "x": np.ones(3, np.float32)}
+THETA = np.log([2, 3, 5, 7, 1, 1, 1], dtype=np.float32)
+
+
+def products_of(predictor):
+    params = {"each": eg.positive(3), "s": eg.positive(), "z": eg.real(3)}
+    model = eg.Model(lambda p: 0.0, lambda p, row: jnp.sin(predictor(**p, **row)), params)
+    return find_products(model, ROW)
+
+
+@pytest.mark.parametrize(
+    "predictor, expected",
+    [
+        (lambda each, s, z, g, x: s * z[g], [7, 7, 7]),
+        (lambda each, s, z, g, x: (1 + z * s)[g], [7, 7, 7]),
+        (lambda each, s, z, g, x: (x @ z) / s, [1 / 7] * 3),
+        (lambda each, s, z, g, x: x @ (z * each * s), [14, 21, 35]),
+        (lambda each, s, z, g, x: x @ (jnp.sqrt(each * s) * z), np.sqrt([14, 21, 35])),
+        (lambda each, s, z, g, x: z[0] + x[1:] @ (z[1:] * each[:2]), [1, 2, 3]),
+    ],
+)
+def test_multipliers_are_found(predictor, expected):
+    found = products_of(predictor)
+    np.testing.assert_allclose(found.multipliers(THETA), [1, 1, 1, 1, *expected], rtol=1e-5)
+    np.testing.assert_array_equal(found.scaled[4:], np.not_equal(expected, 1))
+    assert found.scales[:4].any() and not found.scales[4:].any()
+
+
+@pytest.mark.parametrize(
+    "predictor",
+    [
+        lambda each, s, z, g, x: (1 - x @ z) / s,
+        lambda each, s, z, g, x: s * jnp.exp(x @ z),
+        lambda each, s, z, g, x: s * z[g] + x @ z,
+        lambda each, s, z, g, x: each[g] * z[g],
+        lambda each, s, z, g, x: x @ (z / jnp.linalg.norm(z)),
+    ],
+)
+def test_other_uses_of_a_scale_are_no_products(predictor):
+    assert not products_of(predictor).scaled.any()
+
+
+STUDENT = eg.Model(
+    lambda p: top(p) + stats.t.logpdf(p["theta"], 3, p["mu"], p["tau"]).sum(), school, PARAMS
+)
+
+
+@pytest.mark.parametrize("model, data", [(CENTRED, SCHOOLS), (WHOLE, None), (STUDENT, SCHOOLS)])
+def test_the_scale_of_eight_schools_and_its_children(model, data):
+    posterior = AutodiffPosterior(model, data)
+    narrowing, children = find_hierarchy(posterior, np.zeros(10), np.ones(10, bool))
+    np.testing.assert_array_equal(narrowing, -1 * (np.arange(10) == 1))
+    np.testing.assert_array_equal(children, [np.arange(10) != 1])
+    edges = prior_edges(posterior, np.zeros(10), np.flatnonzero(children[0]))
+    assert edges.tolist() == [[0, k] for k in range(1, 9)]
+
+
+def test_a_funnel_inside_one_vector():
+    narrowing, children = find_hierarchy(AutodiffPosterior(FUNNEL), np.zeros(10), np.ones(10, bool))
+    assert narrowing.tolist() == [-1] + 9 * [0] and children.tolist() == [[False] + 9 * [True]]
+
+
+def test_what_is_steep_in_both_directions_or_in_neither_has_no_scale():
+    poisson = eg.Density(lambda b: normal(b) + b.sum() - jnp.exp(b.sum()), eg.real(4))
+    for posterior in AutodiffPosterior(poisson), AutodiffPosterior(LINEAR, linear_data(50)[0]):
+        assert not find_hierarchy(posterior, np.zeros(4), np.ones(4, bool)).narrowing.any()
