@@ -27,6 +27,7 @@ class WeightedDesign(NamedTuple):
 
     `dense_t` and `sparse_t` are the parts of ZᵀW. The latter covers the coefficients at `touched`:
     in a wide model, only those that the rows meet. `selector_t` is SᵀW, for any `Lookup`.
+    `offset` includes the predictor's `shift`.
     """
 
     matrix: DesignMatrix
@@ -110,12 +111,8 @@ class Likelihood:
     ) -> tuple[np.ndarray, Aux]:
         """The family's `eta`, with axes (output, row, point), and its `aux`."""
         regression, etas = self.regression, []
-        for predictor, design, own in zip(
-            regression.predictors, block.designs, regression.split(coefficients), strict=True
-        ):
-            etas.append(eta := design.matrix.times(own))
-            if predictor.shift.any():
-                eta += predictor.shift.reshape(-1, 1, 1).astype(eta.dtype)
+        for design, extent in zip(block.designs, regression.extents, strict=True):
+            etas.append(eta := design.matrix.times(coefficients[:, extent]))
             if design.offset is not None:
                 eta += design.offset
         return regression.arguments(etas, constants)
@@ -134,11 +131,11 @@ class Likelihood:
     ) -> None:
         """Add the gradients of the weighted sum over the block's rows."""
         score = self.regression.family.score(block.y, block.known, eta, aux, block.weights)
-        by_log_aux += np.reshape([x for x in score.log_aux if x.ndim == 1], by_log_aux.shape)
+        for i, summed in enumerate(x for x in score.log_aux if x.ndim == 1):
+            by_log_aux[i] += summed
         by_row = [score.eta, *(x[None] for x in score.log_aux if x.ndim > 1)]
-        sums = self.regression.split(by_coefficients)
-        for design, own, total in zip(block.designs, by_row, sums, strict=True):
-            design.add_transposed(own, total)
+        for design, own, extent in zip(block.designs, by_row, self.regression.extents, strict=True):
+            design.add_transposed(own, by_coefficients[:, extent])
 
     def information(
         self, blocks: Iterable[DesignBlock], coefficients: np.ndarray, constants: np.ndarray
@@ -180,7 +177,8 @@ class Likelihood:
         touched, narrow = matrix.compact() if self.regression.is_wide else (slice(None), matrix)
         transposes = matrix.dense.T * weights, _weighted_transpose(narrow.sparse, weights)
         selector_t = matrix.lookup and _weighted_transpose(matrix.lookup.selector, weights)
-        offset = own["offset"].astype(self.dtype)[:, None] if "offset" in own else None
+        offset = predictor.shift.reshape(-1, 1, 1) + np.reshape(own.get("offset", 0), (-1, 1))
+        offset = offset.astype(self.dtype) if offset.any() else None
         return WeightedDesign(matrix, *transposes, selector_t, touched, offset)
 
 
