@@ -24,6 +24,7 @@ nav:
   - index.md
   - Use:
       - regression.md
+      - families.md
       - formulas.md
       - answers.md
       - command.md

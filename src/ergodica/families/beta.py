@@ -90,10 +90,9 @@ def shapes(eta: Array, phi: Array) -> tuple[Array, Array]:
 
 
 def _logs(y: Array) -> tuple[Array, Array]:
-    """log y and log(1 − y), whether or not y is `encoded`. A censored row may have 0 or 1."""
+    """log y and log(1 − y), whether or not y is `encoded`."""
     xp = namespace(y)
-    size = xp.where((y == 0) | (y == 1), 0.5, abs(y))
-    near, far = xp.log(size), xp.log1p(-size)
+    near, far = xp.log(abs(y)), xp.log1p(-abs(y))
     return xp.where(y < 0, far, near), xp.where(y < 0, near, far)
 
 

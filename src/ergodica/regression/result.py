@@ -79,6 +79,12 @@ class RegressionFit(Fit):
         return self._specification.family_name if self._stored else None
 
     @property
+    def link(self) -> str | None:
+        """The link's name, likewise."""
+        specification = self._specification if self._stored else None
+        return specification and (specification.link or specification.family.links[0])
+
+    @property
     def levels(self) -> list[str] | None:
         """The response's labels in the order used, if it has any. An event is the second of two."""
         return (self._specification.levels or None) if self._stored else None
