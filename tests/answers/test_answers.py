@@ -202,6 +202,15 @@ def test_a_lines_slope_is_its_coefficient_in_any_units(unit, origin):
     np.testing.assert_allclose(fit.effects("v").iloc[0], summary(fit.draws["v"]), rtol=1e-3)
 
 
+def test_times_have_a_slope_per_day_and_a_curve():
+    table = TABLE.assign(day=pd.date_range("2020-01-01", periods=ROWS))
+    line, curve = unfitted("y ~ as.numeric(day) + (1|day)", table), unfitted("y ~ s(day)", table)
+    assert_rows(line.effects("day"), [line.draws["as_numeric(day)"]], rtol=1e-6)
+    rises = np.gradient(curve.expected(), axis=-1)[..., 1:-1].mean(-1)
+    assert_rows(curve.effects("day", table[1:-1]), [rises], rtol=1e-2)
+    np.testing.assert_array_equal(curve.plot_effects().axes[0].lines[0].get_xdata(), table["day"])
+
+
 def test_levels_are_set_against_the_baseline():
     fit = unfitted("n ~ relevel(g, 'b') * d + C(k) + I(z > 0)", TABLE, "poisson")
 
@@ -226,9 +235,13 @@ def test_the_fitted_rows_count_as_they_were_weighted():
     table = TABLE.assign(
         y=TABLE["y"].mask(TABLE.index < 5), g=TABLE["g"].mask(TABLE["w"] == 0, "?")
     )
-    fit, used = unfitted("y | weights(w) ~ log(x) * g", table, "gamma"), table[5:].query("w > 0")
+    fit, used = (
+        unfitted("y | weights(w) ~ log(x) * g + h", table, "gamma"),
+        table[5:].query("w > 0"),
+    )
     repeated = used.loc[used.index.repeat(used["w"])]
-    np.testing.assert_allclose(fit.effects("x"), fit.effects("x", repeated))
+    for name in ("x", "g", "h"):
+        np.testing.assert_allclose(fit.effects(name), fit.effects(name, repeated))
     np.testing.assert_allclose(fit.expected(), fit.expected(used))
 
 

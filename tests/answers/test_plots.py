@@ -30,7 +30,7 @@ def test_a_curve_is_the_expected_response_at_typical_values(fit):
     x, median = axes.lines[1].get_xdata(), TABLE["z"].quantile(0.5, "lower")
     assert (x[0], x[-1]) == (TABLE["x"].min(), TABLE["x"].max())
     expected = fit.expected(pd.DataFrame({"x": x, "h": "<b>", "z": median, "t": 2}), groups=False)
-    np.testing.assert_allclose(axes.lines[1].get_ydata(), expected.mean((0, 1)))
+    np.testing.assert_allclose(axes.lines[1].get_ydata(), np.median(expected, (0, 1)))
     band = axes.collections[1].get_paths()[0].vertices
     ends = np.quantile(expected[..., 5], [0.25, 0.75])
     np.testing.assert_allclose(np.sort(band[band[:, 0] == x[5], 1]), ends)
@@ -41,7 +41,7 @@ def test_groups_and_levels_can_be_plotted(fit):
     assert axes.get_xlabel() == "45 levels, in order" and len(axes.lines) == 3
     assert (np.diff(axes.lines[0].get_ydata()) > 0).all()
     figure = unfitted("n ~ z + h", TABLE, "categorical").plot_effects("h", by="z")
-    assert sum(axes.lines[0].get_xdata() for axes in figure.axes) == pytest.approx([1, 1])
+    assert sum(axes.lines[0].get_xdata() for axes in figure.axes) == pytest.approx([1, 1], abs=0.05)
 
 
 def test_the_report_draws_each_predictor_or_says_why_not(fit, tmp_path):

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
 from ergodica.display.panels import BLUE, CHAINS, GREY, INK, LITERAL, Panel, label
 from ergodica.regression.answers.curves import Curves
@@ -62,9 +63,12 @@ def _colours(count: int) -> list:
 
 def _lines(curves: Curves, bands: np.ndarray, colours: list, quantity: str, axes: Axes) -> list:
     handles = []
-    for (mean, lower, upper), colour in zip(bands.swapaxes(1, 2), colours, strict=True):
+    for (median, lower, upper), colour in zip(bands.swapaxes(1, 2), colours, strict=True):
         axes.fill_between(curves.values, lower, upper, color=colour, alpha=0.22, linewidth=0)
-        handles += axes.plot(curves.values, mean, color=colour, linewidth=1.6)
+        handles += axes.plot(curves.values, median, color=colour, linewidth=1.6)
+    if np.asarray(curves.values).dtype.kind == "M":
+        axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=7))
+        axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
     rug = partial(axes.vlines, transform=axes.get_xaxis_transform(), color=GREY, linewidth=0.5)
     rug(np.unique(curves.ticks), 0, 0.025)
     axes.set(xlabel=label(curves.column, 50), ylabel=quantity)
@@ -75,9 +79,9 @@ def _lines(curves: Curves, bands: np.ndarray, colours: list, quantity: str, axes
 def _points(curves: Curves, bands: np.ndarray, colours: list, quantity: str, axes: Axes) -> list:
     rows, handles = np.arange(len(curves.values)), []
     shifts = (np.arange(len(bands)) - (len(bands) - 1) / 2) * 0.6 / len(bands)
-    for (mean, *ends), colour, shift in zip(bands.swapaxes(1, 2), colours, shifts, strict=True):
+    for (median, *ends), colour, shift in zip(bands.swapaxes(1, 2), colours, shifts, strict=True):
         axes.hlines(rows + shift, *ends, color=colour, linewidth=1.6)
-        handles += axes.plot(mean, rows + shift, "o", color=colour, markersize=4)
+        handles += axes.plot(median, rows + shift, "o", color=colour, markersize=4)
     axes.set_yticks(rows, [label(level) for level in curves.values], **LITERAL)
     axes.set(xlabel=quantity, ylim=(len(rows) - 0.4, -0.6), axisbelow=True)
     axes.tick_params(axis="y", length=0)

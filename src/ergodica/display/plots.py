@@ -57,7 +57,7 @@ def plot_effects(curves: Iterable[Curves], level: float) -> Figure:
         warnings.warn(text, stacklevel=4)
     height = max(panel.height for panel in panels)
     figure = lay_out([x._replace(height=height) for x in panels[:MOST_PANELS]], 5.5, columns=2)
-    figure.supxlabel(f"mean and {100 * level:g}% interval, at typical values of the rest", size=9)
+    figure.supxlabel(f"median and {100 * level:g}% interval, at typical values of the rest", size=9)
     return figure
 
 

@@ -29,7 +29,9 @@ class NudgedScope(Scope):
 
     def _compute(self, node: ast.expr) -> Any:
         match node:
-            case ast.Name(self.column):
+            case ast.Name(self.column) if self.state.numeric.get(self.column):
+                return self.values
+            case ast.Call(ast.Name("as_numeric"), [ast.Name(self.column)]):
                 return self.values
             case ast.BinOp(left, ast.Mod(), right):  # a sawtooth: left − right × a step function
                 steps = self._unmoved.apply(np.floor_divide, left, right)
@@ -39,6 +41,11 @@ class NudgedScope(Scope):
     @property
     def _unmoved(self) -> Scope:
         return Scope(self.rows, self.state, self.fitting, self.branch)
+
+
+def as_numbers(column: str) -> ast.expr:
+    """The expression for a column's numbers, where times count as days."""
+    return ast.Call(ast.Name("as_numeric"), [ast.Name(column)], [])
 
 
 def has_slope(node: ast.AST, column: str) -> bool:

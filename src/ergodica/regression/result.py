@@ -39,6 +39,8 @@ from ergodica.run.packing import netcdf_name
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from ergodica.run.evidence import Evidence
+
 SHOWN_PRIORS = 60
 
 
@@ -310,6 +312,22 @@ class RegressionFit(Fit):
         from ergodica.regression.answers.kfold import kfold  # which imports this module
 
         return kfold(self, k, by, table, {"seed": seed, "draws": draws, "progress": progress})
+
+    def log_evidence(
+        self, table: Any = None, *, seed: int = 0, draws: int = 1000, progress: bool | None = None
+    ) -> "Evidence":
+        """The log of the marginal likelihood, as `value` and `se`, by bridge sampling.
+
+        Priors and likelihood are normalised. The model is sampled afresh, and may have up to 1,000
+        parameters.
+
+        Args:
+            table: the one that was fitted. Only a fit that was loaded needs it.
+            draws: in each of four chains, unless the number of parameters calls for more.
+        """
+        from ergodica.regression.answers.evidence import log_evidence  # which imports this module
+
+        return log_evidence(self, table, {"seed": seed, "draws": draws, "progress": progress})
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a netCDF file, with the predictors' distinct rows and none of the responses."""

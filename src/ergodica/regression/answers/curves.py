@@ -8,13 +8,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from ergodica.diagnostics.ranks import quantiles
 from ergodica.errors import SettingError
 from ergodica.files.blocks import mapped
 from ergodica.formula.factors import label_of
 from ergodica.formula.rows import UsableRows
+from ergodica.formula.times import time_of
 from ergodica.regression.answers.average import rows_of
-from ergodica.regression.answers.effects import levels_of, predictor_named
-from ergodica.regression.answers.estimates import estimates, require_level
+from ergodica.regression.answers.effects import is_read_as_days, levels_of, predictor_named
+from ergodica.regression.answers.estimates import require_level
 from ergodica.regression.answers.fitted_rows import weights_of
 from ergodica.regression.answers.forecast import Forecast
 
@@ -22,7 +24,7 @@ if TYPE_CHECKING:
     from ergodica.regression.result import RegressionFit
 
 SAMPLED_ROWS, MOST_DRAWS = 20_000, 1000  # for typical values; in each chain
-GRID, MOST_LINES = 60, 8
+GRID, TIMES, MOST_LINES = 60, 200, 8
 QUANTILES = 0.1, 0.5, 0.9  # at which a numeric `by` is held
 
 
@@ -30,10 +32,11 @@ class Curves(NamedTuple):
     """One column's.
 
     Attributes:
-        values: along the column: numbers, or a list of levels.
+        values: along the column: numbers, times, or a list of levels.
         lines: the values of `by`, or one empty label.
         outcomes: the response's levels if each has its probability, or one empty label.
-        bands: the mean, and the interval's ends, with axes (line, value, outcome, figure).
+        bands: the median and the interval's ends, with axes (line, value, outcome, figure). Under
+            a wide prior and a log link, a mean would be that of one draw.
         ticks: numbers that show where the rows lie.
     """
 
@@ -59,14 +62,18 @@ class Typical:
         chosen.sort()
         columns = {name: self._rows.columns[name].take(chosen) for name in forecast.columns}
         self._some, self._weights = replace(self._rows, columns=columns), np.asarray(counts[chosen])
-        forecast.predictors(self._rows)  # for refusals that name the table's own rows
+        if table is not None:  # for refusals that name its own rows
+            forecast.predictors(self._rows)
 
     def value(self, column: str) -> Any:
         """The median, or the commonest level."""
         if self._memory.numeric.get(column):
             return self.quantiles(column, 0.5)
         labels = self._some.labels(column)
-        return labels.levels[np.bincount(labels.codes, self._weights).argmax()]
+        weights = np.bincount(labels.codes, self._weights)
+        if is_read_as_days(self._forecast, column):
+            return labels.levels[np.searchsorted(weights.cumsum(), weights.sum() / 2)]
+        return labels.levels[weights.argmax()]
 
     def quantiles(self, column: str, shares: Any) -> np.ndarray:
         """Values that occur. A column of labels has none."""
@@ -77,6 +84,9 @@ class Typical:
 
     def grid(self, column: str) -> np.ndarray | list[str]:
         """A factor's levels, or numbers over the range that are closer where the rows are dense."""
+        if is_read_as_days(self._forecast, column):
+            times = self._memory.levels[column]
+            return [times[i] for i in np.unique(np.linspace(0, len(times) - 1, TIMES, dtype=int))]
         if not self._memory.numeric.get(column):
             return levels_of(self._forecast, column)
         x = self._rows.numbers(column)
@@ -149,9 +159,12 @@ def _curves(
     table |= {by: np.repeat(lines, len(values))} if by else {}
     with warnings.catch_warnings(action="ignore"):  # as of combinations of groups that are new
         predictors = forecast.predictors(UsableRows.of(pd.DataFrame(table), forecast.columns))
-    blocks = (expected.swapaxes(0, 1) for _, expected in forecast.expectations(predictors))
-    bands = estimates(blocks, level)[["mean", "lower", "upper"]].to_numpy()
+    blocks = (np.concatenate(x.swapaxes(0, 1)) for _, x in forecast.expectations(predictors))
+    shares = [0.5, (1 - level) / 2, (1 + level) / 2]
+    bands = np.concatenate([quantiles(block, shares).T for block in blocks])
     labels = [f"{x:.4g}" if isinstance(x, float) else label_of(x) for x in lines]
+    if is_read_as_days(forecast, column):
+        values = np.array([time.to_datetime64() for time in map(time_of, values) if time])
     return Curves(
         column,
         by,

@@ -4,7 +4,7 @@ import re
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -15,9 +15,11 @@ from ergodica.errors import DataError, SettingError
 from ergodica.files.blocks import each, first, summed
 from ergodica.files.names import find_column, loosely
 from ergodica.formula.declared import listed
+from ergodica.formula.evaluate import Scope
 from ergodica.formula.factors import label_of
-from ergodica.formula.nudging import NudgedScope, has_slope
+from ergodica.formula.nudging import NudgedScope, as_numbers, has_slope
 from ergodica.formula.rows import UsableRows
+from ergodica.formula.times import time_of
 from ergodica.regression.answers.average import rows_of
 from ergodica.regression.answers.estimates import estimates, index_of
 from ergodica.regression.answers.forecast import Forecast
@@ -84,13 +86,14 @@ class Contrasts(Effect):
         return [name for name in self.forecast.columns if name != self.column]
 
     def scenarios(self, frame: pd.DataFrame) -> Iterator[Scenario]:
+        rows = UsableRows.of(frame, self.columns)
         for value in self.values:
-            yield self.forecast.predictors(self._with(frame, value)), 1.0
+            yield self.forecast.predictors(self._with(rows, value)), 1.0
 
     def check(self, rows: UsableRows) -> None:
         example = rows.whole[self.columns].iloc[[rows.kept.argmax()] * len(self.values)]
         tried = example.assign(**{self.column: self.values}).reset_index(drop=True)
-        self.forecast.predictors(self._with(rows.whole, self.values[0]))
+        self.forecast.predictors(self._with(rows, self.values[0]))
         try:
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", f"`(?!{re.escape(self.column)}`).* new level")
@@ -98,11 +101,9 @@ class Contrasts(Effect):
         except DataError as error:
             raise DataError(f"With a row for each of the values: {error}") from error
 
-    def _with(self, frame: pd.DataFrame, value: Any) -> UsableRows:
-        same = pd.Categorical.from_codes(np.zeros(len(frame), np.int8), pd.Index([value]))
-        changed = frame.copy(deep=False)
-        changed[self.column] = same
-        return UsableRows.of(changed, list(changed))
+    def _with(self, rows: UsableRows, value: Any) -> UsableRows:
+        same = pd.Categorical.from_codes(np.zeros(len(rows), np.int8), pd.Index([value]))
+        return replace(rows, columns=rows.columns | {self.column: pd.Series(same)})
 
 
 @dataclass(frozen=True)
@@ -119,7 +120,7 @@ class Slope(Effect):
 
     def scenarios(self, frame: pd.DataFrame) -> Iterator[Scenario]:
         rows = UsableRows.of(frame, self.columns)
-        x = rows.numbers(self.column).astype(float)
+        x = _numbers(self.forecast, rows, self.column)
         scale = abs(x).clip(self.sd * SMALLEST_STEP / STEP, self.sd) if self.low > 0 else self.sd
         step = np.maximum(STEP * scale, 16 * np.spacing(abs(x)))
         below = np.where(x >= self.low, np.maximum(x - step, self.low), x)
@@ -138,10 +139,10 @@ def effect_of(
     if values is not None:
         return Contrasts(forecast, column, _values(values))
     variables = [x for x in forecast.formula.predictors if column in x.columns]
-    if not memory.numeric.get(column):
+    if not (memory.numeric.get(column) or is_read_as_days(forecast, column)):
         return Contrasts(forecast, column, _values(levels_of(forecast, column), column))
     table = None if fit._has_fitted_rows else table
-    x = rows_of(fit, forecast, table, [column]).rows.numbers(column)
+    x = _numbers(forecast, rows_of(fit, forecast, table, [column]).rows, column)
     if first(lambda part: (part != 0) & (part != 1), x) is None:
         return Contrasts(forecast, column, [0, 1], is_indicator=True)
     if variables and not any(has_slope(variable.tree, column) for variable in variables):
@@ -150,9 +151,21 @@ def effect_of(
             "values to compare, as in values=[20, 40, 60], or --value 20 --value 40."
         )
     ends = np.array([*each(lambda part: (part.min(), part.max()), x)], float)
-    mean = summed(lambda part: part.sum(dtype=float), x) / len(x)
-    sd = np.sqrt(summed(lambda part: ((part.astype(float) - mean) ** 2).sum(), x) / len(x))
+    mean = summed(lambda part: part.sum(), x) / len(x)
+    sd = np.sqrt(summed(lambda part: ((part - mean) ** 2).sum(), x) / len(x))
     return Slope(forecast, column, ends.min(), ends.max(), sd or abs(mean))
+
+
+def is_read_as_days(forecast: Forecast, column: str) -> bool:
+    """Whether it holds times, which a smooth or as.numeric() turns into numbers."""
+    formula, levels = forecast.formula, forecast.specification.memory.levels.get(column)
+    smoothed = [x.text for side in formula.sides for one in side.smooths for x in one.variables]
+    converted = any(f"as_numeric({column})" in x.text for x in formula.predictors)
+    return bool(levels and time_of(levels[0])) and (converted or column in smoothed)
+
+
+def _numbers(forecast: Forecast, rows: UsableRows, column: str) -> np.ndarray:
+    return Scope(rows, forecast.specification.memory, fitting=False).numbers(as_numbers(column))
 
 
 def predictor_named(forecast: Forecast, name: Any) -> str:

@@ -148,7 +148,7 @@ def _is_on_disk(column: pd.Series) -> bool:
     cells = column.array
     if isinstance(cells, pd.Categorical):
         return is_mapped(cells.codes)
-    return isinstance(column.dtype, np.dtype) and is_mapped(column.to_numpy())
+    return is_mapped(cells[:0].to_numpy())  # a view, even of whole numbers that have a mask
 
 
 def _is_naive_time(column: pd.Series) -> bool:

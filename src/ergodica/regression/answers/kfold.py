@@ -49,6 +49,7 @@ def kfold(fit: "RegressionFit", k: int, by: Any, table: Any, options: dict[str, 
     """`RegressionFit.kfold`. The `options` are for `sample`."""
     require_count("k", k, minimum=2)
     require_count("seed", options["seed"], minimum=0)
+    fit._require_draws()
     by = column_names("by", by)
     table = fit._read(table, [*fit._specification.formula.columns, *by])
     problem = problem_of(fit, table)
@@ -89,10 +90,13 @@ def _groups(fit: "RegressionFit", table: Any, by: list[str], count: int) -> np.n
 
 
 def _log_predictive(fit: "RegressionFit", cases: ModelFrame, rows: np.ndarray) -> np.ndarray:
-    """The log of each of these rows' likelihood, averaged over the fit's draws."""
+    """The log of each of these rows' likelihood, averaged over the fit's draws.
+
+    It is 0 at a draw whose mean is impossible, as an identity link allows.
+    """
 
     def of(some: np.ndarray) -> np.ndarray:
-        blocks = (x.reshape(-1, x.shape[-1]) for x in fit._log_likelihoods(cases[some]))
+        blocks = (np.fmax(np.concatenate(x), -np.inf) for x in fit._log_likelihoods(cases[some]))
         return np.concatenate([logsumexp(x, axis=0).astype(float) - np.log(len(x)) for x in blocks])
 
     return np.concatenate([*each(of, rows, width=cases.width)])

@@ -1,0 +1,77 @@
+"""A regression's marginal likelihood, by bridge sampling in the coordinates that are sampled.
+
+A fit reports its draws as written, so the model is sampled afresh. The sampled density leaves out
+constants of the priors and of the family, and those are put back.
+"""
+
+import math
+import warnings
+from contextlib import nullcontext
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ergodica.backend.lazy import jax
+from ergodica.backend.resources import Backend
+from ergodica.backend.threads import usable_cores
+from ergodica.files.blocks import slices
+from ergodica.recipe.arguments import require_count
+from ergodica.regression.answers.refit import problem_of
+from ergodica.regression.coefficients import NamedDraws
+from ergodica.regression.likelihood import Likelihood
+from ergodica.regression.model import RegressionModel
+from ergodica.regression.posterior import RegressionPosterior
+from ergodica.regression.predictive import Predictive
+from ergodica.regression.problem import Problem
+from ergodica.regression.sampling import prepared
+from ergodica.run.evidence import Evidence, bridged, doubt_about, draws_needed, usable_draws
+from ergodica.run.sample import sample
+from ergodica.target.table import Rounded
+
+if TYPE_CHECKING:
+    from ergodica.regression.result import RegressionFit
+
+CHAINS = 4
+
+
+class Unreported(RegressionModel):
+    """Another model, whose draws are left as its `params` have them."""
+
+    def __init__(self, model: RegressionModel) -> None:
+        vars(self).update(vars(model))
+
+    def _report(self, draws: dict[str, np.ndarray]) -> Any:
+        return draws
+
+
+def log_evidence(fit: "RegressionFit", table: Any, options: dict[str, Any]) -> Evidence:
+    """`RegressionFit.log_evidence`. The `options` are for `sample`."""
+    require_count("draws", options["draws"])
+    problem = problem_of(fit, table)
+    least = math.ceil(draws_needed(len(problem.regression.coordinate_names())) / CHAINS)
+    options = options | {"chains": CHAINS, "draws": max(options["draws"], least)}
+    log_prior_total = problem.regression.log_prior_integral()
+    model, data, _, in_float64 = prepared(problem, options)
+    assert isinstance(model, RegressionModel) and isinstance(data, Rounded)
+    with jax.enable_x64() if in_float64 else nullcontext():
+        refit = sample(Unreported(model), data, **options)
+    theta, wide = usable_draws(refit, model), np.dtype(float)
+    rows = Likelihood(problem.regression, data.in_dtype(wide), Backend(usable_cores()), wide)
+    posterior = RegressionPosterior(model, rows)
+    value, se = bridged(posterior, theta, np.random.default_rng(options["seed"]))
+    kernel, _ = posterior.evaluate(theta[-1], with_prior=False)
+    constant = _log_likelihood(problem, model, theta[-1]) - kernel
+    evidence = Evidence(float(value + constant - log_prior_total), se)
+    if doubt := doubt_about(evidence, refit):
+        warnings.warn(doubt, stacklevel=4)
+    return evidence
+
+
+def _log_likelihood(problem: Problem, model: RegressionModel, theta: np.ndarray) -> float:
+    """Of the table's own rows at one point, normalised and in the response's units."""
+    draws = NamedDraws(model._draws(theta[None, None]).by_name(), slice(None), 1)
+    cases, total = problem.cases, 0.0
+    for some in (cases[rows] for rows in slices(len(cases), cases.width)):
+        predictive = Predictive(problem.specification, some, draws, seed=0)
+        total += sum(block.sum() for block in predictive.log_likelihoods(some, "float64"))
+    return total
