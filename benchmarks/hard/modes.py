@@ -102,7 +102,7 @@ def curve_rival(rows, seed):
 
 
 def _problem(rows, *functions):
-    return Problem(*(partial(function, rows) for function in functions), limit=120)
+    return Problem(*(partial(function, rows) for function in functions), limit=60)
 
 
 PROBLEMS = {

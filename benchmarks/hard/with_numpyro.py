@@ -24,10 +24,10 @@ def nuts(model, *arguments, seed, chains=4, warmup=1000, draws=1000, **options):
     return jax.device_get(run.get_samples(group_by_chain=True))
 
 
-def importance_sample(model, *arguments, near, draws=4096):
+def importance_sample(model, *arguments, near, draws=1024):
     """Weighted draws around the mode `near` these values, and their weights, in float64.
 
-    The proposal is Student's t on Laplace's approximation, in opposite pairs.
+    The proposal is Laplace's approximation, a tenth wider, at Sobol's points.
     """
     with jax.enable_x64(True):
         start, energy, constrain, _ = initialize_model(
@@ -40,10 +40,10 @@ def importance_sample(model, *arguments, near, draws=4096):
 
         slope = jax.jit(jax.value_and_grad(potential))
         mode = optimize.minimize(slope, theta, jac=True, method="BFGS").x
-        proposal = stats.multivariate_t(mode, np.linalg.inv(jax.hessian(potential)(mode)), df=30)
-        half = proposal.rvs(draws // 2, random_state=0)
-        points = np.vstack([half, 2 * mode - half])
-        weights = special.softmax(-jax.lax.map(potential, points) - proposal.logpdf(points))
+        root = 1.1 * np.linalg.cholesky(np.linalg.inv(jax.jit(jax.hessian(potential))(mode)))
+        z = stats.qmc.MultivariateNormalQMC(0 * mode, seed=0).random(draws)
+        points = mode + z @ root.T
+        weights = special.softmax(np.sum(z**2, axis=1) / 2 - jax.lax.map(potential, points))
         if (size := 1 / (weights @ weights)) < draws / 2:
             raise RuntimeError(f"The weights leave only {size:.0f} effective draws.")
         values = jax.vmap(lambda theta: constrain(unravel(theta)))(points)
