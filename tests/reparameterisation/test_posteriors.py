@@ -1,3 +1,6 @@
+import shutil
+from pathlib import Path
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -159,6 +162,7 @@ def test_a_random_walk_with_small_steps_is_right():
     assert moment_errors(as_normal_scores(fit.draws["tau"], mass / mass.sum(), tau), 0, 1) < LIMIT
 
 
+@slow
 def test_a_run_resumes_in_its_own_coordinates(tmp_path):
     whole = eg.sample(FUNNEL, draws=300)
     eg.sample(FUNNEL, draws=250, checkpoint=tmp_path / "run.npz")
@@ -166,3 +170,37 @@ def test_a_run_resumes_in_its_own_coordinates(tmp_path):
     np.testing.assert_array_equal(resumed.draws, whole.draws)
     resumed.save(tmp_path / "fit.nc")
     assert eg.load(tmp_path / "fit.nc").settings == whole.settings
+
+
+def test_a_stored_run_resumes_in_its_own_coordinates(tmp_path):
+    path = shutil.copy(Path(__file__).parents[1] / "run/formats/checkpoint-5-mapped.npz", tmp_path)
+    fit = eg.sample(FUNNEL, draws=400, checkpoint=path)
+    v, x = fit.draws[..., :1], fit.draws[..., 1:]
+    assert fit.settings.reparameterised
+    assert moment_errors(np.concatenate([v / 3, x / np.exp(v / 2)], -1), 0, 1) < LIMIT
+
+
+@slow
+def test_smooth_curves_whose_coefficients_are_products_are_right():
+    """The basis is far from orthogonal, and the data fix only its first few coefficients."""
+    rng, waves = np.random.default_rng(0), np.arange(1, 21)
+    x, length = rng.uniform(-1, 1, 20_000), np.geomspace(0.05, 2, 1000)
+    basis, y = np.sin(waves * (x[:, None] + 1.5)), rng.normal(np.sin(4 * x))
+
+    def likelihood(p, row):
+        return normal(row["y"], row["basis"] @ (p["z"] * jnp.exp(-((p["length"] * waves) ** 2))))
+
+    params = {"length": eg.positive(), "z": eg.real(20)}
+    model = eg.Model(lambda p: normal(p["z"]) + normal(p["length"]), likelihood, params)
+    fit, scales = (
+        eg.sample(model, {"basis": basis, "y": y}),
+        np.exp(-(np.outer(length, waves) ** 2)),
+    )
+    precisions = np.eye(20) + scales[:, None] * (basis.T @ basis) * scales[..., None]
+    pulls = scales * (y @ basis)
+    fits = np.vecdot(np.linalg.solve(precisions, pulls[..., None])[..., 0], pulls)
+    fits -= np.linalg.slogdet(precisions)[1] + length**2
+    mass = length * np.exp((fits - fits.max()) / 2)
+    scores = as_normal_scores(fit.draws["length"], mass / mass.sum(), length)
+    assert fit.verdict.ok and fit.settings.batch_size <= 1024
+    assert moment_errors(scores, 0, 1, BATCH_BIAS) < LIMIT

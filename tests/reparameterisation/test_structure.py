@@ -3,12 +3,15 @@ import numpy as np
 import pytest
 from hierarchies import CENTRED, FUNNEL, PARAMS, SCHOOLS, WHOLE, normal, school, top
 from jax.scipy import stats
-from known import LINEAR, linear_data
+from known import LINEAR, STANDARD_NORMAL, linear_data
 
 import ergodica as eg
+from ergodica.geometry.metrics import Dense
+from ergodica.geometry.transforms import Preconditioner
 from ergodica.posterior.autodiff import AutodiffPosterior
-from ergodica.reparameterisation.hierarchy import find_hierarchy, prior_edges
+from ergodica.reparameterisation.hierarchy import find_hierarchy, noise_powers, prior_edges
 from ergodica.reparameterisation.products import find_products
+from ergodica.warmup.typical_points import require_proper
 
 ROW = {"g": np.int32(1), "x": np.ones(3, np.float32)}
 THETA = np.log([2, 3, 5, 7, 1, 1, 1], dtype=np.float32)
@@ -76,3 +79,20 @@ def test_what_is_steep_in_both_directions_or_in_neither_has_no_scale():
     poisson = eg.Density(lambda b: normal(b) + b.sum() - jnp.exp(b.sum()), eg.real(4))
     for posterior in AutodiffPosterior(poisson), AutodiffPosterior(LINEAR, linear_data(50)[0]):
         assert not find_hierarchy(posterior, np.zeros(4), np.ones(4, bool)).narrowing.any()
+
+
+def test_the_power_of_the_noises_scale():
+    def likelihood(p, row):
+        return normal(row["y"], p["mu"] + p["theta"][row["school"]], p["tau"])
+
+    posterior = AutodiffPosterior(eg.Model(top, likelihood, PARAMS), SCHOOLS)
+    powers = noise_powers(posterior, np.zeros(10), np.arange(2, 10), np.arange(10) < 2)
+    np.testing.assert_allclose(powers, -2 * (np.arange(10) == 1), atol=1e-4)
+
+
+def test_a_degenerate_metric_is_not_called_improper_where_the_density_falls():
+    thin = Dense(np.array([[1, 0], [1, 1e-12]]))
+    ridge = eg.Density(lambda x: -((x[0] - x[1]) ** 2), eg.real(2))
+    with pytest.raises(eg.ModelError, match="improper"):
+        require_proper(AutodiffPosterior(ridge), Preconditioner(np.zeros(2), thin))
+    require_proper(AutodiffPosterior(STANDARD_NORMAL), Preconditioner(np.zeros(2), thin))
