@@ -102,7 +102,8 @@ def _eliminate(rows: list[int], left: dict[int, set[int]], slots: dict[frozenset
         for column in columns:
             left[column].update(columns)
             left[column] -= {row, column}
-    return Level(_integers(rows), *_integers(entries, 3).T, _integers(updates, 3).T)
+    places, owners, later = _integers(entries, 3).T
+    return Level(_integers(rows), places, owners, later, _integers(updates, 3).T)
 
 
 def _integers(values: list, *shape: int) -> np.ndarray:

@@ -48,7 +48,7 @@ def find_hierarchy(posterior: Posterior, theta: np.ndarray, candidates: np.ndarr
         grows = ~np.isfinite(far) & (near > GROWTH * abs(at_rest))
         grows |= np.isfinite(far) & (far > GROWTH * np.maximum(near, abs(at_rest)))
         steepens[:, first : first + CHUNK] = grows & (units == 0)
-    children = steepens.any(0)
+    children = steepens[0] | steepens[1]
     children[:, places] &= ~children[:, places].T
     is_scale = children.any(1)
     children[:, places[is_scale]] = False

@@ -99,6 +99,7 @@ class _Likelihood(Posterior):
 
     def __init__(self, whole: Posterior) -> None:
         self._whole, self.target, self.table = whole, whole.target, whole.table
+        self.backend, self.dtype = whole.backend, whole.dtype
 
     def evaluate(
         self, thetas: np.ndarray, rows: Subset | None = None, with_prior: bool = True

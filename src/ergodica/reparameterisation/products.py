@@ -89,7 +89,8 @@ def _follow(trace: "core.Jaxpr", size: int) -> tuple[list[Multiplier], dict[Any,
     for step in steps:
         for variable in _variables(step.invars):
             uses[variable].append(step.primitive.name)
-    linear, reads = {theta: _Linear(np.arange(size), True)}, {theta: np.ones(size, bool)}
+    linear = {theta: _Linear(np.arange(size), True)}
+    reads: dict[Any, Any] = {theta: np.ones(size, bool)}
     by_row, found = set(row), []
     for step in steps:
         inputs, output = _variables(step.invars), step.outvars[0]
@@ -121,7 +122,7 @@ def _follow(trace: "core.Jaxpr", size: int) -> tuple[list[Multiplier], dict[Any,
     return found, reads
 
 
-def _through(step: "core.JaxprEqn", carrier: Any, before: _Linear) -> _Linear | None:
+def _through(step: Any, carrier: Any, before: _Linear) -> _Linear | None:
     """What a step makes of a linear value, or None if the result is not linear in it."""
     name, shape = step.primitive.name, step.outvars[0].aval.shape
     if name == "transpose" and before.is_entrywise:

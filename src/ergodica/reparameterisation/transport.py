@@ -176,4 +176,4 @@ def _terms_and_gradient(
     target: Target, probing: _Probing, positions: Array, weights: Terms
 ) -> tuple[Terms, Array]:
     terms, pull_back = jax.vjp(partial(_terms, target, probing), positions)
-    return terms, *pull_back(weights)
+    return terms, pull_back(weights)[0]

@@ -125,7 +125,7 @@ def _rebuild(kind: type[Fit], header: dict[str, Any], tree: "xr.DataTree") -> Fi
     return kind(
         rebuilt(header["tree"], arrays("posterior") | arrays(THINNED), arrays("running_summaries")),
         arrays("sample_stats"),
-        Settings(**{k: tuple(x) if isinstance(x, list) else x for k, x in settings.items()}),
+        Settings(**settings | {k: tuple(x) for k, x in settings.items() if isinstance(x, list)}),
         Cost(**header["cost"]),
         _verdict(header["verdict"]),
         moments and Moments._make(np.array(moments[name]) for name in Moments._fields),
