@@ -127,7 +127,7 @@ class Formula(Summands):
         mean, *others = (Summands.read(shown, own, version, columns, taken) for own in rights)
         fixed = mean.fixed.without(roles["response"])
         return cls(
-            **vars(mean) | {"fixed": fixed},
+            **vars(replace(mean, fixed=fixed)),
             text=text,
             response=roles.pop("response"),
             trials=roles.pop("trials", None),

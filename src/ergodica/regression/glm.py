@@ -196,7 +196,7 @@ class Regression:
                     f"There is a prior for `{predictor.parameter}`, which has a formula. Give "
                     f"priors to its coefficients, such as `{predictor.prefix}Intercept`."
                 )
-        terms = [(own, own.fixed) for own in self.predictors]
+        terms: list[tuple[LinearPredictor, Any]] = [(own, own.fixed) for own in self.predictors]
         terms += [(own, term) for own in self.predictors for term in own.blocks]
         slots, place = [own.slots(term) for own, term in terms], len(self.predictors)
         slots.insert(place, [self._slot(name, observed) for name in self.constants])

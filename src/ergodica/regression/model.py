@@ -55,10 +55,8 @@ class RegressionModel(ClosedFormModel):
         self._has_bulky_arrays = regression.is_wide and max(sizes) > BULKY
         hyper = regression.by_predictor(anchor.hyper)
         self._placers = list(map(Placer, regression.predictors, hyper, coordinates, gains))
-        modelled = zip(
-            (own.parameter for own in regression.predictors), regression.extents, strict=True
-        )
-        self._dispersion = dict(modelled).get(regression.family.dispersion)
+        is_modelled = regression.family.dispersion in [x.parameter for x in regression.predictors]
+        self._dispersion = regression.extents[1] if is_modelled else None  # which follows the mean
         starts = [start for placer in self._placers for start in placer.starts]
         super().__init__(self._log_prior, self._log_likelihood, regression.params(starts))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -111,7 +112,7 @@ class Predictive:
 
     def log_likelihoods(self, cases: ModelFrame, precision: str) -> Iterator[np.ndarray]:
         """Each row's weighted log likelihood, in the response's own units."""
-        size = max(1, LIKELIHOOD_NUMBERS // self._width)
+        size, cast = max(1, LIKELIHOOD_NUMBERS // self._width), methodcaller("astype", precision)
         for rows, eta, aux in self._predictors(size):
             y, known = (
                 self._family.encoded(cases.response.values[rows, None]),
@@ -119,9 +120,10 @@ class Predictive:
             )
             if self._family.is_location_scale:  # in float64, whatever the response's size
                 y, known, eta = 0 * y, known.standardised(y), eta - y
-            arrays = (x.astype(precision) for x in (y, known, eta))
             with np.errstate(all="ignore"):
-                values = self._family.log_density(*arrays, [x.astype(precision) for x in aux])
+                values = self._family.log_density(
+                    cast(y), cast(known), cast(eta), [*map(cast, aux)]
+                )
                 values *= cases.weights[rows, None]
             yield values
 

@@ -204,7 +204,7 @@ def sampled_rows(
     offsets = [bool(side.offset.any()) for side in cases.sides]
 
     def block(some: ModelFrame) -> dict[str, np.ndarray]:
-        data = {}
+        data: dict[str, np.ndarray] = {}
         for predictor, side, used in zip(regression.predictors, some.sides, offsets, strict=True):
             data |= predictor.data(side, dtype, has_offset=used)
         left = {"y": family.encoded(some.response.values)}

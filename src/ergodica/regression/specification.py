@@ -151,7 +151,8 @@ def _fingerprint(cases: ModelFrame) -> list[float]:
 def _moments(cases: ModelFrame, fingerprint: list[float]) -> dict[str, list[float]]:
     """Each variable's log size and, in units of that size, its mean and its mean product with y."""
     groups = [group for side in cases.sides for group in side.groups]
-    terms = [term for own in (*cases.sides, *groups) for term in own.terms]
+    terms = [term for side in cases.sides for term in side.terms]
+    terms += [term for group in groups for term in group.terms]
     variables = {f"`{part.name}`": part.value for term in terms for part in term.parts}
     smooths = [smooth for side in cases.sides for smooth in side.smooths]
     variables |= {f"`{part.name}`": part.value for smooth in smooths for part in smooth.parts}
