@@ -38,12 +38,12 @@ class Beta(NumericFamily):
     def score(
         self, y: Array, known: Known, eta: np.ndarray, aux: Aux, weights: np.ndarray
     ) -> Score:
-        phi, pulls, by_phi = aux[0], [], 0.0
+        phi, pulls, by_phi = aux[0], [], np.zeros_like(eta[0])
         for log_y, logit in zip(_logs(y), (eta[0], -eta[0]), strict=True):
             log_mean = log_sigmoid(logit)
             shape, excess = phi * np.exp(log_mean), log_y - log_mean
             pulls.append(shape * (excess - digamma_less_log(shape)))
-            by_phi = by_phi + (pulls[-1] - shape * expm1(excess))
+            by_phi += pulls[-1] - shape * expm1(excess)
         by_eta = pulls[0] * sigmoid(-eta) - pulls[1] * sigmoid(eta)
         return Score(by_eta, [gathered(by_phi, weights, phi, phi * digamma_less_log(phi))])
 

@@ -27,7 +27,8 @@ class Exponential(LogLocationScale):
     @np.errstate(divide="ignore")
     def size_biased(self, y: Array, known: Known, eta: np.ndarray, aux: Aux) -> np.ndarray:
         z = self.standardised(np.maximum(y, 0), eta, aux)
-        return np.where(np.isinf(z), z, gamma_log_odds(1 + self.width(aux), z.clip(max=700)))
+        inner = np.asarray(gamma_log_odds(1 + self.width(aux), z.clip(max=700)))
+        return np.where(np.isinf(z), z, inner)
 
 
 class Weibull(Exponential):

@@ -1,14 +1,14 @@
 """What follows the response's bar, as in `y | cens(c) + trunc(lb=0) + weights(w) ~ x`."""
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from inspect import signature
 
 from ergodica.errors import ModelError
 from ergodica.formula.expressions import Variable
 
 # Each term's arguments as brms takes them, and the roles that they fill.
-_TERMS = {
+_TERMS: dict[str, tuple[Callable[..., None], dict[str, str], str]] = {
     "trials": (lambda x: None, {"x": "trials"}, "trials(n)"),
     "weights": (lambda x: None, {"x": "weights"}, "weights(w)"),
     "cens": (lambda x, y2=None: None, {"x": "cens", "y2": "y2"}, "cens(c) or cens(c, y2)"),
@@ -63,7 +63,7 @@ def _arguments(name: str, source: str) -> dict[str, Variable]:
     mistake = ModelError(f"Write `{source}` as {usage}.")
     ordered, named = Variable.all_arguments(source)
     try:
-        given = signature(function).bind(*ordered, **named).arguments  # type: ignore[arg-type]
+        given = signature(function).bind(*ordered, **named).arguments
     except TypeError as error:
         raise mistake from error
     if not given or ("sigma" in given and given["sigma"].text not in ("True", "False", "T", "F")):

@@ -1,7 +1,7 @@
 """Each row's standard error, bounds of truncation and censoring, checked against its response."""
 
 import ast
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from math import inf
 
@@ -35,7 +35,7 @@ def errors_and_bounds(given: Mapping[str, Variable], family: Family, scope: Scop
         crossed = first(np.greater_equal, found["lb"], found["ub"])
         refuse(crossed, f"The lower bound `{given['lb'].text}`", found["lb"], scope, need)
     if family.response in ("counts", "binary"):
-        whole = {"lb": lambda x: np.ceil(x) - 1, "ub": np.floor}
+        whole: dict[str, Callable] = {"lb": lambda x: np.ceil(x) - 1, "ub": np.floor}
         found = {role: mapped(whole[role], x) for role, x in found.items()}
     elif family.chance and "lb" in found:
         found["lb"] = mapped(lambda x: np.where(x > 0, x, -inf), found["lb"])

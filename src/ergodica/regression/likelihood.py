@@ -103,7 +103,7 @@ class Likelihood:
         data, dtype = rows.values, self.dtype
         weights = (rows.weights * data.get("weight", 1)).astype(dtype)
         designs = [self._weighted(own, data, weights) for own in self.regression.predictors]
-        y, known = (x.astype(dtype)[:, None] for x in (data["y"], Known.among(data)))
+        y, known = data["y"].astype(dtype)[:, None], Known.among(data).astype(dtype)[:, None]
         return DesignBlock(designs, y, known, weights)
 
     def arguments(

@@ -83,8 +83,9 @@ class RegressionFit(Fit):
     @property
     def link(self) -> str | None:
         """The link's name, likewise."""
-        specification = self._specification if self._stored else None
-        return specification and (specification.link or specification.family.links[0])
+        if not self._stored:
+            return None
+        return self._specification.link or self._specification.family.links[0]
 
     @property
     def levels(self) -> list[str] | None:

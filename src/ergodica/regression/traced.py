@@ -30,7 +30,7 @@ def row_log_likelihood(
     pairs = zip(regression.predictors, regression.split(coefficients), strict=True)
     etas = [_linear(predictor, own, predictor.own(row))[:, None] for predictor, own in pairs]
     eta, aux = regression.arguments(etas, jnp.exp(log_aux))
-    y, known = (x[None].astype(eta.dtype) for x in (row["y"], Known.among(row)))
+    y, known = row["y"][None].astype(eta.dtype), Known.among(row)[None].astype(eta.dtype)
     return regression.family.log_density(y, known, eta, aux)[0] * row.get("weight", 1)
 
 

@@ -207,8 +207,9 @@ class Fit(ExplainedResult):
 
         write_report(self, Path(path), table)
 
-    def _replicated(self, table: Any, seed: int) -> tuple["pd.Series", np.ndarray] | None:
-        """Observed and simulated responses, or None if the fit has no model of a response."""
+    def _replicated(self, table: Any, seed: int) -> tuple["pd.Series", np.ndarray, Any] | None:
+        """Observed and simulated responses, and what else is known of their rows. None if the fit
+        has no model of a response."""
         return None
 
     def _curves(self, table: Any) -> Iterable[Any]:
