@@ -18,6 +18,7 @@ from ergodica.geometry.transforms import Identity, Preconditioner
 from ergodica.posterior.batches import Batches, Epochs, Scores, Uniform, Weighted
 from ergodica.posterior.oracle import Anchor
 from ergodica.posterior.protocol import Posterior
+from ergodica.posterior.symmetry import Symmetry
 from ergodica.reparameterisation.posterior import ReparameterisedPosterior
 from ergodica.run.identity import first_difference
 from ergodica.run.job import Position
@@ -134,6 +135,11 @@ class Checkpoint:
         """The posterior in the coordinates that the run was in."""
         stored = self._contents[1].get("map")
         return ReparameterisedPosterior.restored(posterior, stored) if stored else posterior
+
+    @property
+    def symmetry(self) -> Symmetry | None:
+        found = self._contents[1].get("strategy", {}).get("symmetry")
+        return Symmetry(**found) if found else None
 
     def position(self, strategy: Strategy) -> Position:
         (header, stored), request = self._contents, strategy.request

@@ -20,17 +20,19 @@ from ergodica.errors import FileError, SettingError
 from ergodica.posterior.autodiff import AutodiffPosterior
 from ergodica.posterior.checks import needs_float64
 from ergodica.posterior.protocol import ClosedFormModel, Posterior
+from ergodica.posterior.symmetry import find_symmetry
 from ergodica.recipe.arguments import require_count
 from ergodica.reparameterisation.choice import reparameterised
 from ergodica.run.checkpoint import Checkpoint, save_checkpoint
 from ergodica.run.fit import Fit
 from ergodica.run.identity import identify
 from ergodica.run.job import Job
-from ergodica.run.progress import reporting
+from ergodica.run.progress import announce, reporting
 from ergodica.run.starts import finite_starts, given_starts
 from ergodica.samplers.base import Sampler
 from ergodica.target.layers import Layers
 from ergodica.target.model import Target
+from ergodica.warmup.factorisation import FactorisationWarmup
 from ergodica.warmup.fixed_step import FixedStep
 from ergodica.warmup.general import GeneralWarmup
 from ergodica.warmup.network import NetworkWarmup, network_layers
@@ -40,6 +42,10 @@ from ergodica.warmup.strategy import Request, Strategy
 logger = logging.getLogger("ergodica")
 
 DRAWS_SHARE = 1 / 3  # of the memory: draws are copied once as they are gathered
+WIDENED = (
+    "Float32 is not enough for this posterior: using float64. Expected cost: the model is compiled "
+    "and warmed up again, and each pass over the rows takes up to twice as long."
+)
 
 
 def sample(
@@ -111,7 +117,14 @@ def sample(
             _require_one_request(backend.processes, options | {"sampler": name}, path)
             posterior = _posterior(model, data, sampler, backend)
             starts = given_starts(model, init, chains)
-            request = Request(posterior, sampler, **options, keep_draws=keep_draws, report=report)
+            request = Request(
+                posterior,
+                sampler,
+                **options,
+                keep_draws=keep_draws,
+                report=report,
+                announce=announce,
+            )
             if keep_draws and not model._has_bulky_arrays:
                 _check_memory(posterior, chains, draws)
             stored = Checkpoint(path) if path and path.exists() else None
@@ -127,7 +140,7 @@ def sample(
             if stored:
                 stored.require(identity)
             save = partial(save_checkpoint, path, identity) if path else None
-            fit = _run(Job(_strategy(request, layers), save, began), stored, start)
+            fit = _run(Job(_strategy(request, layers, stored, start), save, began), stored, start)
     if leads and not fit.verdict.ok:
         logger.warning("%s", fit.verdict)
     return fit
@@ -139,10 +152,15 @@ def _posterior(model: Target, data: Any, sampler: Sampler | None, backend: Backe
     return AutodiffPosterior(model, data, backend)
 
 
-def _strategy(request: Request, layers: Layers | None) -> Strategy:
+def _strategy(
+    request: Request, layers: Layers | None, stored: Checkpoint | None, start: np.ndarray
+) -> Strategy:
     if layers:
         return NetworkWarmup(request, layers)
-    return GeneralWarmup(request) if request.tunes else FixedStep(request)
+    if not request.tunes:
+        return FixedStep(request)
+    symmetry = stored.symmetry if stored else find_symmetry(request.posterior, start)
+    return FactorisationWarmup(request, symmetry) if symmetry else GeneralWarmup(request)
 
 
 def _run(job: Job, stored: Checkpoint | None, start: np.ndarray) -> Fit:
@@ -160,7 +178,7 @@ def _run(job: Job, stored: Checkpoint | None, start: np.ndarray) -> Fit:
         job, start = _in_best_coordinates(job, start)
         return job.start(start)
     except NeedsFloat64 as coarse:
-        logger.info("Float32 is not enough for this posterior: using float64.")
+        announce(WIDENED)
         with _in_precision(job, "float64") as wide:
             wide, start = _in_best_coordinates(wide, coarse.theta)
             return wide.start(start)

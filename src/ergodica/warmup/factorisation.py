@@ -30,7 +30,7 @@ from ergodica.samplers.dynamics import Dynamics
 from ergodica.samplers.hamiltonian import hamiltonian
 from ergodica.warmup.ascent import Point, lbfgs, run_searches
 from ergodica.warmup.curvature import whitening
-from ergodica.warmup.newton import NeedsFloat64, is_too_coarse
+from ergodica.warmup.newton import NeedsFloat64, is_too_coarse, untouched
 from ergodica.warmup.repair import choose_repair, failed_pilot_note, first_thin, unaffordable
 from ergodica.warmup.strategy import Plan, Request, Stage, Stored, Strategy, Unaffordable
 from ergodica.warmup.thinning import decorrelation_lag
@@ -83,7 +83,7 @@ class FactorisationWarmup(Strategy[Tuning]):
         scatter = SCATTER * np.minimum(scales, 1) * self.symmetry.moved
         theta += scatter * rng.normal(size=theta.shape)
         # A scale of the prior alone is held, or it would fall to zero with the factors.
-        held, basis = _untouched(posterior, theta), LowRank.of_diagonal(scales)
+        held, basis = untouched(posterior, theta[0], rng), LowRank.of_diagonal(scales)
         for _ in range(CLIMBS):
             theta = _climbed(posterior, theta, basis, held)
             basis = self._basis(theta, basis, rng)
@@ -186,7 +186,7 @@ class FactorisationWarmup(Strategy[Tuning]):
         assert isinstance(earlier, LowRank)
         posterior = self.request.posterior
         scaling = LowRank.of_diagonal(_equilibrated(posterior, theta, earlier.diagonal, rng))
-        if (apart := self.symmetry.moved | _untouched(posterior, theta)).all():
+        if (apart := self.symmetry.moved | untouched(posterior, theta[0], rng)).all():
             return scaling
         basis = whitening(posterior, theta[0], scaling, apart, None)[0].aligned()
         assert isinstance(basis, LowRank)
@@ -210,11 +210,6 @@ def _stuck(posterior: Posterior, theta: np.ndarray) -> np.ndarray:
     heights = np.array([posterior.evaluate(points)[0] for points in later])
     means, sd = heights.mean(0), np.median(heights.std(0))
     return means < np.quantile(means, 0.85) - STUCK * sd
-
-
-def _untouched(posterior: Posterior, theta: np.ndarray) -> np.ndarray:
-    """The coordinates that no row reads."""
-    return posterior.evaluate(theta[0], with_prior=False)[1] == 0
 
 
 def _climbed(

@@ -23,14 +23,30 @@ from ergodica.samplers.jumping import JumpingHMC
 from ergodica.warmup.curvature import subsample
 from ergodica.warmup.defaults import BY_NAME, EXACT, JUMPING, LAST_RESORT, MINIBATCH, SMALL_TABLE
 from ergodica.warmup.jumps import mixture_for_jumps, refitted_mixture, spread_over, tuned_for_jumps
-from ergodica.warmup.metric import NOTABLE, mismatch, refit
+from ergodica.warmup.metric import NOTABLE, mismatch, refit, remeasured
 from ergodica.warmup.mode_search import search_for_modes
 from ergodica.warmup.newton import COSTLY_PARAMETERS, NeedsFloat64, is_too_coarse
-from ergodica.warmup.repair import DRAW_GRADIENTS, choose_repair, gradients_a_step
-from ergodica.warmup.strategy import PILOT_DRAWS, Plan, Request, Stage, Stored, Strategy
+from ergodica.warmup.repair import (
+    choose_repair,
+    failed_pilot_note,
+    first_thin,
+    gradients_a_step,
+    last_resort,
+    unaffordable,
+)
+from ergodica.warmup.strategy import (
+    PILOT_DRAWS,
+    Plan,
+    Request,
+    Stage,
+    Stored,
+    Strategy,
+    Unaffordable,
+)
 from ergodica.warmup.thinning import decorrelation_lag
 from ergodica.warmup.tuner import Tuned, Tuner, fewest_rows, most_rows
 from ergodica.warmup.typical_points import TypicalPoints, require_proper
+from ergodica.warmup.work import most_gradients
 
 logger = logging.getLogger("ergodica")
 
@@ -42,7 +58,15 @@ SETTLED = 2  # the factor by which a refitted metric may still differ, in any di
 SHORTEST_MEASURE = 24  # draws a walker; a shorter pilot only moves the walkers
 METRIC_DRAWS = 384
 PILOT_NUMBERS = 2**24  # in a pilot's draws, past which many walkers record fewer
-PILOT_GRADIENTS = 32_768  # the most that a chain plans to spend on one pilot
+PILOT_GRADIENTS, PILOT_WORTH = 32_768, 128  # a chain's most for a pilot, and in the dearest draws
+UNSETTLED = (
+    f"The warm-up stopped at its bound of {MOST_PILOTS} pilot runs, perhaps before the metric had "
+    "settled. Pass this fit as init= to go on from where it is, or rescale the parameters."
+)
+NO_BATCHES = (
+    "Batches would have to be half of the table to be quiet enough, so the sampler is changed to "
+    "HMC on all rows. Expected cost: a few passes over the rows for each draw."
+)
 NOT_WHITENED = (
     "The coordinates were not whitened, because the sampler has a geometry of its own: a metric, a "
     "setting for each coordinate, or a block that reads theta. Unless that suits the posterior's "
@@ -100,7 +124,7 @@ class GeneralWarmup(Strategy[Knowledge]):
         request, length = self.request, stage.pilot_steps
         ahead = replace(stage, first=chains.sound_steps, pilots=stage.pilots + 1)
         if chains.failure:
-            logger.info("A chain failed in a pilot run: halving the step.")
+            request.announce(failed_pilot_note("half the step", length))
             stage, theta = self._retuned(replace(ahead, caution=stage.caution + 1), None)
             is_last = ahead.pilots >= MOST_PILOTS
             return Plan(
@@ -112,14 +136,14 @@ class GeneralWarmup(Strategy[Knowledge]):
         request.report("tuning", None)
         spacing = -(-length // draws.theta.shape[1])
         lag, gradients = decorrelation_lag(theta) * spacing, gradients_a_step(stage, draws, spacing)
-        thin = request.thin or int(np.clip(DRAW_GRADIENTS // gradients, 1, lag))
-        ahead = replace(ahead, thin=thin)
+        ahead = replace(ahead, thin=first_thin(request, stage, draws, spacing, lag))
         refitted = self._refitted(ahead, theta)
         change = mismatch(stage.state.preconditioner, refitted.state.preconditioner)
         logger.debug("Pilot of %d steps: lag %d, metric off by %.2f.", length, lag, change)
         each = chains.count // request.chains
         lags = MANY_WALKER_LAGS if each > 1 else PILOT_LAGS
-        may_double = 2 * length * gradients * each <= PILOT_GRADIENTS
+        most = PILOT_WORTH * most_gradients(request.posterior, stage.setup.batches)
+        may_double = 2 * length * gradients * each <= min(most, PILOT_GRADIENTS)
         # After a pilot four times as long as needed, what still changes in the metric is noise.
         settled = length >= lag * lags * (1 if change < SETTLED else 4)
         settled |= not may_double and stage.pilots > 2
@@ -135,10 +159,10 @@ class GeneralWarmup(Strategy[Knowledge]):
 
     def repair(
         self, stage: Stage[Knowledge], chains: Chains, draws: Draws, verdict: Verdict
-    ) -> Plan | None:
+    ) -> Plan | Unaffordable | None:
         repair = choose_repair(self.request, stage, stage.state.growth, draws, verdict)
         if repair is None:
-            return None
+            return unaffordable(self.request, stage, draws, verdict)
         state, repairs = replace(stage.state, growth=repair.growth), (*stage.repairs, repair.note)
         stage = replace(stage, state=state, repairs=repairs, first=chains.sound_steps, pilots=0)
         if repair.thin:
@@ -161,6 +185,8 @@ class GeneralWarmup(Strategy[Knowledge]):
         )
         if not (verdict.ok or self._whitens(stage)):
             notes.append(NOT_WHITENED)
+        if not verdict.ok and stage.pilots >= MOST_PILOTS:
+            notes.append(UNSETTLED)
         return replace(verdict, notes=(*verdict.notes, *notes))
 
     def metric(self, stage: Stage[Knowledge]) -> str:
@@ -175,6 +201,8 @@ class GeneralWarmup(Strategy[Knowledge]):
 
     def untuned(self, name: str) -> Setup:
         sampler = self.request.sampler or BY_NAME[name]
+        if sampler is LAST_RESORT:
+            sampler = last_resort(self.request.posterior)
         in_numpy = self._has_many_walkers(sampler) and self.request.posterior.backend.is_cpu
         return Setup(sampler, NumpyDriver if in_numpy or sampler is JUMPING else CompiledDriver)
 
@@ -258,7 +286,8 @@ class GeneralWarmup(Strategy[Knowledge]):
         rows = subsample(posterior, self._scores(stage.state.preconditioner, rng, stage.setup), rng)
         if not np.isfinite(gradients := posterior.gradients(points, rows)).all():
             return stage
-        refitted = refit(stage.state.preconditioner, points.astype(float), gradients)
+        present = remeasured(posterior, stage.state.preconditioner, points, gradients, rows)
+        refitted = refit(present, points.astype(float), gradients)
         require_proper(posterior, refitted)
         return replace(stage, state=replace(stage.state, preconditioner=refitted))
 
@@ -278,6 +307,8 @@ class GeneralWarmup(Strategy[Knowledge]):
         most = COSTLY_PARAMETERS if posterior.has_sufficient_statistics else MOST_DENSE
         may_be_exact = posterior.dimension <= most and not self.request.is_noisy
         if sampler is MINIBATCH and tuned.setup.batches is None and may_be_exact:
+            if earlier:
+                self.request.announce(NO_BATCHES)
             return tuner.tune(self.untuned(EXACT.name), start, None)
         return tuned
 
@@ -288,9 +319,7 @@ class GeneralWarmup(Strategy[Knowledge]):
             length = MANY_WALKER_STEPS
         elif length is None:
             length = EXACT_PILOT_STEPS if sampler.exact else PILOT_STEPS
-        if request.warmup is not None:
-            left = max(0, request.warmup - stage.first)
-            length = length if 0 < 3 * length <= left else left
+        length = request.pilot_steps(stage.first, length)
         if self._has_many_walkers(sampler):
             room = PILOT_NUMBERS // (request.posterior.points_at_once * request.posterior.dimension)
             stage = replace(stage, pilot_draws=min(max(room, MANY_WALKER_STEPS), PILOT_DRAWS))

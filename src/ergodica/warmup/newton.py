@@ -23,6 +23,9 @@ QUASI_NEWTON_STEPS, COSTLY_QUASI_NEWTON_STEPS = 4, 20
 TOLERANCE = 0.2  # the distance left to the mode, in posterior sd
 SETTLED, STALE = 1.65, 3  # changes in an sd that call for a new Hessian, and for new scores
 CRAWL, MOST_STALLS = 0.03, 10  # a step stalls if it gains less than this share of what it should
+# Rows that one climb's Hessians may evaluate, unless that leaves it fewer than so many iterations.
+MOST_ROWS, FEWEST_ITERATIONS = 2**30, 10
+SLIDING = 2  # iterations that fail to halve the distance left, after which scales are in a funnel
 COARSEST = 0.03  # the rounding of theta, in posterior sd, that central differences can bear
 
 
@@ -68,7 +71,7 @@ def find_mode(
         return fitted
     if is_too_coarse(posterior, fitted.theta, fitted.basis):
         return fitted
-    released = free.converge(fitted, second) if held.any() else fitted
+    released = free.converge(fitted, second, None if dense else SLIDING) if held.any() else fitted
     if released.converged:
         return released
     fallback = fitted if fitted.converged or posterior.target.log_likelihood else origin
@@ -106,7 +109,7 @@ class Newton:
         evaluate = partial(posterior.evaluate, rows=rows)
         here = Point(mode.theta, *evaluate(mode.theta))
         error = np.sqrt(posterior.dimension * posterior.table.size / size)
-        for _ in range(iterations):
+        for _ in range(self._affordable(iterations, size)):
             mode = mode._replace(basis=self._whitening(mode, rows)[0])
             if not np.linalg.norm(self._slope(here, mode.basis)) > error:
                 break
@@ -116,10 +119,11 @@ class Newton:
             here, mode = top, mode._replace(theta=top.theta)
         return mode
 
-    def converge(self, mode: Mode, iterations: int) -> Mode:
+    def converge(self, mode: Mode, iterations: int, patience: int | None = None) -> Mode:
         """Climb the whole table's log density, with one pass for each step.
 
         Rows are scored again on arrival: one that mattered little on the way may matter there.
+        It gives up after `patience` steps in a row that do not halve the least distance so far.
         """
         posterior, mode = self.posterior, mode._replace(converged=False)
         here, scored = Point(mode.theta, *posterior.evaluate(mode.theta)), mode.basis
@@ -128,7 +132,8 @@ class Newton:
         is_tall = bool(subsample_size(posterior))
         if is_tall:  # a last step on the subsample then covers most of what is left
             near = max(1, TOLERANCE * dimension**0.5)
-        for _ in range(iterations):
+        least, idle = np.inf, 0
+        for _ in range(self._affordable(iterations, subsample_size(posterior))):
             is_near = np.linalg.norm(self._slope(here, mode.basis)) < near
             is_last = bool(is_near and not self.held.any())
             if is_tall and is_last and not arrived:
@@ -153,6 +158,9 @@ class Newton:
                 if settled and (is_last or self.held.any() or not is_tall):
                     return mode._replace(theta=mode.theta + direction * bool(rows), converged=True)
                 continue
+            least, idle = (distance, 0) if distance < least / 2 else (least, idle + 1)
+            if idle == patience:
+                return mode
             (found,) = run_searches(posterior.evaluate, line_search(here, direction))
             stalls += found is not None and found.value - here.value < CRAWL * distance**2 / 2
             if found is None or stalls == MOST_STALLS:  # rounding, a kink, or a curved valley
@@ -161,6 +169,12 @@ class Newton:
                 (found,) = run_searches(posterior.evaluate, self._lbfgs(found, mode.basis, near))
             here, mode = found, mode._replace(theta=found.theta)
         return mode
+
+    def _affordable(self, iterations: int, rows: int | None) -> int:
+        """So many, or as many as there is work for, with Hessians on these rows or on all."""
+        gradients = 2 * min(self.posterior.dimension, MOST_DENSE)
+        most = MOST_ROWS // (gradients * (rows or self.posterior.pass_cost))
+        return min(iterations, max(FEWEST_ITERATIONS, most))
 
     def _towards_the_top(self, here: Point, basis: Factor, rows: Subset, near: float) -> np.ndarray:
         """The way up a subsample's log density, tilted to have the whole table's gradient here."""

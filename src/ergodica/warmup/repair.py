@@ -19,7 +19,6 @@ from ergodica.warmup.work import most_gradients
 
 MOST_REPAIRS = 4
 MOST_GROWTH = 32  # of the work in one attempt, over that in the first
-DRAW_GRADIENTS = 256
 EXACT_BYTES = 2**24  # the largest table on which an exact sampler may take over
 EFFECTIVE_SHARE, AIMED_SHARE = 0.5, 0.8  # of the draws, for the worst parameter
 PATH_STEPS = 2  # in a path of HMC on a whitened normal, times the fourth root of the dimension
