@@ -52,6 +52,7 @@ rivals: .venv/.rivals
 	$(BIN)/python benchmarks/regression.py --data $(DATA)
 	$(BIN)/python benchmarks/multilevel.py --data $(DATA) --rscript $(RSCRIPT) --gpboost $(BIN)/python
 	$(BIN)/python benchmarks/mixed_models.py --rscript $(RSCRIPT)
+	$(BIN)/python benchmarks/smooths.py --data $(DATA) --rscript $(RSCRIPT)
 	$(BIN)/python benchmarks/families.py --data $(DATA) --rscript $(RSCRIPT)
 	$(BIN)/python benchmarks/topics.py --data $(DATA)
 

@@ -26,6 +26,7 @@ nav:
       - regression.md
       - families.md
       - formulas.md
+      - smooths.md
       - answers.md
       - command.md
       - files.md

@@ -88,9 +88,9 @@ def test_a_weight_counts_as_so_many_rows():
     ("term", "error"), [("s(n)", 1e-6), ("s(exp(x), by=g)", 1e-3), ("s(x, z, by=w)", 0.01)]
 )
 def test_a_tall_table_holds_positions_that_give_the_basis(term, error):
-    problem = pose(f"y ~ {term}", table_of(5000))
+    problem = pose(f"y ~ {term}", table_of(12_000))
     (smooth,), layout = problem.cases.smooths, problem.regression.mean.layout
-    assert problem.data["smooth0.x"].shape == (5000, len(smooth.variables))
+    assert problem.data["smooth0.x"].shape == (12_000, len(smooth.variables))
     written = Layout.as_written(problem.cases)
     exact = written.smooths[0].columns(written.data(problem.cases, float))
     found = layout.smooths[0].columns(problem.data) * layout.smooths[0].scale

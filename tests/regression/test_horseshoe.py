@@ -45,13 +45,13 @@ def by_importance(table, gains, tau, df, df_global, slab, df_slab, count=300_000
 
 @pytest.mark.parametrize("autoscale", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_the_regularised_posterior_is_exact(autoscale):
-    table = table_of(30, [1.0, 0.3, 0.0]) * [0.5, 1, 4, 1]
+    table = table_of(30, [1.0, 0.3, 0.0]) * [2, 1, 0.5, 1]
     unit, text = table["y"].std(ddof=0), "horseshoe(2, 0.4, 3, 0.8, 5, autoscale=FALSE)"
     gains, unit = (1 / table.std(ddof=0).to_numpy()[:3], unit) if autoscale else (1.0, 1.0)
     if autoscale:
         text = f"horseshoe(df=2, par_ratio={0.4 * 30**0.5}, df_global=3, scale_slab=.8, df_slab=5)"
     priors = {"every coefficient": text, "sigma": "lognormal(0, 0.2)"}
-    fit = eg.regression("y ~ 0 + .", table, priors=priors, draws=2000)
+    fit = eg.regression("y ~ 0 + .", table, priors=priors)
     if autoscale:  # Without an intercept, distances from the median replace the response's sd.
         unit = np.hypot(unit, table["y"].median())
     found = [fit.draws[f"x{i}"] for i in range(3)]
