@@ -29,7 +29,7 @@ class Reparameterised(Target):
 
     def __init__(self, transport: Transport) -> None:
         self.transport, self.written = transport, transport.target
-        space = self.written._space
+        space, self._has_open_loop = self.written._space, self.written._has_open_loop
         params = space.structure.unflatten([Real(each.free_shape) for each in space.supports])
         super().__init__(self._prior, self.written.log_likelihood and self._likelihood, params)
 
