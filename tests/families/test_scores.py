@@ -31,12 +31,11 @@ BOUNDED = {
 BOUNDED["gaussian se bounded"] = composed(
     FAMILIES["gaussian"], "log", se=True, sigma=True, cens=True, trunc=True
 )
-QUICK = ("gaussian bounded", "weibull bounded")
 EVERY = FORMS | BOUNDED
-# JAX takes a second to compile each of the incomplete gamma and beta functions' derivatives.
-COMPILED = [*FORMS] + [
-    pytest.param(name, marks=() if name in QUICK else pytest.mark.slow) for name in BOUNDED
-]
+# JAX takes seconds to compile the derivatives of the incomplete gamma and beta functions.
+SLOW = ("student", "gamma", "beta", "zero_inflated_negbinomial", "hurdle_poisson")
+COMPILED = [*FORMS, "gaussian bounded", "weibull bounded"]
+COMPILED += [pytest.param(f"{name} bounded", marks=pytest.mark.slow) for name in SLOW]
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
