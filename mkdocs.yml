@@ -33,6 +33,7 @@ nav:
       - sampling.md
       - interop.md
       - topics.md
+      - factorisations.md
       - networks.md
       - large.md
       - clusters.md
