@@ -28,7 +28,7 @@ slow = pytest.mark.slow
 
 
 def skewed_and_normal(x):
-    """30% is the logarithm of Gamma(1/2) about -12, where Laplace's approximation sees 24%."""
+    """30% is the logarithm of Gamma(1/2) about -12, where Laplace's approximation sees 25%."""
     skewed = jnp.sum((x + 12) / 2 - jnp.exp(x + 12)) - jnp.log(jnp.pi)
     return jnp.logaddexp(jnp.log(0.3) + skewed, jnp.log(0.7) + norm.logpdf(x, 5, 0.5).sum())
 

@@ -64,7 +64,8 @@ class Peaks:
     ) -> None:
         self.posterior, self.rows, self.first, self.rng = posterior, rows, first.mode, rng
         self.evaluate = partial(posterior.evaluate, rows=rows)
-        self.found, self.short = ([first], None) if first.mode.converged else ([], first)
+        self.found: list[Peak] = [first] if first.mode.converged else []
+        self.short: Peak | None = None if first.mode.converged else first
         self.slack = 10 + 2 * posterior.dimension * (1 + (1 / rows.share if rows else 0))
         self.elsewhere, self.has_backlog, self.whole_passes = 0, False, 0.0
         self.likenesses = set[Likeness]()

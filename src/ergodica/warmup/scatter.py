@@ -121,7 +121,7 @@ def fitted_prior(
         gradients = posterior.gradients(mean + sd * np.stack([z, -z]), no_rows)
         if (finite := np.isfinite(gradients).all((0, 2))).sum() < PAIRS / 4:
             break
-        z, gradients = np.vstack([z[finite], -z[finite]]), np.vstack(gradients[:, finite])
+        z, gradients = np.vstack([z[finite], -z[finite]]), np.concatenate(gradients[:, finite])
         slope = np.sum(z * gradients, 0) / np.sum(z**2, 0)
         is_proper = (precision := -slope / sd) > FLAT
         fitted = np.where(is_proper, precision**-0.5, 1)
