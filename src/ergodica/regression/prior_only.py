@@ -6,6 +6,7 @@ import numpy as np
 
 from ergodica.backend.arrays import Array, working_dtype
 from ergodica.backend.resources import Backend
+from ergodica.posterior.protocol import Subset
 from ergodica.regression.anchoring import anchored
 from ergodica.regression.glm import Regression
 from ergodica.regression.likelihood import Likelihood, Sums
@@ -20,8 +21,14 @@ class PriorOnlyPosterior(RegressionPosterior):
     def log_likelihoods(self, thetas: np.ndarray, rows: Rows) -> np.ndarray:
         return np.zeros((len(thetas), len(rows.weights)), self.dtype)
 
-    def _summed(self, coefficients: np.ndarray, aux: np.ndarray, *_: Any, **__: Any) -> Sums:
-        return Sums(np.zeros(aux.shape[-1]), np.zeros(aux.shape), np.zeros(coefficients.shape))
+    def _summed(
+        self,
+        coefficients: np.ndarray,
+        constants: np.ndarray,
+        rows: Subset | None,
+        with_values: bool,
+    ) -> Sums:
+        return Sums(*map(np.zeros, (constants.shape[-1], constants.shape, coefficients.shape)))
 
     _squares = None
 

@@ -91,7 +91,7 @@ class Contrasts(Effect):
             yield self.forecast.predictors(self._with(rows, value)), 1.0
 
     def check(self, rows: UsableRows) -> None:
-        example = rows.whole[self.columns].iloc[[rows.kept.argmax()] * len(self.values)]
+        example = rows.whole[self.columns].iloc[np.full(len(self.values), rows.kept.argmax())]
         tried = example.assign(**{self.column: self.values}).reset_index(drop=True)
         self.forecast.predictors(self._with(rows, self.values[0]))
         try:
