@@ -53,7 +53,7 @@ class Gamma(NumericFamily):
         return np.exp(eta[0]) * found / shape
 
     def noise(self, uniforms: np.ndarray, aux: Aux) -> np.ndarray:
-        return gamma_noise(uniforms[0], aux[0])
+        return gamma_noise(uniforms[1], aux[0])
 
     def respond(self, noise: np.ndarray, known: Known, eta: np.ndarray, aux: Aux) -> np.ndarray:
         return np.exp(eta[0]) * noise

@@ -60,7 +60,7 @@ class Transformed(NumericFamily):
 
     def noise(self, uniforms: np.ndarray, aux: Aux) -> np.ndarray:
         """z."""
-        return self.standard.quantile(special.logit(uniforms[0]))
+        return self.standard.quantile(special.logit(uniforms[1]))
 
     def quantile(self, log_odds: np.ndarray, known: Known, eta: np.ndarray, aux: Aux) -> np.ndarray:
         return self.respond(self.standard.quantile(log_odds), known, eta, aux)
