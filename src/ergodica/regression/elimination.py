@@ -195,7 +195,7 @@ def _rotated(term: Effects, followers: np.ndarray | None, precision: np.ndarray)
     pairs = precision.reshape(count, levels, count, levels).swapaxes(1, 2)
     if run == 1:
         return _group_block(term, followers, pairs.diagonal(axis1=2, axis2=3), None)
-    pooled = sum(pairs[i, i] / pairs[i, i].trace() for i in range(count))
+    pooled = np.sum([pairs[i, i] / pairs[i, i].trace() for i in range(count)], axis=0)
     runs = (slice(start, start + run) for start in range(0, levels, run))
     basis = linalg.block_diag(*(np.linalg.eigh(pooled[own, own])[1] for own in runs))
     return _group_block(term, followers, (basis * (pairs @ basis)).sum(2), basis)
