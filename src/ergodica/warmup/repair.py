@@ -20,6 +20,7 @@ from ergodica.warmup.work import most_gradients
 MOST_REPAIRS = 4
 MOST_GROWTH = 32  # of the work in one attempt, over that in the first
 EXACT_BYTES = 2**24  # the largest table on which an exact sampler may take over
+LONG_TABLE = 2**15  # rows, past which larger batches are tried before an exact sampler
 EFFECTIVE_SHARE, AIMED_SHARE = 0.5, 0.8  # of the draws, for the worst parameter
 PATH_STEPS = 2  # in a path of HMC on a whitened normal, times the fourth root of the dimension
 _UNSTABLE = {Fault.NOT_FINITE, Fault.FROZEN, Fault.DIVERGENCES}
@@ -138,7 +139,9 @@ class _Shortfall:
         has_batches = stage.setup.batches is not None
         is_default_unadjusted = request.sampler is None and not stage.setup.sampler.exact
         suits_hmc = not request.is_noisy and (has_batches or posterior.dimension <= MOST_DENSE)
-        if is_default_unadjusted and suits_hmc and _is_small(posterior.table):
+        is_dear = has_batches and posterior.pass_cost > LONG_TABLE
+        waits = is_dear and not stage.caution and self._affordable >= 2
+        if is_default_unadjusted and suits_hmc and _is_small(posterior.table) and not waits:
             remedy = "changed to HMC on all rows, whose Metropolis test removes the steps' error"
             note = self._note(remedy, 2 * PATH_STEPS * posterior.dimension**0.25)
             return Repair(note, self.growth, sampler=EXACT)
