@@ -3,11 +3,13 @@
 import numpy as np
 
 from ergodica.backend.trees import PyTree
+from ergodica.diagnostics.bias import Estimate
 from ergodica.posterior.protocol import Posterior
 from ergodica.posterior.symmetry import Symmetry
 from ergodica.target.labelled import LabelledArray, LabelledDraws
 
 ROWS = 1024  # whose log likelihoods are judged
+HEAT_DRAWS, NUDGE = 128, 0.1  # the second in conditional sds
 
 
 def identified_draws(
@@ -29,6 +31,24 @@ def identified_draws(
     )
     kept = [array for array in arrays if array.name not in changed]
     return LabelledDraws([*kept, *invariants(posterior, symmetry, theta)]), note
+
+
+def excess_heat(posterior: Posterior, theta: np.ndarray, temperature: float) -> Estimate:
+    """How far the temperature of all coordinates together is from the target's, as a share of it.
+
+    By Stein's identity E[∇UᵀM∇U] = T·E[tr M∇²U], which needs no centre, so walkers may differ in
+    rotation. A quarter of the draws give the diagonal M, and random signs give the trace.
+    """
+    flat = theta.reshape(-1, theta.shape[-1])
+    count = min(HEAT_DRAWS, posterior.most_points, len(flat))
+    points = flat[np.linspace(0, len(flat) - 1, count).astype(int)].astype(float)
+    slopes, is_scored = posterior.gradients(points), np.arange(count) % 4 > 0
+    scales = np.mean(slopes[~is_scored] ** 2, axis=0) ** -0.5
+    points, slopes = points[is_scored], slopes[is_scored]
+    signs = scales * np.random.default_rng(0).choice([-1, 1], points.shape)
+    traces = np.vecdot(signs, slopes - posterior.gradients(points + NUDGE * signs)) / NUDGE
+    squares = np.sum((scales * slopes) ** 2, axis=1) / temperature
+    return Estimate.mean_of((squares - traces) / traces.mean())
 
 
 def invariants(posterior: Posterior, symmetry: Symmetry, theta: np.ndarray) -> list[LabelledArray]:

@@ -10,10 +10,11 @@ import numpy as np
 from ergodica.backend.trees import PyTree
 from ergodica.diagnostics.bias import Bias, Estimate, measure_bias, measure_bias_within_modes
 from ergodica.diagnostics.columns import Columns
-from ergodica.diagnostics.identified import identified_draws
+from ergodica.diagnostics.identified import excess_heat, identified_draws
 from ergodica.diagnostics.mixing import FEWEST_DRAWS, walker_mixing
 from ergodica.diagnostics.moments import Moments
 from ergodica.diagnostics.running import beyond_chance
+from ergodica.geometry.metrics import LowRank
 from ergodica.geometry.mixture import Mixture
 from ergodica.geometry.transforms import Preconditioner
 from ergodica.posterior.protocol import Posterior
@@ -135,6 +136,9 @@ def judge(
     if symmetry:
         identified, note = identified_draws(posterior, symmetry, theta, sample.values)
         columns, notes = Columns.of(identified), (note,)
+        # The draws' covariances with factors that rotate are only noise.
+        diagonal = LowRank.of_diagonal(np.ones(len(names)))
+        preconditioner = preconditioner or Preconditioner(theta[0, 0], diagonal)
 
     def mixing(values: np.ndarray) -> np.ndarray:
         found = walker_mixing(values, sample.walkers, weights, posterior.backend)
@@ -155,8 +159,12 @@ def judge(
             whole = sample.moments
             bias = measure_bias(posterior, theta, weights, temperature, preconditioner, whole)
         heats = _by_parameter(posterior.target._space, bias.heat)
-    if symmetry:
-        bias, known = _without(symmetry.moved, bias), [*known, *_heated(bias.heat)]
+        if symmetry:
+            bias, excess = (
+                _without(symmetry.moved, bias),
+                excess_heat(posterior, theta, temperature),
+            )
+            known = [*known, *_heated(excess, posterior.dimension)]
     findings = (
         *known,
         *_slow(columns.names, np.where(varies, size, np.inf), disagreement),
@@ -253,12 +261,12 @@ def _without(coordinates: np.ndarray, bias: Bias) -> Bias:
     return bias._replace(mean=mean, sd=sd)
 
 
-def _heated(heat: np.ndarray) -> Iterator[Finding]:
+def _heated(excess: Estimate, dimension: int) -> Iterator[Finding]:
     """An excess δ in d coordinates' temperature moves the log density by δ√(d/2) of its sd.
 
     A scale that sums over them, such as the noise's, follows it, and its own identities still hold.
     """
-    excess, root = Estimate.mean_of(heat.mean(1) - 1), (heat.shape[1] / 2) ** 0.5
+    root = (dimension / 2) ** 0.5
     if excess.at_least * root > MOST_SHIFT:
         yield Finding(
             Fault.BIAS,

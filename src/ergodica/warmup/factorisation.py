@@ -53,7 +53,7 @@ MOVED = (
     "In the warm-up, a walker that was stuck where the density is far lower than at the others was "
     "moved to one of them ({} in all). So there are local modes, and a better one may be unseen."
 )
-DRAWS_A_LAG, AIMED_SHARE = 1.6, 0.3  # the slowest of thousands of quantities need only pass
+DRAWS_A_LAG, AIMED_SHARE = 2, 0.3  # the slowest of thousands of quantities need only pass
 
 
 class Tuning(NamedTuple):
