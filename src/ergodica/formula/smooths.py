@@ -89,7 +89,7 @@ def _evaluated(call: SmoothCall, scope: Scope) -> tuple[Smooth, list[float]]:
     """The smooth, and its variables' means in the fitted rows. Times count as days."""
     days = (ast.Call(ast.Name("as_numeric"), [x.tree], []) for x in call.variables)
     columns, key = [scope.numbers(node) for node in days], f"{call.name}, k={call.k}"
-    by = call.by and _by(call.by, scope)
+    by: Any = _by(call.by, scope) if call.by else None
     if scope.fitting:
         weights = np.broadcast_to(1.0, len(scope.rows)) if scope.weights is None else scope.weights
         skips_first = isinstance(by, Factor) and by.ordered and len(by.levels) > 1
@@ -98,7 +98,7 @@ def _evaluated(call: SmoothCall, scope: Scope) -> tuple[Smooth, list[float]]:
     with blaming_options(call.name):
         spline, means = ThinPlate.from_json(learnt), [*map(float, learnt["means"])]
     variables = (Part(x.name, own, False) for x, own in zip(call.variables, columns, strict=True))
-    part = call.by and Part(call.by.name, by, bool(learnt["skips_first"]))
+    part = Part(call.by.name, by, bool(learnt["skips_first"])) if call.by else None
     return Smooth(call.name, tuple(variables), part, spline), means
 
 

@@ -167,7 +167,7 @@ class SmoothDesign:
             data["code"] = (by.value.codes - by.reduced).clip(0).astype(np.int32)
             data |= {"by": (by.value.codes > 0).astype(dtype)} if by.reduced else {}
         elif by:
-            data["by"] = (by.value / self.scale).astype(dtype)
+            data["by"] = (np.asarray(by.value) / self.scale).astype(dtype)
         return {f"{self.key}.{name}": column for name, column in data.items()}
 
     def columns(self, data: dict[str, Array]) -> Array:

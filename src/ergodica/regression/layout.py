@@ -76,7 +76,8 @@ class Layout:
 
     @cached_property
     def spans(self) -> list[slice]:
-        sizes = [len(self.fixed.names), *(own.size for own in (*self.groups, *self.smooths))]
+        blocks: list[GroupDesign | SmoothDesign] = [*self.groups, *self.smooths]
+        sizes = [len(self.fixed.names), *(block.size for block in blocks)]
         return [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
 
     @cached_property
