@@ -47,6 +47,7 @@ nav:
       - optimiser.md
   - Evidence:
       - benchmarks.md
+      - funnels.md
       - hard.md
       - rivals.md
       - papers.md
