@@ -116,7 +116,7 @@ def test_exact_draws_pass_and_hot_unmixed_or_shifted_ones_fail():
     assert "may move a scale" in reasons(gibbs(500, 1, heat=1.25))
     assert "mean of sigma" in reasons(exact | {"sigma": exact["sigma"] + exact["sigma"].std() / 2})
     apart = exact["U"].copy()
-    apart[0, :, :10] = apart[0, 0, :10]  # some users have stuck, in one chain
+    apart[0, :, 0] *= -1  # one chain has one user in another mode
     assert "disagree on the log likelihood of row" in reasons(exact | {"U": apart})
 
 
