@@ -11,6 +11,7 @@ from ergodica.reparameterisation.hierarchy import (
     MOST_LATENT,
     find_hierarchy,
     is_deep,
+    is_moot,
     noise_powers,
     prior_edges,
     prior_gradients,
@@ -50,6 +51,9 @@ def reparameterised(request: Request, start: np.ndarray) -> tuple[Request, np.nd
         request = replace(request, mode=mode if mode.converged else None)
         if mode.converged and not is_deep(posterior, hierarchy, mode.theta, mode.basis):
             return request, start
+        is_held = not (mode.converged or posterior.needs_dense_metric) and mode.held.any()
+        if is_held and is_moot(posterior, hierarchy, mode):
+            return replace(request, mode=mode), start
     latent, generic = np.flatnonzero(is_latent), origin + 0.3 * rng.normal(size=size) * ~is_latent
     if (edges := prior_edges(posterior, generic, latent)) is None:
         return request, start

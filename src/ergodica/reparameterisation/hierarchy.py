@@ -10,10 +10,14 @@ import numpy as np
 
 from ergodica.geometry.metrics import Factor
 from ergodica.posterior.protocol import Posterior
+from ergodica.warmup.ascent import Point, lbfgs, run_searches
+from ergodica.warmup.newton import Mode
 
 MOST_CANDIDATES, MOST_LATENT = 2048, 2**14
 NUDGE, MOVE = 1e-3, 2.5
 GROWTH = 9  # from one MOVE to two: more than a cubic's 8, and less than an exponential's 13
+MOOT = 0.25  # a prior's precision over the rows': the children spread twice as far as their errors
+SCALE_STEPS = 30  # of L-BFGS
 REACH, DEEP = 4, 3  # a funnel is deep if so many sd of its scale multiply a precision by so much
 SOME_ROWS = 256  # on which the likelihood is probed
 CHUNK = 64  # coordinates that are probed at a time
@@ -66,6 +70,22 @@ def is_deep(posterior: Posterior, hierarchy: Hierarchy, mode: np.ndarray, basis:
     before, after = _bends(posterior, np.stack([mode, narrowed]), nudge)
     ratios = 1 + abs(after - before) / (2 * precisions**0.5)
     return any(own.any() and not np.median(ratios[own]) < DEEP for own in hierarchy.children)
+
+
+@np.errstate(all="ignore")
+def is_moot(posterior: Posterior, hierarchy: Hierarchy, fit: Mode) -> bool:
+    """Whether the rows decide every scale's children, in a `fit` whose scales were held.
+
+    Released scales may slide for want of a typical mode, as in item response, and not into a
+    funnel. Fitted to their children as those stand, they then add little to any precision.
+    """
+    start = Point(fit.theta, *posterior.evaluate(fit.theta))
+    precisions = fit.basis.inverse().T.row_norms() ** 2
+    scaling = fit.basis.of_diagonal(np.minimum(precisions**-0.5, 1))
+    (top,) = run_searches(posterior.evaluate, lbfgs(start, scaling, ~fit.held, SCALE_STEPS, 0.3))
+    nudge = hierarchy.children.any(0) * precisions**-0.5 * (-1) ** np.arange(len(precisions))
+    shares = abs(_bends(posterior, top.theta[None], nudge)[0]) / (2 * precisions**0.5)
+    return all(np.median(shares[own]) < MOOT for own in hierarchy.children if own.any())
 
 
 @np.errstate(all="ignore")
