@@ -35,7 +35,7 @@ def log_density(target: Target, theta: Array, rows: Rows) -> Array:
 
 
 def terms_at_points(
-    target: Target, thetas: Array, rows: Rows, prior_weight: Array, parts: int = 1
+    target: Target, thetas: Array, rows: Rows, prior_weight: ArrayLike, parts: int = 1
 ) -> tuple[Array, Array, Array]:
     """For thetas (point, d): the log likelihoods with axes (row, point), the log priors, and the
     gradients of their weighted sum.
@@ -62,7 +62,7 @@ def terms_at_points(
     else:
         in_parts = jax.tree.map(lambda x: x.reshape(parts, len(x) // parts, *x.shape[1:]), rows)
         slopes, values = jax.lax.scan(add, slopes, in_parts)
-    return values.reshape(-1, len(thetas)), priors, *to_thetas((slopes, of_jacobians))
+    return values.reshape(-1, len(thetas)), priors, to_thetas((slopes, of_jacobians))[0]
 
 
 def layered_gradient(

@@ -147,7 +147,7 @@ class Newton:
             if rows and self._ratio(scored, mode.basis, ~mode.held) > STALE:
                 mode, scored, settled = self._rescored(mode), mode.basis, False
             slope = self._slope(here, mode.basis)
-            distance = np.linalg.norm(slope)
+            distance = float(np.linalg.norm(slope))
             logger.debug("Newton's method is %.3g sd from the mode.", distance)
             direction = mode.basis @ slope
             if distance < 1 and escape is not None:  # a saddle, such as a mixture's symmetric start
