@@ -186,3 +186,25 @@ def test_known_errors_add_to_sigma_in_squares(name, aux):
     found = family.log_density(column([1, -2, 9]), *arguments(family, 3, 0.5, aux, se=se))
     expected = TABLE[name]([1, -2, 9], 0.5, np.hypot(se, sum(aux)))
     np.testing.assert_allclose(found[:, 0], expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize("name", WITH_CDF)
+@pytest.mark.parametrize("given", ["lb", "ub"])
+def test_a_bound_that_is_left_out_is_infinite(name, given):
+    family = composed(FAMILIES[name], trunc=True)
+    y, bound = (
+        column(VALUES[family.response][2:3]),
+        VALUES[family.response][1 + 2 * (given == "ub")],
+    )
+    uniforms, found = np.full((family.uniforms, 1, 1), 0.99), []
+    for other in ({}, {"lb": -inf, "ub": inf}):
+        at = arguments(family, 1, 0.5, aux_of(family), **other | {given: bound})
+        values = family.log_density(y, *at), family.mean(*at), family.simulate(*at, uniforms)
+        found.append(np.ravel([*values, *family.slopes(y, *at)]))
+    np.testing.assert_allclose(*found, rtol=1e-9, equal_nan=False)
+
+
+@pytest.mark.parametrize("shape", [30, 300, 3000])
+def test_a_mean_truncated_to_a_remote_tail_is_its_bound(shape):
+    family = composed(FAMILIES["weibull"], trunc=True)
+    assert family.mean(*arguments(family, 1, 0, [shape], lb=9)) == pytest.approx(9)

@@ -13,6 +13,7 @@ from ergodica.families.wrapper import Wrapper
 
 CURVATURE_STEP = 0.01  # in units of one row's standard error for eta
 LEAST_INFORMATION = 1e-3  # as a share of an ordinary row's
+REMOTE = -1e8  # the log mass below which a truncated mean is the nearer bound, to eight digits
 
 
 class Censored(Wrapper):
@@ -67,7 +68,9 @@ class Truncated(Wrapper):
     @np.errstate(all="ignore")
     def mean(self, known: Known, eta: np.ndarray, aux: Aux) -> np.ndarray:
         mass = self.base.log_mass(known.lb, known.ub, known, eta, aux)
-        return self.base.truncated_mean(mass, known, eta, aux).clip(known.lb, known.ub)
+        mean = self.base.truncated_mean(mass, known, eta, aux)
+        mean = np.where(mass > REMOTE, mean, self.base.mean(known, eta, aux))
+        return mean.clip(known.lb + (self.response in ("counts", "binary")), known.ub)
 
     def noise(self, uniforms: np.ndarray, aux: Aux) -> Any:
         return self.base.noise(uniforms[:-1], aux), uniforms[-1]

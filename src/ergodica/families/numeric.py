@@ -4,7 +4,7 @@ A simulation is a function of uniform numbers, so stratified ones can stand in f
 """
 
 from abc import abstractmethod
-from math import inf
+from math import inf, isinf
 from typing import Any
 
 import numpy as np
@@ -40,7 +40,7 @@ class NumericFamily(Family):
     def log_odds(self, y: Array, known: Known, eta: Array, aux: Aux) -> Array:
         """Of a response of at most y, in NumPy or JAX. For counts, y is a whole number."""
         xp, (inside, safe, limit) = namespace(eta), self._placed(y, known, eta)
-        if isinstance(y, float) or (xp is np and not inside.any()):
+        if (isinstance(y, float) and isinf(y)) or (xp is np and not inside.any()):
             return limit
         return xp.where(inside, self.inner_log_odds(safe, known, eta, aux).astype(eta.dtype), limit)
 
