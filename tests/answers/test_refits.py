@@ -113,3 +113,11 @@ def test_prior_only_draws_are_the_priors():
     for refused in (fit.loo, fit.kfold):
         with pytest.raises(eg.SettingError, match="without prior_only"):
             refused()
+
+
+def test_the_prior_alone_with_groups_and_a_formula_for_sigma():
+    formula, priors = "y ~ (1|g); sigma ~ x", {"sd(g)": "gamma(4, 2)", "sigma_x": "normal(1, 2)"}
+    fit = eg.regression(formula, TABLE, priors=priors, prior_only=True)
+    assert fit.verdict.ok
+    assert moment_errors(fit.draws["sigma_x"], 1, 2) < LIMIT
+    assert moment_errors(fit.draws["g[3]"] / fit.draws["sd(g)"], 0, 1) < LIMIT

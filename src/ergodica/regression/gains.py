@@ -106,7 +106,8 @@ class _LevelMeans:
                 if coded is not None:
                     self._squares += block.weights @ coded.power(2)
                     add_in_pairs(overlaps, counts @ coded)
-        self.overall, self._coded = sums.ravel() / weight, sparse.csr_array(sum(overlaps))
+        self.overall = sums.ravel() / (weight or 1)  # The prior alone has no weight.
+        self._coded = sparse.csr_array(sum(overlaps))
 
     def of(self, span: slice, levels: int) -> tuple[np.ndarray, sparse.csr_array | None]:
         """For the group term at `span`: what its levels share, and the rest, if that matters.
