@@ -60,3 +60,23 @@ def test_the_answers_agree_with_one_another(formula, family, options, tmp_path):
     again = problem_of(loaded, TABLE).regression
     assert list(again.priors.keys()) == list(fit.priors)
     assert {*again.coordinate_names()} == {*problem_of(fit, None).regression.coordinate_names()}
+
+
+def test_truncation_leaves_a_successs_probability_alone():
+    fit = unfitted("n | trials(m) + trunc(lb=1) ~ x", TABLE.query("n > 0"), "binomial")
+    chances = fit.expected(TABLE[["x"]], probabilities=True)
+    np.testing.assert_allclose(chances.mean((0, 1)), fit.predict_table(TABLE)["probability"])
+
+
+@pytest.mark.parametrize(
+    ("formula", "family", "name", "role"),
+    [
+        ("n | trials(m) ~ x", "binomial", "m", "counts the trials"),
+        ("t | trunc(lb=z) ~ x", "weibull", "z", "is a bound"),
+    ],
+)
+def test_a_column_of_the_left_side_has_contrasts_and_no_slope(formula, family, name, role):
+    fit = unfitted(formula, TABLE, family)
+    with pytest.raises(eg.SettingError, match=f"`{name}` has no slope, since it {role}"):
+        fit.effects(name)
+    assert fit.effects(name, values=[1, 2])["lower"].item() > 0

@@ -18,6 +18,7 @@ from ergodica.formula.declared import listed
 from ergodica.formula.evaluate import Scope
 from ergodica.formula.factors import label_of
 from ergodica.formula.nudging import NudgedScope, as_numbers, has_slope
+from ergodica.formula.parsing import Formula
 from ergodica.formula.rows import UsableRows
 from ergodica.formula.times import time_of
 from ergodica.regression.answers.average import rows_of
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 STEP = 1e-4  # of a central difference, in the column's sds
 SMALLEST_STEP = 1e-9  # likewise, for a value so near 0 that it may be under a logarithm
 MOST_VALUES = 1000
+NAME_VALUES = "Name the values to compare, as in values=[20, 40, 60], or --value 20 --value 40."
 
 
 @dataclass(frozen=True)
@@ -145,15 +147,27 @@ def effect_of(
     x = _numbers(forecast, rows_of(fit, forecast, table, [column]).rows, column)
     if first(lambda part: (part != 0) & (part != 1), x) is None:
         return Contrasts(forecast, column, [0, 1], is_indicator=True)
+    _require_movable(forecast.formula, column)
     if variables and not any(has_slope(variable.tree, column) for variable in variables):
         raise SettingError(
-            f"`{column}` has no slope, since `{variables[0].text}` changes only in steps. Name the "
-            "values to compare, as in values=[20, 40, 60], or --value 20 --value 40."
+            f"`{column}` has no slope, since `{variables[0].text}` changes only in steps. "
+            + NAME_VALUES
         )
     ends = np.array([*each(lambda part: (part.min(), part.max()), x)], float)
     mean = summed(lambda part: part.sum(), x) / len(x)
     sd = np.sqrt(summed(lambda part: ((part - mean) ** 2).sum(), x) / len(x))
     return Slope(forecast, column, ends.min(), ends.max(), sd or abs(mean))
+
+
+def _require_movable(formula: Formula, column: str) -> None:
+    """Refuse a slope in a column that counts trials or bounds the response."""
+    if formula.planned_trials and column in formula.planned_trials.columns:
+        role, other = "counts the trials", " For a success's probability, give probabilities=True."
+    elif any(column in x.columns for key, x in formula.added.items() if key in ("lb", "ub")):
+        role, other = "is a bound in trunc()", ""
+    else:
+        return
+    raise SettingError(f"`{column}` has no slope, since it {role}. {NAME_VALUES}{other}")
 
 
 def is_read_as_days(forecast: Forecast, column: str) -> bool:

@@ -56,10 +56,10 @@ class Forecast:
 
     @cached_property
     def formula(self) -> Formula:
-        """As far as it matters."""
+        """As far as it matters. A success's probability is that of one trial, untruncated."""
         formula = self.specification.formula
         formula = formula if self.groups else formula.without_groups()
-        return replace(formula, trials=None) if self.probabilities else formula
+        return replace(formula, trials=None, added={}) if self.probabilities else formula
 
     @property
     def columns(self) -> list[str]:
