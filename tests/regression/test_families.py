@@ -209,3 +209,33 @@ def test_prediction_needs_the_bounds_and_errors_but_not_the_censoring():
 def test_refusals_say_what_to_write(formula, family, message):
     with pytest.raises(eg.ErgodicaError, match=message):
         pose(formula, TABLE, family)
+
+
+@pytest.mark.parametrize(
+    ("family", "link", "means"),
+    [
+        ("bernoulli", "log", lambda x: np.exp(1.8 * x - 1.5)),
+        ("bernoulli", "identity", lambda x: 1.6 * x - 0.3),
+        ("poisson", "identity", lambda x: 6 * x - 1),
+    ],
+)
+def test_a_best_fit_on_the_edge_of_the_possible_means_is_refused(family, link, means):
+    rng, x = np.random.default_rng(0), np.linspace(0, 1, 600)
+    y = rng.poisson(means(x).clip(0)) if family == "poisson" else rng.random(600) < means(x)
+    with pytest.raises(eg.ModelError, match="Use the family's own link"):
+        eg.regression("y ~ x", {"x": x, "y": y}, family, link=link)
+
+
+def test_a_search_does_not_stick_at_an_edge_that_the_mode_is_far_from():
+    """Newton's first steps here reach a mean of 0, where the best fit's least is 1."""
+    rng = np.random.default_rng(0)
+    x, z = rng.uniform(0, 1, (2, 600))
+    y, design = rng.poisson(1.2 + 4 * x), np.c_[np.ones(600), x, z]
+    fit = eg.regression("y ~ x + z", {"x": x, "z": z, "y": y}, "poisson", link="identity")
+    assert fit.verdict.ok and not fit.settings.repairs
+    best = np.array([1.0, 4, 0])
+    for _ in range(20):  # Fisher's scoring
+        weighted = design.T / (design @ best)
+        best = np.linalg.solve(weighted @ design, weighted @ y)
+    summary = fit.summary()
+    assert (abs(summary["mean"] - best) < 0.2 * summary["sd"]).all()

@@ -74,7 +74,7 @@ class Linked(Derived):
     def __init__(self, base: Family, link: str, unit: float = 1.0) -> None:
         super().__init__(base)
         self.links, self.is_location_scale, self.has_cdf = (link,), False, False
-        self._own, self._unit = base.links[0], unit
+        self._own, self.unit = base.links[0], unit
         self.has_edge = bool(np.isfinite(self.conversion.limits).any())
 
     def in_units(self, unit: float) -> "Linked":
@@ -86,19 +86,19 @@ class Linked(Derived):
 
     def log_kernel(self, y: Array, known: Known, eta: Array, aux: Aux) -> Array:
         """The last term is 0, or NaN for an impossible mean, even where the base ignores it."""
-        own = self.conversion.forward(self._unit * eta)
+        own = self.conversion.forward(self.unit * eta)
         return self.base.log_kernel(y, known, own, aux) + 0 * own[0]
 
     def score(
         self, y: Array, known: Known, eta: np.ndarray, aux: Aux, weights: np.ndarray
     ) -> Score:
-        own, slope = self.conversion.linearised(self._unit * eta)
+        own, slope = self.conversion.linearised(self.unit * eta)
         score = self.base.score(y, known, own, aux, weights)
-        return score._replace(eta=score.eta * slope * self._unit + 0 * own)
+        return score._replace(eta=score.eta * slope * self.unit + 0 * own)
 
     def information(self, known: Known, eta: np.ndarray, aux: Aux) -> Array:
         own, slope = self.conversion.linearised(self._possible(eta))
-        return self.base.information(known, own, aux) * (slope * self._unit) ** 2
+        return self.base.information(known, own, aux) * (slope * self.unit) ** 2
 
     @np.errstate(all="ignore")
     def scale(self, observed: Observed) -> Scale:
@@ -137,4 +137,25 @@ class Linked(Derived):
         return self.conversion.forward(self._possible(eta))
 
     def _possible(self, eta: np.ndarray) -> np.ndarray:
-        return (self._unit * eta).clip(*self.conversion.limits)
+        return (self.unit * eta).clip(*self.conversion.limits)
+
+
+class Continued(Linked):
+    """For a search, in NumPy. Past the edge, a row's log density goes on along its tangent."""
+
+    def log_kernel(self, y: Array, known: Known, eta: Array, aux: Aux) -> Array:
+        inside = self._possible(eta) / self.unit
+        slopes = self.score(y, known, inside, aux, np.ones(len(y))).eta
+        beyond = np.where(self._is_beyond(eta), slopes * (eta - inside), 0)
+        return super().log_kernel(y, known, inside, aux) + beyond[0]
+
+    def score(
+        self, y: Array, known: Known, eta: np.ndarray, aux: Aux, weights: np.ndarray
+    ) -> Score:
+        return super().score(y, known, self._possible(eta) / self.unit, aux, weights)
+
+    def information(self, known: Known, eta: np.ndarray, aux: Aux) -> Array:
+        return np.where(self._is_beyond(eta), 0, super().information(known, eta, aux))
+
+    def _is_beyond(self, eta: np.ndarray) -> np.ndarray:
+        return self._possible(eta) != self.unit * eta

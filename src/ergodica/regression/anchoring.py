@@ -40,14 +40,19 @@ class Anchored(NamedTuple):
     needs_float64: bool = False
 
 
-def anchored(regression: Regression, data: dict[str, Any], lifts: bool = True) -> Anchored:
+def anchored(
+    regression: Regression,
+    data: dict[str, Any],
+    lifts: bool = True,
+    start: Parameters | None = None,
+) -> Anchored:
     """The model in its coordinates. They depend only on the data, and in float64 hardly on the
     machine, so a run that is resumed finds the same ones.
 
     While sigma falls a long way, a search can drag a group sd far past it, and the way back is
     slow. So each round `lifts` such an sd. The first edition did not.
     """
-    anchor = regression.start
+    anchor = start or regression.start
     if not regression.blocks:
         plain = [list(map(_plain, own)) for own in regression.split(anchor.coefficients)]
         return Anchored(RegressionModel(regression, anchor, plain, [[]] * len(plain)))

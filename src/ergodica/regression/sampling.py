@@ -14,6 +14,7 @@ from ergodica.backend.lazy import jax
 from ergodica.diagnostics.verdict import Verdict
 from ergodica.families.distributions import Prior
 from ergodica.regression.anchoring import anchored
+from ergodica.regression.edge import NEAR_THE_EDGE, inner_mode
 from ergodica.regression.glm import Regression
 from ergodica.regression.merging import merged
 from ergodica.regression.ordering import by_level
@@ -31,11 +32,6 @@ from ergodica.target.model import Target
 from ergodica.target.table import RESIDENT_BYTES, Rounded
 
 PRESENT_EDITION = 2
-AT_THE_EDGE = (
-    "With this link, some coefficients give a row an impossible mean. A sampler fails where the "
-    "data press against that edge. Then use the family's own link, and take differences or ratios "
-    "of means from fit.effects or fit.average."
-)
 
 
 class Prepared(NamedTuple):
@@ -77,7 +73,7 @@ def fit_problem(problem: Problem, options: dict[str, Any], report: Report) -> Re
 def _with_notes(fit: Fit, regression: Regression) -> Verdict:
     draws = LabelledDraws([x for x in fit._labelled.arrays if x.kind not in ("effects", "basis")])
     notes = prior_notes(regression, draws.by_name(), fit.verdict._least_ess)
-    notes += [AT_THE_EDGE] * (regression.family.has_edge and not fit.verdict.ok)
+    notes += [NEAR_THE_EDGE] * (regression.family.has_edge and not fit.verdict.ok)
     return replace(fit.verdict, notes=(*fit.verdict.notes, *notes))
 
 
@@ -92,13 +88,15 @@ def prepared(problem: Problem, options: dict[str, Any]) -> Prepared:
         prior._edition = PRESENT_EDITION
         return Prepared(prior, row, 0.0, False)
     data = Rounded(lambda dtype: _arranged(problem, dtype, options))
-    model, passes, needs_float64 = anchored(problem.regression, data)
+    regression = problem.regression
+    start, searched = inner_mode(regression, data) if regression.family.has_edge else (None, 0.0)
+    model, passes, needs_float64 = anchored(regression, data, start=start)
     if needs_float64 and working_dtype() == np.float32:  # the rough fit saw rounding as noise
         with jax.enable_x64():
-            model, more, _ = anchored(problem.regression, data)
+            model, more, _ = anchored(regression, data, start=start)
         passes += more
     model._edition = PRESENT_EDITION
-    return Prepared(model, data, passes, needs_float64)
+    return Prepared(model, data, searched + passes, needs_float64)
 
 
 def _with_first_defaults(problem: Problem) -> Problem:
