@@ -2,6 +2,7 @@
 
 import logging
 import re
+from dataclasses import replace
 from types import SimpleNamespace
 
 import jax.numpy as jnp
@@ -10,6 +11,7 @@ import pytest
 from known import LINEAR, linear_data
 
 import ergodica as eg
+from ergodica.diagnostics.verdict import Fault, Finding
 from ergodica.posterior.autodiff import AutodiffPosterior
 from ergodica.run.progress import announce, reporting
 from ergodica.warmup import newton, work
@@ -71,3 +73,14 @@ def test_a_note_is_shown_once_before_the_next_line(capsys):
         report("a", None)
         report("b", None)
     assert [line.split()[1] for line in capsys.readouterr().err.splitlines()] == ["A", "a", "b"]
+
+
+def test_a_repair_for_chains_that_disagree_does_not_blame_a_large_sample_size(monkeypatch):
+    def disagreeing_at_first(strategy, stage, *arguments):
+        findings = () if stage.repairs else (Finding(Fault.SLOW, "The chains disagree."),)
+        return replace(judge(strategy, stage, *arguments), _findings=findings, _least_ess=850)
+
+    judge = GeneralWarmup.judge
+    monkeypatch.setattr(GeneralWarmup, "judge", disagreeing_at_first)
+    (note,) = eg.regression("y ~ 1", {"y": np.arange(30.0)}, draws=250).settings.repairs
+    assert note.startswith("With an R-hat above 1.01, ran again")

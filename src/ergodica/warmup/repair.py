@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ergodica.chains.setup import Draws
-from ergodica.diagnostics.verdict import LEAST_ESS, Fault, Verdict
+from ergodica.diagnostics.verdict import LEAST_ESS, MOST_R_HAT, Fault, Verdict
 from ergodica.posterior.protocol import MOST_DENSE, Posterior
 from ergodica.samplers.base import Sampler
 from ergodica.target.table import Table
@@ -161,7 +161,9 @@ class _Shortfall:
         if factor < 1.5 or size * self._affordable < LEAST_ESS:
             return None
         thin = math.ceil(self.stage.thin * factor)
-        note = f"With an effective sample size of only {size:.0f}, ran again with thin={thin}."
+        cause = f"an effective sample size of only {size:.0f}"
+        cause = cause if size < EFFECTIVE_SHARE * total else f"an R-hat above {MOST_R_HAT}"
+        note = f"With {cause}, ran again with thin={thin}."
         cost = self._cost(self._passes * thin / self.stage.thin)
         return Repair(f"{note} {cost}", self.growth * factor, thin)
 
