@@ -43,6 +43,8 @@ def test_several_statements_get_a_row_each():
     [
         ("arm > 0", "Did you mean `arm=low`"),
         ("`g[b]` > 0", r"no parameter `g\[b\]`"),
+        ("b_armlow > 0", "Did you mean `arm=low`"),
+        ("sd_g__Intercept > 0", r"Did you mean `sd\(g\)`"),
         ("X > 0", "no parameter `X`"),
         ("mean(x) > 0", "Cannot read"),
         ("x > 'a'", "Cannot read"),

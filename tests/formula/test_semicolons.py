@@ -69,6 +69,8 @@ def test_the_order_of_the_formulas_does_not_matter():
         ("y ~ x, ziformula = ~z", "zero_inflated_poisson", "Write `y ~ x; zi ~z`"),
         ("bf(y ~ a * x, a ~ 1, nl = TRUE)", "gaussian", "no non-linear formulas"),
         ("y ~ (1|p|g); sigma ~ (1|p|g)", "gaussian", "Write (1|g) in each"),
+        ("y ~ x + strata(g)", "weibull", "write `t ~ g; shape ~ g`"),
+        ("y ~ 0 + Intercept + x", "gaussian", "leave out `0 + Intercept`"),
         ("y ~ sigma_x; sigma ~ x", "gaussian", "Two parameters would be called `sigma_x`"),
     ],
 )

@@ -51,6 +51,8 @@ def _suggestion(name: str, names: Sequence[str]) -> str:
     spellings = {loosely(other): other for other in names if other}
     if nearest := difflib.get_close_matches(loosely(name), spellings, n=1):
         return f"Did you mean `{spellings[nearest[0]]}`?"
+    if name == "Intercept":  # as brms writes it
+        return "A prior for the intercept is on it uncentred anyway, so leave out `0 + Intercept`."
     listed = [f"`{other}`" for other in spellings.values()]
     more = f" and {len(listed) - 30} more" if len(listed) > 30 else ""
     return f"The columns are {', '.join(listed[:30])}{more}."

@@ -21,7 +21,9 @@ FUNCTIONS = {
     "cs": "There are no category-specific effects. The family categorical has a slope by level.",
     **dict.fromkeys(["mm", "mmc"], "There is no multiple membership. Write (1|g1) + (1|g2)."),
     "gr": "A group term takes no options. Write (1|g).",
-    **dict.fromkeys(["ar", "ma", "arma", "cosy", "unstr", "fcor"], _SERIES),
+    **dict.fromkeys(["ar", "ma", "arma", "cosy", "unstr", "fcor", "ar1"], _SERIES),
+    **dict.fromkeys(["frailty", "cluster"], "For an effect that a group shares, write (1|g)."),
+    "strata": "For a Weibull baseline in each level of g, write `t ~ g; shape ~ g`.",
     **dict.fromkeys(["car", "sar"], _SPATIAL),
 }
 

@@ -21,7 +21,15 @@ FOR_ATTRIBUTES = {
     "log_evidence": "For a model of your own, write eg.log_evidence(fit, model, data).",
     **dict.fromkeys(["posterior_epred", "fitted"], "A regression has fit.expected(table)."),
     "posterior_predict": "A regression has fit.simulate(table).",
-    "conditional_effects": "A regression has fit.plot_effects(column).",
+    **dict.fromkeys(
+        ["conditional_effects", "conditional_smooths", "marginal_effects"],
+        "A regression has fit.plot_effects(column).",
+    ),
+    "pp_check": "A regression has fit.plot_predictive().",
+    **dict.fromkeys(["fixef", "ranef", "coef"], "Every parameter is in fit.summary()."),
+    "prior_summary": "A regression has fit.priors.",
+    "waic": "There is no WAIC. A regression has fit.loo() and fit.kfold().",
+    **dict.fromkeys(["bridge_sampler", "bayes_factor"], "A regression has fit.log_evidence()."),
     **dict.fromkeys(["top_words", "topic_weights", "topics", "vocabulary", "score"], _OF_TOPICS),
     **dict.fromkeys(["samples", "get_samples", "posterior", "trace"], "The draws are fit.draws."),
 }
@@ -45,7 +53,8 @@ _KEYWORDS = {
     "table": "data frame newdata",
     "groups": "re_formula re_form include_group_specific",
     "prior_only": "sample_prior",
-    "level": "prob conf_level",
+    "level": "prob probs conf_level alpha",
+    "by": "group",
     "topics": "num_topics n_components k",
     "init": "init_params initvals start",
     "log_prior": "prior",
@@ -85,6 +94,8 @@ def guess(word: str, known: Collection[str]) -> str:
     if word in ("dispformula", "ziformula") and "formula" in known:
         parameter = "zi" if word == "ziformula" else "sigma"
         return f'Did you mean a formula after a semicolon, as in "y ~ x; {parameter} ~ z"?'
+    if word == "offset" and "formula" in known:
+        return 'Did you mean a term of the formula, as in "y ~ x + offset(log(t))"?'
     meant = [name for name, others in _KEYWORDS.items() if word in others.split() and name in known]
     meant += difflib.get_close_matches(word.lower(), known, cutoff=0.75)
     return f"Did you mean {meant[0]}?" if meant else ""

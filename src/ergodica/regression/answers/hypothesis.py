@@ -99,6 +99,14 @@ def _quoted(text: str, names: Container[str]) -> str:
 def _unknown(name: str, draws: NamedDraws) -> SettingError:
     names = list(islice(draws.named, MOST_GUESSES))
     nearest = [other for other in names if other.startswith(f"{name}=")]
+    nearest += [other for other in names if name in _in_brms(other)]
     nearest += difflib.get_close_matches(name, names, n=1)
     advice = f"Did you mean `{nearest[0]}`?" if nearest else "They are listed in fit.summary()."
     return SettingError(f"There is no parameter `{name}`. {advice}")
+
+
+def _in_brms(name: str) -> tuple[str, ...]:
+    """What brms calls a coefficient or a group term's sd."""
+    if sd := re.fullmatch(r"sd\((?:(.+)\|)?(.+)\)", name):
+        return (f"sd_{sd[2]}__{(sd[1] or 'Intercept').replace('=', '')}",)
+    return name.replace("=", ""), "b_" + name.replace("=", "")
