@@ -34,6 +34,7 @@ def test_standard_normals_get_the_mean_and_the_covariance(size, density, seed):
     np.testing.assert_allclose(matrix @ mean, pull, atol=1e-10)
     np.testing.assert_allclose(root @ root.T @ matrix, np.eye(size), atol=1e-10)
     np.testing.assert_allclose(found.log_jacobian, np.linalg.slogdet(root)[1], atol=1e-10)
+    np.testing.assert_allclose(found.z_at(found.x[:, ::-1]), z[:, ::-1], atol=1e-10)
 
 
 @quickly

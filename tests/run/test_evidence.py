@@ -8,6 +8,7 @@ from made import SETTINGS
 from scipy import signal, special, stats
 
 import ergodica as eg
+from ergodica.diagnostics.modes import RELABELLED
 from ergodica.diagnostics.verdict import Fault, Finding, Verdict
 from ergodica.run.fit import Cost
 
@@ -73,3 +74,9 @@ def test_a_numpyro_model_keeps_its_constants():
     shape = 2 + y.sum()
     expected = special.gammaln(shape) - shape * np.log(3 + len(y)) + 2 * np.log(3)
     assert abs(found.value - expected + special.gammaln(y + 1).sum()) < LIMIT * found.se
+
+
+def test_the_evidence_of_one_relabelling_is_said_to_be_so():
+    fit = replace(fit_of(gamma_draws(0)), verdict=Verdict((), notes=(RELABELLED,)))
+    with pytest.warns(UserWarning, match="log K!"):
+        eg.log_evidence(fit, GAMMAS)

@@ -6,9 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from ergodica.errors import ModelError
-from ergodica.posterior.autodiff import AutodiffPosterior
+from ergodica.posterior.protocol import ClosedFormModel, Posterior
 from ergodica.reparameterisation.hierarchy import (
     MOST_LATENT,
+    Hierarchy,
     find_hierarchy,
     is_deep,
     is_moot,
@@ -16,26 +17,24 @@ from ergodica.reparameterisation.hierarchy import (
     prior_edges,
     prior_gradients,
 )
-from ergodica.reparameterisation.posterior import example_row
+from ergodica.reparameterisation.posterior import Reparameterised, example_row
 from ergodica.reparameterisation.products import find_products
 from ergodica.reparameterisation.rough_fit import RoughFit
+from ergodica.reparameterisation.transport import prior_has_open_loop, prior_has_third_derivatives
 from ergodica.warmup.mode_search import PATIENCE
-from ergodica.warmup.newton import NeedsFloat64, find_mode, untouched
+from ergodica.warmup.newton import Mode, NeedsFloat64, find_mode, untouched
 from ergodica.warmup.strategy import Request
 
 
 def reparameterised(request: Request, start: np.ndarray) -> tuple[Request, np.ndarray]:
     """The request and its start, in new coordinates if the model has products or a deep funnel.
 
-    A sampler that the user names keeps the model's own, in which its settings are given.
-
     Raises:
         NeedsFloat64: for a hierarchy in the prior. As a scale τ nears 0, the map's gradient holds
             τ⁻⁶, and its Cholesky factor is a small difference of large precisions.
     """
     posterior, rng, size = request.posterior, request.rng(0, 1), len(start)
-    is_default = request.sampler is None and not request.is_noisy
-    if not (is_default and isinstance(posterior, AutodiffPosterior) and 1 < size <= MOST_LATENT):
+    if not _may_be_mapped(request):
         return request, start
     origin = 0 * start if np.isfinite(prior_gradients(posterior, 0 * start)).all() else start
     products, hidden = find_products(posterior.target, example_row(posterior)), np.ones(size, bool)
@@ -48,12 +47,11 @@ def reparameterised(request: Request, start: np.ndarray) -> tuple[Request, np.nd
         return request, start
     if not products.scaled.any():
         mode = find_mode(posterior, start, rng, PATIENCE)
-        request = replace(request, mode=mode if mode.converged else None)
-        if mode.converged and not is_deep(posterior, hierarchy, mode.theta, mode.basis):
-            return request, start
-        is_held = not (mode.converged or posterior.needs_dense_metric) and mode.held.any()
-        if is_held and is_moot(posterior, hierarchy, mode):
+        if not _has_funnel(posterior, hierarchy, mode):
             return replace(request, mode=mode), start
+        request = replace(request, mode=mode if mode.converged else None)
+    if not prior_has_third_derivatives(posterior.target):
+        return request, start
     latent, generic = np.flatnonzero(is_latent), origin + 0.3 * rng.normal(size=size) * ~is_latent
     if (edges := prior_edges(posterior, generic, latent)) is None:
         return request, start
@@ -68,6 +66,23 @@ def reparameterised(request: Request, start: np.ndarray) -> tuple[Request, np.nd
     if not (found := rough.run(start, latent, latent[edges])):
         return request, start
     mapped, start = found
-    is_moved = scales | np.isin(range(size), mapped.assembly.pattern.latent)
-    starts = None if request.starts is None else np.where(is_moved, start, request.starts)
+    starts = None if request.starts is None else mapped.target.positions(request.starts)
     return replace(request, posterior=mapped, mode=None, starts=starts), start
+
+
+def _may_be_mapped(request: Request) -> bool:
+    """A sampler that the user names keeps the model's own coordinates, in which its settings are
+    given. A ready-made model has good ones already, as has one that is restarted in float64."""
+    posterior, target = request.posterior, request.posterior.target
+    is_settled = isinstance(target, ClosedFormModel | Reparameterised)
+    if request.sampler or request.is_noisy or is_settled:
+        return False
+    return 1 < posterior.dimension <= MOST_LATENT and not prior_has_open_loop(target)
+
+
+def _has_funnel(posterior: Posterior, hierarchy: Hierarchy, mode: Mode) -> bool:
+    """Where no mode was reached there is one, unless thousands of effects are fixed by the rows."""
+    if mode.converged:
+        return is_deep(posterior, hierarchy, mode.theta, mode.basis)
+    is_wide = mode.held.any() and not posterior.needs_dense_metric
+    return not (is_wide and is_moot(posterior, hierarchy, mode))

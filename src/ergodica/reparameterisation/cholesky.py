@@ -57,6 +57,16 @@ class SparseNormal:
             x = added(x, level.rows, rest / own.diagonal)
         self.x = x
 
+    def z_at(self, x: np.ndarray) -> np.ndarray:
+        """The standard normals that would give this x, in NumPy."""
+        plan, way, z = self._plan, x - self.x, self._z.copy()
+        for level, own in self._levels:
+            on_diagonal = own.diagonal * way[level.rows]
+            z[level.rows] += added(on_diagonal, level.owners, own.below * way[level.columns])
+        if len(plan.dense):
+            z[plan.dense] += _times(np.linalg.inv(self._inverse).mT, way[plan.dense])
+        return z
+
     def pull_back(self, by_x: np.ndarray, weight: float) -> Gradients:
         """The gradients of by_x·x + weight·log_jacobian, in NumPy."""
         plan, by_z = self._plan, np.zeros_like(by_x)

@@ -17,6 +17,7 @@ MOST_CANDIDATES, MOST_LATENT = 2048, 2**14
 NUDGE, MOVE = 1e-3, 2.5
 GROWTH = 9  # from one MOVE to two: more than a cubic's 8, and less than an exponential's 13
 MOOT = 0.25  # a prior's precision over the rows': the children spread twice as far as their errors
+SWAMPING = 0.8  # the prior's share of the precision, past which a mode is in the neck
 SCALE_STEPS = 30  # of L-BFGS
 REACH, DEEP = 4, 3  # a funnel is deep if so many sd of its scale multiply a precision by so much
 SOME_ROWS = 256  # on which the likelihood is probed
@@ -61,15 +62,24 @@ def find_hierarchy(posterior: Posterior, theta: np.ndarray, candidates: np.ndarr
     return Hierarchy(narrowing, children[is_scale])
 
 
+@np.errstate(all="ignore")
 def is_deep(posterior: Posterior, hierarchy: Hierarchy, mode: np.ndarray, basis: Factor) -> bool:
-    """Whether some scale may narrow most of its children much, by Laplace's approximation."""
-    sds, inverse = basis.row_norms(), basis.inverse()
-    precisions = inverse.T.row_norms() ** 2
-    nudge = hierarchy.children.any(0) * precisions**-0.5 * (-1) ** np.arange(len(mode))
-    narrowed = mode + REACH * sds * hierarchy.narrowing
-    before, after = _bends(posterior, np.stack([mode, narrowed]), nudge)
-    ratios = 1 + abs(after - before) / (2 * precisions**0.5)
-    return any(own.any() and not np.median(ratios[own]) < DEEP for own in hierarchy.children)
+    """Whether some scale may narrow most of its children much, or the mode lies in its neck.
+
+    Under a gamma prior on a precision, say, the neck ends in a mode at which Laplace's
+    approximation is narrow, and which holds next to no mass. Integrating out the children would
+    move the scale by half the slope of their log precisions, so the reach grows by that.
+    """
+    narrowed = mode + REACH * basis.row_norms() * hierarchy.narrowing
+    before, after = _prior_shares(posterior, hierarchy, np.stack([mode, narrowed]), basis)
+    growths = np.log1p(abs(after - before))
+
+    def is_funnel(own: np.ndarray) -> bool:
+        shift = growths[own].sum() / (2 * REACH)  # in the scale's sd
+        is_swamped = posterior.target.log_likelihood and np.median(abs(before[own])) > SWAMPING
+        return bool(is_swamped) or not np.median(growths[own]) * (1 + shift / REACH) < np.log(DEEP)
+
+    return any(is_funnel(own) for own in hierarchy.children if own.any())
 
 
 @np.errstate(all="ignore")
@@ -80,12 +90,23 @@ def is_moot(posterior: Posterior, hierarchy: Hierarchy, fit: Mode) -> bool:
     funnel. Fitted to their children as those stand, they then add little to any precision.
     """
     start = Point(fit.theta, *posterior.evaluate(fit.theta))
-    precisions = fit.basis.inverse().T.row_norms() ** 2
-    scaling = fit.basis.of_diagonal(np.minimum(precisions**-0.5, 1))
+    scaling = fit.basis.of_diagonal(np.minimum(_conditional_sds(fit.basis), 1))
     (top,) = run_searches(posterior.evaluate, lbfgs(start, scaling, ~fit.held, SCALE_STEPS, 0.3))
-    nudge = hierarchy.children.any(0) * precisions**-0.5 * (-1) ** np.arange(len(precisions))
-    shares = abs(_bends(posterior, top.theta[None], nudge)[0]) / (2 * precisions**0.5)
+    (shares,) = abs(_prior_shares(posterior, hierarchy, top.theta[None], fit.basis))
     return all(np.median(shares[own]) < MOOT for own in hierarchy.children if own.any())
+
+
+def _prior_shares(
+    posterior: Posterior, hierarchy: Hierarchy, thetas: np.ndarray, basis: Factor
+) -> np.ndarray:
+    """At each theta, the prior's curvature in each child over its whole precision under `basis`."""
+    sds = _conditional_sds(basis)
+    nudge = hierarchy.children.any(0) * sds * (-1) ** np.arange(len(sds))
+    return _bends(posterior, thetas, nudge) * nudge / 2
+
+
+def _conditional_sds(basis: Factor) -> np.ndarray:
+    return 1 / basis.inverse().T.row_norms()
 
 
 @np.errstate(all="ignore")

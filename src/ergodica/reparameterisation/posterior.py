@@ -46,6 +46,14 @@ class Reparameterised(Target):
         parts = [image.theta.astype(positions.dtype) for image in images]
         return np.concatenate(parts).reshape(positions.shape) if parts else positions
 
+    def positions(self, theta: np.ndarray) -> np.ndarray:
+        """The inverse of `theta`, for axes (point, coordinate)."""
+        rough, tails = theta.astype(float), self.transport.tails
+        rough[:, tails.places] = tails.inverse(rough[:, tails.places])
+        chunks = (slice(first, first + POINTS) for first in range(0, len(theta), POINTS))
+        pairs = zip(self.images(rough), chunks, strict=True)
+        return np.vstack([image.positions_at(theta[own], rough[own]) for image, own in pairs])
+
     @property
     def names(self) -> tuple[str, ...]:
         """The parameters that have latent coordinates."""
@@ -55,6 +63,10 @@ class Reparameterised(Target):
 
     def _draws(self, theta: np.ndarray) -> PyTree:
         return self.written._draws(self.theta(theta))
+
+    def _written_units(self, theta: np.ndarray) -> np.ndarray:
+        nudged = self.theta(np.vstack([theta, theta + np.eye(len(theta))]))
+        return over(np.ones(len(theta)), abs(nudged[1:].diagonal() - nudged[0]))
 
     def _prior(self, params: PyTree) -> Array:
         image = self._image(params)

@@ -38,6 +38,13 @@ class Tails(NamedTuple):
         t = a + b * x + (c * xp.logaddexp(past, 0)).sum(-1)
         return t, b + (c * step).sum(-1) / WIDTH, (c * step * (1 - step)).sum(-1) / WIDTH**2
 
+    def inverse(self, t: np.ndarray) -> np.ndarray:
+        """The x that gives t, by bisection. Both have axes (point, place)."""
+        x = np.zeros_like(t)
+        for step in 2.0 ** np.arange(20, -40, -1):
+            x += step * np.sign(t - self.at(x)[0])
+        return x
+
 
 def fit_tails(
     posterior: Posterior, mode: np.ndarray, basis: Factor, scales: np.ndarray, rows: Subset | None

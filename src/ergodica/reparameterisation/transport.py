@@ -18,7 +18,7 @@ import numpy as np
 
 from ergodica.backend.arrays import Array, namespace
 from ergodica.backend.compiling import compiled
-from ergodica.backend.lazy import jax, jnp
+from ergodica.backend.lazy import core, jax, jnp
 from ergodica.backend.trees import PyTree
 from ergodica.posterior.protocol import MOST_AT_ONCE
 from ergodica.reparameterisation.assembly import Assembly
@@ -27,6 +27,7 @@ from ergodica.reparameterisation.products import find_products
 from ergodica.reparameterisation.tails import Tails
 from ergodica.target.density import log_prior
 from ergodica.target.model import Target
+from ergodica.target.snapshot import has_open_loop
 
 POINTS = MOST_AT_ONCE  # that one call maps
 
@@ -136,6 +137,13 @@ class Image:
         self.coefficients = self.theta * terms.multipliers.T
         self.log_jacobian = self._normal.log_jacobian + xp.log(self._slopes).sum(1)
 
+    def positions_at(self, theta: np.ndarray, positions: np.ndarray) -> np.ndarray:
+        """The image's own `positions`, with the z that would give theta's latent coordinates."""
+        latent, moved = self._transport.assembly.pattern.latent, positions.copy()
+        offsets = theta[:, latent] - self._transport.expansion.reference
+        moved[:, latent] = self._normal.z_at(offsets.T).T
+        return moved
+
     def pull_back(self, by_theta: np.ndarray, tilt: np.ndarray, weight: float) -> np.ndarray:
         """The positions' gradient of by_theta·theta + tilt·coefficients + weight·log_jacobian."""
         transport, terms = self._transport, self._terms
@@ -155,6 +163,29 @@ class Image:
         gradient[:, transport.tails.places] *= self._slopes
         gradient[:, transport.tails.places] += weight * self._bends / self._slopes
         return gradient
+
+
+def prior_has_open_loop(target: Target) -> bool:
+    """Whether it calls a solver, say, whose higher derivatives would cost more than they save."""
+    return target._has_open_loop and has_open_loop(_trace(target, partial(log_prior, target)))
+
+
+def prior_has_third_derivatives(target: Target) -> bool:
+    """The map's gradient needs them, and a callback or a special function may give only a first."""
+
+    def differentiated(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
+        return lambda theta: jax.grad(function)(theta) @ theta
+
+    try:
+        _trace(target, differentiated(differentiated(differentiated(partial(log_prior, target)))))
+    except (NotImplementedError, TypeError, ValueError):
+        return False
+    return True
+
+
+def _trace(target: Target, function: Callable[[Array], Array]) -> "core.Jaxpr":
+    theta = jax.ShapeDtypeStruct((target._space.size,), jnp.result_type(float))
+    return jax.make_jaxpr(function)(theta).jaxpr
 
 
 def _terms(target: Target, probing: _Probing, positions: Array) -> Terms:

@@ -9,6 +9,7 @@ from scipy import optimize, special
 from ergodica.backend.lazy import jax
 from ergodica.backend.resources import available_backend
 from ergodica.diagnostics.mixing import effective_size
+from ergodica.diagnostics.modes import RELABELLED
 from ergodica.errors import ModelError, SettingError
 from ergodica.geometry.metrics import Dense
 from ergodica.geometry.transforms import Preconditioner
@@ -60,6 +61,11 @@ def doubt_about(evidence: Evidence, fit: Fit) -> str | None:
     """Why not to trust it, if there is a reason."""
     if not fit.verdict.ok:
         return "The fit failed its verdict, so the evidence may be wrong."
+    if RELABELLED in fit.verdict.notes:
+        return (
+            "The draws keep to one relabelling of the mode, and the evidence is of that one alone. "
+            "Add the log of their number: log K! for a mixture of K parts with like priors."
+        )
     if not evidence.se < WORST:
         return (
             "The posterior is too far from normal for so few draws, and the evidence may be off "

@@ -167,11 +167,9 @@ def _run(job: Job, stored: Checkpoint | None, start: np.ndarray) -> Fit:
     """Start or resume the job, and start it again in float64 if float32 proves too little."""
     try:
         if stored:
+            request = job.strategy.request
+            job = _with(job, replace(request, posterior=stored.mapped(request.posterior)))
             with _in_precision(job, stored.precision) as resumed:
-                request = resumed.strategy.request
-                resumed = _with(
-                    resumed, replace(request, posterior=stored.mapped(request.posterior))
-                )
                 return resumed.resume(stored.position(resumed.strategy))
         if needs_float64(job.strategy.request.posterior, start):
             raise NeedsFloat64(start)

@@ -54,6 +54,10 @@ class Target:
         """
         return draws
 
+    def _written_units(self, theta: np.ndarray) -> np.ndarray:
+        """How far each coordinate must move from theta for the user's own to move by 1."""
+        return np.ones(len(theta))
+
     def _is_bulky(self, array: LabelledArray) -> bool:
         return False
 

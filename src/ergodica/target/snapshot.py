@@ -54,10 +54,16 @@ def snapshot(target: Target, table: Table) -> Snapshot:
         is_key = jnp.issubdtype(jnp.result_type(constant), jax.dtypes.prng_key)
         digest.update(np.asarray(jax.random.key_data(constant) if is_key else constant).tobytes())
     same = _versions.setdefault(target, {}).setdefault(digest.digest(), copy.copy(target))
-    same._has_open_loop = bool(re.search(r"\bwhile\[", text))
+    same._has_open_loop = has_open_loop(traced.jaxpr)
     indexes = re.search(r"\b(gather|scatter|dynamic_slice|dynamic_update_slice)", text)
     numbers = sum(getattr(array, "size", 0) for array in intermediates(traced.jaxpr))
     return Snapshot(same, bool(indexes) and not target._indices_in_range, numbers)
+
+
+def has_open_loop(program: "core.Jaxpr") -> bool:
+    """Whether it has a loop of no fixed length, in the functions that it calls too."""
+    is_own = any(step.primitive.name == "while" for step in program.eqns)
+    return is_own or any(map(has_open_loop, core.subjaxprs(program)))
 
 
 @contextmanager

@@ -39,7 +39,8 @@ class Scatter(NamedTuple):
         cls, posterior: Posterior, start: np.ndarray, mode: Mode, rng: np.random.Generator
     ) -> "Scatter":
         """A first `mode` gives the distances their unit. Its held coordinates keep their values."""
-        start, unit = np.where(mode.held, mode.theta, start), np.ones(len(start))
+        start = np.where(mode.held, mode.theta, start)
+        unit = np.fmax(1, posterior.target._written_units(start))
         furthest = FURTHEST_WITH_LOOP if posterior.target._has_open_loop else FURTHEST
         if mode.converged and not posterior.target._has_open_loop:
             unit = np.maximum.reduce([unit, abs(mode.theta - start) / 8, mode.basis.row_norms()])
