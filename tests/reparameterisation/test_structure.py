@@ -48,6 +48,7 @@ def test_multipliers_are_found(predictor, expected):
         lambda each, s, z, g, x: s * jnp.exp(x @ z),
         lambda each, s, z, g, x: s * z[g] + x @ z,
         lambda each, s, z, g, x: each[g] * z[g],
+        lambda each, s, z, g, x: abs(x @ (z * jnp.exp(1j * each))),
         lambda each, s, z, g, x: x @ (z / jnp.linalg.norm(z)),
     ],
 )

@@ -133,6 +133,21 @@ def test_starts_that_agree_cost_little_and_leave_no_note():
     assert len(modes.shares) == 1 and not modes.starts
 
 
+@slow
+def test_a_mode_that_draws_most_starts_is_confirmed_from_small_pools(monkeypatch):
+    wells = eg.Density(lambda x: jnp.logaddexp(-((x + 20) ** 2), -40 - (x - 20) ** 2), eg.real())
+
+    def passes():
+        posterior = AutodiffPosterior(wells)
+        _, modes = search_for_modes(posterior, np.zeros((1, 1)), np.random.default_rng(0))
+        assert modes.is_settled and modes.starts >= 96 and len(modes.shares) == 1
+        return posterior.passes
+
+    few = passes()
+    monkeypatch.setattr(mode_search, "EASY", 1)
+    assert few < passes() / 2
+
+
 PARTS = {"means": eg.real(3), "weights": eg.simplex(3)}
 ONE = {"means": [-4, 0, 5], "weights": [0.5, 0.3, 0.2]}
 TURNED = {"means": [0, 5, -4], "weights": [0.3, 0.2, 0.5]}

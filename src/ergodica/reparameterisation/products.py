@@ -125,6 +125,8 @@ def _follow(trace: "core.Jaxpr", size: int) -> tuple[list[Multiplier], dict[Any,
 def _through(step: Any, carrier: Any, before: _Linear) -> _Linear | None:
     """What a step makes of a linear value, or None if the result is not linear in it."""
     name, shape = step.primitive.name, step.outvars[0].aval.shape
+    if not jnp.issubdtype(step.outvars[0].aval.dtype, jnp.floating):
+        return None
     if name == "transpose" and before.is_entrywise:
         return _Linear(before.coordinates.transpose(step.params["permutation"]), True)
     if name not in LINEAR or (name not in ("mul", "dot_general") and step.invars[0] is not carrier):

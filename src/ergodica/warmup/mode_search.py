@@ -28,6 +28,8 @@ PATIENCE = 10  # Newton's iterations from a start that may be a bad one
 GLANCE, GLANCES = 12, 3  # evaluations between looks at the first starts, and the most looks
 LEG, LEGS = 32, 4  # likewise, between restarts of L-BFGS in a whole climb
 POOL_NUMBERS, POOL_STEPS = 4096, 50  # in the starts from which a later round is picked
+SMALL_POOL, LARGE_POOL = 2, 8  # its most starts, in rounds
+EASY = 1 / 3  # the share of the starts that reach a mode, from which the small pool will do
 SLOWEST, FASTEST = 1e-3, 0.15  # Adam's rates in that pool, as shares of the starts' spread
 LEAST_SHARE = 0.001  # of the mass, in a mode that is kept
 
@@ -94,6 +96,12 @@ class ModeSearch:
         return best.arrivals >= (1 - STRAYS) * self.starts or not best.mode.converged
 
     @property
+    def _has_easy_mode(self) -> bool:
+        """Whether one mode stands alone and draws many starts. Among many, each draws few."""
+        peaks = self.peaks
+        return len(peaks.standing) == 1 and peaks.best.arrivals >= EASY * self.starts
+
+    @property
     def _is_spent(self) -> bool:
         return self.posterior.passes - self.peaks.whole_passes > self.last_pass
 
@@ -129,7 +137,8 @@ class ModeSearch:
         its highest, and half are taken at random, for modes that are low but wide."""
         posterior, rng = self.posterior, self.rng
         rows = self._subsample(Scores.equal(len(posterior.table.own)), FEWEST_ROWS // 2)
-        count = ROUND * int(np.clip(POOL_NUMBERS // (ROUND * posterior.dimension), 1, 8))
+        rounds = SMALL_POOL if self._has_easy_mode else LARGE_POOL
+        count = ROUND * int(np.clip(POOL_NUMBERS // (ROUND * posterior.dimension), 1, rounds))
         rates = np.geomspace(SLOWEST, FASTEST**2 / SLOWEST, count).clip(max=FASTEST)
         rates = rng.permutation(rates)[:, None] * self.scatter.scale
         evaluate = partial(posterior.evaluate, rows=rows)
