@@ -24,6 +24,7 @@ def fit_with(parameters):
         cost=SimpleNamespace(full_gradients=12.0),
         rows=1200,
         dropped=3,
+        prior_only=False,
         priors={"x": "Normal(0, 1)"},
         event=None,
         _preamble=list,

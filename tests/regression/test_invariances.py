@@ -43,11 +43,12 @@ def reference(family):
 
 def assert_same(family, one, other):
     """At the same points, in the same coordinates. Gives each table's parameters there."""
-    anchor, coordinates = reference(family).anchor, reference(family)._coordinates[np.dtype(float)]
+    anchor, (placer,) = reference(family).anchor, reference(family)._placers
+    coordinates, gains = [placer._coordinates[np.dtype(float)]], [placer._gains[1:]]
     points = np.random.default_rng(1).normal(0, 0.3, (3, reference(family)._space.size))
     found, written = [], []
     for problem in (pose(MODELS[family], table, family) for table in (one, other)):
-        model = RegressionModel(problem.regression, anchor, coordinates)
+        model = RegressionModel(problem.regression, anchor, coordinates, gains)
         rows = Likelihood(problem.regression, problem.data_in(float), Backend(), np.dtype(float))
         values, gradients = RegressionPosterior(model, rows).evaluate(points)
         found.append(np.column_stack([values - values[0], gradients]))

@@ -93,7 +93,7 @@ def test_an_interrupted_pilot_is_resumed(tmp_path, monkeypatch):
     interrupt_at(monkeypatch, lambda stage, record: stage.pilot_steps and record.seen > 20)
     with pytest.raises(KeyboardInterrupt):
         run(tmp_path / "run", {})
-    monkeypatch.setattr("ergodica.warmup.general.find_mode", None)
+    monkeypatch.setattr("ergodica.warmup.general.search_for_modes", None)
     assert_same(run(tmp_path / "run", {}), straight)
 
 

@@ -267,6 +267,7 @@ def test_an_improper_posterior_is_refused_by_name():
         eg.sample(flat)
 
 
+@slow
 def test_a_steep_wall_does_not_throw_chains_far_into_the_other_tail():
     """A level whose 200 rows all fail is bounded above by them, and below only by its prior."""
     model = eg.Model(

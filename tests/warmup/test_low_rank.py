@@ -70,6 +70,7 @@ def test_a_few_directions_whiten_the_whole_posterior(truth, mode):
     )
 
 
+@pytest.mark.slow
 def test_the_structure_is_found_inside_one_vector_too(truth):
     posterior = AutodiffPosterior(IN_ONE_VECTOR, DATA)
     with single_threaded_blas():  # whose threads would spin beside the other tests

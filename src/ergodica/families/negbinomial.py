@@ -82,7 +82,7 @@ def _digamma_gain(y: np.ndarray, phi: np.ndarray, weights: np.ndarray) -> np.nda
 
     It is dear, so for a phi that the rows share it is taken once for each distinct count.
     """
-    if len(np.atleast_2d(phi)) > 1:
+    if len(np.atleast_2d(phi)) != 1:
         return digamma_less_log(y + phi) - digamma_less_log(phi)
     (counts, positions), phi = np.unique(y[:, 0], return_inverse=True), phi.astype(float)
     values = digamma_less_log(np.append(0, counts)[:, None] + phi)

@@ -86,7 +86,8 @@ class Transport:
         return Image(self, positions.astype(float), lambda x: self.compiled(x)[0])
 
     def traced(self, positions: Array) -> "Image":
-        return Image(self, positions, partial(_terms, self.target, self._probing))
+        with jax.numpy_rank_promotion("allow"):  # the map broadcasts as NumPy does
+            return Image(self, positions, partial(_terms, self.target, self._probing))
 
     def compiled(
         self, positions: np.ndarray, weights: Terms | None = None
