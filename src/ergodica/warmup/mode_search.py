@@ -114,8 +114,10 @@ class ModeSearch:
         everyone, peak = [home, *strays], Peak(first, home, 0.0, arrivals=0)
         self.peaks = Peaks(self.posterior, self.rows, peak, self.rng)
         for glance in range(GLANCES if first.converged else 0):
-            strays = self._glances([x.theta for x in strays]) if glance else strays
-            strays = list(compress(strays, ~are_joined(strays, home, first.basis, self.evaluate)))
+            if glance:  # the first climbs on too, or they would pass it and seem to be elsewhere
+                peak.top, *strays = self._glances([x.theta for x in (peak.top, *strays)])
+            are_home = are_joined(strays, peak.top, first.basis, self.evaluate)
+            strays = list(compress(strays, ~are_home))
             if not strays or len(strays) > len(everyone) / 2:
                 break
         if first.converged and len(strays) <= STRAYS * len(everyone):

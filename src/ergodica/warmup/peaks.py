@@ -94,7 +94,7 @@ class Peaks:
         best = self.best
         for peak in sorted(self.standing, key=lambda peak: abs(peak.top.value - point.value)):
             rise = point.value - peak.top.value
-            is_near = abs(rise) < 1 + self.posterior.dimension / 8 or (peak is best and rise < 0)
+            is_near = abs(rise) < _shortfall(point) or (peak is best and rise < 0)
             if is_near and self._is_at(point, peak, peak.top, self.evaluate):
                 peak.arrivals += 1
                 return True
@@ -212,4 +212,10 @@ def are_joined(points: list[Point], top: Point, basis: Factor, evaluate: Evaluat
     before, after = (np.maximum.accumulate(x, axis=1) for x in (heights, heights[:, ::-1]))
     dips = (np.minimum(before, after[:, ::-1]) - heights).max(1)
     differing = np.sum(abs(thetas[:, 0] - top.theta) > 2 * basis.row_norms(), axis=1)
-    return (dips < VALLEY * np.maximum(1, differing)) & (heights.max(1) < top.value + 1)
+    is_below = heights.max(1) < top.value + _shortfall(top)
+    return (dips < VALLEY * np.maximum(1, differing)) & is_below
+
+
+def _shortfall(end: Point) -> float:
+    """How far below its top a climb may end, in nats."""
+    return 1 + len(end.theta) / 8
