@@ -112,7 +112,7 @@ def process(x, y):
 
 def process_in_mixed_form(basis, y):
     amplitude, length, sigma = process_priors()
-    scales = spectrum(amplitude, length, jnp)
+    scales = spectrum(amplitude, length, jnp) + 1e-12  # NumPyro refuses one that underflows
     coefficients = mixed_form(scales, FIXED_BASES)
     numpyro.deterministic("beta", coefficients / scales)
     numpyro.sample("y", dist.Normal(basis @ coefficients, sigma), obs=y)
@@ -152,7 +152,10 @@ def process_reference(draws=40_000):
 
 def process_rival(seed):
     x, y = process_data()
-    return nuts(process_in_mixed_form, basis_at(x), y, seed=seed, dense_mass=True, **RIVAL)
+    start = {"amplitude": jnp.array(1.0), "length": jnp.array(0.3), "sigma": jnp.array(0.5)}
+    near = numpyro.infer.init_to_value(values=start)
+    options = RIVAL | {"dense_mass": True, "init_strategy": near}  # from afar it never moves
+    return nuts(process_in_mixed_form, basis_at(x), y, seed=seed, **options)
 
 
 PROBLEMS = {

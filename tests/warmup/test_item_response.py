@@ -37,7 +37,9 @@ def test_draws_are_those_of_nuts():
         a = numpyro.sample("a", dist.LogNormal(0, 0.5).expand([10]).to_event())
         b = numpyro.sample("b", dist.Normal(0, sd).expand([10]).to_event())
         ability = numpyro.sample("ability", dist.Normal().expand([1000]).to_event())
-        numpyro.sample("y", dist.Bernoulli(logits=a * (ability[:, None] - b)).to_event(2), obs=y)
+        numpyro.sample(
+            "y", dist.Bernoulli(logits=a[None] * (ability[:, None] - b[None])).to_event(2), obs=y
+        )
 
     nuts = numpyro.infer.MCMC(numpyro.infer.NUTS(model), num_warmup=300, num_samples=4000)
     nuts.run(jax.random.key(0), y)
