@@ -206,4 +206,5 @@ def test_an_unordered_mixture_keeps_to_one_labelling_and_says_so():
 def test_the_best_of_many_local_modes_is_sampled(name):
     problem = PROBLEMS[name]
     fit = eg.sample(*problem.build())
-    assert fit.verdict.ok and problem.errors(fit.draws).max() < LIMIT / 2000**0.5
+    with jax.numpy_rank_promotion("allow"):  # for NumPyro, which gives the reference
+        assert fit.verdict.ok and problem.errors(fit.draws).max() < LIMIT / 2000**0.5
