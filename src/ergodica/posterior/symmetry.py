@@ -45,10 +45,11 @@ class Symmetry(NamedTuple):
 
 @np.errstate(all="ignore")
 def find_symmetry(posterior: Posterior, near: np.ndarray) -> Symmetry | None:
-    """The maps that move a local parameter, if any do. They are tested at a random point `near`.
+    """The maps that move a local parameter, if any do. They are tested at a random point.
 
-    A map negates some parameters, or rolls some along their axes of one length. Each is tried on
-    one block of rows. Those that pass are confirmed on all rows, without the prior and with it.
+    That is `near` a start, or else near the origin. A map negates some parameters, or rolls some
+    along their axes of one length. Each is tried on one block of rows. Those that pass are
+    confirmed on all rows, without the prior and with it.
     """
     target, table, rng = posterior.target, posterior.table, np.random.default_rng(0)
     leaves = target._space.split(np.arange(posterior.dimension))
@@ -56,11 +57,14 @@ def find_symmetry(posterior: Posterior, near: np.ndarray) -> Symmetry | None:
         return None
     if max(map(len, leaves)) < FEWEST_LOCAL:
         return None
-    theta = near + rng.uniform(-0.5, 0.5, len(near))
+    thetas = np.outer([1, 0], near) + rng.uniform(-0.5, 0.5, len(near))
     rows = table.take(rng.integers(table.size, size=table.block_size), np.ones(table.block_size))
     first = rows._replace(weights=rows.weights * (np.arange(table.block_size) == 0))
     block, row = (posterior.subset(x, table.block_size / table.size, True) for x in (rows, first))
-    by_block, by_row = (posterior.evaluate(theta, x, False)[1] != 0 for x in (block, row))
+    reads = abs(posterior.evaluate(thetas, block, False)[1]) > 0
+    clearer = reads.sum(1).argmax()  # at a vague prior's mean, the gradient may underflow
+    theta, by_block = thetas[clearer], reads[clearer]
+    by_row = posterior.evaluate(theta, row, False)[1] != 0
     local = {
         number
         for number, leaf in enumerate(leaves)
