@@ -123,6 +123,10 @@ class Posterior(Protocol):
         share = int(np.count_nonzero(weights)) / self.table.size
         return self.subset(self.table.take_own(index, weights), share)
 
+    def no_rows(self) -> Subset:
+        """One row of weight 0, on which the log density is the prior's."""
+        return self.select(np.zeros(1, int), np.zeros(1))
+
     def sum_over(
         self,
         rows: Subset | None,

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ergodica.geometry.metrics import Factor
+from ergodica.posterior.checks import wave
 from ergodica.posterior.protocol import Posterior
 from ergodica.warmup.ascent import Point, lbfgs, run_searches
 from ergodica.warmup.newton import Mode
@@ -44,7 +45,7 @@ def find_hierarchy(posterior: Posterior, theta: np.ndarray, candidates: np.ndarr
     size, places = len(theta), np.flatnonzero(candidates)
     if not 0 < len(places) <= MOST_CANDIDATES or size > MOST_LATENT:
         return Hierarchy(np.zeros(size), np.zeros((0, size), bool))
-    nudge = NUDGE * (1 + np.sin(1.0 + np.arange(size)) / 2)
+    nudge = NUDGE * (1 + wave(size) / 2)
     at_rest, steepens = _bends(posterior, theta, nudge), np.zeros((2, len(places), size), bool)
     for first, units in _units(places, size):
         moves = MOVE * np.array([[-1, 1], [-2, 2]])[..., None, None] * units
@@ -147,8 +148,7 @@ def prior_edges(posterior: Posterior, theta: np.ndarray, latent: np.ndarray) -> 
 @np.errstate(all="ignore")
 def prior_gradients(posterior: Posterior, thetas: np.ndarray) -> np.ndarray:
     """From rows of weight 0, so that nothing more is compiled."""
-    no_rows = posterior.table.take(np.zeros(1, int), np.zeros(1))
-    return posterior.gradients(thetas, posterior.subset(no_rows, 0, is_replicated=True))
+    return posterior.gradients(thetas, posterior.no_rows())
 
 
 @np.errstate(all="ignore")

@@ -36,7 +36,7 @@ def identify(
     nudges *= np.finfo(posterior.dtype).eps * (1 + abs(points))
     nearby = np.concatenate([points[None], points + nudges])
     _, likelihood = posterior.evaluate(nearby[:, :2], with_prior=False)
-    no_rows = posterior.select(np.zeros(1, int), np.zeros(1))
+    no_rows = posterior.no_rows()
     noise = target.gradient_noise
     leaves = zip(space.names, space.supports, strict=True)
     return {

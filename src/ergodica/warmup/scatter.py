@@ -84,7 +84,7 @@ class Scatter(NamedTuple):
     def _prior_chain(self, posterior: Posterior, rng: np.random.Generator) -> Iterator[np.ndarray]:
         """Chains on the prior's proper coordinates, by Barker's proposal (Livingstone and Zanella
         2022), which a steep gradient cannot throw far."""
-        sd, no_rows = np.where(np.isfinite(self.sd), self.sd, 0), _no_rows(posterior)
+        sd, no_rows = np.where(np.isfinite(self.sd), self.sd, 0), posterior.no_rows()
         shape, step = (CHAINS, len(sd)), 1.3 * sd / np.count_nonzero(sd) ** (1 / 6)
         value, gradient = posterior.evaluate(theta := np.tile(self.mean, (CHAINS, 1)), no_rows)
         for number in itertools.count():
@@ -100,11 +100,6 @@ class Scatter(NamedTuple):
                 yield theta
 
 
-def _no_rows(posterior: Posterior) -> Subset:
-    """On these the log density is the prior's."""
-    return posterior.select(np.zeros(1, int), np.zeros(1))
-
-
 @np.errstate(all="ignore")
 def fitted_prior(
     posterior: Posterior, start: np.ndarray, held: np.ndarray, rng: np.random.Generator
@@ -115,7 +110,7 @@ def fitted_prior(
     precision, and the mean is where the line is zero. The line is followed only as far as it fits.
     An sd is infinite where the prior is flat.
     """
-    no_rows = _no_rows(posterior)
+    no_rows = posterior.no_rows()
     mean, sd, is_proper = start, np.ones(len(start)), np.zeros(len(start), bool)
     for _ in range(FITS):
         z = rng.normal(size=(PAIRS, len(start))) * ~held

@@ -7,6 +7,7 @@ import numpy as np
 from ergodica.errors import ModelError
 from ergodica.geometry.transforms import Preconditioner
 from ergodica.posterior.batches import Scores
+from ergodica.posterior.checks import wave
 from ergodica.posterior.protocol import Posterior
 from ergodica.warmup.curvature import subsample
 
@@ -67,7 +68,7 @@ def require_proper(posterior: Posterior, fitted: Preconditioner) -> None:
     sds = np.nan_to_num(fitted.sds, nan=np.inf, posinf=np.inf)
     if sds.max() < WIDEST and fitted.factor.condition() < 1 / THINNEST:
         return
-    every, direction = posterior.target._coordinate_names(), np.sin(1.0 + np.arange(len(sds)))
+    every, direction = posterior.target._coordinate_names(), wave(len(sds))
     names = ", ".join(every[i] for i in np.argsort(-sds)[:3] if not sds[i] < sds.max() / 100)
     if np.isfinite(sds).all():
         for _ in range(POWER_ITERATIONS):
