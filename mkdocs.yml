@@ -1,14 +1,34 @@
 site_name: Ergodica
 strict: true
 theme:
-  name: readthedocs
-  highlightjs: false
-markdown_extensions: [tables]
+  name: material
+  font: false # web fonts would come from another host
+  features:
+    - content.code.copy
+    - navigation.footer
+    - navigation.sections
+    - navigation.tabs
+    - search.highlight
+  palette:
+    - { media: "(prefers-color-scheme: light)", scheme: default, primary: blue grey }
+    - { media: "(prefers-color-scheme: dark)", scheme: slate, primary: blue grey }
+extra_css: [theme/style.css]
+exclude_docs: |
+  *.py
+  __pycache__/
+hooks: [docs/theme/equations.py]
+markdown_extensions:
+  - tables
+  - toc: { permalink: true }
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - pymdownx.arithmatex: { generic: true, tex_inline_wrap: ["", ""], tex_block_wrap: ["", ""] }
 validation:
   omitted_files: warn
   anchors: warn
 plugins:
   - search
+  - markdown-exec
   - mkdocstrings:
       handlers:
         python:
