@@ -3,6 +3,13 @@
 Where the coordinates are right, the mode of the sampled density is near that of the sds' marginal
 posterior, as in Laplace's approximation, and no funnel draws it away. So each round makes the
 coordinates at the present point, and climbs in them.
+
+A checkpoint holds draws in the coordinates of its run, and finds them again when it is resumed. So
+a change to this search is a new edition, and the earlier ones stay:
+
+1. The search as described.
+2. After each round, an sd that has fallen far below what the data can resolve is put back.
+3. At the end, a Newton step settles the effects of which the data say little.
 """
 
 import logging
@@ -28,6 +35,7 @@ from ergodica.warmup.ascent import Point, lbfgs, run_searches
 
 logger = logging.getLogger("ergodica")
 
+PRESENT_EDITION = 3
 FEW_LEVELS = 300  # with more, a term's sd is well known, and the metric can take its mean
 ROUGH_ROUNDS, FINE_ROUNDS, STEPS = 12, 5, 30
 ROUGH_ROWS, ROUGH_ROWS_A_COEFFICIENT = 2**16, 32
@@ -43,14 +51,12 @@ class Anchored(NamedTuple):
 def anchored(
     regression: Regression,
     data: dict[str, Any],
-    lifts: bool = True,
     start: Parameters | None = None,
+    edition: int = PRESENT_EDITION,
 ) -> Anchored:
-    """The model in its coordinates. They depend only on the data, and in float64 hardly on the
-    machine, so a run that is resumed finds the same ones.
+    """The model in coordinates that suit the data.
 
-    While sigma falls a long way, a search can drag a group sd far past it, and the way back is
-    slow. So each round `lifts` such an sd. The first edition did not.
+    They hardly depend on the machine, since the search is in float64 and takes no random numbers.
     """
     anchor = start or regression.start
     if not regression.blocks:
@@ -67,12 +73,14 @@ def anchored(
             for _ in range(rounds):
                 model, diagonals = _around(anchor, likelihood, rows, few_levels)
                 posterior = RegressionPosterior(model, likelihood)
-                anchor, rise = _climbed(posterior, rows, _rough_sds(posterior, diagonals), settled)
-                anchor = _lifted(anchor, model) if lifts else anchor
+                foot, top = _climb(posterior, rows, _rough_sds(posterior, diagonals), settled)
+                anchor, rise = model.parameters(top.theta), float(top.value - foot.value)
+                anchor = _lifted(anchor, model) if edition > 1 else anchor
                 passes += 1 + posterior.passes
                 logger.debug("A round of the rough fit rose by %.3g.", rise)
                 if not rise > settled:
                     break
+        model = _stationary(model, foot) if edition > 2 and foot.is_finite else model
     largest = abs(anchor.coefficients).max() + model._hidden_offset
     rounding = np.finfo(np.float32).eps * largest * diagonals.max() ** 0.5
     return Anchored(model, passes, not rounding <= COARSEST)
@@ -131,12 +139,35 @@ def _eliminated(
 
 
 def _lifted(point: Parameters, model: RegressionModel) -> Parameters:
-    """With no group sd far below the least that the data can tell from zero."""
+    """The point, with no group sd far below the least that the data can tell from zero.
+
+    While sigma falls a long way, a search can drag an sd far past it, and the way back is slow.
+    """
     hyper = [
         np.array([one.lifted(by_output[one.output]) for one in own])
         for own, by_output in zip(model.populations, point.hyper, strict=True)
     ]
     return point._replace(hyper=hyper)
+
+
+def _stationary(model: RegressionModel, at_anchor: Point) -> RegressionModel:
+    """The model, with its anchor moved to the mode in the directions where the data say little.
+
+    The coordinates take the anchor for a mode, and so credit any error in it to the data. Where
+    the data say nothing, as of a term's mean beside an intercept, an error of ε sd then shifts z
+    by ε times the ratio of the term's sd to the anchor's: a funnel in the sd's long right tail.
+    The Hessian in z is −I there, so the Newton step is the gradient.
+    """
+    regression, step = model.regression, model.weak_part(at_anchor.gradient)
+    if not step.any():
+        return model
+    coefficients = model.parameters(at_anchor.theta + step).coefficients
+    coordinates = [
+        [one.moved_to(centre) for one, centre in zip(own, centres, strict=True)]
+        for own, centres in zip(model.coordinates, regression.split(coefficients), strict=True)
+    ]
+    anchor = model.anchor._replace(coefficients=coefficients)
+    return RegressionModel(regression, anchor, coordinates, model.gains)
 
 
 def _rough_sds(posterior: RegressionPosterior, diagonals: np.ndarray) -> np.ndarray:
@@ -155,13 +186,13 @@ def _rough_sds(posterior: RegressionPosterior, diagonals: np.ndarray) -> np.ndar
     return np.concatenate([leaves[name].ravel() for name in model._space.names]) ** -0.5
 
 
-def _climbed(
+def _climb(
     posterior: RegressionPosterior, rows: Subset | None, sds: np.ndarray, settled: float
-) -> tuple[Parameters, float]:
-    """Where L-BFGS gets to from the anchor, and the rise, to well within `settled`."""
+) -> tuple[Point, Point]:
+    """The anchor, and where L-BFGS gets to from it: the top, to well within `settled` nats."""
     model, evaluate = posterior.target, partial(posterior.evaluate, rows=rows)
     theta = model._space.start(model.params)
     start, free = Point(theta, *evaluate(theta)), np.zeros(len(theta), bool)
     search = lbfgs(start, LowRank.of_diagonal(sds), free, STEPS, near=settled**0.5 / 8)
     (top,) = run_searches(evaluate, search)
-    return model.parameters(top.theta), float(top.value - start.value)
+    return start, top

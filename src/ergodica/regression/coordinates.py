@@ -110,6 +110,13 @@ class GroupBlock(Block):
 
         return Placed(self._flat(level.effects), level.log_density, pull_back)
 
+    def weak_part(self, z: np.ndarray) -> np.ndarray:
+        """z projected on the columns of `basis` of which the prior says more than the data."""
+        if self.basis is None:
+            return np.zeros_like(z)
+        is_weak = (2 * self.information < self.precision).diagonal().any(-1)
+        return self._flat(self._stacked(z) * is_weak)
+
     def _stacked(self, values: Array) -> Array:
         stacked = values.reshape(len(self.information), 1, -1, values.shape[-1])
         return stacked if self.basis is None else self.basis.T @ stacked
@@ -139,6 +146,10 @@ class Coordinates:
     def astype(self, dtype: DTypeLike) -> Self:
         blocks = [block.astype(dtype) for block in self.blocks]
         return replace(self, anchor=self.anchor.astype(dtype), blocks=blocks)
+
+    def moved_to(self, coefficients: np.ndarray) -> Self:
+        """The same blocks, around another anchor."""
+        return replace(self, anchor=coefficients)
 
     def place(self, inputs: Inputs) -> Placed:
         """Its `pull_back` gives `Inputs`."""
@@ -175,6 +186,9 @@ class Rearranged(Coordinates):
     """
 
     positions: np.ndarray
+
+    def moved_to(self, coefficients: np.ndarray) -> Self:
+        return super().moved_to(coefficients[self.positions])
 
     def place(self, inputs: Inputs) -> Placed:
         back, ends = np.argsort(self.positions), np.cumsum([len(own) for own in inputs.z])

@@ -30,12 +30,14 @@ NEAR_THE_EDGE = (
 )
 
 
-def inner_mode(regression: Regression, data: dict[str, Any]) -> tuple[Parameters, float]:
+def inner_mode(
+    regression: Regression, data: dict[str, Any], edition: int
+) -> tuple[Parameters, float]:
     """The mode, and the passes that it took to find. One on the edge is refused."""
     family, continued = regression.family, copy(regression)
     assert isinstance(family, Linked)
     continued.family = Continued(family.base, family.links[0], family.unit)
-    model, passes, _ = anchored(continued, data)
+    model, passes, _ = anchored(continued, data, edition=edition)
     search, exact = (
         RegressionPosterior(model, Likelihood(own, data, Backend(usable_cores()), np.dtype(float)))
         for own in (continued, regression)

@@ -50,6 +50,7 @@ class RegressionModel(ClosedFormModel):
         gains: Sequence[Sequence[Gain | None]],
     ) -> None:
         self.regression, self.anchor = regression, anchor
+        self.coordinates, self.gains = coordinates, gains
         self._hidden_offset = max(float(abs(own.shift).max()) for own in regression.predictors)
         sizes = [len(term.levels) * len(term.suffixes) for term in regression.groups]
         self._has_bulky_arrays = regression.is_wide and max(sizes) > BULKY
@@ -73,6 +74,14 @@ class RegressionModel(ClosedFormModel):
         """At one theta."""
         coefficients, log_aux, hyper = self._parameters(self._leaves(theta[None]))
         return Parameters(coefficients[..., 0], log_aux[:, 0], [own[..., 0] for own in hyper])
+
+    def weak_part(self, step: np.ndarray) -> np.ndarray:
+        """The part of a step in theta that moves effects of which the data say little."""
+        leaves = self._leaves(step[None])
+        found = {name: np.zeros_like(x) for name, x in leaves.items()}
+        for placer in self._placers:
+            found |= placer.weak_part(leaves)
+        return np.concatenate([found[name].ravel() for name in self._space.names])
 
     def _leaves(self, thetas: np.ndarray) -> dict[str, np.ndarray]:
         pieces = self._space.pieces(np.asfortranarray(thetas))

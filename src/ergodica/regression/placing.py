@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ergodica.backend.arrays import Array, namespace
-from ergodica.regression.coordinates import Coordinates, Inputs, Placed
+from ergodica.regression.coordinates import Coordinates, GroupBlock, Inputs, Placed
 from ergodica.regression.gains import Gain
 from ergodica.regression.linear import LinearPredictor
 from ergodica.regression.population import Population, Spread
@@ -82,6 +82,15 @@ class Placer:
 
         coefficients = namespace(z[0]).stack([own.coefficients for own in placed])
         return Placed(coefficients, log_prior, pull_back)
+
+    def weak_part(self, leaves: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """The terms' leaves, with each z cut to its `GroupBlock.weak_part` and `hyper` set to 0."""
+        leaves, found = self.predictor.own(leaves), dict[str, np.ndarray]()
+        for i, term in enumerate(self.predictor.blocks):
+            blocks = [own.groups[i] for own in self._coordinates[np.dtype(float)]]
+            z = np.array([*map(GroupBlock.weak_part, blocks, term.z(leaves))])
+            found |= term.leaves(np.zeros_like(term.hyper(leaves)), z)
+        return self.predictor.marked(found)
 
     def hyper(self, leaves: dict[str, np.ndarray]) -> list[np.ndarray]:
         """Each term's, with axes (output, parameter, point)."""

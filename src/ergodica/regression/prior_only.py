@@ -7,7 +7,7 @@ import numpy as np
 from ergodica.backend.arrays import Array, working_dtype
 from ergodica.backend.resources import Backend
 from ergodica.posterior.protocol import Subset
-from ergodica.regression.anchoring import anchored
+from ergodica.regression.anchoring import PRESENT_EDITION, anchored
 from ergodica.regression.glm import Regression
 from ergodica.regression.likelihood import Likelihood, Sums
 from ergodica.regression.model import RegressionModel
@@ -48,8 +48,8 @@ class PriorOnlyModel(RegressionModel):
 
 
 def prior_of(
-    regression: Regression, data: dict[str, np.ndarray]
+    regression: Regression, data: dict[str, np.ndarray], edition: int = PRESENT_EDITION
 ) -> tuple[PriorOnlyModel, dict[str, np.ndarray]]:
     """The model, and for its data one row of weight 0, under which no term is centred."""
     row = {name: np.array(x[:1]) for name, x in data.items()} | {"weight": np.zeros(1, np.float32)}
-    return PriorOnlyModel(anchored(regression, row).model), row
+    return PriorOnlyModel(anchored(regression, row, edition=edition).model), row

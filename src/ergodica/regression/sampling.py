@@ -13,7 +13,7 @@ from ergodica.backend.arrays import working_dtype
 from ergodica.backend.lazy import jax
 from ergodica.diagnostics.verdict import Verdict
 from ergodica.families.distributions import Prior
-from ergodica.regression.anchoring import anchored
+from ergodica.regression.anchoring import PRESENT_EDITION, anchored
 from ergodica.regression.edge import NEAR_THE_EDGE, inner_mode
 from ergodica.regression.glm import Regression
 from ergodica.regression.merging import merged
@@ -31,8 +31,6 @@ from ergodica.target.labelled import LabelledDraws
 from ergodica.target.model import Target
 from ergodica.target.table import RESIDENT_BYTES, Rounded
 
-PRESENT_EDITION = 2
-
 
 class Prepared(NamedTuple):
     """What to sample, the passes over the rows that it took to find, and whether in float64."""
@@ -47,7 +45,7 @@ def fit_problem(problem: Problem, options: dict[str, Any], report: Report) -> Re
     began, stored = time.perf_counter(), _stored_identity(options.get("checkpoint"))
     report("finding the mode", None)
     if stored is None or EDITION in stored or problem.prior_only:
-        model, data, passes, in_float64 = prepared(problem, options)
+        model, data, passes, in_float64 = prepared(problem, options, _edition_of(stored or {}))
     else:
         problem = _with_first_defaults(problem)
         model, data, passes, in_float64 = _as_begun(problem, options, stored)
@@ -82,20 +80,26 @@ def _stored_identity(checkpoint: Any) -> dict[str, Any] | None:
     return Checkpoint(Path(checkpoint)).identity if exists else None
 
 
-def prepared(problem: Problem, options: dict[str, Any]) -> Prepared:
+def _edition_of(stored: dict[str, Any]) -> int:
+    """The checkpoint's, if it is known. Any other is refused later, as a different model."""
+    return stored[EDITION] if stored.get(EDITION) in range(2, PRESENT_EDITION) else PRESENT_EDITION
+
+
+def prepared(problem: Problem, options: dict[str, Any], edition: int = PRESENT_EDITION) -> Prepared:
     if problem.prior_only:
-        prior, row = prior_of(problem.regression, problem.data)
-        prior._edition = PRESENT_EDITION
+        prior, row = prior_of(problem.regression, problem.data, edition)
+        prior._edition = edition
         return Prepared(prior, row, 0.0, False)
     data = Rounded(lambda dtype: _arranged(problem, dtype, options))
-    regression = problem.regression
-    start, searched = inner_mode(regression, data) if regression.family.has_edge else (None, 0.0)
-    model, passes, needs_float64 = anchored(regression, data, start=start)
+    regression, start, searched = problem.regression, None, 0.0
+    if regression.family.has_edge:
+        start, searched = inner_mode(regression, data, edition)
+    model, passes, needs_float64 = anchored(regression, data, start, edition)
     if needs_float64 and working_dtype() == np.float32:  # the rough fit saw rounding as noise
         with jax.enable_x64():
-            model, more, _ = anchored(regression, data, start=start)
+            model, more, _ = anchored(regression, data, start, edition)
         passes += more
-    model._edition = PRESENT_EDITION
+    model._edition = edition
     return Prepared(model, data, searched + passes, needs_float64)
 
 
@@ -115,7 +119,7 @@ def _as_begun(problem: Problem, options: dict[str, Any], stored: dict[str, Any])
     in_float64 = stored.get("JAX's precision") == "float64"
     if COORDINATES in stored:
         data = _arranged(problem, np.dtype(np.float32), options)
-        model, passes, _ = anchored(problem.regression, data, lifts=False)
+        model, passes, _ = anchored(problem.regression, data, edition=1)
         return Prepared(model, data, passes, in_float64)
     from ergodica.regression.old_coordinates.model import old_model  # which imports JAX
 
