@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from hierarchies import FUNNEL, NON_CENTRED, PARAMS, SCHOOLS, normal, school
+from hierarchies import FUNNEL, NON_CENTRED, PARAMS, SCHOOLS, centred_prior, normal, school
 from jax.scipy import stats
 from known import LIMIT, moment_errors
 
@@ -74,6 +74,17 @@ def test_a_mode_in_the_neck_does_not_hide_a_funnel(has_rows):
         assert not is_left_alone(eg.Model(prior, school, params), data)
     else:
         assert not is_left_alone(eg.Density(lambda p: prior(p) + school(p, data), params))
+
+
+def test_a_centred_model_that_captures_a_numpy_array_can_change_to_float64():
+    halves = np.array([0.5, 0.5])
+
+    def likelihood(p, row):
+        return normal(row["y"], (p["theta"][row["school"]] * halves).sum(), row["se"])
+
+    model = eg.Model(centred_prior, likelihood, PARAMS)
+    settings = eg.sample(model, SCHOOLS, draws=10, warmup=0).settings
+    assert settings.precision == "float64" and "theta" in settings.reparameterised
 
 
 def test_each_chains_start_is_carried_into_the_new_coordinates():

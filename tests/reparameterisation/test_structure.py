@@ -10,17 +10,16 @@ from ergodica.geometry.metrics import Dense
 from ergodica.geometry.transforms import Preconditioner
 from ergodica.posterior.autodiff import AutodiffPosterior
 from ergodica.reparameterisation.hierarchy import find_hierarchy, noise_powers, prior_edges
-from ergodica.reparameterisation.products import find_products
+from ergodica.reparameterisation.products import find_products, multiplier_function
 from ergodica.warmup.typical_points import require_proper
 
 ROW = {"g": np.int32(1), "x": np.ones(3, np.float32)}
 THETA = np.log([2, 3, 5, 7, 1, 1, 1], dtype=np.float32)
 
 
-def products_of(predictor):
+def model_of(predictor):
     params = {"each": eg.positive(3), "s": eg.positive(), "z": eg.real(3)}
-    model = eg.Model(lambda p: 0.0, lambda p, row: jnp.sin(predictor(**p, **row)), params)
-    return find_products(model, ROW)
+    return eg.Model(lambda p: 0.0, lambda p, row: jnp.sin(predictor(**p, **row)), params)
 
 
 @pytest.mark.parametrize(
@@ -35,8 +34,9 @@ def products_of(predictor):
     ],
 )
 def test_multipliers_are_found(predictor, expected):
-    found = products_of(predictor)
-    np.testing.assert_allclose(found.multipliers(THETA), [1, 1, 1, 1, *expected], rtol=1e-5)
+    model = model_of(predictor)
+    found, multipliers = find_products(model, ROW), multiplier_function(model, ROW)
+    np.testing.assert_allclose(multipliers(THETA), [1, 1, 1, 1, *expected], rtol=1e-5)
     np.testing.assert_array_equal(found.scaled[4:], np.not_equal(expected, 1))
     assert found.scales[:4].any() and not found.scales[4:].any()
 
@@ -53,7 +53,7 @@ def test_multipliers_are_found(predictor, expected):
     ],
 )
 def test_other_uses_of_a_scale_are_no_products(predictor):
-    assert not products_of(predictor).scaled.any()
+    assert not find_products(model_of(predictor), ROW).scaled.any()
 
 
 STUDENT = eg.Model(

@@ -2,7 +2,9 @@
 
 import logging
 import re
+import shutil
 from dataclasses import replace
+from pathlib import Path
 from types import SimpleNamespace
 
 import jax.numpy as jnp
@@ -15,7 +17,7 @@ from ergodica.diagnostics.verdict import Fault, Finding
 from ergodica.posterior.autodiff import AutodiffPosterior
 from ergodica.run.progress import announce, reporting
 from ergodica.warmup import newton, work
-from ergodica.warmup.general import GeneralWarmup
+from ergodica.warmup.general import NO_MODE, GeneralWarmup
 from ergodica.warmup.strategy import Request
 
 DATA = linear_data(3000)[0]
@@ -65,6 +67,22 @@ def test_a_search_with_no_mode_to_find_stops_sooner_where_hessians_are_dear(monk
     unbounded = iterations()
     monkeypatch.setattr(newton, "MOST_ROWS", 1)
     assert iterations() == 2 < unbounded
+
+
+NORMAL = eg.Density(lambda x: -((x - 1) ** 2), eg.real())
+FEW_DRAWS = {"chains": 1, "draws": 10, "warmup": 0}
+
+
+def test_a_failed_verdict_says_whether_newtons_method_ran_out_of_iterations(monkeypatch):
+    verdict = eg.sample(NORMAL, **FEW_DRAWS).verdict
+    assert not verdict.ok and NO_MODE not in verdict.notes
+    monkeypatch.setattr(newton.Newton, "_affordable", lambda *_: 0)
+    assert NO_MODE in eg.sample(NORMAL, **FEW_DRAWS).verdict.notes
+
+
+def test_a_stored_checkpoint_remembers_that_newtons_method_ran_out(tmp_path):
+    path = shutil.copy(Path(__file__).parent / "formats/ran-out-checkpoint-5.npz", tmp_path)
+    assert NO_MODE in eg.sample(NORMAL, **FEW_DRAWS, checkpoint=path).verdict.notes
 
 
 def test_a_note_is_shown_once_before_the_next_line(capsys):

@@ -26,6 +26,7 @@ class Modes(NamedTuple):
         is_settled: whether each notable mode was reached so often that no other is likely.
         has_images: whether some of the modes are mirror images of others.
         has_relabellings: whether there are more, which only rename the parts of these.
+        ran_out: whether Newton's method reached its bound on iterations before the largest.
     """
 
     centres: np.ndarray
@@ -35,6 +36,7 @@ class Modes(NamedTuple):
     is_settled: bool = True
     has_images: bool = False
     has_relabellings: bool = False
+    ran_out: bool = False
 
 
 def mode_findings(modes: Modes, sample: Sample, names: list[str]) -> Iterator[Finding]:

@@ -8,7 +8,6 @@ import numpy as np
 from ergodica.errors import ModelError
 from ergodica.posterior.protocol import ClosedFormModel, Posterior
 from ergodica.reparameterisation.hierarchy import (
-    MOST_LATENT,
     Hierarchy,
     find_hierarchy,
     is_deep,
@@ -22,8 +21,10 @@ from ergodica.reparameterisation.products import find_products
 from ergodica.reparameterisation.rough_fit import RoughFit
 from ergodica.reparameterisation.transport import prior_has_open_loop, prior_has_third_derivatives
 from ergodica.warmup.mode_search import PATIENCE
-from ergodica.warmup.newton import Mode, NeedsFloat64, find_mode, untouched
+from ergodica.warmup.newton import Mode, NeedsFloat64, find_mode, is_too_coarse, untouched
 from ergodica.warmup.strategy import Request
+
+MOST_COORDINATES = 2**14  # of a model that is mapped
 
 
 def reparameterised(request: Request, start: np.ndarray) -> tuple[Request, np.ndarray]:
@@ -37,16 +38,17 @@ def reparameterised(request: Request, start: np.ndarray) -> tuple[Request, np.nd
     if not _may_be_mapped(request):
         return request, start
     origin = 0 * start if np.isfinite(prior_gradients(posterior, 0 * start)).all() else start
-    products, hidden = find_products(posterior.target, example_row(posterior)), np.ones(size, bool)
-    if posterior.target.log_likelihood:
-        hidden = untouched(posterior, start, rng)
+    products = find_products(posterior.target, example_row(posterior))
+    held = untouched(posterior, start, rng)
+    hidden = held if posterior.target.log_likelihood else np.ones(size, bool)
     hierarchy = find_hierarchy(posterior, origin, hidden)
     scales = products.scales | (hierarchy.narrowing != 0)
     is_latent = (products.scaled | hierarchy.children.any(0)) & ~scales
     if not is_latent.any():
         return request, start
+    mode = None
     if not products.scaled.any():
-        mode = find_mode(posterior, start, rng, PATIENCE)
+        mode = request.mode or find_mode(posterior, start, rng, PATIENCE, held)
         if not _has_funnel(posterior, hierarchy, mode):
             return replace(request, mode=mode), start
         request = replace(request, mode=mode if mode.converged else None)
@@ -56,13 +58,13 @@ def reparameterised(request: Request, start: np.ndarray) -> tuple[Request, np.nd
     if (edges := prior_edges(posterior, generic, latent)) is None:
         return request, start
     if (len(edges) or hierarchy.narrowing.any()) and posterior.dtype == np.float32:
+        is_sound = mode and not is_too_coarse(posterior, mode.theta, mode.basis)
         with suppress(ModelError), posterior.in_precision(np.float64):
-            raise NeedsFloat64(start)
+            raise NeedsFloat64(start, mode if is_sound else None)
         return request, start  # since the model has a loop over float32, say
     powers = noise_powers(posterior, generic, latent, ~(hidden | is_latent | scales))
     scales |= powers != 0
-    masks = scales, products.scaled, ~hidden
-    rough = RoughFit(posterior, origin, hierarchy.narrowing, powers, *masks, rng)
+    rough = RoughFit(posterior, products, origin, hierarchy.narrowing, powers, scales, ~hidden, rng)
     if not (found := rough.run(start, latent, latent[edges])):
         return request, start
     mapped, start = found
@@ -77,7 +79,7 @@ def _may_be_mapped(request: Request) -> bool:
     is_settled = isinstance(target, ClosedFormModel | Reparameterised)
     if request.sampler or request.is_noisy or is_settled:
         return False
-    return 1 < posterior.dimension <= MOST_LATENT and not prior_has_open_loop(target)
+    return 1 < posterior.dimension <= MOST_COORDINATES and not prior_has_open_loop(target)
 
 
 def _has_funnel(posterior: Posterior, hierarchy: Hierarchy, mode: Mode) -> bool:

@@ -14,7 +14,7 @@ from ergodica.posterior.protocol import Posterior
 from ergodica.warmup.ascent import Point, lbfgs, run_searches
 from ergodica.warmup.newton import Mode
 
-MOST_CANDIDATES, MOST_LATENT = 2048, 2**14
+MOST_CANDIDATES = 2048
 NUDGE, MOVE = 1e-3, 2.5
 GROWTH = 9  # from one MOVE to two: more than a cubic's 8, and less than an exponential's 13
 MOOT = 0.25  # a prior's precision over the rows': the children spread twice as far as their errors
@@ -43,7 +43,7 @@ def find_hierarchy(posterior: Posterior, theta: np.ndarray, candidates: np.ndarr
     Two coordinates that steepen each other, as under a Poisson likelihood, are neither's scale.
     """
     size, places = len(theta), np.flatnonzero(candidates)
-    if not 0 < len(places) <= MOST_CANDIDATES or size > MOST_LATENT:
+    if not 0 < len(places) <= MOST_CANDIDATES:
         return Hierarchy(np.zeros(size), np.zeros((0, size), bool))
     nudge = NUDGE * (1 + wave(size) / 2)
     at_rest, steepens = _bends(posterior, theta, nudge), np.zeros((2, len(places), size), bool)

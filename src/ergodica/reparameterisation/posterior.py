@@ -15,7 +15,7 @@ from ergodica.backend.trees import PyTree
 from ergodica.posterior.batches import Scores
 from ergodica.posterior.protocol import Posterior, Subset
 from ergodica.reparameterisation.assembly import Assembly, Pattern
-from ergodica.reparameterisation.products import Products, find_products
+from ergodica.reparameterisation.products import Products, find_products, multiplier_function
 from ergodica.reparameterisation.tails import Tails
 from ergodica.reparameterisation.transport import POINTS, Expansion, Image, Transport
 from ergodica.target.density import log_likelihood, log_prior
@@ -85,14 +85,15 @@ class ReparameterisedPosterior(Posterior):
     target: Reparameterised
 
     def __init__(
-        self, written: Posterior, assembly: Assembly, expansion: Expansion, tails: Tails
+        self,
+        written: Posterior,
+        products: Products,
+        assembly: Assembly,
+        expansion: Expansion,
+        tails: Tails,
     ) -> None:
-        self.written, self.assembly, self.expansion, self.tails = (
-            written,
-            assembly,
-            expansion,
-            tails,
-        )
+        self.written, self._products = written, products
+        self.assembly, self.expansion, self.tails = assembly, expansion, tails
         self.table, self.backend, self.dtype = written.table, written.backend, written.dtype
         model = written.target, example_row(written), self.dtype
         self.target = Reparameterised(Transport(*model, assembly, expansion, tails))
@@ -101,7 +102,12 @@ class ReparameterisedPosterior(Posterior):
     def restored(cls, written: Posterior, stored: dict[str, Any]) -> "ReparameterisedPosterior":
         assembly = Assembly.of(Pattern(**stored["pattern"]))
         assert assembly is not None
-        return cls(written, assembly, Expansion(**stored["expansion"]), Tails(**stored["tails"]))
+        products = find_products(written.target, example_row(written))
+        expansion, tails = Expansion(**stored["expansion"]), Tails(**stored["tails"])
+        return cls(written, products, assembly, expansion, tails)
+
+    def with_tails(self, tails: Tails) -> "ReparameterisedPosterior":
+        return type(self)(self.written, self._products, self.assembly, self.expansion, tails)
 
     def stored(self) -> dict[str, Any]:
         return {
@@ -161,11 +167,7 @@ class ReparameterisedPosterior(Posterior):
     @contextmanager
     def in_precision(self, dtype: DTypeLike) -> Iterator[Posterior]:
         with self.written.in_precision(dtype) as written:
-            yield ReparameterisedPosterior(written, self.assembly, self.expansion, self.tails)
-
-    @cached_property
-    def _products(self) -> Products:
-        return find_products(self.written.target, example_row(self))
+            yield type(self)(written, self._products, self.assembly, self.expansion, self.tails)
 
     @cached_property
     def _multipliers(self) -> np.ndarray:
@@ -204,4 +206,4 @@ def over(x: np.ndarray, multipliers: np.ndarray) -> np.ndarray:
 
 @compiled
 def _multipliers(target: Target, row: PyTree, theta: Array) -> Array:
-    return find_products(target, row).multipliers(theta)
+    return multiplier_function(target, row)(theta)

@@ -28,16 +28,17 @@ class Multiplier(NamedTuple):
 
 
 class Products(NamedTuple):
-    """The likelihood reads `theta * multipliers(theta)`, which are called its coefficients.
+    """Masks over theta. The likelihood reads its *coefficients*, `theta * multipliers(theta)`.
+
+    This holds no trace: while one is alive, JAX keeps the NumPy arrays in it at its precision.
 
     Attributes:
         scaled: the coordinates that have a multiplier other than 1.
-        scales: the coordinates that those depend on.
+        scales: the coordinates that the multipliers depend on.
     """
 
     scaled: np.ndarray
     scales: np.ndarray
-    multipliers: Callable[[Array], Array]
 
 
 class _Linear(NamedTuple):
@@ -48,19 +49,18 @@ class _Linear(NamedTuple):
 
 
 def find_products(target: Target, row: PyTree) -> Products:
-    """Both `(z * scale)[group]` and `z[group] * scale` are found, for one example of a row."""
-    size = target._space.size
-    theta = jax.ShapeDtypeStruct((size,), jnp.result_type(float))
-    traced = jax.make_jaxpr(partial(log_likelihood, target))(theta, row)
-    found, reads = _follow(traced.jaxpr, size)
-    scaled, scales = np.zeros(size, bool), np.zeros(size, bool)
-    for multiplier in found:
-        scales |= reads[multiplier.variable]
-    found = [each for each in found if not scales[each.coordinates].any()]
-    scales[:] = False
+    """Finds both `(z * scale)[group]` and `z[group] * scale`. `row` is any one row of the data."""
+    _, found, reads = _traced(target, row)
+    scaled, scales = np.zeros((2, target._space.size), bool)
     for multiplier in found:
         scaled[multiplier.coordinates] = True
         scales |= reads[multiplier.variable]
+    return Products(scaled, scales)
+
+
+def multiplier_function(target: Target, row: PyTree) -> Callable[[Array], Array]:
+    """The JAX function from theta to each coordinate's multiplier, which is 1 if it has none."""
+    size, (traced, found, _) = target._space.size, _traced(target, row)
 
     def multipliers(theta: Array) -> Array:
         outputs = [multiplier.variable for multiplier in found]
@@ -76,7 +76,21 @@ def find_products(target: Target, row: PyTree) -> Products:
             product *= jnp.append(entries, 1).astype(theta.dtype)[place]
         return product
 
-    return Products(scaled, scales, multipliers)
+    return multipliers
+
+
+def _traced(
+    target: Target, row: PyTree
+) -> tuple["core.ClosedJaxpr", list[Multiplier], dict[Any, np.ndarray]]:
+    """The likelihood's trace and `_follow`'s results, without the multipliers of other scales."""
+    size = target._space.size
+    theta = jax.ShapeDtypeStruct((size,), jnp.result_type(float))
+    traced = jax.make_jaxpr(partial(log_likelihood, target))(theta, row)
+    found, reads = _follow(traced.jaxpr, size)
+    scales = np.zeros(size, bool)
+    for multiplier in found:
+        scales |= reads[multiplier.variable]
+    return traced, [each for each in found if not scales[each.coordinates].any()], reads
 
 
 def _follow(trace: "core.Jaxpr", size: int) -> tuple[list[Multiplier], dict[Any, np.ndarray]]:

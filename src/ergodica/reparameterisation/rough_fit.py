@@ -5,8 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ergodica.geometry.metrics import Dense, LowRank
-from ergodica.posterior.batches import Scores
 from ergodica.posterior.protocol import Posterior
 from ergodica.reparameterisation.assembly import Assembly
 from ergodica.reparameterisation.information import (
@@ -15,6 +13,7 @@ from ergodica.reparameterisation.information import (
     measure_information,
 )
 from ergodica.reparameterisation.posterior import ReparameterisedPosterior, multipliers_at, over
+from ergodica.reparameterisation.products import Products
 from ergodica.reparameterisation.tails import Tails, fit_tails
 from ergodica.reparameterisation.transport import Expansion
 from ergodica.warmup.curvature import COARSE, subsample, whitening
@@ -37,16 +36,15 @@ class RoughFit:
         narrowing: for a scale of the prior, the sign in which it narrows that.
         powers: for a scale of the noise, the power of it that its precision is.
         scales: both those, and the coordinates that multipliers depend on.
-        scaled: the coordinates that have multipliers.
         touched: the coordinates that the likelihood reads.
     """
 
     posterior: Posterior
+    products: Products
     origin: np.ndarray
     narrowing: np.ndarray
     powers: np.ndarray
     scales: np.ndarray
-    scaled: np.ndarray
     touched: np.ndarray
     rng: np.random.Generator
 
@@ -83,12 +81,9 @@ class RoughFit:
         return self._finished(mapped, mode)
 
     def _with_scales_held(self, start: np.ndarray) -> Mode:
-        posterior, newton = self.posterior, Newton(self.posterior, self.scales, self.rng)
-        kind = Dense if posterior.needs_dense_metric else LowRank
-        scores = Scores.equal(len(posterior.table.own))
-        first = Mode(start, kind.of_diagonal(np.ones(len(start))), scores, self.scales)
-        mode = newton.converge(newton.approach(first, HELD_ITERATIONS), HELD_ITERATIONS)
-        if is_too_coarse(posterior, mode.theta, mode.basis):
+        first = Mode.initial(self.posterior, start, self.scales)
+        mode = Newton(self.posterior, self.scales, self.rng).climb(first, HELD_ITERATIONS)
+        if is_too_coarse(self.posterior, mode.theta, mode.basis):
             raise NeedsFloat64(mode.theta)
         return mode
 
@@ -106,13 +101,15 @@ class RoughFit:
         diagonal, off_diagonal = np.split(entries, [len(latent)])
 
         def expanded_at(theta: np.ndarray) -> ReparameterisedPosterior:
-            reference = theta[latent] * ~self.scaled[latent]
+            reference = theta[latent] * ~self.products.scaled[latent]
             way = (anchor[latent] - reference) * multipliers
             pull = slope + diagonal * way
             np.add.at(pull, i, off_diagonal * way[j])
             np.add.at(pull, j, off_diagonal * way[i])
             expansion = Expansion(anchor, reference, entries, pull, self.powers)
-            return ReparameterisedPosterior(self.posterior, assembly, expansion, Tails())
+            return ReparameterisedPosterior(
+                self.posterior, self.products, assembly, expansion, Tails()
+            )
 
         if not self.narrowing.any():
             return expanded_at(self.origin)
@@ -144,8 +141,7 @@ class RoughFit:
         rows = subsample(mapped, mode.scores, self.rng, COARSE)
         tails = fit_tails(mapped, mode.theta, basis, np.flatnonzero(self.scales), rows)
         start = np.where(np.isin(range(mapped.dimension), tails.places), 0, mode.theta)
-        parts = mapped.assembly, mapped.expansion, tails
-        return ReparameterisedPosterior(self.posterior, *parts), start
+        return mapped.with_tails(tails), start
 
     def _coefficients(self, theta: np.ndarray) -> np.ndarray:
         return theta * multipliers_at(self.posterior, theta)

@@ -23,7 +23,7 @@ from ergodica.backend.trees import PyTree
 from ergodica.posterior.protocol import MOST_AT_ONCE
 from ergodica.reparameterisation.assembly import Assembly
 from ergodica.reparameterisation.cholesky import SparseNormal, added
-from ergodica.reparameterisation.products import find_products
+from ergodica.reparameterisation.products import multiplier_function
 from ergodica.reparameterisation.tails import Tails
 from ergodica.target.density import log_prior
 from ergodica.target.model import Target
@@ -190,7 +190,7 @@ def _trace(target: Target, function: Callable[[Array], Array]) -> "core.Jaxpr":
 
 
 def _terms(target: Target, probing: _Probing, positions: Array) -> Terms:
-    multipliers = find_products(target, probing.row).multipliers
+    multipliers = multiplier_function(target, probing.row)
 
     def at(position: Array) -> Terms:
         def prior(u: Array) -> Array:

@@ -63,6 +63,11 @@ UNSETTLED = (
     f"The warm-up stopped at its bound of {MOST_PILOTS} pilot runs, perhaps before the metric had "
     "settled. Pass this fit as init= to go on from where it is, or rescale the parameters."
 )
+NO_MODE = (
+    "Newton's method reached its bound on iterations before it found a mode, so the warm-up may "
+    "have begun far from the posterior. Give init= values nearer to those that you expect, such as "
+    "this fit's, or check that the priors keep every scale away from 0 and infinity."
+)
 NO_BATCHES = (
     "Batches would have to be half of the table to be quiet enough, so the sampler is changed to "
     "HMC on all rows. Expected cost: a few passes over the rows for each draw."
@@ -185,6 +190,8 @@ class GeneralWarmup(Strategy[Knowledge]):
         )
         if not (verdict.ok or self._whitens(stage)):
             notes.append(NOT_WHITENED)
+        if not verdict.ok and state.modes and state.modes.ran_out:
+            notes.append(NO_MODE)
         if not verdict.ok and stage.pilots >= MOST_PILOTS:
             notes.append(UNSETTLED)
         return replace(verdict, notes=(*verdict.notes, *notes))

@@ -45,7 +45,7 @@ def search_for_modes(
     """
     if not posterior.needs_dense_metric:
         mode = first or find_mode(posterior, starts[0], rng)
-        return [mode], Modes(mode.theta[None], np.ones(1))
+        return [mode], Modes(mode.theta[None], np.ones(1), ran_out=mode.ran_out)
     first = first or find_mode(posterior, starts[0], rng, PATIENCE)
     scatter = Scatter.around(posterior, starts[0], first, rng)
     others = np.vstack([starts[1:], scatter.draw(ROUND, rng)])[: max(ROUND, len(starts)) - 1]
@@ -175,6 +175,7 @@ class ModeSearch:
             is_settled=self.is_settled,
             has_images=Likeness.IMAGE in peaks.likenesses and len(modes) > 1,
             has_relabellings=Likeness.RELABELLING in peaks.likenesses,
+            ran_out=modes[0].ran_out,
         )
 
     def _subsample(self, scores: Scores, least: int) -> Subset | None:

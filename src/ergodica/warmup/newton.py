@@ -30,21 +30,40 @@ COARSEST = 0.03  # the rounding of theta, in posterior sd, that central differen
 
 
 class NeedsFloat64(Exception):
-    """Float32 is too coarse for the posterior, or underflows in it. `theta` is a good start."""
+    """Float32 is too coarse for the posterior, or underflows in it.
 
-    def __init__(self, theta: np.ndarray) -> None:
-        self.theta = theta
+    Attributes:
+        theta: a good start for the run in float64.
+        mode: the mode that this start leads to, if float32 was enough to seek it.
+    """
+
+    def __init__(self, theta: np.ndarray, mode: "Mode | None" = None) -> None:
+        self.theta, self.mode = theta, mode
 
 
 class Mode(NamedTuple):
-    """Where Newton's method got to. `basis` whitens the Hessian, and `scores` rank the rows."""
+    """The point at which Newton's method stopped, which is a mode if it `converged`.
+
+    Attributes:
+        basis: whitens the Hessian at theta.
+        scores: each row's influence.
+        held: a mask of the coordinates that were fixed at first.
+        ran_out: whether it stopped at its bound on iterations.
+    """
 
     theta: np.ndarray
     basis: Factor
     scores: Scores
     held: np.ndarray
-    """The coordinates that the likelihood does not touch."""
     converged: bool = False
+    ran_out: bool = False
+
+    @classmethod
+    def initial(cls, posterior: Posterior, start: np.ndarray, held: np.ndarray) -> "Mode":
+        """At `start`, with a unit metric and equal influence for every row."""
+        kind = Dense if posterior.needs_dense_metric else LowRank
+        scores = Scores.equal(len(posterior.table.own))
+        return cls(start, kind.of_diagonal(np.ones(len(start))), scores, held)
 
     @property
     def preconditioner(self) -> Preconditioner:
@@ -52,21 +71,24 @@ class Mode(NamedTuple):
 
 
 def find_mode(
-    posterior: Posterior, start: np.ndarray, rng: np.random.Generator, patience: int = ITERATIONS
+    posterior: Posterior,
+    start: np.ndarray,
+    rng: np.random.Generator,
+    patience: int = ITERATIONS,
+    held: np.ndarray | None = None,
 ) -> Mode:
-    """The local mode that is useful as an anchor, or the best point short of one.
+    """A local mode to anchor on, or the best point reached if there is none.
 
-    A centred hierarchy's density is unbounded as a group scale shrinks. So the parameters that the
-    likelihood does not touch are held while the rest are fitted, and then released. If they fall
-    into the funnel even so, the held fit stands, and pilot runs take it from there. With a
-    dense metric, the first of those fits has at most `patience` iterations.
+    A centred hierarchy's density is unbounded as a group scale shrinks. So the hyperparameters are
+    `held` while the rest are fitted, and then released. If they fall into the funnel even so, the
+    held fit is returned, and pilot runs go on from it. With a dense metric, the held fit has at
+    most `patience` iterations.
     """
-    held, dense = untouched(posterior, start, rng), posterior.needs_dense_metric
-    holding, free = Newton(posterior, held, rng), Newton(posterior, np.zeros_like(held), rng)
-    basis: Factor = (Dense if dense else LowRank).of_diagonal(np.ones(len(start)))
-    origin = Mode(start, basis, Scores.equal(len(posterior.table.own)), held)
+    held = untouched(posterior, start, rng) if held is None else held
+    origin, dense = Mode.initial(posterior, start, held), posterior.needs_dense_metric
+    free = Newton(posterior, np.zeros_like(held), rng)
     first, second = (patience, RELEASED_ITERATIONS) if dense else LOW_RANK_ITERATIONS
-    fitted = holding.converge(holding.approach(origin, first), first)
+    fitted = Newton(posterior, held, rng).climb(origin, first)
     if fitted.converged and not held.any():
         return fitted
     if is_too_coarse(posterior, fitted.theta, fitted.basis):
@@ -77,7 +99,7 @@ def find_mode(
     fallback = fitted if fitted.converged or posterior.target.log_likelihood else origin
     rows = subsample(posterior, fallback.scores, rng)
     basis, _ = whitening(posterior, fallback.theta, fallback.basis, free.held, rows)
-    return fallback._replace(basis=basis, converged=False)
+    return fallback._replace(basis=basis, converged=False, ran_out=released.ran_out)
 
 
 def is_too_coarse(posterior: Posterior, theta: np.ndarray, basis: Factor) -> bool:
@@ -94,7 +116,11 @@ class Newton:
     held: np.ndarray
     rng: np.random.Generator
 
-    def approach(self, mode: Mode, iterations: int) -> Mode:
+    def climb(self, mode: Mode, iterations: int) -> Mode:
+        """Climb from afar: first on a subsample, and then on all the rows."""
+        return self.converge(self._approach(mode, iterations), iterations)
+
+    def _approach(self, mode: Mode, iterations: int) -> Mode:
         """On a tall table, climb one subsample until its own error is most of the distance left.
 
         Rare rows are missing from a uniform sample. That leaves their directions wide, so the
@@ -125,7 +151,7 @@ class Newton:
         Rows are scored again on arrival: one that mattered little on the way may matter there.
         It gives up after `patience` steps in a row that do not halve the least distance so far.
         """
-        posterior, mode = self.posterior, mode._replace(converged=False)
+        posterior, mode = self.posterior, mode._replace(converged=False, ran_out=False)
         here, scored = Point(mode.theta, *posterior.evaluate(mode.theta)), mode.basis
         dimension, settled, escape, arrived = posterior.dimension, False, None, False
         near, stalls = TOLERANCE * max(1, dimension / MOST_DENSE), 0
@@ -168,7 +194,7 @@ class Newton:
             if not rows and dimension > COSTLY_PARAMETERS:
                 (found,) = run_searches(posterior.evaluate, self._lbfgs(found, mode.basis, near))
             here, mode = found, mode._replace(theta=found.theta)
-        return mode
+        return mode._replace(ran_out=True)
 
     def _affordable(self, iterations: int, rows: int | None) -> int:
         """So many, or as many as there is work for, with Hessians on these rows or on all."""

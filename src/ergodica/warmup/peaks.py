@@ -161,7 +161,7 @@ class Peaks:
         for _ in range(3):
             basis, _ = whitening(posterior, top.theta, mode.basis, mode.held, self.rows)
             top = self._top_from(top.theta, basis)
-            mode = mode._replace(theta=top.theta, basis=basis, converged=True)
+            mode = mode._replace(theta=top.theta, basis=basis, converged=True, ran_out=False)
         if self.arrives(top):
             return True
         with self._on_all_rows():
