@@ -2,12 +2,20 @@ PYTHON ?= python3
 DATA ?= ../shared/data
 TESTS ?= tests
 RSCRIPT ?= Rscript
+RIVALS_PYTHON ?= python3.12
+CUDA ?= cuda12
 BIN := .venv/bin
-RELEASE := f6c1c05
-BESIDE := --release .venv/release/bin/python
 
-.PHONY: demo test test-slow test-install test-oldest lint docs bench rivals calibration papers mnist
-.PHONY: .venv/release
+# The modules of benchmarks/. `make bench-NAME` runs one, and rewrites its tables in the manual.
+OURS := speed command simulated_groups answers topics bridges recipes scale parquet_scale hard
+RACES := race networks
+IN_R := mixed_models smooths families formulas
+IN_PYTHON := beside_bambi topic_rivals
+CHECKS := calibration ranks kills
+MEASURE = PYTHONPATH=benchmarks MADE_BY="make $@"
+
+.PHONY: demo test test-slow test-install test-oldest lint docs
+.PHONY: bench rivals calibration papers mnist bench-gpu bytecode
 
 demo: .venv/.demo
 	$(BIN)/python examples/demo.py
@@ -37,51 +45,59 @@ lint: .venv/.lint
 docs: .venv/.docs
 	$(BIN)/mkdocs build --strict
 
-bench: .venv/release
-	$(BIN)/python benchmarks/speed.py --data $(DATA) $(BESIDE)
-	$(BIN)/python benchmarks/cores.py --data $(DATA)
-	$(BIN)/python benchmarks/command.py --data $(DATA) $(BESIDE)
-	$(BIN)/python benchmarks/topics.py --data $(DATA) $(BESIDE) ergodica
-	PYTHONPATH=benchmarks $(BIN)/python -m race --data $(DATA)
-	PYTHONPATH=benchmarks $(BIN)/python -m hard --rivals
-	$(BIN)/python benchmarks/generality.py
-	$(BIN)/python benchmarks/simulated_groups.py
-	$(BIN)/python benchmarks/networks.py --data $(DATA) $(BESIDE)
+bench: $(addprefix bench-,$(OURS) $(RACES))
 
-rivals: .venv/.rivals
-	$(BIN)/python benchmarks/regression.py --data $(DATA)
-	$(BIN)/python benchmarks/multilevel.py --data $(DATA) --rscript $(RSCRIPT) --gpboost $(BIN)/python
-	$(BIN)/python benchmarks/mixed_models.py --rscript $(RSCRIPT)
-	$(BIN)/python benchmarks/smooths.py --data $(DATA) --rscript $(RSCRIPT)
-	$(BIN)/python benchmarks/families.py --data $(DATA) --rscript $(RSCRIPT)
-	$(BIN)/python benchmarks/topics.py --data $(DATA)
+rivals: $(addprefix bench-,$(IN_R) multilevel $(IN_PYTHON))
 
-calibration: .venv/.bench
-	$(BIN)/python benchmarks/calibration.py --data $(DATA)
-	$(BIN)/python benchmarks/ranks.py
-	$(BIN)/python benchmarks/kills.py
+calibration: $(addprefix bench-,$(CHECKS))
+
+$(addprefix bench-,$(OURS) $(RACES) $(CHECKS)): bench-%: bytecode
+	$(MEASURE) $(BIN)/python -m $* --data $(DATA)
+
+$(addprefix bench-,$(IN_R)): bench-%: bytecode
+	$(MEASURE) $(BIN)/python -m $* --data $(DATA) --rscript $(RSCRIPT)
+
+$(addprefix bench-,$(IN_PYTHON)): bench-%: .venv/rivals/.installed
+	$(MEASURE) .venv/rivals/bin/python -m $* --data $(DATA)
+
+bench-multilevel: .venv/rivals/.installed
+	$(MEASURE) .venv/rivals/bin/python -m multilevel --data $(DATA) --rscript $(RSCRIPT)
 
 papers: .venv/.bench
-	PYTHONPATH=benchmarks $(BIN)/python -m papers.ma
-	PYTHONPATH=benchmarks $(BIN)/python -m papers.ma_topics --data $(DATA)
-	PYTHONPATH=benchmarks $(BIN)/python -m papers.lu
-	PYTHONPATH=benchmarks $(BIN)/python -m papers.mnist --redraw
+	$(MEASURE) $(BIN)/python -m papers.ma
+	$(MEASURE) $(BIN)/python -m papers.ma_topics --data $(DATA)
+	$(MEASURE) $(BIN)/python -m papers.lu
+	$(MEASURE) MADE_BY="make mnist" $(BIN)/python -m papers.mnist --redraw
 
-mnist: .venv/.bench
-	PYTHONPATH=benchmarks $(BIN)/python -m papers.mnist --data $(DATA)
+mnist: .venv/$(CUDA)/.installed
+	$(MEASURE) .venv/$(CUDA)/bin/python -m papers.mnist --data $(DATA)
+
+bench-gpu: .venv/$(CUDA)/.installed
+	$(MEASURE) .venv/$(CUDA)/bin/python -m gpu
+
+# An installation has bytecode, so timed imports get it too. A dependency's file may not compile.
+bytecode: .venv/.bench
+	$(BIN)/python -m compileall -q src
+	$(BIN)/python -m compileall -qq -j 0 .venv/lib || true
+
+# The rivals and CUDA have environments of their own: $(call environment,PYTHON,REQUIREMENTS).
+define environment
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv venv --quiet --clear --python $(1) $(@D)
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(@D) --editable $(2)
+	$(@D)/bin/python -m compileall -q src
+	touch $@
+endef
+
+.venv/rivals/.installed: pyproject.toml | $(BIN)/python
+	$(call environment,$(RIVALS_PYTHON),".[rivals]")
+
+.venv/$(CUDA)/.installed: pyproject.toml | $(BIN)/python
+	@nvidia-smi -L || { echo "This needs an NVIDIA GPU, and nvidia-smi found none."; exit 1; }
+	$(call environment,$(BIN)/python,".[bench-gpu]" "jax[$(CUDA)]")
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
-
-# The release, with the dependencies' versions in .venv. It is checked each time, as those and the
-# source change. Both sides get bytecode, but for any file of a dependency that does not compile.
-.venv/release: .venv/.bench
-	$(BIN)/python -m venv $@
-	$(BIN)/python -m pip freeze --exclude ergodica --exclude-editable > $@/versions.txt
-	$@/bin/python -m pip install --quiet --compile --constraint $@/versions.txt \
-		"git+file://$(CURDIR)@$$(git rev-parse $(RELEASE))"
-	$(BIN)/python -m compileall -q src
-	$(BIN)/python -m compileall -qq -j 0 .venv/lib || true
 
 # One stamp for each extra in pyproject.toml.
 .venv/.%: pyproject.toml | $(BIN)/python

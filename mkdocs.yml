@@ -70,6 +70,7 @@ nav:
       - funnels.md
       - hard.md
       - rivals.md
+      - calibration.md
       - papers.md
       - papers/ma.md
       - papers/ma-topics.md

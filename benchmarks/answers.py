@@ -1,15 +1,13 @@
-"""CPU time and peak memory of `average` and `effects` on a census, and the size of a saved fit.
-
-    python benchmarks/answers.py
+"""CPU time and peak memory of `average` and `effects` on a census.
 
 The model is logistic, with a spline of age, a factor and 50 states, and has 4,000 draws.
 """
 
-import tempfile
 import time
 import tracemalloc
-from pathlib import Path
 
+import arguments
+import manual
 import numpy as np
 import pandas as pd
 
@@ -22,28 +20,30 @@ def people(rows, rng):
     return pd.DataFrame({"age": age, "school": school, "state": state, "w": rng.random(rows)})
 
 
-def measure(name, function):
+def measure(question, rows, function, *given):
     tracemalloc.start()
     began = time.process_time()
-    function()
+    function(*given, "state", "w")
     seconds, (_, peak) = time.process_time() - began, tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    print(f"{name}: {seconds:.1f} s, {peak / 1e6:.0f} MB")
+    return {"question": question, "rows": rows, "seconds": seconds, "MB": peak / 1e6}
 
 
 def main():
+    size = arguments.parse(__doc__, rows=5_000_000).rows
     rng = np.random.default_rng(0)
-    survey, census = people(20_000, rng), people(5_000_000, rng)
+    survey, census = people(20_000, rng), people(size, rng)
     odds = np.sin(survey["age"] / 15) + rng.normal(0, 0.4, 50)[survey["state"]]
     survey["votes"] = odds + rng.logistic(size=len(survey)) > 0
     fit = eg.regression("votes ~ ns(age, 4) + school + (1|state)", survey, "bernoulli")
-    distinct = census[:100_000].assign(age=rng.uniform(18, 89, 100_000))
-    measure("average, 5 million rows in 14,400 cells", lambda: fit.average(census, "state", "w"))
-    measure("a slope, on the same", lambda: fit.effects("age", census, "state", "w"))
-    measure("average, 100,000 distinct rows", lambda: fit.average(distinct, "state", "w"))
-    with tempfile.TemporaryDirectory() as folder:
-        fit.save(path := Path(folder, "fit.nc"))
-        print(f"the predictors in the saved fit: {eg.load(path)._cells.nbytes / 1e3:.0f} kB")
+    distinct = census[: size // 50].assign(age=rng.uniform(18, 89, size // 50))
+    in_cells = f"{size:,}, in 14,400 cells"
+    rows = [
+        measure("`average`", in_cells, fit.average, census),
+        measure("`effects`", in_cells, fit.effects, "age", census),
+        measure("`average`", f"{len(distinct):,}, all distinct", fit.average, distinct),
+    ]
+    manual.write("answers", rows)
 
 
 if __name__ == "__main__":

@@ -1,21 +1,19 @@
-"""The cost of a bridged model's minibatch gradient, against the same model written by hand.
-
-Run with NumPyro and PyMC installed: python benchmarks/bridges.py
-"""
+"""The cost of a bridged model's minibatch gradient, against the same model written by hand."""
 
 import time
 
+import arguments
 import jax
 import jax.numpy as jnp
+import manual
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
 import pymc as pm
+from processes import apart
 
 import ergodica as eg
 from ergodica.backend.compiling import compiled
-from ergodica.interop.numpyro import from_numpyro
-from ergodica.interop.pymc import from_pymc
 from ergodica.target.density import log_density
 from ergodica.target.table import Table
 
@@ -39,9 +37,9 @@ def logistic():
     with pm.Model() as in_pymc:
         pm.Bernoulli("y", logit_p=x @ pm.Normal("b", shape=FEATURES), observed=outcome)
     model = eg.Model(lambda p: -0.5 * p["b"] @ p["b"], by_hand, {"b": eg.real(FEATURES)})
-    yield "by hand", lambda: (model, {"x": x, "y": outcome})
-    yield "NumPyro", lambda: from_numpyro(in_numpyro, x, outcome)
-    yield "PyMC", lambda: from_pymc(in_pymc)
+    yield "by hand", (model, {"x": x, "y": outcome})
+    yield "NumPyro", eg.from_numpyro(in_numpyro, x, outcome)
+    yield "PyMC", eg.from_pymc(in_pymc)
 
 
 def poisson_with_groups():
@@ -63,9 +61,9 @@ def poisson_with_groups():
         effects = pm.HalfNormal("sd") * pm.Normal("z", shape=GROUPS)
         pm.Poisson("y", pm.math.exp(few @ pm.Normal("b", shape=3) + effects[group]), observed=count)
     model = eg.Model(prior, by_hand, {"b": eg.real(3), "z": eg.real(GROUPS), "sd": eg.positive()})
-    yield "by hand", lambda: (model, {"x": few, "group": group, "y": count})
-    yield "NumPyro", lambda: from_numpyro(in_numpyro, few, group, count)
-    yield "PyMC", lambda: from_pymc(in_pymc)
+    yield "by hand", (model, {"x": few, "group": group, "y": count})
+    yield "NumPyro", eg.from_numpyro(in_numpyro, few, group, count)
+    yield "PyMC", eg.from_pymc(in_pymc)
 
 
 @compiled
@@ -89,12 +87,17 @@ def microseconds_a_step(model, data):
     return min(seconds) / STEPS * 1e6
 
 
+MODELS = {"logistic": logistic, "Poisson": poisson_with_groups}
+
+
+def measure(name):
+    return {"model": name} | {form: microseconds_a_step(*pair) for form, pair in MODELS[name]()}
+
+
+def main():
+    rows = [apart(measure, name) for name in arguments.parse(__doc__, MODELS).names]
+    manual.write("bridges", rows, manual.machine("numpyro", "pymc"))
+
+
 if __name__ == "__main__":
-    print("| model | written in | CPU s to convert | CPU µs a step |\n|---|---|---|---|")
-    for case in (logistic, poisson_with_groups):
-        for name, make in case():
-            began = time.process_time()
-            model, data = make()
-            converting = time.process_time() - began
-            step = microseconds_a_step(model, data)
-            print(f"| {case.__name__} | {name} | {converting:.1f} | {step:.0f} |", flush=True)
+    main()

@@ -1,32 +1,32 @@
 """How often the verdict is right, over runs whose true error is known from a reference.
 
-    python benchmarks/calibration.py --data FOLDER [--workers 2] [--out runs.csv] [NAME ...]
-
 On each posterior it makes runs with no settings, runs that are wrong on purpose, and copies of a
 good run with one parameter spoilt. The hard posteriors get only runs with no settings.
 """
 
-import argparse
 import logging
 import multiprocessing
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
+import arguments
+import fits
 import hard
 import jax
 import jax.numpy as jnp
+import manual
 import numpy as np
 import pandas as pd
 import posteriordb
 import tall
+from processes import all_cores
 
 import ergodica as eg
 
 SEEDS = {"tall": 2, "small": 4, "hard": 5}
-GRADES = {"NUTS-grade": 0.1, "0.1 to 0.3": 0.3, "past 0.3": np.inf}
+GRADES = {"up to 0.1": 0.1, "0.1 to 0.3": 0.3, "past 0.3": np.inf}
 PLANTED = {
     "shifted": [lambda x: x + 0.35, lambda x: x - 0.5],
     "widened": [lambda x: 1.35 * x],
@@ -90,7 +90,7 @@ def hand_tuned(model, data, theta, rows):
     yield run("missing Γ", eg.from_recipe(naive, 0.05), 50)
 
 
-def grade(name, size, errors_of, kind, draws, verdict, **more):
+def grade(name, size, errors_of, kind, draws, verdict):
     errors = pd.Series({"mean": np.inf, "sd": np.inf})
     if jax.tree.leaves(draws)[0].shape[1] > 1:
         errors = errors_of(draws)[errors.index]
@@ -98,14 +98,14 @@ def grade(name, size, errors_of, kind, draws, verdict, **more):
     row = {"posterior": name, "size": size, "kind": kind, **errors, "flagged": not verdict.ok}
     row["by R-hat or ESS"] = any(word in " ".join(verdict.reasons) for word in usual)
     print(*row.values(), *(reason[:70] for reason in verdict.reasons), file=sys.stderr)
-    return row | more
+    return row
 
 
 def calibrate_hard(name):
     problem = hard.problems()[name]
     graded, built = partial(grade, name, "hard", problem.errors, "no settings"), problem.build()
-    fits = (eg.sample(*built, seed=seed, progress=False) for seed in range(SEEDS["hard"]))
-    return [graded(fit.draws, fit.verdict, sampler=fit.settings.sampler) for fit in fits]
+    found = (eg.sample(*built, seed=seed, progress=False) for seed in range(SEEDS["hard"]))
+    return [graded(fit.draws, fit.verdict) for fit in found]
 
 
 def calibrate(folder, name):
@@ -124,47 +124,45 @@ def calibrate(folder, name):
 
     graded = partial(grade, name, size, errors_of)
     with jax.enable_x64(getattr(posterior, "needs_float64", False)):
-        fits = [eg.sample(model, data, seed=seed, progress=False) for seed in range(SEEDS[size])]
-        runs = [graded("no settings", f.draws, f.verdict, sampler=f.settings.sampler) for f in fits]
-        theta = model._space.unconstrain(fits[0].draws, leading=2).astype(jnp.result_type(float))
+        found = [eg.sample(model, data, seed=seed, progress=False) for seed in range(SEEDS[size])]
+        runs = [graded("no settings", f.draws, f.verdict) for f in found]
+        theta = model._space.unconstrain(found[0].draws, leading=2).astype(jnp.result_type(float))
         rows = 1 if data is None else len(jax.tree.leaves(data)[0])
         runs += [graded(*run) for run in planted(model, data, theta, np.random.default_rng(0))]
         return runs + [graded(*run) for run in hand_tuned(model, data, theta, rows)]
 
 
+def flagged(runs, by):
+    counts = {
+        "runs": ("flagged", "size"),
+        "verdict": ("flagged", "sum"),
+        "R-hat or ESS": ("by R-hat or ESS", "sum"),
+    }
+    return runs.groupby(by, observed=True).agg(**counts).reset_index()
+
+
 def report(runs):
     error = runs[["mean", "sd"]].max(axis=1)
     runs["true error"] = pd.cut(error, [-1, *GRADES.values()], labels=list(GRADES))
-    counts = {"runs": ("flagged", "size"), "verdict": ("flagged", "sum")}
-    counts["R-hat or ESS"] = ("by R-hat or ESS", "sum")
-    defaults = runs[(runs["kind"] == "no settings") & (runs["size"] != "tall")]
-    worst = {"sampler": "first", "mean": "max", "sd": "max", "flagged": "sum"}
-    tables = (
-        defaults.groupby("posterior").agg(worst).round(3),
-        runs.groupby("true error", observed=True).agg(**counts),
-        runs[error > 0.3].groupby("kind").agg(**counts),
-        runs[(error > 0.3) & ~runs["flagged"] | (error <= 0.1) & runs["flagged"]],
-    )
-    titles = ("No settings", "Runs flagged", "Runs flagged, of those past 0.3", "Wrong verdicts")
-    for title, table in zip(titles, tables, strict=True):
-        print(f"\n{title}\n{table.to_string()}")
+    mistaken = (error > 0.3) & ~runs["flagged"] | (error <= 0.1) & runs["flagged"]
+    print(f"Wrong verdicts\n{runs[mistaken].to_string()}\n")
+    manual.write("verdicts", flagged(runs, "true error"))
+    manual.write("faults", flagged(runs[error > 0.3].rename(columns={"kind": "fault"}), "fault"))
+    small = runs[(runs["kind"] == "no settings") & (runs["size"] == "small")]
+    small = small.rename(columns={"mean": "mean's error", "sd": "sd's error"})
+    rows = [
+        {"posterior": name} | fits.cells(own.to_dict("records"), "mean's error", "sd's error")
+        for name, own in small.assign(ok=~small["flagged"]).groupby("posterior")
+    ]
+    manual.write("posteriordb", rows)
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
     names = [*tall.POSTERIORS, *posteriordb.POSTERIORS, *hard.problems()]
-    parser.add_argument("names", nargs="*", default=names)
-    parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--workers", type=int, default=2)
-    parser.add_argument("--out", type=Path, help="a CSV file with a row for each run")
-    options = parser.parse_args()
-    spawn = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(options.workers, spawn, max_tasks_per_child=1) as pool:
+    options, spawn = arguments.parse(__doc__, names), multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(all_cores(), spawn, max_tasks_per_child=1) as pool:
         results = pool.map(partial(calibrate, options.data), options.names)
-        runs = pd.DataFrame(run for result in results for run in result)
-    if options.out:
-        runs.to_csv(options.out, index=False)
-    report(runs)
+        report(pd.DataFrame(run for result in results for run in result))
 
 
 if __name__ == "__main__":

@@ -1,18 +1,18 @@
 """Design matrices beside those of R's model.matrix and lme4, on one small table.
 
-    python benchmarks/formulas.py [--rscript PATH] [--save]
-
 It needs R with lme4. `--save` keeps R's numbers for tests/formula/test_r.py, which does not.
 """
 
-import argparse
 import json
 import subprocess
 import tempfile
 import warnings
-from collections import Counter, defaultdict
+from collections import defaultdict
 from pathlib import Path
 
+import arguments
+import in_r
+import manual
 import numpy as np
 import pandas as pd
 
@@ -196,10 +196,7 @@ def save(designs):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rscript", default="Rscript")
-    parser.add_argument("--save", action="store_true")
-    options = parser.parse_args()
+    options = arguments.parse(__doc__, rscript="Rscript", save=False)
     designs = dict(r_designs(options.rscript))
     if options.save:
         save(designs)
@@ -207,7 +204,10 @@ def main():
     for formula, outcome in found.items():
         if {outcome, EXPECTED[formula]} != {"same columns"}:
             print(f"{outcome:12}  {formula}", "(unexpected)" * (outcome != EXPECTED[formula]))
-    print(f"{len(found)} formulas:", dict(Counter(found.values())))
+    same = list(found.values()).count("same columns")
+    row = {"formulas": len(found), "same columns": same, "other columns": len(found) - same}
+    versions = (in_r.version(options.rscript, package) for package in ("stats", "lme4"))
+    manual.write("formulas", [row], ", ".join(versions))
     return found != EXPECTED
 
 

@@ -1,17 +1,14 @@
-"""A run that is killed with SIGKILL at random moments must end with an unbroken run's draws.
+"""A run that is killed with SIGKILL at random moments must end with an unbroken run's draws."""
 
-python benchmarks/kills.py [--kills 20]
-"""
-
-import argparse
 import json
-import os
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
+import arguments
 import numpy as np
+from processes import all_cores, calling, start
 
 DRAWS = 10_000
 
@@ -24,7 +21,7 @@ def work(checkpoint, result):
     _, data = ranks.hierarchical(np.random.default_rng(0))
     sample, model = eg.sample, ranks.MODELS[ranks.hierarchical]
     print("started", flush=True)
-    fit = sample(model, data, draws=DRAWS, checkpoint=checkpoint or None, progress=False)
+    fit = sample(model, data, draws=DRAWS, checkpoint=checkpoint, progress=False)
     np.savez(result, **fit.draws, **fit.stats)
 
 
@@ -33,8 +30,8 @@ def survives(folder, checkpoint, result, seconds=None):
     # Compiled code is cached, so that most kills fall in the work and not in the compiler.
     cache = {"JAX_COMPILATION_CACHE_DIR": str(folder / "cache")}
     cache["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
-    command = [sys.executable, __file__, "--work", checkpoint, result]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | cache) as process:
+    cache["JAX_ENABLE_COMPILATION_CACHE"] = "true"
+    with start(calling(work, checkpoint, result), range(all_cores()), cache) as process:
         process.stdout.readline()
         try:
             if process.wait(seconds):
@@ -54,7 +51,7 @@ def place(checkpoint):
 
 def main(kills, folder):
     rng = np.random.default_rng(0)
-    survives(folder, "", folder / "unbroken.npz")
+    survives(folder, None, folder / "unbroken.npz")
     unbroken, checkpoint, done = np.load(folder / "unbroken.npz"), folder / "run", 0
     while done < kills or checkpoint.exists():
         seconds = rng.uniform(0.5, 4) if done < kills else None
@@ -70,12 +67,5 @@ def main(kills, folder):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--kills", type=int, default=20)
-    parser.add_argument("--work", nargs=2, help=argparse.SUPPRESS)
-    options = parser.parse_args()
-    if options.work:
-        work(*options.work)
-    else:
-        with tempfile.TemporaryDirectory() as scratch:
-            main(options.kills, Path(scratch))
+    with tempfile.TemporaryDirectory() as scratch:
+        main(arguments.parse(__doc__, kills=20).kills, Path(scratch))

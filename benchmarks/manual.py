@@ -2,13 +2,15 @@
 
 A page holds the table NAME between the lines `<!-- table: NAME -->` and `<!-- end -->`. Any page,
 or the README, can quote one of its cells in a link whose title names the table, the row (by its
-first cell) and the column: `[4.1](benchmarks.md "tall / flights_logistic / seconds")`.
+first cell) and the column: `[5.1](benchmarks.md "command / ergodica fit / seconds")`. A quote
+leaves out the cell's bold type, and anything in brackets.
 
 `write` prints a table. It rewrites the page and the quotes only if the environment variable
 MADE_BY holds the command for the caption. The Makefile sets it, and runs each benchmark whole, so
 a run by hand changes no page.
 """
 
+import io
 import os
 import platform
 import re
@@ -18,7 +20,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 TABLE = re.compile(r"(?ms)^<!-- table: (?P<name>[\w-]+) -->$(?P<text>.*?)^<!-- end -->$")
 QUOTE = re.compile(
-    r'\[[^][]*\](?P<link>\(\S+ "(?P<name>[\w-]+) / (?P<row>.+?) / (?P<column>.+?)"\))'
+    r'\[[^][]*\]\((?P<page>[^\s()]+) "(?P<name>[\w-]+) / (?P<row>[^"]+) / (?P<column>[^"]+)"\)'
 )
 
 
@@ -39,8 +41,8 @@ def markdown(rows):
     header = list(dict.fromkeys(column for row in rows for column in row))
     values = [[row.get(column) for column in header] for row in rows]
     plain = [[value.item() if hasattr(value, "item") else value for value in row] for row in values]
-    lines = [header, ["---"] * len(header), *plain]
-    return "\n".join(f"| {' | '.join(map(cell, line))} |" for line in lines)
+    first, *rest = (f"| {' | '.join(map(cell, line))} |" for line in [header, *plain])
+    return "\n".join([first, "|---" * len(header) + "|", *rest])
 
 
 def machine(*packages):
@@ -66,10 +68,15 @@ def read(name):
     return [dict(zip(cells[0], row, strict=True)) for row in cells[2:]]
 
 
-def quoted(match):
-    """A quote as its table now has it."""
-    rows = {next(iter(row.values())).strip("`"): row for row in read(match["name"])}
-    return f"[{rows[match['row']][match['column']].strip('*')}]{match['link']}"
+def quote(page, name, row, column):
+    """A link to `page` whose text is a cell of the table, as that now stands."""
+    rows = {next(iter(cells.values())).strip("`"): cells for cells in read(name)}
+    text = rows[row][column].partition(" (")[0].strip("*")
+    return f'[{text}]({page} "{name} / {row} / {column}")'
+
+
+def requoted(match):
+    return quote(**match.groupdict())
 
 
 def rewrite(pattern, name, replace):
@@ -88,10 +95,18 @@ def write(name, rows, measured_on=None):
         caption = f"*From `{command}`, on {measured_on or machine()}.*"
         block = f"<!-- table: {name} -->\n\n{table}\n\n{caption}\n\n<!-- end -->"
         rewrite(TABLE, name, lambda _: block)
-        rewrite(QUOTE, name, quoted)
+        rewrite(QUOTE, name, requoted)
 
 
 def picture(figure, path, **options):
-    """Under make, save a Matplotlib figure at `path` within docs/."""
-    if os.environ.get("MADE_BY"):
-        figure.savefig(ROOT / "docs" / path, **options)
+    """Under make, save a Matplotlib figure at `path` within docs/. A PNG gets a small palette."""
+    from PIL import Image
+
+    file, drawn = ROOT / "docs" / path, io.BytesIO()
+    figure.savefig(drawn, format=file.suffix[1:], **options)
+    if not os.environ.get("MADE_BY"):
+        return
+    if file.suffix == ".png":
+        Image.open(drawn).convert("RGB").quantize(128).save(file, optimize=True)
+    else:
+        file.write_bytes(drawn.getvalue())

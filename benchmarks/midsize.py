@@ -1,14 +1,14 @@
 """Five logistic tables of 35,000 rows, for speed.py, and the making of their references.
 
-    python benchmarks/midsize.py --data FOLDER [NAME ...]
+    PYTHONPATH=benchmarks python -m midsize --data FOLDER [NAME ...]
 
 This runs nutpie, for about five minutes in all, and rewrites midsize.json.
 """
 
-import argparse
 import json
 from pathlib import Path
 
+import arguments
 import numpy as np
 import pandas as pd
 import tall
@@ -97,14 +97,11 @@ def run_nutpie(posterior, chains=2, draws=3000):
 
 
 def references():
-    return json.loads(REFERENCES.read_text()) if REFERENCES.exists() else {}
+    return json.loads(REFERENCES.read_text())
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=list(TABLES))
-    parser.add_argument("--data", type=Path, required=True)
-    options = parser.parse_args()
+    options = arguments.parse(__doc__, TABLES)
     for name in options.names:
         made = run_nutpie(TABLES[name](options.data))
         REFERENCES.write_text(json.dumps(references() | {name: made}) + "\n")

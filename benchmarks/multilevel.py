@@ -1,24 +1,17 @@
-"""Multilevel posteriors, beside the point estimates of R's lme4 and of GPBoost.
+"""Multilevel posteriors, beside the point estimates of lme4 and GPBoost, and PyMC with nutpie."""
 
-    python benchmarks/multilevel.py --data FOLDER [--rscript PATH] [--gpboost PYTHON] [NAME ...]
-
-Each fit runs in a new process on one core. It is timed from before its library is imported to its
-summary, with the table already in memory. PATH is an Rscript that has lme4, and PYTHON has gpboost.
-"""
-
-import argparse
 import json
 import re
-import sys
 import time
-from pathlib import Path
 from typing import NamedTuple
 
-import lme4
-import numpy as np
+import arguments
+import beside_bambi
+import fits
+import in_r
+import manual
 import pandas as pd
-import regression
-from processes import cold, reported
+from processes import apart
 
 
 class Case(NamedTuple):
@@ -26,28 +19,27 @@ class Case(NamedTuple):
     formula: str
     family: str = "gaussian"
     rivals: tuple[str, ...] = ("lme4",)
-    limit: float = 0.15
     prior_scale: float | None = None
 
 
 CASES = {
-    "sleepstudy": Case("sleepstudy.csv", "Reaction ~ Days + (Days|Subject)", limit=0.1),
+    "sleepstudy": Case("sleepstudy.csv", "Reaction ~ Days + (Days|Subject)"),
     "insteval": Case(
-        "insteval.csv.gz", "y ~ service + (1|s) + (1|d) + (1|dept)", rivals=("lme4", "gpboost")
+        "insteval.csv.gz", "y ~ service + (1|s) + (1|d) + (1|dept)", rivals=("lme4", "GPBoost")
     ),
     "chem97": Case("chem97.csv.gz", "score ~ gcsecnt + (gcsecnt|school) + (1|lea)"),
     "flights_aircraft": Case(
         "flights.csv.gz",
         "late ~ hour + (1|tailnum) + (1|dest)",
         "bernoulli",
-        ("lme4", "gpboost"),
+        ("lme4", "GPBoost", "PyMC"),
         prior_scale=2.5,
     ),
     "baseball": Case(
         "baseball.parquet",
         "so | trials(pa) ~ 1 + (1|batter) + (1|pitcher) + (1|year)",
         "binomial",
-        ("gpboost",),
+        ("GPBoost",),
     ),
 }
 
@@ -55,7 +47,8 @@ CASES = {
 def table_of(folder, name):
     path = folder / "tables" / CASES[name].file
     if name == "flights_aircraft":
-        return regression.aircraft(folder)[["late", "hour", "tailnum", "dest"]]
+        table = beside_bambi.flights(folder).dropna(subset="arr_delay").query("month <= 3")
+        return table.assign(hour=(table.hour - 13) / 5)[["late", "hour", "tailnum", "dest"]]
     if path.suffix == ".parquet":
         import duckdb
 
@@ -63,33 +56,29 @@ def table_of(folder, name):
     return pd.read_csv(path)
 
 
-def fit_ours(folder, name, table, seed):
-    began, case = time.perf_counter(), CASES[name]
-    import ergodica as eg
+def reference(folder, name):
+    if name != "flights_aircraft":
+        return pd.read_csv(folder / f"multilevel/{name}.csv", index_col=0)
+    stored = json.loads((folder / "tall/flights_aircraft/reference.json").read_text())
+    truth = pd.DataFrame(stored["parameters"]).T
+    names = truth.index.str.replace(r"^b\[(.*)\]$", r"\1", regex=True)
+    return truth.set_axis(names.str.replace(r"^tau_(.*)", r"sd(\1)", regex=True))
 
-    fit = eg.regression(
-        case.formula, table, case.family, case.prior_scale, seed=seed, progress=False
-    )
-    summary = fit.summary()
-    seconds = time.perf_counter() - began
-    if name == "flights_aircraft":
-        truth = regression.reference(folder)
-    else:
-        truth = pd.read_csv(folder / f"multilevel/{name}.csv", index_col=0)
+
+def fit_ours(folder, name, seed):
+    table, case, truth = table_of(folder, name), CASES[name], reference(folder, name)
+    given = case.formula, table, case.family, case.prior_scale
+    _, summary, figures = fits.timed_regression(*given, seed=seed)
     found = summary.loc[truth.index]
-    errors = abs(found["mean"] - truth["mean"]) / truth["sd"], abs(found["sd"] / truth["sd"] - 1)
-    return {
-        "seconds": seconds,
-        "ok": fit.verdict.ok and bool(np.max(errors) < case.limit),
-        "mean error": errors[0].max(),
-        "sd error": errors[1].max(),
-        "ESS": summary["ess_bulk"].min(),
+    return figures | {
+        "mean's error": (abs(found["mean"] - truth["mean"]) / truth["sd"]).max(),
+        "sd's error": abs(found["sd"] / truth["sd"] - 1).max(),
     }
 
 
-def fit_gpboost(name, table):
+def fit_gpboost(folder, name):
     """For varying intercepts alone."""
-    began, case = time.perf_counter(), CASES[name]
+    table, case, began = table_of(folder, name), CASES[name], time.perf_counter()
     import gpboost
 
     left, right = case.formula.split("~")
@@ -107,42 +96,49 @@ def fit_gpboost(name, table):
     return {"seconds": time.perf_counter() - began}
 
 
-def measure(options, name, tool, seed):
-    if tool != "lme4":
-        python = sys.executable if tool == "ours" else options.gpboost
-        return cold([python, __file__, "--data", options.data, "--only", tool, seed, "--", name])
-    case, table = CASES[name], table_of(options.data, name)
-    return {"seconds": lme4.fit(options.rscript, table, case.formula, case.family)["seconds"]}
+def fit_pymc(folder, name, draws=500):
+    """For flights_aircraft alone. It is non-centred, as the reference is."""
+    table, scale, began = table_of(folder, name), CASES[name].prior_scale, time.perf_counter()
+    import nutpie
+    import pymc as pm
+
+    with pm.Model() as model:
+        logit = pm.Normal("Intercept", 0, scale) + pm.Normal("hour", 0, scale) * table.hour.values
+        for group in ("tailnum", "dest"):
+            codes, levels = pd.factorize(table[group], sort=True)
+            effects = pm.Normal(f"{group}_offset", shape=len(levels))
+            effects = pm.Deterministic(group, effects * pm.HalfNormal(f"{group}_sd"))
+            logit += effects[codes]
+        pm.Bernoulli("late", logit_p=logit, observed=table.late.values)
+    compiled = nutpie.compile_pymc_model(model)
+    trace = nutpie.sample(compiled, chains=4, cores=1, draws=draws, seed=0, progress_bar=False)
+    seconds = time.perf_counter() - began
+    return {"seconds": seconds, "ESS": beside_bambi.summary_of(trace)["ess_bulk"].min()}
+
+
+def rivals_seconds(options, name, rival):
+    case = CASES[name]
+    if rival == "lme4":
+        table = table_of(options.data, name)
+        return in_r.lme4(options.rscript, table, case.formula, case.family)["seconds"]
+    if rival == "GPBoost":
+        return apart(fit_gpboost, options.data, name)["seconds"]
+    run = apart(fit_pymc, options.data, name)
+    return f"{run['seconds']:,.0f} (ESS {run['ESS']:,.0f})"
+
+
+def row(options, name):
+    runs = [apart(fit_ours, options.data, name, seed) for seed in range(options.seeds)]
+    ours = fits.cells(runs, "rows", "parameters", "mean's error", "sd's error", "ESS", "seconds")
+    theirs = {f"{rival}'s": rivals_seconds(options, name, rival) for rival in CASES[name].rivals}
+    return {"posterior": name} | ours | theirs
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=list(CASES))
-    parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--rscript", metavar="PATH")
-    parser.add_argument("--gpboost", metavar="PYTHON")
-    parser.add_argument("--only", nargs=2, metavar=("TOOL", "SEED"), help="fit once, here")
-    options = parser.parse_args()
-    if options.only:
-        (tool, seed), name = options.only, options.names[0]
-        table = table_of(options.data, name)
-        ours = tool == "ours"
-        print(
-            json.dumps(
-                fit_ours(options.data, name, table, int(seed)) if ours else fit_gpboost(name, table)
-            )
-        )
-        return
-    present, runs = {"lme4": options.rscript, "gpboost": options.gpboost}, []
-    for name in options.names:
-        turns = [("ours", seed) for seed in range(options.seeds)]
-        for tool, seed in [*turns, *((tool, 0) for tool in CASES[name].rivals if present[tool])]:
-            runs.append(reported({"name": name, "tool": tool} | measure(options, name, tool, seed)))
-    runs = pd.DataFrame(runs)
-    figures = {"ok": "all", "mean error": "max", "sd error": "max", "ESS": "min"}
-    table = runs[runs["tool"] == "ours"].groupby("name", sort=False).agg(figures)
-    print(table.join(runs.pivot_table("seconds", "name", "tool", "median")).round(3).to_string())
+    options = arguments.parse(__doc__, CASES, seeds=3, rscript="Rscript")
+    rows = [row(options, name) for name in options.names]
+    on = f"{manual.machine('gpboost', 'pymc')}, {in_r.version(options.rscript, 'lme4')}"
+    manual.write("multilevel", rows, on)
 
 
 if __name__ == "__main__":

@@ -1,25 +1,22 @@
 """Time and memory of `ergodica fit --out` on a Parquet file, as its rows grow.
 
-    python benchmarks/parquet_scale.py --scratch FOLDER [--rows 1e7 1e8]
-
 The table has five numeric columns, one of text, and a missing value in 1% of its rows. Its
 responses come from known coefficients, so each mean should lie within a few sds of its own.
+It takes 150 bytes a row in TMPDIR.
 """
 
-import argparse
 import json
-import os
-import shutil
-import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
+import arguments
 import duckdb
-import pandas as pd
+import manual
+from processes import MemoryWatch, all_cores, output, start
 
-import ergodica as eg
-
+ROWS = {"10 million": 10**7, "100 million": 10**8}
 FORMULA = "late ~ a + b + c + d + log(size) + shop"
 SLOPES = {"a": 0.5, "b": -0.3, "c": 0.1, "d": 0.0, "log(size)": 0.4}
 TRUTH = {"Intercept": -1.0, **SLOPES, **{f"shop=s{i}": i / 10 for i in range(1, 10)}}
@@ -39,52 +36,22 @@ def write_table(file, rows):
     ).to_parquet(str(file))
 
 
-def measure(file):
-    """The command runs in a new process, with no compiled code kept."""
-    out, free = file.with_suffix(""), shutil.disk_usage(file.parent).free
-    command = [sys.executable, "-m", "ergodica", "fit", file, FORMULA, "--family=bernoulli"]
-    settings = {"TMPDIR": str(file.parent), "JAX_ENABLE_COMPILATION_CACHE": "false"}
-    began, megabytes, least_free = time.perf_counter(), 0, free
-    with subprocess.Popen(
-        [*command, "--json", "--out", out, "--overwrite"],
-        env=os.environ | settings,
-        stdout=subprocess.PIPE,
-    ) as process:
-        while process.poll() is None:
-            megabytes = max(megabytes, allocated(process.pid))
-            least_free = min(least_free, shutil.disk_usage(file.parent).free)
-            time.sleep(0.02)
-        seconds, results = time.perf_counter() - began, json.load(process.stdout)
-    found = results["parameters"]
-    return {
-        "rows": results["rows"] + results["dropped"],
-        "file MB": file.stat().st_size / 1e6,
-        "ok": results["verdict"]["ok"],
-        "seconds": seconds,
-        "of them in sample": eg.load(out).cost.seconds,
-        "MB allocated": megabytes,
-        "scratch MB": (free - least_free) / 1e6,
-        "worst z": max(abs(found[n]["mean"] - TRUTH[n]) / found[n]["sd"] for n in TRUTH),
-    }
-
-
-def allocated(process):
-    """Resident megabytes, without files' pages, which the system may drop at any time."""
-    lines = Path(f"/proc/{process}/status").read_text().splitlines()
-    return sum(int(line.split()[1]) for line in lines if line.startswith("RssAnon")) / 1000
+def row(name):
+    """A failed verdict stops the benchmark, and so does a mean 5 sd from its coefficient."""
+    with tempfile.TemporaryDirectory() as folder:
+        write_table(file := Path(folder, "table.parquet"), ROWS[name])
+        words = ["fit", file, FORMULA, "--family=bernoulli", "--json", "--out", Path(folder, "fit")]
+        began = time.perf_counter()
+        process = start([sys.executable, "-m", "ergodica", *words], range(all_cores()))
+        memory, found = MemoryWatch(process.pid), json.loads(output(process))["parameters"]
+        seconds, size = time.perf_counter() - began, file.stat().st_size
+    if wrong := [x for x in TRUTH if abs(found[x]["mean"] - TRUTH[x]) > 5 * found[x]["sd"]]:
+        sys.exit(f"These are far from their true values: {', '.join(wrong)}.")
+    return {"rows": name, "file's MB": size / 1e6, "seconds": seconds, "MB": memory.peak}
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--scratch", type=Path, required=True, help="150 bytes a row go here")
-    parser.add_argument("--rows", type=float, nargs="+", default=[1e7])
-    options = parser.parse_args()
-    options.scratch.mkdir(parents=True, exist_ok=True)
-    files = {rows: options.scratch / f"{rows}.parquet" for rows in map(int, options.rows)}
-    for rows, file in files.items():
-        if not file.exists():
-            write_table(file, rows)
-    print(pd.DataFrame(map(measure, files.values())).round(1).to_string(index=False))
+    manual.write("parquet", map(row, arguments.parse(__doc__, ROWS).names))
 
 
 if __name__ == "__main__":

@@ -1,27 +1,29 @@
 """Simulation-based calibration (Talts et al. 2018) of `eg.sample` and `eg.regression`.
 
-    python benchmarks/ranks.py [--simulations 100] [--workers 2] [--models NAME ...]
-
 Parameters are drawn from the prior and a tall table from them. If the sampler is right, each true
 value's rank among the draws is uniform, and so is that of the log likelihood, which also sees
 errors in the correlations. For a regression, the 90% intervals of `effects` and `average` should
 also hold their true values 90% of the time.
 """
 
-import argparse
 import logging
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 from typing import NamedTuple
 
+import arguments
+import fits
 import jax
 import jax.numpy as jnp
+import manual
 import numpy as np
 import pandas as pd
 from jax.scipy.stats import norm, t
+from processes import all_cores
 from scipy import stats
 from scipy.special import expit, gamma
+from tall import bernoulli
 
 import ergodica as eg
 
@@ -38,10 +40,6 @@ def design(rng):
 
 def log_normal(scale):
     return norm.logpdf(jnp.log(scale), -0.5, 0.5) - jnp.log(scale)
-
-
-def bernoulli(y, logit):
-    return y * logit - jax.nn.softplus(logit)
 
 
 def logistic(rng):
@@ -200,7 +198,7 @@ def of_a_model(generate, seed, rng):
     model, (truth, data) = MODELS[generate], generate(rng)
     fit = eg.sample(model, data, seed=seed, progress=False)
     points = jax.tree.map(lambda x, draws: np.concatenate([[x], *draws[:, ::10]]), truth, fit.draws)
-    return fit, np.asarray(quantities(model)(points, data)), [np.nan] * 2
+    return fit, np.asarray(quantities(model)(points, data)), {}
 
 
 def of_a_regression(generate, seed, rng):
@@ -221,7 +219,8 @@ def of_a_regression(generate, seed, rng):
     arms = [np.average(expected(own), weights=own["people"]) for _, own in census.groupby("arm")]
     averages = fit.average(census, by="arm", weights="people")
     true_effects = np.array([slope, mean(arm="b") - mean(arm="a")])
-    return fit, values, [holds(effects, true_effects), holds(averages, np.array(arms))]
+    covered = {"effects": holds(effects, true_effects), "average": holds(averages, np.array(arms))}
+    return fit, values, covered
 
 
 def simulate(task):
@@ -231,44 +230,31 @@ def simulate(task):
     run = of_a_model if generate in MODELS else of_a_regression
     fit, (true, *drawn), covered = run(generate, seed, rng)
     ranks = ((np.array(drawn) < true).sum(0) + rng.random(len(true))) / (len(drawn) + 1)
-    return generate.__name__, ranks, fit.settings.batch_size is not None, fit.verdict.ok, *covered
+    return {"ranks": ranks, "ok": fit.verdict.ok} | covered
 
 
-def summary(runs):
-    ranks = np.stack(runs["ranks"])
-    least = stats.kstest(ranks, "uniform", axis=0).pvalue.min()
-    return pd.Series(
-        {
-            "fits": len(runs),
-            "minibatch": runs["minibatch"].sum(),
-            "verdict ok": runs["ok"].sum(),
-            "quantities": ranks.shape[1],
-            "least KS p": least,
-            "times quantities": min(1, least * ranks.shape[1]),
-            "in 50% interval": np.mean(abs(ranks - 0.5) < 0.25),
-            "in 90% interval": np.mean(abs(ranks - 0.5) < 0.45),
-            "effects": runs["effects"].mean(),
-            "effects' se": runs["effects"].sem(),
-            "averages": runs["averages"].mean(),
-            "averages' se": runs["averages"].sem(),
-        }
-    )
+def row(name, runs):
+    ranks = np.stack([run["ranks"] for run in runs])
+    shares = {f"{2 * half:.0%}": abs(ranks - 0.5) < half for half in (0.25, 0.45)}
+    shares |= {x: [run[x] for run in runs] for x in ("effects", "average") if x in runs[0]}
+    return {
+        "model": name,
+        "tables": len(runs),
+        "quantities": ranks.shape[1],
+        "least p": f"{stats.kstest(ranks, 'uniform', axis=0).pvalue.min():.2f}",
+        **{column: f"{np.mean(held):.0%}" for column, held in shares.items()},
+        **fits.failures(*runs),
+    }
 
 
 def main():
     generators = {generate.__name__: generate for generate in (*MODELS, *REGRESSIONS)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--simulations", type=int, default=100)
-    parser.add_argument("--workers", type=int, default=2)
-    parser.add_argument("--models", nargs="+", choices=generators, default=list(generators))
-    options = parser.parse_args()
-    seeds = range(options.simulations)
-    tasks = [(generators[name], seed) for name in options.models for seed in seeds]
-    with ProcessPoolExecutor(options.workers, multiprocessing.get_context("spawn")) as pool:
-        results = list(pool.map(simulate, tasks, chunksize=PIECE))
-    columns = ["model", "ranks", "minibatch", "ok", "effects", "averages"]
-    runs = pd.DataFrame(results, columns=columns)
-    print(runs.groupby("model", sort=False).apply(summary).round(3).to_string())
+    options, rows = arguments.parse(__doc__, generators, simulations=100), []
+    with ProcessPoolExecutor(all_cores(), multiprocessing.get_context("spawn")) as pool:
+        for name in options.names:
+            tasks = [(generators[name], seed) for seed in range(options.simulations)]
+            rows.append(row(name, list(pool.map(simulate, tasks, chunksize=PIECE))))
+    manual.write("ranks", rows)
 
 
 if __name__ == "__main__":

@@ -1,22 +1,17 @@
 """Group terms on simulated tables: post-stratification, and crossed terms of growing size.
 
-    python benchmarks/simulated_groups.py [NAME ...] [--draws N]
-
-NAME is `survey`, or the number of rows of a crossed table, which has an effect for each ten rows.
-Each fit runs in a new process on one core, timed as in multilevel.py. `covered` is the share of
-the true effects that lie in their 90% intervals.
+A crossed table has an effect for each ten rows. For another size, give `--rows N crossed`.
 """
 
-import argparse
-import json
 import resource
-import sys
-import time
 from itertools import combinations
 
+import arguments
+import fits
+import manual
 import numpy as np
 import pandas as pd
-from processes import cold, reported
+from processes import apart
 
 
 def survey(rng):
@@ -35,10 +30,10 @@ def crossed(rng, rows):
     return table, {"user": 0.7, "item": 0.5}
 
 
-def simulated(name):
+def simulated(name, rows):
     """A table with a binary response, its formula, and the true effects by name."""
     rng = np.random.default_rng(0)
-    table, sds = survey(rng) if name == "survey" else crossed(rng, int(name))
+    table, sds = survey(rng) if name == "survey" else crossed(rng, rows)
     x = rng.integers(2, size=len(table))
     eta, truth = 0.3 * x - 0.2, {}
     for term, sd in sds.items():
@@ -50,37 +45,22 @@ def simulated(name):
     return table.assign(x=x, y=eta > rng.logistic(size=len(x))), formula, pd.Series(truth)
 
 
-def fit_ours(name, draws):
-    (table, formula, truth), began = simulated(name), time.perf_counter()
-    cpu = time.process_time()
-    import ergodica as eg
-
-    fit = eg.regression(formula, table, "bernoulli", draws=draws, progress=False)
-    summary = fit.summary()
-    seconds, effects = time.perf_counter() - began, summary.loc[truth.index]
-    return {
-        "parameters": len(summary),
-        "ok": fit.verdict.ok,
-        "ESS": summary["ess_bulk"].min(),
-        "covered": truth.between(effects["q5"], effects["q95"]).mean(),
+def measure(name, rows, draws=1000):
+    table, formula, truth = simulated(name, rows)
+    _, summary, figures = fits.timed_regression(formula, table, "bernoulli", draws=draws)
+    effects = summary.loc[truth.index]
+    return figures | {
+        "covered": f"{truth.between(effects['q5'], effects['q95']).mean():.0%}",
         "GB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20,
-        "seconds": seconds,
-        "CPU seconds": time.process_time() - cpu,
     }
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=["survey", "30000", "300000"])
-    parser.add_argument("--draws", type=int, default=1000, help="for each of the four chains")
-    parser.add_argument("--here", action="store_true", help="fit once, here, and print JSON")
-    options = parser.parse_args()
-    if options.here:
-        print(json.dumps(fit_ours(options.names[0], options.draws)))
-        return
-    command = [sys.executable, __file__, "--here", f"--draws={options.draws}"]
-    runs = [reported({"name": name} | cold([*command, name])) for name in options.names]
-    print(pd.DataFrame(runs).round(2).to_string(index=False))
+    times = {"survey": 1, "crossed": 1, "tenfold": 10}
+    options = arguments.parse(__doc__, times, rows=30_000, draws=1000)
+    runs = {x: [apart(measure, x, times[x] * options.rows, options.draws)] for x in options.names}
+    columns = "rows", "parameters", "ESS", "covered", "GB", "seconds"
+    manual.write("simulated-groups", [{"table": x} | fits.cells(runs[x], *columns) for x in runs])
 
 
 if __name__ == "__main__":

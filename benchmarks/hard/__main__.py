@@ -1,82 +1,61 @@
 """Accuracy and time on posteriors far from normal, beside a rival given the model's best form.
 
-    PYTHONPATH=benchmarks python -m hard [NAME ...] [--seeds 5] [--rivals]
-
-Each fit runs in a new process on one core, with no settings and no compilation cache.
+`--alone` leaves out the rivals.
 """
 
-import argparse
-import json
-import signal
 import subprocess
-import sys
 import time
 
-import pandas as pd
-from processes import cold, reported
+import arguments
+import fits
+import manual
+from processes import apart
 
 import ergodica as eg
 from hard import problems
 
-FIGURES = {
-    "mean error": "max",
-    "sd error": "max",
-    "quantile error": "max",
-    "passed": "sum",
-    "stopped": "sum",
-    "ESS": "min",
-    "CPU seconds": "median",
-    "seconds": "median",
-}
+FIGURES = "mean's error", "sd's error", "quantile's error", "ESS", "seconds"
 
 
-def measure(problem, is_rival, seed):
-    signal.setitimer(signal.ITIMER_PROF, problem.limit)
-    cpu, wall = time.process_time(), time.perf_counter()
-    if is_rival:
-        draws, run = problem.rival(seed), {}
-    else:
-        fit = eg.sample(*problem.build(), seed=seed, progress=False)
-        draws, run = fit.draws, {"passed": fit.verdict.ok}
-    run |= {"CPU seconds": time.process_time() - cpu, "seconds": time.perf_counter() - wall}
-    signal.setitimer(signal.ITIMER_PROF, 0)
-    errors = problem.errors(draws).add_suffix(" error").to_dict()
-    return errors | {"ESS": problem.least_ess(draws)} | run
+def graded(problem, draws, began):
+    seconds = time.perf_counter() - began
+    errors = problem.errors(draws).add_suffix("'s error").to_dict()
+    return errors | {"ESS": problem.least_ess(draws), "seconds": seconds}
 
 
-def apart(name, entrant, seed):
-    command = [sys.executable, "-m", "hard", name, "--only-seed", seed]
+def fit_ours(name, seed):
+    problem, began = problems()[name], time.perf_counter()
+    fit = eg.sample(*problem.build(), seed=seed, progress=False)
+    return graded(problem, fit.draws, began) | {"ok": fit.verdict.ok}
+
+
+def fit_rival(name):
+    problem, began = problems()[name], time.perf_counter()
+    return graded(problem, problem.rival(0), began)
+
+
+def rivals_cells(name):
+    limit = problems()[name].limit
     try:
-        run = cold(command + ["--rivals"] * (entrant == "rival"))
-    except subprocess.CalledProcessError as error:
-        if error.returncode != -signal.SIGPROF:
-            raise
-        run = {"stopped": True, "CPU seconds": problems()[name].limit}
-    return reported({"posterior": name, "entrant": entrant, "seed": seed} | run)
+        run = apart(fit_rival, name, limit=limit)
+    except subprocess.TimeoutExpired:
+        run = {"ESS": None, "seconds": f"stopped at {limit}"}
+    return {"rival's ESS": run["ESS"], "rival's seconds": run["seconds"]}
+
+
+def row(name, seeds):
+    problems()[name].reference()  # once, and not within a rival's time limit
+    runs = [apart(fit_ours, name, seed) for seed in range(seeds)]
+    ours = fits.cells(runs, *(column for column in FIGURES if column in runs[0]))
+    return {"posterior": f"`{name}`"} | dict.fromkeys(FIGURES) | ours
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=list(problems()))
-    parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--rivals", action="store_true", help="run each rival too, at one seed")
-    parser.add_argument(
-        "--only-seed", type=int, help="fit once, here, and print JSON; with --rivals, the rival"
-    )
-    options = parser.parse_args()
-    if set(options.names) - set(problems()):
-        parser.error(f"the posteriors are {', '.join(problems())}")
-    if options.only_seed is not None:
-        print(json.dumps(measure(problems()[options.names[0]], options.rivals, options.only_seed)))
-        return
-    runs = []
-    for name in options.names:
-        runs += [apart(name, "Ergodica", seed) for seed in range(options.seeds)]
-        if options.rivals and problems()[name].rival:
-            runs.append(apart(name, "rival", 0))
-    table = pd.DataFrame(runs, columns=["posterior", "entrant", *FIGURES])
-    table = table.astype(dict.fromkeys(FIGURES, float))
-    print(table.groupby(["posterior", "entrant"], sort=False).agg(FIGURES).round(3).to_string())
+    options = arguments.parse(__doc__, problems(), seeds=5, alone=False)
+    rows = [
+        row(x, options.seeds) | ({} if options.alone else rivals_cells(x)) for x in options.names
+    ]
+    manual.write("hard", rows, manual.machine("numpyro"))
 
 
 if __name__ == "__main__":

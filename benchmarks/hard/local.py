@@ -156,9 +156,8 @@ PROBLEMS = {
         item_response,
         item_response_reference,
         lambda seed: nuts(item_response_as_a_matrix, answers(), seed=seed),
-        limit=600,
     ),
     "movielens": Problem(
-        lambda: factorisation(ratings()), factorisation_reference, gibbs, predictions, limit=600
+        lambda: factorisation(ratings()), factorisation_reference, gibbs, predictions
     ),
 }

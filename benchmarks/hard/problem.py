@@ -21,12 +21,12 @@ class Problem:
     reference: returns a frame as `summarised` does, with a row for each graded quantity.
     rival: `rival(seed)` returns draws by name with axes (chain, draw, ...). It is timed.
     quantities: from our draws or the rival's, the graded arrays by name, with the same axes.
-    limit: the CPU seconds after which a run, ours or the rival's, is stopped.
+    limit: the seconds after which the rival is stopped.
     """
 
     build: Callable
     reference: Callable
-    rival: Callable | None = None
+    rival: Callable
     quantities: Callable = dict
     limit: int = 300
 

@@ -164,13 +164,11 @@ PROBLEMS = {
         horseshoe_reference,
         lambda seed: nuts(horseshoe, *horseshoe_data(), 9, seed=seed, **RIVAL),
         horseshoe_quantities,
-        limit=900,
     ),
     "process": Problem(
         lambda: eg.from_numpyro(process, *process_data()),
         process_reference,
         process_rival,
         process_quantities,
-        limit=900,
     ),
 }

@@ -1,1 +1,1 @@
-"""The experiments of the two papers. Each module redraws one page under docs/papers."""
+"""The experiments of the two papers. Each writes a page's tables and pictures."""

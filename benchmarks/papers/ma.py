@@ -1,22 +1,16 @@
-"""Rerun the synthetic experiments of Ma, Chen and Fox and of their forerunners.
+"""The synthetic experiments of Ma, Chen and Fox, and of their forerunners."""
 
-cd benchmarks && python -m papers.ma    # rewrites docs/papers/ma.md
-"""
-
-import platform
-import time
 from dataclasses import replace
-from pathlib import Path
 
 import jax
 import jax.numpy as jnp
+import manual
 import matplotlib.pyplot as plt
 import numpy as np
 from scipy.special import rel_entr, softmax
 
 import ergodica as eg
 
-FOLDER = Path(__file__).resolve().parents[2] / "docs/papers"
 CHAINS = 8
 COLOURS = {"SGLD": "C0", "SGHMC": "C1", "naive SGRHMC": "C3", "SGRHMC": "C2"}
 
@@ -102,18 +96,13 @@ def estimate(values, digits=3):
     return f"{means.mean():.{digits}f} ± {means.std(ddof=1) / len(means) ** 0.5:.{digits}f}"
 
 
-def table(header, rows):
-    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
-
-
 def panels(count):
     return plt.subplots(1, count, figsize=(9, 3), layout="constrained")
 
 
-def picture(figure, name, description):
-    figure.savefig(FOLDER / f"ma-{name}.png", dpi=80)
-    plt.close(figure)
-    return f"![{description}](ma-{name}.png)"
+def write(name, header, rows, figure):
+    manual.write(f"ma-{name}", [dict(zip(header, row, strict=False)) for row in rows])
+    manual.picture(figure, f"papers/ma-{name}.png", dpi=80)
 
 
 def plot_densities(axes, energy, edges, runs, colours=None):
@@ -133,7 +122,7 @@ def one_dimension():
         ("θ²/2", one_peak, 0.5, [0.0026, 0.0023, 0.0237, 0.0026]),
         ("θ⁴ − 2θ²", two_peaks, 1.5, [0.0091, 0.0003, 0.0169, 0.0003]),
     ]
-    (figure, both), rows, limits = panels(2), [], []
+    (figure, both), rows = panels(2), []
     for axes, (title, energy, offset, printed) in zip(both, targets, strict=True):
         truth, samplers = bin_masses(energy, edges), mas_samplers(energy, step, offset)
         runs = {
@@ -141,29 +130,10 @@ def one_dimension():
         }
         for (name, thetas), theirs in zip(runs.items(), printed, strict=True):
             rows.append([title, name, f"{theirs}", estimate(divergences(thetas, truth, edges), 4)])
-        wrong = bin_masses(lambda x, u=energy, c=offset: u(x) + np.log(u(x) + c) / 4, edges)
-        limits.append(rel_entr(wrong, truth).sum())
         plot_densities(axes, energy, edges, runs, COLOURS)
         axes.set(title=f"U = {title}", xlim=(-3, 3))
     both[0].legend(fontsize=8)
-    singular = simulate(
-        mas_samplers(two_peaks, step, 0.5)["SGRHMC"], two_peaks, [0.0], 10_000, 1, 200
-    )
-    lost = np.mean(~np.isfinite(singular["theta"][:, -1]))
-    return f"""## Two targets in one dimension
-
-{picture(figure, "one-dimension", "Histograms of four samplers on two targets")}
-
-{table(["U", "sampler", "KL, paper", "KL, ours"], rows)}
-
-The paper's values are bar heights measured from its figure. Naive SGRHMC leaves out Γ, and then
-samples exp(−U)·√G. For small steps that puts its KL at {limits[0]:.4f} and {limits[1]:.4f}.
-
-We agree that the naive sampler is the worst on both targets. The sizes differ, and they depend on
-settings that we had to choose: step {step}, {steps:,} steps, gradient noise N(0, 1), bins of 0.1,
-and G⁻¹ = 1.5·√|U + C|. C is 0.5 for the first target and 1.5 for the second. With C = 0.5 there,
-U + C crosses zero, where Γ is infinite: {lost:.0%} of 200 chains overflowed within 10,000 steps.
-"""
+    write("one-dimension", ["U", "sampler", "the paper's KL", "ours"], rows, figure)
 
 
 def two_dimensions():
@@ -171,7 +141,7 @@ def two_dimensions():
     edges = np.linspace(-4, 4, 81), np.linspace(-3, 4, 71)
     printed = {"SGLD": (2.2, 0.20), "SGHMC": (2.0, 0.11), "SGRHMC": (1.95, 0.07)}
     settings = [(name, small) for name in printed] + [("SGHMC", large), ("SGRHMC", large)]
-    (figure, (left, right)), truth, rows, last = panels(2), bin_masses(valley, *edges), [], {}
+    (figure, (left, right)), truth, rows = panels(2), bin_masses(valley, *edges), []
     right.contour(*map(centres, edges), truth.T, 4, colors="0.6", linewidths=0.6)
     for name, step in settings:
         sampler, theirs = mas_samplers(valley, step, 0.5)[name], printed[name]
@@ -182,64 +152,36 @@ def two_dimensions():
         left.plot(lengths[[0, -1]], theirs, "x", color=COLOURS[name])
         if step == large or name == "SGLD":
             right.plot(*thetas[0, :100].T, color=COLOURS[name], lw=0.9)
-        ours = estimate(curves[0], 2), estimate(curves[-1], 4)
-        rows.append([name, f"{step}", f"{theirs[0]:.2f}", ours[0], f"{theirs[1]:.2f}", ours[1]])
-        last[name, step] = curves[-1].mean()
+        first, last = estimate(curves[0], 2), estimate(curves[-1], 4)
+        rows.append([name, f"{step}", f"{first} ({theirs[0]:.2f})", f"{last} ({theirs[1]:.2f})"])
     left.set(xlabel="steps", ylabel="KL", title="ours (lines) and the paper's (crosses)")
     right.set(xlabel="θ₁", ylabel="θ₂", xlim=(-2.5, 2.5), ylim=(-2.2, 0.8))
     right.set_title("100 steps, at each sampler's largest size")
     left.legend(fontsize=8)
-    header = ["sampler", "our step", "100 steps, paper", "ours", f"{lengths[-1]:,}, paper", "ours"]
-    ranking = ", ".join(sorted(printed, key=lambda name: last[name, small]))
-    best, best_step = min(last, key=last.get)
-    return f"""## A curved valley in two dimensions
-
-U = θ₁⁴/10 + (4(θ₂ + 1.2) − θ₁²)²/2.
-
-{picture(figure, "two-dimensions", "KL against steps, and each sampler's first steps")}
-
-{table(header, rows)}
-
-The paper's values are read off its plot. From best to worst it ends SGRHMC, SGHMC, SGLD. At one
-common step we end {ranking}. Momentum allows a larger step, and our best row is
-{best} at {best_step}. Our final errors are far below the paper's, so some setting must differ.
-We chose the steps, gradient noise N(0, I), square bins of 0.1, a start at the mode, and the metric
-above with C = 0.5.
-"""
+    header = ["sampler", "step", "KL after 100 steps", f"after {lengths[-1]:,}"]
+    write("two-dimensions", header, rows, figure)
 
 
 def without_friction():
     step, steps, noise = 0.1, 15_000, 0.25
     heating = step**2 * noise / 2
     settings = {
-        "no friction": (eg.sghmc(step, friction=0.0), "spirals outward", 0.5 + heating * steps),
-        "friction εV/2": (
-            eg.sghmc(step, friction=step * noise / 2, noise_estimate=noise),
-            "",
-            1.0,
-        ),
+        "no friction": (eg.sghmc(step, friction=0.0), 0.5 + heating * steps),
+        "friction εV/2": (eg.sghmc(step, friction=step * noise / 2, noise_estimate=noise), 1.0),
     }
     (figure, (left, right)), rows = panels(2), []
-    for name, (sampler, theirs, theory) in settings.items():
+    for name, (sampler, theory) in settings.items():
         run = simulate(sampler, one_peak, [1.0], steps, noise, chains=200)
         theta, r = run["theta"][..., 0], run["r"][..., 0]
         energies = (theta**2 + r**2) / 2
         left.plot(theta[0], r[0], lw=0.2, antialiased=False)
         right.plot(energies.mean(0), label=name)
-        rows.append([name, theirs, f"{theory:.2f}", estimate(energies[:, -1], 2)])
+        rows.append([name, f"{theory:.2f}", estimate(energies[:, -1], 2)])
     right.plot([0, steps], [0.5, 0.5 + heating * steps], "k--", lw=1, label="ε²V/2 a step")
     left.set(xlabel="θ", ylabel="r", title="one chain", aspect="equal")
     right.set(xlabel="steps", ylabel="H", title="mean of 200 chains")
     right.legend(fontsize=8)
-    return f"""## Naive SGHMC diverges
-
-From Chen, Fox and Guestrin (2014): U = θ²/2 from (θ, r) = (1, 0), step {step}, {steps:,} steps and
-gradient noise of variance V = {noise}. No other noise is injected.
-
-{picture(figure, "divergence", "An orbit spiralling outward, and energy against steps")}
-
-{table(["SGHMC with", "paper", "final energy, theory", "ours"], rows)}
-"""
+    write("divergence", ["SGHMC with", "final energy in theory", "ours"], rows, figure)
 
 
 def chens_double_well():
@@ -258,16 +200,7 @@ def chens_double_well():
     figure, axes = plt.subplots(figsize=(6.5, 3), layout="constrained")
     plot_densities(axes, two_peaks, np.linspace(-2.2, 2.2, 45), runs)
     figure.legend(fontsize=8, loc="outside right upper")
-    return f"""## The double well with noisy gradients
-
-From the same paper: U = θ⁴ − 2θ², step {step}, gradient noise N(0, {noise:g}), and momentum redrawn
-every {every} steps. Its {chains * draws:,} draws are here spread over {chains} chains.
-The comparison is with quadrature. B̂ is `noise_estimate={noise:g}`.
-
-{picture(figure, "double-well", "Histograms with and without friction")}
-
-{table(["SGHMC with", "E θ²", "E θ⁴"], [["(the truth)", *truth], *rows])}
-"""
+    write("double-well", ["SGHMC with", "E θ²", "E θ⁴"], [["(truth)", *truth], *rows], figure)
 
 
 def thermostat():
@@ -297,56 +230,15 @@ def thermostat():
     right.semilogx(times, (xi.cumsum(1, float) * thin / times).T, color="C0", lw=0.7)
     right.axhline(1, color="k", ls="--", lw=1)
     right.set(xlabel="steps", ylabel="running mean of ξ")
-    return f"""## The thermostat finds the noise
-
-From Ding et al. (2014), with the settings of a public reproduction:
-U = (θ + 4)(θ + 1)(θ − 1)(θ − 3)/14 + 0.5. We run {steps:,} steps of {step}. The gradient's noise,
-of variance {2 / step:g}, is the only noise, and a friction of 1 balances it. SGHMC has to be told
-that. The thermostat ξ starts at 0, and averages {estimate(xi)}. The comparison is with quadrature.
-
-{picture(figure, "thermostat", "Histograms on two uneven wells, and the thermostat settling at 1")}
-
-{table(["sampler", "E θ", "P(θ < 0)", "E r²"], [["(the truth)", *truth, "1"], *rows])}
-"""
-
-
-INTRODUCTION = f"""# Ma, Chen and Fox (2015), rerun
-
-The synthetic experiments of "A Complete Recipe for Stochastic Gradient MCMC", and three from the
-papers that it builds on. We had the paper but not its supplement, so each section lists the
-settings that we chose. Samplers use the default `"symplectic"` integrator, with friction and mass 1
-unless stated. KL is KL(histogram ‖ truth) for one chain. A ± is the standard error over chains, of
-which there are {CHAINS} unless stated.
-"""
-
-MISPRINTS = """## Misprints, and what Ergodica does
-
-"Lu" is Lu et al. (2017), "Relativistic Monte Carlo". `tests/recipe/test_stationarity.py` shows the
-non-zero Fokker-Planck residuals.
-
-| where | as printed | implemented |
-|---|---|---|
-| Ma, Eq. 6, 9 and 14 | the update subtracts εΓ, so 1-D SGRLD would sample exp(−U)·G² | it adds εΓ, as Eq. 3 requires |
-| Ma, Eq. 17 | div G^(−1/2) and the friction both have the wrong sign | Algorithm 1, which is right |
-| Ma, below Eq. 15 | the thermostat's energy is (ξ − A)²/2d, which is right only for d = 1 | d(ξ − A)²/2 |
-| Ma, below Eq. 11 | gradient noise V acts as a diffusion εV | εV/2 |
-| Ma, below Eq. 8 | a small step keeps 2D − εB̂ semidefinite | untrue where D is zero; checked at the start and reported at each step |
-| Lu, Sec. 4 | the Laplacian of K carries a factor 1/d | no factor; the final thermostat equation is right |
-| Lu, Sec. 2.1 | the momentum's length is hyperbolic, which holds only for d = 1 | an exact draw, whose length has density ∝ r^(d−1)·exp(−K) |
-| Lu, Sec. 3.2 | time is rescaled as θ(βt) | θ(t/β); the resulting optimiser is unchanged |
-"""  # noqa: E501
+    rows[0].append(estimate(xi))
+    header = ["sampler", "E θ", "P(θ < 0)", "E r²", "E ξ"]
+    write("thermostat", header, [["(truth)", *truth, "1", "1"], *rows], figure)
 
 
 def main():
-    experiments = [one_dimension, two_dimensions, without_friction, chens_double_well, thermostat]
-    sections = [experiment() for experiment in experiments]
-    footer = f"""## Rerunning
-
-`cd benchmarks && python -m papers.ma` rewrites this page. It took
-{time.process_time():.0f} CPU seconds on {platform.machine()},
-with JAX {jax.__version__} in float32.
-"""
-    (FOLDER / "ma.md").write_text("\n".join([INTRODUCTION, *sections, MISPRINTS, footer]))
+    experiments = one_dimension, two_dimensions, without_friction, chens_double_well, thermostat
+    for experiment in experiments:
+        experiment()
 
 
 if __name__ == "__main__":

@@ -1,32 +1,24 @@
 """Error against wall time, for Ergodica and its rivals.
 
-    PYTHONPATH=benchmarks python -m race --data FOLDER [--only ENTRANT ...] [POSTERIOR ...]
-    PYTHONPATH=benchmarks python -m race --redraw
-
-Each run is a new process on one core. It replaces its own record in results.json, from which
-the picture and tables of docs/rivals.md are then drawn.
+To tune a rival, give `--only ENTRANT`, and `--settings` to try as JSON.
 """
 
-import argparse
 import json
 import os
-import platform
-import sys
 from functools import partial
-from importlib.metadata import version
-from pathlib import Path
 
+import arguments
+import manual
 import pandas as pd
 import tall
-from processes import cold
+from processes import apart
 
 from race.entrants import ENTRANTS
-from race.track import Entry, Grader, follow, time_to_grade, typical
+from race.track import POSTERIORS, Entry, Grader, follow, typical
 
-POSTERIORS = ["flights_logistic", "covertype_logistic", "bike_negbinomial"]
 REPEATING_ROWS = ["flights_logistic"]  # where merging equal rows gains anything
-RESULTS = Path(__file__).with_name("results.json")
-DOCS = Path(__file__).parents[2] / "docs"
+MERGING = ["nutpie-merged", "formula"]
+PACKAGES = ["blackjax", "glum", "numba", "numpyro", "nutpie"]
 
 
 def shorten_compilation(name):
@@ -43,65 +35,32 @@ def prepare(folder, name, seed):
     return Entry(name, posterior, seed), Grader(truth["mean"].to_numpy(), truth["sd"].to_numpy())
 
 
-def run_here(folder, name, key, cap, seed, trial):
+def run(folder, name, key, cap, trial, seed):
     if key != "ergodica":
         shorten_compilation(name)
     entrant, (entry, grader) = ENTRANTS[key], prepare(folder, name, seed)
     entry.trial = trial
-    run = follow(entrant.load()(entry), grader, cap or entrant.cap)
-    versions = {"Python": platform.python_version()} | {p: version(p) for p in entrant.packages}
-    return {"versions": versions, "notes": entry.notes, **run}
+    return follow(entrant.load()(entry), grader, cap or entrant.cap) | {"notes": entry.notes}
 
 
-def run_apart(folder, name, key, cap, seed):
-    options = ["--data", folder, "--only", key, "--cap", cap or 0, "--seed", seed]
-    return cold([sys.executable, "-m", "race", "--here", *options, name])
-
-
-def load():
-    return json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
-
-
-def store(name, key, run):
-    results = load()
-    results.setdefault(name, {})[key] = run
-    RESULTS.write_text(json.dumps(results, separators=(",", ":")).replace("]},", "]},\n") + "\n")
+def runs_on(name, options):
+    keys = [key for key in ENTRANTS if key not in MERGING or name in REPEATING_ROWS]
+    trial = json.loads(options.settings)
+    return {
+        key: typical(partial(apart, run, options.data, name, key, options.cap, trial))
+        for key in keys
+        if options.only in ("all", key)
+    }
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=POSTERIORS, metavar="POSTERIOR")
-    parser.add_argument("--data", type=Path)
-    parser.add_argument("--only", action="append", choices=ENTRANTS, help="may be repeated")
-    parser.add_argument("--cap", type=float, help="seconds a run, in place of each entrant's own")
-    parser.add_argument("--seed", type=int, default=0, help="with --here")
-    parser.add_argument("--redraw", action="store_true", help="run nothing")
-    parser.add_argument("--here", action="store_true", help="run once, here, and print JSON")
-    parser.add_argument("--settings", type=json.loads, default={}, help="JSON, to try with --here")
-    options = parser.parse_args()
-    if not (options.data or options.redraw):
-        parser.error("give --data FOLDER, or --redraw")
-    if set(options.names) - set(POSTERIORS):
-        parser.error(f"the posteriors are {', '.join(POSTERIORS)}")
-    if options.here:
-        name, key = options.names[0], options.only[0]
-        run = run_here(options.data, name, key, options.cap, options.seed, options.settings)
-        print(json.dumps(run))
-        return
-    for name in [] if options.redraw else options.names:
-        for key in options.only or ENTRANTS:
-            if key not in ("nutpie-merged", "formula") or name in REPEATING_ROWS:
-                run = typical(partial(run_apart, options.data, name, key, options.cap))
-                store(name, key, run)
-                print(name, key, "NUTS-grade at", time_to_grade(run), run["curve"][-1:], flush=True)
-    redraw()
+    from race import picture, table  # here, so that no entrant's process imports Matplotlib
 
-
-def redraw():
-    from race import page, picture
-
-    picture.draw(load(), DOCS / "race.svg")
-    page.rewrite(load(), DOCS / "rivals.md")
+    options = arguments.parse(__doc__, POSTERIORS, only="all", cap=0.0, settings="{}")
+    results = {name: runs_on(name, options) for name in options.names}
+    manual.write("race", table.rows(results), manual.machine(*PACKAGES))
+    if results.get(picture.POSTERIOR):
+        picture.draw(results[picture.POSTERIOR])
 
 
 if __name__ == "__main__":

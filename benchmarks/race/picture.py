@@ -2,12 +2,13 @@
 
 import itertools
 
+import manual
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.ticker import NullLocator
 
 from race.entrants import ENTRANTS
-from race.page import projected, ranked, seconds
+from race.table import projected, ranked
 from race.track import GRADE, time_to_grade
 
 POSTERIOR = "flights_logistic"
@@ -66,8 +67,8 @@ def badge(canvas, where, place, colour):
 
 def result(key, runs):
     if time_to_grade(runs[key]):
-        return f"{seconds(time_to_grade(runs[key]))} s"
-    return f"{seconds(projected(runs))} s*" if key == "nutpie" and projected(runs) else "–"
+        return f"{manual.cell(time_to_grade(runs[key]))} s"
+    return f"{manual.cell(projected(runs))} s*" if key == "nutpie" and projected(runs) else "–"
 
 
 def plot(runs):
@@ -93,7 +94,7 @@ def plot(runs):
     return figure
 
 
-def draw(results, path):
+def draw(runs):
     """On a white card, which reads the same on light and dark pages."""
     with plt.rc_context(STYLE):
-        plot(results[POSTERIOR]).savefig(path, facecolor="white", metadata={"Date": None})
+        manual.picture(plot(runs), "race.svg", facecolor="white", metadata={"Date": None})

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+POSTERIORS = ["flights_logistic", "covertype_logistic", "bike_negbinomial"]
 GRADE = 0.1  # NUTS-grade: the worst error of a mean, in sd, and of an sd, as a share
 FINISH = 0.08  # a run ends here, far enough inside NUTS-grade that it is unlikely to leave again
 CLOSE = 15  # seconds: a quicker finish is repeated, since luck can halve or double it

@@ -55,4 +55,4 @@ def test_a_number_keeps_two_digits(value):
 
 def test_the_manuals_quotes_agree_with_its_tables():
     for text in manual.pages().values():
-        assert manual.QUOTE.sub(manual.quoted, text) == text
+        assert manual.QUOTE.sub(manual.requoted, text) == text

@@ -1,12 +1,10 @@
 """The race's grading, and the gradients that it derives by hand for the rivals."""
 
 import itertools
-import json
-from pathlib import Path
 
 import numpy as np
 import pytest
-from race import by_hand, page
+from race import by_hand, table
 from race.track import Grader, Moments, follow, time_to_grade, typical
 from scipy import sparse, stats
 from scipy.special import expit
@@ -51,7 +49,7 @@ def test_a_grade_that_is_lost_does_not_count():
 def test_no_draws_a_divergence_and_a_point_have_no_grade(answer):
     run = follow(iter([answer]), standard(), cap=10, clock=ticking())
     assert time_to_grade(run) is None
-    assert page.table({"glum": run}).splitlines()[-1].count("|") == 7
+    assert not table.outcome("glum", {"glum": run | {"notes": {}}})[0].isdigit()
 
 
 @pytest.fixture
@@ -113,20 +111,12 @@ def test_densities_by_hand_match_scipy_and_their_own_differences(design, counts)
 
 
 def finishing_at(seconds):
-    return {"seconds": seconds, "curve": [[seconds, 0.05, 0.05]]}
+    return {"seconds": seconds, "curve": [[seconds, 0.05, 0.05]], "notes": {}}
 
 
 def test_a_close_finish_is_the_middle_of_three_seeds():
     lost = {"seconds": 1, "curve": [[1, 0.5, 0.5]]}
     run = typical([finishing_at(2), lost, finishing_at(40)].__getitem__)
     assert time_to_grade(run) == 40
-    assert "**40** (2.0 to not reached)" in page.table({"hmc": run})
+    assert table.rows({"a": {"hmc": run}}) == [{"entrant": "whitened HMC", "a": "40 (2.0–never)"}]
     assert typical([finishing_at(40)].__getitem__) == finishing_at(40)
-
-
-def test_the_page_shows_the_stored_results(tmp_path):
-    root, copy = Path(__file__).parents[2], tmp_path / "rivals.md"
-    published = (root / "docs/rivals.md").read_text(encoding="utf-8")
-    copy.write_text(published.replace("| Ergodica |", "| stale |"), encoding="utf-8")
-    page.rewrite(json.loads((root / "benchmarks/race/results.json").read_text()), copy)
-    assert copy.read_text(encoding="utf-8") == published

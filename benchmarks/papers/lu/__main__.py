@@ -1,16 +1,16 @@
-"""Rerun the experiments, and rewrite docs/papers/lu.md with its pictures."""
+"""Run the experiments, and write their tables and pictures."""
 
-import platform
-import time
+from papers.lu import logistic, pictures, step_range, synthetic, tables
 
-import jax
 
-from papers.lu import logistic, step_range, synthetic
-from papers.lu.page import page
-from papers.lu.shared import FOLDER
+def main():
+    toys, regression, ranges = (part.run() for part in (synthetic, logistic, step_range))
+    for shown in (tables, pictures):
+        shown.against_step(toys["step"])
+        shown.peaks(toys["reach"], toys["mass"])
+        shown.regression(regression)
+        shown.ranges(ranges)
+
 
 if __name__ == "__main__":
-    results = [experiment.run() for experiment in (synthetic, logistic, step_range)]
-    minutes = time.process_time() / 60
-    machine = f"{minutes:.1f} CPU minutes on {platform.machine()}, JAX {jax.__version__}, float32"
-    (FOLDER / "lu.md").write_text(page(*results, machine), encoding="utf-8")
+    main()

@@ -1,11 +1,10 @@
-"""The page's pictures. Each function saves one, and returns the Markdown that shows it."""
+"""The page's pictures."""
 
+import manual
 import numpy as np
 from matplotlib.figure import Figure
-from PIL import Image
 
 from papers.lu import logistic, step_range, synthetic
-from papers.lu.shared import FOLDER
 
 SCORES = {
     "ess": "ESS per 1,000 draws",
@@ -27,7 +26,7 @@ def against_step(results):
     for panel, label in zip(axes[:, 0], SCORES.values(), strict=True):
         panel.set(ylabel=label)
     axes[1, 1].legend()
-    return saved(figure, "step", "Three scores against step size, on four targets")
+    save(figure, "step")
 
 
 def peaks(by_reach, by_mass):
@@ -39,7 +38,7 @@ def peaks(by_reach, by_mass):
         panel.set(title=name, xlabel="step size", ylabel="step × speed limit")
     line.semilogx(synthetic.MASSES, by_mass, marker=".")
     line.set(title="GMM1", xlabel="mass", ylabel=SCORES["ess"])
-    return saved(figure, "peaks", "ESS against step size, speed limit and mass")
+    save(figure, "peaks")
 
 
 def regression(results):
@@ -48,7 +47,7 @@ def regression(results):
         _twins(panel, family, logistic.STEPS, results)
     axes[0].set(ylabel=SCORES["stein"])
     axes[0].legend()
-    return saved(figure, "logistic", "Stein discrepancy against step size, in logistic regression")
+    save(figure, "logistic")
 
 
 def ranges(results):
@@ -61,7 +60,7 @@ def ranges(results):
             panel.label_outer()
         row[0].set(ylabel=f"worst error, {target}")
     axes[0, 0].legend()
-    return saved(figure, "range", "The error of means and sds against step size")
+    save(figure, "range")
 
 
 def _twins(panel, family, steps, curves):
@@ -83,8 +82,5 @@ def panels(rows, columns, size, **options):
     return figure, figure.subplots(rows, columns, **options)
 
 
-def saved(figure, name, description):
-    path = FOLDER / f"lu-{name}.png"
-    figure.savefig(path, dpi=72)
-    Image.open(path).convert("RGB").quantize(128).save(path, optimize=True)
-    return f"![{description}](lu-{name}.png)"
+def save(figure, name):
+    manual.picture(figure, f"papers/lu-{name}.png", dpi=72)

@@ -1,14 +1,10 @@
-"""What the experiments share: a chain, its scores, and where the results go."""
-
-from pathlib import Path
+"""What the experiments share: a chain and its scores."""
 
 import jax
 import numpy as np
 from arviz_stats.base import array_stats
 
 import ergodica as eg
-
-FOLDER = Path(__file__).resolve().parents[3] / "docs/papers"
 
 
 def chain(sampler, key, start, length, log_density, gradient=None):

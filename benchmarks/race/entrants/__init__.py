@@ -11,7 +11,6 @@ from typing import NamedTuple
 class Entrant(NamedTuple):
     label: str
     function: str
-    packages: tuple[str, ...]
     cap: float  # seconds, short where NUTS-grade is plainly out of reach
 
     def load(self):
@@ -20,15 +19,15 @@ class Entrant(NamedTuple):
 
 
 ENTRANTS = {
-    "ergodica": Entrant("Ergodica", "ours.default", ("ergodica", "jax"), 120),
-    "formula": Entrant("Ergodica, by formula", "ours.by_formula", ("ergodica", "scipy"), 120),
-    "nutpie": Entrant("nutpie, dense", "with_nutpie.dense", ("nutpie", "numpy"), 60),
-    "nutpie-indexed": Entrant("nutpie, indexed", "with_nutpie.indexed", ("nutpie", "numba"), 120),
-    "nutpie-merged": Entrant("nutpie, rows merged", "with_nutpie.merged", ("nutpie", "numba"), 60),
-    "numpyro": Entrant("NumPyro NUTS", "with_numpyro.nuts", ("numpyro", "jax"), 120),
-    "hmcecs": Entrant("NumPyro HMCECS", "with_numpyro.hmcecs", ("numpyro", "jax"), 45),
-    "sghmc": Entrant("BlackJAX SGHMC-CV", "with_blackjax.sghmc", ("blackjax", "jax"), 30),
-    "hmc": Entrant("whitened HMC", "with_blackjax.hmc", ("blackjax", "jax"), 120),
-    "laplace": Entrant("Laplace", "at_the_mode.laplace", ("scipy",), 60),
-    "glum": Entrant("glum", "at_the_mode.point", ("glum",), 60),
+    "ergodica": Entrant("Ergodica", "ours.default", 120),
+    "formula": Entrant("Ergodica, by formula", "ours.by_formula", 120),
+    "nutpie": Entrant("nutpie, dense", "with_nutpie.dense", 60),
+    "nutpie-indexed": Entrant("nutpie, indexed", "with_nutpie.indexed", 120),
+    "nutpie-merged": Entrant("nutpie, rows merged", "with_nutpie.merged", 60),
+    "numpyro": Entrant("NumPyro NUTS", "with_numpyro.nuts", 120),
+    "hmcecs": Entrant("NumPyro HMCECS", "with_numpyro.hmcecs", 45),
+    "sghmc": Entrant("BlackJAX SGHMC-CV", "with_blackjax.sghmc", 30),
+    "hmc": Entrant("whitened HMC", "with_blackjax.hmc", 120),
+    "laplace": Entrant("Laplace", "at_the_mode.laplace", 60),
+    "glum": Entrant("glum", "at_the_mode.point", 60),
 }

@@ -1,18 +1,17 @@
 """What a recipe costs: time a gradient beside BlackJAX's hand-written SGLD and SGHMC.
 
-    python benchmarks/generality.py
-
 Both libraries run one float32 chain on a normal under `jax.lax.scan`, on one core. The gradient
 is nearly free, so the figures are the samplers' own cost.
 """
 
-import os
 import time
 
+import arguments
 import blackjax
 import jax
 import jax.numpy as jnp
-import pandas as pd
+import manual
+from processes import apart
 
 import ergodica as eg
 
@@ -25,9 +24,8 @@ def ours(sampler):
         return sampler.step(key, state, gradient(state.position))[0], None
 
     def run(key, x, gradients):
-        return jax.lax.scan(step, sampler.init(key, x), jax.random.split(key, gradients))[
-            0
-        ].position
+        last, _ = jax.lax.scan(step, sampler.init(key, x), jax.random.split(key, gradients))
+        return last.position
 
     return run
 
@@ -58,22 +56,26 @@ RUNS = {
 def microseconds(dimension):
     """The quickest of several rounds, in which the samplers take turns."""
     gradients = INNER_STEPS * max(3, 200_000 // (dimension + 200))
-    arguments = (jax.random.key(0), jnp.zeros(dimension))
+    given = (jax.random.key(0), jnp.zeros(dimension))
     compiled = {
-        name: jax.jit(run, static_argnums=2).lower(*arguments, gradients).compile()
+        name: jax.jit(run, static_argnums=2).lower(*given, gradients).compile()
         for name, run in RUNS.items()
     }
     times = {name: [] for name in compiled}
     for _ in range(ROUNDS):
         for name, run in compiled.items():
             began = time.perf_counter()
-            run(*arguments).block_until_ready()
+            run(*given).block_until_ready()
             times[name].append(1e6 * (time.perf_counter() - began) / gradients)
     return {name: min(rounds) for name, rounds in times.items()}
 
 
+def main():
+    sizes = arguments.parse(__doc__, ["10", "1000", "100000"]).names
+    times = {f"{int(size):,} parameters": apart(microseconds, int(size)) for size in sizes}
+    rows = [{"sampler": name} | {size: times[size][name] for size in times} for name in RUNS]
+    manual.write("recipes", rows, manual.machine("blackjax"))
+
+
 if __name__ == "__main__":
-    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})  # before JAX starts its threads
-    table = pd.DataFrame({size: microseconds(size) for size in (10, 1000, 100_000)})
-    print("Microseconds a gradient, by number of parameters")
-    print(table.round(2).to_string())
+    main()
