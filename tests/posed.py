@@ -1,6 +1,6 @@
 """A regression's model, without sampling it."""
 
-from ergodica.regression.anchoring import anchored
+from ergodica.regression.fitting.anchoring import anchored
 
 
 def model_of(problem):

@@ -15,7 +15,9 @@ from unfitted import unfitted
 
 import ergodica as eg
 from ergodica.files import blocks
-from ergodica.regression.answers import cells, fitted_rows, forecast, strata
+from ergodica.regression.answers import strata
+from ergodica.regression.prediction import forecast
+from ergodica.regression.rows import cells, fitted_rows
 
 FORMATS = Path(__file__).parents[1] / "regression/formats"
 ROWS = 90

@@ -10,10 +10,10 @@ from unfitted import unfitted
 
 import ergodica as eg
 from ergodica.backend.resources import Backend
-from ergodica.families.distributions import Prior, Product
-from ergodica.regression.answers.evidence import Unreported
-from ergodica.regression.likelihood import Likelihood
-from ergodica.regression.prior_only import PriorOnlyPosterior, prior_of
+from ergodica.families.distributions import IndependentPriors, Prior
+from ergodica.regression.answers.evidence import UnreportedModel
+from ergodica.regression.fitting.prior_only import PriorOnlyPosterior, prior_of
+from ergodica.regression.likelihood.closed_form import Likelihood
 from ergodica.regression.problem import pose
 from ergodica.run.evidence import bridged, usable_draws
 
@@ -38,14 +38,18 @@ def test_each_priors_integral(lowest):
     priors, total = [Prior.parse(text) for text in texts], 0
     for prior in priors:
         ends = [(lowest, 1), (1, np.inf)]
-        total += np.log(sum(integrate.quad(kernel, *x, (Product([prior], 0.7),))[0] for x in ends))
-    assert Product(priors, 0.7).log_integral(lowest) == pytest.approx(total, abs=1e-5)
+        total += np.log(
+            sum(integrate.quad(kernel, *x, (IndependentPriors([prior], 0.7),))[0] for x in ends)
+        )
+    assert IndependentPriors(priors, 0.7).log_integral(lowest) == pytest.approx(total, abs=1e-5)
 
 
 def test_the_chance_that_cutpoints_are_in_order():
-    alike = Product([Prior.parse("normal(9, 1)")] + [Prior.parse("cauchy(0, 2)")] * 12, 1.0)
+    alike = IndependentPriors(
+        [Prior.parse("normal(9, 1)")] + [Prior.parse("cauchy(0, 2)")] * 12, 1.0
+    )
     assert alike.log_chance_of_order(12) == pytest.approx(-math.lgamma(13), abs=2e-3)
-    unlike = Product([Prior.normal(2, 3), Prior.normal(-1, 4)], 1.0, 7.0)
+    unlike = IndependentPriors([Prior.normal(2, 3), Prior.normal(-1, 4)], 1.0, 7.0)
     assert unlike.log_chance_of_order(2) == pytest.approx(stats.norm.logcdf(-3 / 5), abs=1e-4)
 
 
@@ -119,7 +123,7 @@ def test_censored_times():
 def test_the_normalised_prior_integrates_to_one(formula, family, priors):
     problem = pose(formula, TABLE, family, priors=priors)
     model, row = prior_of(problem.regression, problem.data)
-    raw = type("Raw", (Unreported, type(model)), {})(model)
+    raw = type("Raw", (UnreportedModel, type(model)), {})(model)
     theta = usable_draws(eg.sample(raw, row), model)
     prior = PriorOnlyPosterior(
         model, Likelihood(model.regression, row, Backend(1), np.dtype(float))

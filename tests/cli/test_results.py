@@ -19,7 +19,7 @@ from typer.testing import CliRunner
 import ergodica as eg
 from ergodica.cli.app import app
 from ergodica.regression import fit as regression
-from ergodica.regression.tables import table_to_fit
+from ergodica.regression.rows.tables import table_to_fit
 
 FORMULA = "y ~ `=x` + g"
 

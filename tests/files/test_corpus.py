@@ -11,7 +11,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from scipy import sparse
 
 import ergodica as eg
-from ergodica.files import counts as store
+from ergodica.files.corpora import counts as store
 from ergodica.files.corpus import read_corpus, read_new_documents
 
 CLEAN = "4\n3\n4\n1 1 2\n1 3 1\n3 2 5\n3 3 1\n"

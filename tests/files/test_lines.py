@@ -3,7 +3,7 @@ import csv
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from ergodica.files.lines import Lines
+from ergodica.files.delimited.lines import Lines
 
 
 @settings(max_examples=300)

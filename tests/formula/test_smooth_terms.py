@@ -10,7 +10,7 @@ from scipy.interpolate import CubicSpline, RBFInterpolator
 import ergodica as eg
 from ergodica.formula import thin_plate
 from ergodica.formula.thin_plate import ThinPlate
-from ergodica.regression.layout import Layout
+from ergodica.regression.design.layout import Layout
 from ergodica.regression.problem import pose
 
 seeds = st.integers(0, 2**32 - 1)

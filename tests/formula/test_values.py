@@ -13,7 +13,7 @@ import ergodica as eg
 from ergodica.cli.app import app
 from ergodica.formula.rows import UsableRows
 from ergodica.regression.problem import pose
-from ergodica.regression.tables import read_as_fitted
+from ergodica.regression.rows.tables import read_as_fitted
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import ergodica as eg
-from ergodica.regression.anchoring import anchored
+from ergodica.regression.fitting.anchoring import anchored
 from ergodica.regression.problem import pose
 
 FORMATS = Path(__file__).parent / "formats"

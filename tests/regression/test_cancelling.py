@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ergodica.regression.cancelling import narrowed, widened
+from ergodica.regression.coordinates.cancelling import narrowed, widened
 
 
 @given(seed=st.integers(0, 2**32), count=st.integers(2, 4))

@@ -10,8 +10,8 @@ from scipy import special, stats
 
 import ergodica as eg
 from ergodica.families.distributions import Prior
+from ergodica.regression.fitting.sensitivity import prior_notes
 from ergodica.regression.problem import pose
-from ergodica.regression.sensitivity import prior_notes
 
 FORMATS = Path(__file__).parent / "formats"
 

@@ -14,7 +14,8 @@ from ergodica.backend.resources import Backend
 from ergodica.families.distributions import Prior
 from ergodica.families.known import Known
 from ergodica.posterior.autodiff import AutodiffPosterior
-from ergodica.regression import anchoring, gains
+from ergodica.regression.coordinates import gains
+from ergodica.regression.fitting import anchoring
 from ergodica.regression.problem import pose
 from ergodica.target.density import log_prior
 

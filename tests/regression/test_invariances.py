@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from posed import model_of
 
 from ergodica.backend.resources import Backend
-from ergodica.regression.likelihood import Likelihood
+from ergodica.regression.likelihood.closed_form import Likelihood
 from ergodica.regression.model import RegressionModel
 from ergodica.regression.posterior import RegressionPosterior
 from ergodica.regression.problem import pose

@@ -11,9 +11,9 @@ from scipy import special
 
 import ergodica as eg
 from ergodica.files import blocks
-from ergodica.regression import merging
-from ergodica.regression.merging import merged
 from ergodica.regression.problem import pose
+from ergodica.regression.rows import merging
+from ergodica.regression.rows.merging import merged
 
 ROWS = np.arange(600)
 TABLE = {"y": ROWS % 5 == 0, "n": ROWS % 5, "x": ROWS % 4 * 1.5, "g": ROWS % 3, "w": ROWS % 2 + 0.5}

@@ -17,9 +17,10 @@ import ergodica as eg
 from ergodica.backend.resources import Backend
 from ergodica.cli.app import app
 from ergodica.families.catalogue import FAMILIES
-from ergodica.regression import glm, predictive
-from ergodica.regression.merging import merged
+from ergodica.regression.prediction import predictive
 from ergodica.regression.problem import pose
+from ergodica.regression.rows.merging import merged
+from ergodica.regression.structure import glm
 
 FORMATS = Path(__file__).parent / "formats"
 ROWS = np.arange(72)

@@ -9,7 +9,7 @@ from known import LIMIT, moment_errors
 from scipy import special, stats
 
 import ergodica as eg
-from ergodica.regression.anchoring import anchored
+from ergodica.regression.fitting.anchoring import anchored
 from ergodica.regression.problem import pose
 
 ROWS = 400

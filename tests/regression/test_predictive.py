@@ -19,7 +19,7 @@ import ergodica as eg
 from ergodica.diagnostics.loo import psis_loo, relative_efficiency
 from ergodica.families.catalogue import FAMILIES
 from ergodica.families.known import Known
-from ergodica.regression import predictive
+from ergodica.regression.prediction import predictive
 from ergodica.regression.problem import pose
 
 FORMATS = Path(__file__).parent / "formats"

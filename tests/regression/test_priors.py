@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from ergodica import SettingError
-from ergodica.families.distributions import Prior, Product
+from ergodica.families.distributions import IndependentPriors, Prior
 from ergodica.regression.problem import pose
 
 rng = np.random.default_rng(0)
@@ -40,7 +40,7 @@ DISTRIBUTIONS = {
 def test_distributions_match_scipy_and_read_back():
     priors, values = [Prior.parse(text) for text in DISTRIBUTIONS], rng.uniform(0.1, 2, (4, 13))
     assert [Prior.parse(prior.text) for prior in priors] == priors
-    product = Product(priors, gains=3.0)
+    product = IndependentPriors(priors, gains=3.0)
     ours = product.log_density(values.T, np.log(values.T))
     slopes = jax.grad(lambda x: product.log_density(x, jax.numpy.log(x)).sum())(values.T)
     np.testing.assert_allclose(product.gradient(values.T, np.log(values.T)), slopes, 1e-4, 1e-5)

@@ -16,7 +16,7 @@ import ergodica as eg
 from ergodica.backend.resources import Backend
 from ergodica.cli.app import app
 from ergodica.posterior.autodiff import AutodiffPosterior
-from ergodica.regression import anchoring
+from ergodica.regression.fitting import anchoring
 from ergodica.regression.problem import pose
 
 FORMATS = Path(__file__).parent / "formats"

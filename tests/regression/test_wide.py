@@ -13,9 +13,11 @@ from ergodica.backend.resources import Backend
 from ergodica.diagnostics.bias import measure_bias
 from ergodica.diagnostics.moments import Moments
 from ergodica.posterior.autodiff import AutodiffPosterior
-from ergodica.regression import glm, model, ordering
-from ergodica.regression.anchoring import anchored
+from ergodica.regression import model
+from ergodica.regression.fitting.anchoring import anchored
 from ergodica.regression.problem import pose
+from ergodica.regression.rows import ordering
+from ergodica.regression.structure import glm
 from ergodica.run import record
 
 FORMULA, ROWS = "y ~ x + (1|user) + (1|shop)", 3000

@@ -46,7 +46,7 @@ def predict(
         saved = _opened("predict", folder, file, level, report)
         from ergodica.cli.output import rows_as_csv, rows_as_json
         from ergodica.regression.answers.predictions import predictions
-        from ergodica.regression.tables import read_as_fitted
+        from ergodica.regression.rows.tables import read_as_fitted
 
         forecast, marks = saved._forecast(seed, not no_groups), [*saved._marks, *(na or [])]
         report("reading the file", None)
@@ -102,7 +102,7 @@ def effects(
             from ergodica.cli.output import rows_as_csv, rows_as_json
             from ergodica.regression.answers.average import strata_of
             from ergodica.regression.answers.effects import effect_of, predictor_named
-            from ergodica.regression.tables import read_as_fitted
+            from ergodica.regression.rows.tables import read_as_fitted
 
             forecast = saved._forecast(seed, not no_groups, probabilities)
             column, marks = predictor_named(forecast, column), [*saved._marks, *(na or [])]

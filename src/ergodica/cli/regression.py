@@ -101,9 +101,9 @@ def fit(
 
         with importing():
             from ergodica.cli import output
-            from ergodica.regression import sampling  # noqa: F401
             from ergodica.regression.fit import regression
-            from ergodica.regression.tables import table_to_fit
+            from ergodica.regression.fitting import sampling  # noqa: F401
+            from ergodica.regression.rows.tables import table_to_fit
 
         delivery.report("reading the file", None)
         table = table_to_fit(file, formula, weights, na or [], encoding)

@@ -34,7 +34,7 @@ class Picture(NamedTuple):
     """In base 64."""
 
 
-class Fold(NamedTuple):
+class FoldedTable(NamedTuple):
     name: str
     size: int
     rows: list[Row]
@@ -118,7 +118,8 @@ def _tables(terms: list[TermDraws], summary: pd.DataFrame) -> dict[str, Any]:
     return {
         "rows": rows_of(summary.loc[main[: 2 * LONG]]),
         "folds": [
-            Fold(name, size, rows_of(summary.loc[names[:most]])) for name, size, names in folded
+            FoldedTable(name, size, rows_of(summary.loc[names[:most]]))
+            for name, size, names in folded
         ],
     }
 

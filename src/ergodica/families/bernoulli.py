@@ -9,7 +9,7 @@ from ergodica.families.family import OF_PROBABILITIES, Aux, Score, Summary
 from ergodica.families.known import Known
 from ergodica.families.leveled import LeveledFamily, interval
 from ergodica.families.numeric import moments
-from ergodica.families.scales import Observed, Scale, of_events
+from ergodica.families.scales import ObservedResponse, Scale, of_events
 from ergodica.families.special import log_sigmoid, sigmoid
 
 
@@ -28,7 +28,7 @@ class Bernoulli(LeveledFamily):
     def information(self, known: Known, eta: np.ndarray, aux: Aux) -> Array:
         return sigmoid(eta) * sigmoid(-eta)
 
-    def scale(self, observed: Observed) -> Scale:
+    def scale(self, observed: ObservedResponse) -> Scale:
         return of_events(observed)
 
     def facts(self, response: str, levels: Sequence[str]) -> dict[str, str]:

@@ -8,7 +8,7 @@ from ergodica.families.family import OF_PROBABILITIES, Aux, Score, gathered
 from ergodica.families.gamma_noise import gamma_noise
 from ergodica.families.known import Known
 from ergodica.families.numeric import NumericFamily
-from ergodica.families.scales import Observed, Scale, of_events
+from ergodica.families.scales import ObservedResponse, Scale, of_events
 from ergodica.families.special import (
     digamma_less_log,
     expm1,
@@ -51,7 +51,7 @@ class Beta(NumericFamily):
         a, b = shapes(eta, aux[0])
         return (a * b / aux[0]) ** 2 * (special.zeta(2, a) + special.zeta(2, b))
 
-    def scale(self, observed: Observed) -> Scale:
+    def scale(self, observed: ObservedResponse) -> Scale:
         return of_events(observed)
 
     def mean(self, known: Known, eta: np.ndarray, aux: Aux) -> np.ndarray:

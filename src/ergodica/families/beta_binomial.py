@@ -16,7 +16,7 @@ from ergodica.families.distributions import Prior
 from ergodica.families.family import Aux, Score
 from ergodica.families.known import Known
 from ergodica.families.negbinomial import NegativeBinomial
-from ergodica.families.scales import Observed
+from ergodica.families.scales import ObservedResponse
 from ergodica.families.special import log_sigmoid, sigmoid
 
 _PART, _MIXING = NegativeBinomial(), Beta()
@@ -42,7 +42,7 @@ class BetaBinomial(Binomial):
         """That in the mean of y alone, which is a little less than all."""
         return super().information(known, eta, aux) * (1 + aux[0]) / (known.trials + aux[0])
 
-    def dispersion_prior(self, observed: Observed, unit: float) -> Prior:
+    def dispersion_prior(self, observed: ObservedResponse, unit: float) -> Prior:
         """As for negbinomial, until well past where these counts would look binomial."""
         return _PART.dispersion_prior(observed._replace(y=observed.known.trials), unit)
 

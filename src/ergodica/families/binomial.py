@@ -9,7 +9,7 @@ from ergodica.families.counts import CountFamily, CountNoise
 from ergodica.families.family import OF_PROBABILITIES, Aux, Score
 from ergodica.families.known import Known
 from ergodica.families.numeric import INSIDE
-from ergodica.families.scales import Observed, Scale, of_events
+from ergodica.families.scales import ObservedResponse, Scale, of_events
 from ergodica.families.special import log_sigmoid, poisson_kernel, poisson_peak, sigmoid
 from ergodica.families.tails import beta_log_odds
 
@@ -40,7 +40,7 @@ class Binomial(CountFamily):
     def information(self, known: Known, eta: np.ndarray, aux: Aux) -> Array:
         return known.trials * sigmoid(eta) * sigmoid(-eta)
 
-    def scale(self, observed: Observed) -> Scale:
+    def scale(self, observed: ObservedResponse) -> Scale:
         return of_events(observed)
 
     def facts(self, response: str, levels: Sequence[str]) -> dict[str, str]:

@@ -9,7 +9,7 @@ from ergodica.families.family import Aux, Score, Summary
 from ergodica.families.known import Known
 from ergodica.families.leveled import LeveledFamily, by_level
 from ergodica.families.numeric import moments
-from ergodica.families.scales import Observed, Scale
+from ergodica.families.scales import ObservedResponse, Scale
 
 
 class Categorical(LeveledFamily):
@@ -29,7 +29,7 @@ class Categorical(LeveledFamily):
         chances = self.probabilities(eta, aux)[1:]
         return chances * (1 - chances)
 
-    def scale(self, observed: Observed) -> Scale:
+    def scale(self, observed: ObservedResponse) -> Scale:
         logs = np.log(observed.level_shares)
         return Scale(logs[1:] - logs[0])
 

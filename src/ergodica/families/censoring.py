@@ -5,18 +5,18 @@ from typing import Any
 import numpy as np
 
 from ergodica.backend.arrays import Array, namespace
-from ergodica.families.cases import by_case, on_cells
 from ergodica.families.family import Aux
 from ergodica.families.known import Known
 from ergodica.families.numeric import NumericFamily
-from ergodica.families.wrapper import Wrapper
+from ergodica.families.row_subsets import by_case, on_cells
+from ergodica.families.wrapper import WrappedFamily
 
 CURVATURE_STEP = 0.01  # in units of one row's standard error for eta
 LEAST_INFORMATION = 1e-3  # as a share of an ordinary row's
 REMOTE = -1e8  # the log mass below which a truncated mean is the nearer bound, to eight digits
 
 
-class Censored(Wrapper):
+class Censored(WrappedFamily):
     """A censored row counts by P(low < Y ≤ high). Predictions are of the response uncensored."""
 
     def log_kernel(self, y: Array, known: Known, eta: Array, aux: Aux) -> Array:
@@ -44,7 +44,7 @@ class Censored(Wrapper):
         return np.where(known.is_censored, np.fmax(own, LEAST_INFORMATION * whole), whole)
 
 
-class Truncated(Wrapper):
+class Truncated(WrappedFamily):
     """The density is divided by P(lb < Y ≤ ub). A censored row's interval must lie within those."""
 
     def __init__(self, base: NumericFamily) -> None:

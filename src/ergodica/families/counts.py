@@ -8,11 +8,11 @@ import numpy as np
 from scipy import special
 
 from ergodica.backend.arrays import Array
-from ergodica.families.cases import on_cells
 from ergodica.families.family import OF_POSITIVE_MEANS, Aux
 from ergodica.families.known import Known
 from ergodica.families.numeric import NumericFamily
-from ergodica.families.scales import Observed, Scale, of_counts
+from ergodica.families.row_subsets import on_cells
+from ergodica.families.scales import ObservedResponse, Scale, of_counts
 from ergodica.families.special import poisson_peak
 
 SUMMED_BELOW = 8.0  # the variance up to which a count's quantile is found by adding probabilities
@@ -82,7 +82,7 @@ class PoissonMixture(CountFamily):
     def log_constant(self, y: Array, known: Known) -> Array:
         return poisson_peak(y)
 
-    def scale(self, observed: Observed) -> Scale:
+    def scale(self, observed: ObservedResponse) -> Scale:
         return of_counts(observed)
 
     def mean(self, known: Known, eta: np.ndarray, aux: Aux) -> np.ndarray:

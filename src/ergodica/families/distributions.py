@@ -119,7 +119,7 @@ class Prior:
         return "real" if self.name in ("Normal", "StudentT", "Cauchy", "Laplace") else "positive"
 
 
-class Product:
+class IndependentPriors:
     """Independent priors on `origins + gains * values`, for values with axes (value, point).
 
     Positive values come with their `logs`, which do not underflow. The constants are combined in

@@ -19,7 +19,7 @@ from ergodica.backend.arrays import Array
 from ergodica.errors import SettingError
 from ergodica.families.distributions import Prior
 from ergodica.families.known import Known
-from ergodica.families.scales import Observed, Scale
+from ergodica.families.scales import ObservedResponse, Scale
 
 Aux: TypeAlias = Any
 """A sequence of arrays, which may be one array."""
@@ -133,7 +133,7 @@ class Family(ABC):
         """
 
     @abstractmethod
-    def scale(self, observed: Observed) -> Scale:
+    def scale(self, observed: ObservedResponse) -> Scale:
         """Where the linear predictor lies, for the default priors and the start."""
 
     def mean(self, known: Known, eta: np.ndarray, aux: Aux) -> np.ndarray:
@@ -150,7 +150,7 @@ class Family(ABC):
     ) -> Summary:
         """How to summarise predictions, with `tail` of the probability past each interval's end."""
 
-    def dispersion_prior(self, observed: Observed, unit: float) -> Prior:
+    def dispersion_prior(self, observed: ObservedResponse, unit: float) -> Prior:
         """The default, where `unit` is that of `scale`. This one weighs as much as two rows."""
         return Prior.parse("HalfCauchy(10)")
 
@@ -186,7 +186,7 @@ class Family(ABC):
         return values
 
 
-class Derived(Family):
+class DerivedFamily(Family):
     """A family made from another, which it is like in all that it does not override."""
 
     def __init__(self, base: Family) -> None:
@@ -197,10 +197,10 @@ class Derived(Family):
     def log_constant(self, y: Array, known: Known) -> Array:
         return self.base.log_constant(y, known)
 
-    def scale(self, observed: Observed) -> Scale:
+    def scale(self, observed: ObservedResponse) -> Scale:
         return self.base.scale(observed)
 
-    def dispersion_prior(self, observed: Observed, unit: float) -> Prior:
+    def dispersion_prior(self, observed: ObservedResponse, unit: float) -> Prior:
         return self.base.dispersion_prior(observed, unit)
 
     def encoded(self, y: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from ergodica.families.family import OF_POSITIVE_MEANS, Aux, Score, gathered
 from ergodica.families.gamma_noise import gamma_noise
 from ergodica.families.known import Known
 from ergodica.families.numeric import NumericFamily
-from ergodica.families.scales import Observed, Scale, of_amounts
+from ergodica.families.scales import ObservedResponse, Scale, of_amounts
 from ergodica.families.special import digamma_less_log, expm1, log_gamma_density, sigmoid
 from ergodica.families.tails import gamma_log_odds
 from ergodica.families.zeros import Hurdle
@@ -33,7 +33,7 @@ class Gamma(NumericFamily):
     def information(self, known: Known, eta: np.ndarray, aux: Aux) -> Array:
         return aux[0]
 
-    def scale(self, observed: Observed) -> Scale:
+    def scale(self, observed: ObservedResponse) -> Scale:
         return of_amounts(observed)
 
     def mean(self, known: Known, eta: np.ndarray, aux: Aux) -> np.ndarray:

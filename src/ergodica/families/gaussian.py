@@ -9,7 +9,7 @@ from ergodica.families.location_scale import LocationScale
 from ergodica.families.standard import Normal
 
 
-class Gaussian(LocationScale):
+class GaussianFamily(LocationScale):
     name, standard, is_least_squares = "gaussian", Normal(), True
 
     def score(
@@ -21,4 +21,4 @@ class Gaussian(LocationScale):
         return Score(pull, [gathered((pull * residual)[0], weights, aux[0], -1)])
 
 
-OFFERED = [Gaussian()]
+OFFERED = [GaussianFamily()]

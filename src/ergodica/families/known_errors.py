@@ -6,10 +6,10 @@ from ergodica.backend.arrays import namespace
 from ergodica.families.family import Aux
 from ergodica.families.known import Known
 from ergodica.families.numeric import NumericFamily
-from ergodica.families.wrapper import Wrapper
+from ergodica.families.wrapper import WrappedFamily
 
 
-class KnownErrors(Wrapper):
+class KnownErrors(WrappedFamily):
     """For a location-scale family."""
 
     def __init__(self, base: NumericFamily, has_sigma: bool) -> None:

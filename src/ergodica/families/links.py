@@ -9,20 +9,24 @@ from scipy import special
 from ergodica.backend.arrays import Array, namespace
 from ergodica.errors import DataError
 from ergodica.families.distributions import Prior
-from ergodica.families.family import Aux, Derived, Family, Score, Summary
+from ergodica.families.family import Aux, DerivedFamily, Family, Score, Summary
 from ergodica.families.known import Known
-from ergodica.families.scales import Observed, Scale
+from ergodica.families.scales import ObservedResponse, Scale
 from ergodica.families.special import expm1
-from ergodica.families.standard import ExtremeValue, Logistic, Normal, Standard
+from ergodica.families.standard import ExtremeValue, Logistic, Normal, StandardDistribution
 from ergodica.families.tails import log_odds_of
 
-LATENT: dict[str, Standard] = {"logit": Logistic(), "probit": Normal(), "cloglog": ExtremeValue()}
+LATENT: dict[str, StandardDistribution] = {
+    "logit": Logistic(),
+    "probit": Normal(),
+    "cloglog": ExtremeValue(),
+}
 """The links that are quantile functions, with their distributions."""
 
 _TINY = 1e-12
 
 
-class Conversion(NamedTuple):
+class LinkConversion(NamedTuple):
     """From a link's predictor to that of the family's own link.
 
     Attributes:
@@ -44,31 +48,34 @@ def _logit(p: Array) -> Array:
 
 
 _CONVERSIONS = {
-    **{("logit", k): Conversion(x.log_odds, x.linearised, x.quantile) for k, x in LATENT.items()},
-    ("logit", "log"): Conversion(
+    **{
+        ("logit", k): LinkConversion(x.log_odds, x.linearised, x.quantile)
+        for k, x in LATENT.items()
+    },
+    ("logit", "log"): LinkConversion(
         log_odds_of,
         lambda eta: (log_odds_of(eta), -1 / expm1(eta)),
         special.log_expit,
         (-np.inf, -_TINY),
     ),
-    ("logit", "identity"): Conversion(
+    ("logit", "identity"): LinkConversion(
         _logit, lambda eta: (_logit(eta), 1 / (eta * (1 - eta))), special.expit, (_TINY, 1 - _TINY)
     ),
-    ("log", "identity"): Conversion(
+    ("log", "identity"): LinkConversion(
         lambda eta: namespace(eta).log(eta),
         lambda eta: (np.log(eta), 1 / eta),
         np.exp,
         (1e-30, np.inf),
         has_units=True,
     ),
-    ("identity", "log"): Conversion(
+    ("identity", "log"): LinkConversion(
         lambda eta: namespace(eta).exp(eta), lambda eta: (mean := np.exp(eta), mean), np.log
     ),
 }
 """By the family's own link, and the one that is wanted."""
 
 
-class Linked(Derived):
+class Linked(DerivedFamily):
     """The predictor that it is given is the link's, divided by `unit`."""
 
     def __init__(self, base: Family, link: str, unit: float = 1.0) -> None:
@@ -81,7 +88,7 @@ class Linked(Derived):
         return Linked(self.base, self.links[0], float(unit))
 
     @property
-    def conversion(self) -> Conversion:
+    def conversion(self) -> LinkConversion:
         return _CONVERSIONS[self._own, self.links[0]]
 
     def log_kernel(self, y: Array, known: Known, eta: Array, aux: Aux) -> Array:
@@ -101,7 +108,7 @@ class Linked(Derived):
         return self.base.information(known, own, aux) * (slope * self.unit) ** 2
 
     @np.errstate(all="ignore")
-    def scale(self, observed: Observed) -> Scale:
+    def scale(self, observed: ObservedResponse) -> Scale:
         own = self.base.scale(observed.without_offset)
         location = self.conversion.inverse(own.location)
         if not np.isfinite(location):
@@ -114,7 +121,7 @@ class Linked(Derived):
         unit = max(observed.size, float(location)) if self.conversion.has_units else 1.0
         return Scale(location - observed.mean_offset, unit, own.unit)
 
-    def dispersion_prior(self, observed: Observed, unit: float) -> Prior:
+    def dispersion_prior(self, observed: ObservedResponse, unit: float) -> Prior:
         return self.base.dispersion_prior(observed, self.base.scale(observed.without_offset).unit)
 
     def facts(self, response: str, levels: Sequence[str]) -> dict[str, str]:

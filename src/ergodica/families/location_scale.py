@@ -11,14 +11,14 @@ from ergodica.families.distributions import Prior
 from ergodica.families.family import OF_NUMBERS, OF_POSITIVE_MEANS, Aux, Score, gathered
 from ergodica.families.known import Known
 from ergodica.families.numeric import NumericFamily
-from ergodica.families.scales import Observed, Scale, of_amounts, of_numbers
-from ergodica.families.standard import Standard
+from ergodica.families.scales import ObservedResponse, Scale, of_amounts, of_numbers
+from ergodica.families.standard import StandardDistribution
 
 
-class Transformed(NumericFamily):
+class TransformationFamily(NumericFamily):
     """z = (t(y) − η + shift) / scale has the distribution `standard`, where t is increasing."""
 
-    standard: Standard
+    standard: StandardDistribution
 
     @abstractmethod
     def standardised(self, y: Array, eta: Array, aux: Aux) -> Array:
@@ -66,7 +66,7 @@ class Transformed(NumericFamily):
         return self.respond(self.standard.quantile(log_odds), known, eta, aux)
 
 
-class LocationScale(Transformed):
+class LocationScale(TransformationFamily):
     """y = η + sigma z."""
 
     response, links = "numbers", OF_NUMBERS
@@ -75,10 +75,10 @@ class LocationScale(Transformed):
     def standardised(self, y: Array, eta: Array, aux: Aux) -> Array:
         return (y - eta[0]) / aux[0]
 
-    def dispersion_prior(self, observed: Observed, unit: float) -> Prior:
+    def dispersion_prior(self, observed: ObservedResponse, unit: float) -> Prior:
         return Prior.half_normal(unit)
 
-    def scale(self, observed: Observed) -> Scale:
+    def scale(self, observed: ObservedResponse) -> Scale:
         return of_numbers(observed)
 
     def support(self, known: Known) -> tuple[Array, Array]:
@@ -98,7 +98,7 @@ class LocationScale(Transformed):
         return eta[0] + aux[0] * noise
 
 
-class LogLocationScale(Transformed):
+class LogLocationScale(TransformationFamily):
     """log y = η − shift + scale × z. For times, these are models of accelerated failure."""
 
     response = "positive"
@@ -114,7 +114,7 @@ class LogLocationScale(Transformed):
         xp = namespace(y)
         return -xp.log(xp.where(y > 0, y, 1))
 
-    def scale(self, observed: Observed) -> Scale:
+    def scale(self, observed: ObservedResponse) -> Scale:
         return of_amounts(observed)
 
     def mean(self, known: Known, eta: np.ndarray, aux: Aux) -> np.ndarray:

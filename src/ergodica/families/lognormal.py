@@ -7,7 +7,7 @@ from ergodica.families.distributions import Prior
 from ergodica.families.family import Aux
 from ergodica.families.known import Known
 from ergodica.families.location_scale import LogLocationScale
-from ergodica.families.scales import Observed, Scale, of_logarithms
+from ergodica.families.scales import ObservedResponse, Scale, of_logarithms
 from ergodica.families.standard import Normal
 from ergodica.families.zeros import Hurdle
 
@@ -16,11 +16,11 @@ class LogNormal(LogLocationScale):
     name, links, standard = "lognormal", ("identity",), Normal()
     dispersion, information_power = "sigma", -2
 
-    def dispersion_prior(self, observed: Observed, unit: float) -> Prior:
+    def dispersion_prior(self, observed: ObservedResponse, unit: float) -> Prior:
         """Wide, since censoring may hide most of the spread."""
         return Prior.half_normal(2.5)
 
-    def scale(self, observed: Observed) -> Scale:
+    def scale(self, observed: ObservedResponse) -> Scale:
         return of_logarithms(observed)
 
     def mean(self, known: Known, eta: np.ndarray, aux: Aux) -> np.ndarray:

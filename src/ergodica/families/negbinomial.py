@@ -11,7 +11,7 @@ from ergodica.families.family import Aux, Score, gathered
 from ergodica.families.gamma_noise import gamma_noise
 from ergodica.families.known import Known
 from ergodica.families.positive_counts import PositiveCounts
-from ergodica.families.scales import Observed
+from ergodica.families.scales import ObservedResponse
 from ergodica.families.special import digamma_less_log, log1p, log_ratio, stirling_remainder
 from ergodica.families.tails import beta_log_odds
 from ergodica.families.zeros import Hurdle, ZeroInflated
@@ -45,7 +45,7 @@ class NegativeBinomial(PoissonMixture):
     def information(self, known: Known, eta: np.ndarray, aux: Aux) -> Array:
         return 1 / (np.exp(-eta) + 1 / aux[0])
 
-    def dispersion_prior(self, observed: Observed, unit: float) -> Prior:
+    def dispersion_prior(self, observed: ObservedResponse, unit: float) -> Prior:
         """Nearly flat in log phi, until well past where these counts would look like Poisson's.
 
         The information on 1/phi at 0 is half the sum of the squared means. A heavier tail would

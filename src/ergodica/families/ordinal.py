@@ -13,7 +13,7 @@ from ergodica.families.known import Known
 from ergodica.families.leveled import LeveledFamily, by_level, interval
 from ergodica.families.links import LATENT
 from ergodica.families.numeric import moments
-from ergodica.families.scales import Observed, Scale
+from ergodica.families.scales import ObservedResponse, Scale
 from ergodica.families.special import log_sigmoid, sigmoid
 from ergodica.families.tails import between_slopes, log_between
 from ergodica.files.notation import numbers_of
@@ -53,7 +53,7 @@ class Ordinal(LeveledFamily):
         slopes = np.diff(densities, axis=0, prepend=0, append=0)
         return np.sum(slopes**2 / self.probabilities(eta, aux).clip(1e-15), axis=0)
 
-    def scale(self, observed: Observed) -> Scale:
+    def scale(self, observed: ObservedResponse) -> Scale:
         """Minus each cutpoint, as the shares of the levels would have it."""
         below = logit(np.cumsum(observed.level_shares)[:-1])
         return Scale(-LATENT[self.link].quantile(below) - observed.mean_offset)

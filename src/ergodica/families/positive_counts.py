@@ -7,7 +7,7 @@ import numpy as np
 
 from ergodica.backend.arrays import Array, namespace
 from ergodica.families.counts import PoissonMixture
-from ergodica.families.family import Aux, Derived, Score
+from ergodica.families.family import Aux, DerivedFamily, Score
 from ergodica.families.known import Known
 from ergodica.families.numeric import NumericFamily
 from ergodica.families.special import expm1, log1mexp
@@ -15,7 +15,7 @@ from ergodica.families.special import expm1, log1mexp
 LOWEST = -30.0  # below this eta, P(y) is proportional to meanʸ⁻¹, and the mean may underflow
 
 
-class PositiveCounts(Derived, NumericFamily):
+class PositiveCounts(DerivedFamily, NumericFamily):
     base: PoissonMixture
 
     def __init__(self, base: PoissonMixture) -> None:

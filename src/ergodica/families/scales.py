@@ -12,7 +12,7 @@ from ergodica.families.known import Known
 from ergodica.files.blocks import each, first, in_order, mapped, summed
 
 
-class Observed(NamedTuple):
+class ObservedResponse(NamedTuple):
     """The response called `name`, with a value for each row. The arrays may be on disk."""
 
     name: str
@@ -36,11 +36,11 @@ class Observed(NamedTuple):
         return np.sqrt(summed(lambda y, w: y**2 @ w, self.y, self.weights) / self.weights.sum())
 
     @property
-    def without_offset(self) -> "Observed":
+    def without_offset(self) -> "ObservedResponse":
         return self._replace(offset=np.broadcast_to(0.0, len(self.y)))
 
     @property
-    def positive(self) -> "Observed":
+    def positive(self) -> "ObservedResponse":
         """With no weight on any zeros, which become ones."""
         if first(np.logical_not, self.y) is None:
             return self
@@ -80,7 +80,7 @@ class Scale(NamedTuple):
     dispersion: float = 1.0
 
 
-def of_numbers(observed: Observed) -> Scale:
+def of_numbers(observed: ObservedResponse) -> Scale:
     """Centred on the median, which stays among the rows whatever the outliers."""
     values, weights = mapped(np.subtract, observed.y, observed.offset), observed.weights
     example = values[first(lambda w: w > 0, weights)]
@@ -95,19 +95,19 @@ def of_numbers(observed: Observed) -> Scale:
     return Scale(_median(values, weights), float(np.sqrt(variance)))
 
 
-def of_counts(observed: Observed) -> Scale:
+def of_counts(observed: ObservedResponse) -> Scale:
     total = summed(np.dot, observed.y, observed.weights) + 0.5
     return Scale(np.log(total) - observed.log_total(lambda y, offset: offset))
 
 
-def of_amounts(observed: Observed) -> Scale:
+def of_amounts(observed: ObservedResponse) -> Scale:
     """The log of the mean. With censoring, that of the total time over the number of events."""
     observed = observed.positive
     total = observed.log_total(lambda y, offset: np.log(y) - offset)
     return Scale(total - np.log(observed.weight_ended))
 
 
-def of_logarithms(observed: Observed) -> Scale:
+def of_logarithms(observed: ObservedResponse) -> Scale:
     """The mean of the logs, with the same allowance for censoring."""
     observed = observed.positive
     total = observed.weights.sum()
@@ -115,7 +115,7 @@ def of_logarithms(observed: Observed) -> Scale:
     return Scale(np.asarray(mean - observed.mean_offset + np.log(total / observed.weight_ended)))
 
 
-def of_events(observed: Observed) -> Scale:
+def of_events(observed: ObservedResponse) -> Scale:
     won, tried = (summed(np.dot, x, observed.weights) for x in (observed.y, observed.known.trials))
     return Scale(logit((won + 0.5) / (tried + 1)) - observed.mean_offset)
 

@@ -13,7 +13,7 @@ from ergodica.families.special import LOG_ROOT_TWO_PI, expm1, log1p, log_sigmoid
 from ergodica.families.tails import beta_log_odds, log_odds_of
 
 
-class Standard(ABC):
+class StandardDistribution(ABC):
     """`log_density` and `log_odds` take NumPy or JAX, and the other methods NumPy."""
 
     @abstractmethod
@@ -40,7 +40,7 @@ class Standard(ABC):
         raise NotImplementedError
 
 
-class Logistic(Standard):
+class Logistic(StandardDistribution):
     def log_density(self, z: Array) -> Array:
         return log_sigmoid(z) + log_sigmoid(-z)
 
@@ -57,7 +57,7 @@ class Logistic(Standard):
         return log_odds
 
 
-class Normal(Standard):
+class Normal(StandardDistribution):
     def log_density(self, z: Array) -> Array:
         return -0.5 * z**2 - LOG_ROOT_TWO_PI
 
@@ -83,7 +83,7 @@ class Normal(Standard):
         return np.exp(self.log_density(z) - log_mass)
 
 
-class ExtremeValue(Standard):
+class ExtremeValue(StandardDistribution):
     """The log of an exponential variable, or Gumbel's distribution of minima: F = 1 − exp(−eᶻ)."""
 
     LOWEST, HIGHEST = -40.0, 70.0  # below, the log odds are z; above, they would soon overflow
@@ -109,7 +109,7 @@ class ExtremeValue(Standard):
 
 
 @dataclass(frozen=True)
-class StudentT(Standard):
+class StudentT(StandardDistribution):
     df: float
 
     def log_density(self, z: Array) -> Array:

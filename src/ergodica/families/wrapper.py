@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from ergodica.backend.arrays import Array
-from ergodica.families.family import Aux, Derived, Score
+from ergodica.families.family import Aux, DerivedFamily, Score
 from ergodica.families.known import Known
 from ergodica.families.numeric import NumericFamily
 
 
-class Wrapper(Derived, NumericFamily):
+class WrappedFamily(DerivedFamily, NumericFamily):
     """It hands each question on to its `base`, with the parameters that `inner` gives."""
 
     base: NumericFamily

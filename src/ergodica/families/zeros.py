@@ -7,17 +7,17 @@ import numpy as np
 
 from ergodica.backend.arrays import Array, namespace
 from ergodica.errors import DataError
-from ergodica.families.cases import by_case
 from ergodica.families.counts import PoissonMixture
-from ergodica.families.family import Aux, Derived, Score
+from ergodica.families.family import Aux, DerivedFamily, Score
 from ergodica.families.known import Known
 from ergodica.families.numeric import NumericFamily
-from ergodica.families.scales import Observed, Scale
+from ergodica.families.row_subsets import by_case
+from ergodica.families.scales import ObservedResponse, Scale
 from ergodica.families.special import log1p, log_sigmoid, sigmoid
 from ergodica.files.blocks import first
 
 
-class WithZeros(Derived, NumericFamily):
+class WithZeros(DerivedFamily, NumericFamily):
     """A mixture of 0 and the `base`. The last of `aux` is the odds of the former."""
 
     base: NumericFamily
@@ -112,7 +112,7 @@ class Hurdle(WithZeros):
     def __init__(self, base: NumericFamily) -> None:
         super().__init__(base, "hurdle", "hu")
 
-    def scale(self, observed: Observed) -> Scale:
+    def scale(self, observed: ObservedResponse) -> Scale:
         if first(lambda y: y > 0, observed.y) is None:
             raise DataError(
                 f"The response `{observed.name}` is 0 in every row used, which leaves nothing "

@@ -11,11 +11,11 @@ import numpy as np
 from scipy import sparse
 
 from ergodica.errors import DataError, SettingError
-from ergodica.files import bag_of_words
-from ergodica.files.counts import MOST_COUNT, MOST_DOCUMENTS, SLAB_ENTRIES, Counts
-from ergodica.files.documents import common_words, count_words, files_of
+from ergodica.files.corpora import bag_of_words
+from ergodica.files.corpora.counts import MOST_COUNT, MOST_DOCUMENTS, SLAB_ENTRIES, Counts
+from ergodica.files.corpora.documents import common_words, count_words, files_of
+from ergodica.files.corpora.words import ENGLISH_STOP_WORDS, Tokeniser, distinct_words, is_one_word
 from ergodica.files.text import lines_of
-from ergodica.files.words import ENGLISH_STOP_WORDS, Tokeniser, distinct_words, is_one_word
 
 FORMS = (
     "the path of a UCI bag-of-words file, of a text file with a document a line, or of a folder "

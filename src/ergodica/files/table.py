@@ -13,20 +13,20 @@ from pandas.api.types import infer_dtype
 from ergodica.errors import DataError
 from ergodica.files import labelled, parquet, workbooks
 from ergodica.files.arrays import open_npy
-from ergodica.files.cells import read_cells
 from ergodica.files.coded import is_declared
 from ergodica.files.column import Column
+from ergodica.files.delimited.cells import read_cells
+from ergodica.files.delimited.layout import SEPARATORS, find_layout
+from ergodica.files.delimited.lines import LONGEST_LINE, Lines
+from ergodica.files.delimited.rows import Body, find_body
+from ergodica.files.delimited.totals import check_for_sum
 from ergodica.files.frames import gathered
 from ergodica.files.labels import one_spelling
-from ergodica.files.layout import SEPARATORS, find_layout
-from ergodica.files.lines import LONGEST_LINE, Lines
 from ergodica.files.marks import check_for_marks, without_marks
 from ergodica.files.names import find_column, positions_of
 from ergodica.files.notation import MISSING, MISSING_NUMBER, notation_of
-from ergodica.files.rows import Body, find_body
 from ergodica.files.sources import unpacked
 from ergodica.files.text import is_text, text_of
-from ergodica.files.totals import check_for_sum
 
 _NOT_READ = {
     "an R data file": ".rds .rda .rdata .qs .fst",

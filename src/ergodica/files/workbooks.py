@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ergodica.errors import DataError
-from ergodica.files.layout import HEAD_LINES
+from ergodica.files.delimited.layout import HEAD_LINES
 from ergodica.files.names import loosely
 
 SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")

@@ -11,7 +11,7 @@ from ergodica.diagnostics.same_rows import RowFingerprint
 from ergodica.errors import DataError, ModelError
 from ergodica.families.family import Family
 from ergodica.families.known import Known
-from ergodica.families.scales import Observed
+from ergodica.families.scales import ObservedResponse
 from ergodica.files.blocks import each, first, joined, mapped
 from ergodica.formula import bounds, responses
 from ergodica.formula.evaluate import Scope
@@ -172,9 +172,9 @@ class ModelFrame(Predictors):
         return marks if any(x.any() for x in marks.values()) else {}
 
     @property
-    def observed(self) -> Observed:
+    def observed(self) -> ObservedResponse:
         name, y, levels = self.response.name, self.response.values, self.response.levels
-        return Observed(name, y, self.known, self.offset, self.weights, len(levels or ()))
+        return ObservedResponse(name, y, self.known, self.offset, self.weights, len(levels or ()))
 
 
 def _part(whole: Any, rows: slice | np.ndarray) -> Any:

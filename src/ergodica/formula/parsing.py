@@ -30,7 +30,7 @@ _SHOW = {hidden: sign for sign, hidden in _HIDE.items()}
 
 
 @dataclass(frozen=True)
-class Varying:
+class GroupCall:
     """`(effects | by)`, or with `||` if they are not `correlated`."""
 
     effects: Sum
@@ -44,7 +44,7 @@ class Summands:
 
     fixed: Sum
     offsets: tuple[Variable, ...]
-    groups: tuple[Varying, ...]
+    groups: tuple[GroupCall, ...]
     smooths: tuple[SmoothCall, ...]
 
     @classmethod
@@ -258,11 +258,11 @@ def _response(token: Token) -> dict[str, Variable]:
 
 def _summands(
     text: str, tokens: list[Token], version: int
-) -> tuple[list[Token], list[Variable], list[Varying], list[SmoothCall]]:
+) -> tuple[list[Token], list[Variable], list[GroupCall], list[SmoothCall]]:
     """The right side without its offsets, group terms and smooths, and those."""
     plain: list[Token] = []
     offsets: list[Variable] = []
-    groups: list[Varying] = []
+    groups: list[GroupCall] = []
     smooths: list[SmoothCall] = []
     for piece in _split(tokens, ("+", "-")):
         body = piece[1:] if piece and _sign(piece[0]) == "+" else piece
@@ -306,7 +306,7 @@ def _split(tokens: list[Token], signs: tuple[str, ...]) -> list[list[Token]]:
     return pieces
 
 
-def _varying(text: str, tokens: list[Token], version: int) -> list[Varying]:
+def _varying(text: str, tokens: list[Token], version: int) -> list[GroupCall]:
     """`(1|a/b)` is `(1|a) + (1|a:b)`."""
     sides = _split(tokens[1:-1], ("|", "||"))
     if (_sign(tokens[0]), _sign(tokens[-1]), len(sides)) == ("(", ")", 2):
@@ -314,7 +314,7 @@ def _varying(text: str, tokens: list[Token], version: int) -> list[Varying]:
         if effects and by and not any(map(is_dot, tokens)):
             terms = Sum.parse(text, effects, version)
             if crossings := Sum.parse(text, by, version).crossings():
-                return [Varying(terms, crossing, bar.token == "|") for crossing in crossings]
+                return [GroupCall(terms, crossing, bar.token == "|") for crossing in crossings]
     if len(sides) == 3 and len(sides[1]) == 2 and sides[0] and sides[2][1:]:
         raise ModelError(
             f"`{text}` has a second `|`, which is not in a group term here. Nothing stands for "

@@ -16,7 +16,7 @@ from ergodica.formula.declared import check_declared, listed
 from ergodica.formula.evaluate import Scope
 from ergodica.formula.expressions import as_typed
 from ergodica.formula.factors import Factor
-from ergodica.formula.parsing import Varying
+from ergodica.formula.parsing import GroupCall
 
 
 @dataclass(frozen=True)
@@ -184,7 +184,7 @@ def _check_comparisons(summed: Sum, values: dict[str, np.ndarray | Factor]) -> N
             )
 
 
-def group_of(varying: Varying, scope: Scope) -> Group:
+def group_of(varying: GroupCall, scope: Scope) -> Group:
     name = ":".join(variable.name for variable in varying.by)
     factors = [scope.labels(variable.tree) for variable in varying.by]
     factor = Factor.crossing(factors, name)

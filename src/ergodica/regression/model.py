@@ -8,21 +8,21 @@ import numpy as np
 from ergodica.backend.arrays import Array, namespace, working_dtype
 from ergodica.backend.resources import Backend
 from ergodica.posterior.protocol import ClosedFormModel
-from ergodica.regression.coordinates import Coordinates
-from ergodica.regression.gains import Gain
-from ergodica.regression.glm import Parameters, Regression
-from ergodica.regression.likelihood import Likelihood
-from ergodica.regression.placing import Placer
-from ergodica.regression.population import Population, Spread
+from ergodica.regression.coordinates.gains import Gain
+from ergodica.regression.coordinates.placing import PredictorMap
+from ergodica.regression.coordinates.population import CovarianceRoot, Population
+from ergodica.regression.coordinates.substitution import Coordinates
+from ergodica.regression.likelihood.closed_form import Likelihood
+from ergodica.regression.likelihood.traced import broadcasting, row_log_likelihood
 from ergodica.regression.posterior import RegressionPosterior
-from ergodica.regression.traced import broadcasting, row_log_likelihood
+from ergodica.regression.structure.glm import Parameters, Regression
 from ergodica.target.labelled import LabelledArray, LabelledDraws
 
 REPORT_NUMBERS = 2**17
 BULKY = 10_000  # the effects of one array, in a model that has too many to keep all their draws
 
 
-class Point(NamedTuple):
+class MappedPoints(NamedTuple):
     """Many points at once, along the last axis."""
 
     coefficients: Array
@@ -55,7 +55,7 @@ class RegressionModel(ClosedFormModel):
         sizes = [len(term.levels) * len(term.suffixes) for term in regression.groups]
         self._has_bulky_arrays = regression.is_wide and max(sizes) > BULKY
         hyper = regression.by_predictor(anchor.hyper)
-        self._placers = list(map(Placer, regression.predictors, hyper, coordinates, gains))
+        self._placers = list(map(PredictorMap, regression.predictors, hyper, coordinates, gains))
         is_modelled = regression.family.dispersion in [x.parameter for x in regression.predictors]
         self._dispersion = regression.extents[1] if is_modelled else None  # which follows the mean
         starts = [start for placer in self._placers for start in placer.starts]
@@ -66,7 +66,7 @@ class RegressionModel(ClosedFormModel):
         """By block, and then by output."""
         return [own for placer in self._placers for own in placer.populations]
 
-    def at(self, thetas: np.ndarray) -> Point:
+    def at(self, thetas: np.ndarray) -> MappedPoints:
         """For thetas with axes (point, coordinate)."""
         return self._at(self._leaves(thetas), lambda own, sampled: own.linearised(sampled))
 
@@ -91,8 +91,8 @@ class RegressionModel(ClosedFormModel):
     def _at(
         self,
         leaves: dict[str, Array],
-        spread_of: Callable[..., Spread] = lambda own, sampled: own.at(sampled),
-    ) -> Point:
+        spread_of: Callable[..., CovarianceRoot] = lambda own, sampled: own.at(sampled),
+    ) -> MappedPoints:
         """For unconstrained leaves with points on their last axis, in NumPy or JAX.
 
         Its `pull_back` works if the `spread_of` a population has one.
@@ -128,7 +128,7 @@ class RegressionModel(ClosedFormModel):
             flat = [gradients[name].reshape(-1, points) for name in self._space.names]
             return np.concatenate(flat, dtype=dtype).T
 
-        return Point(coefficients, log_aux, log_prior, pull_back)
+        return MappedPoints(coefficients, log_aux, log_prior, pull_back)
 
     def _unconstrained(self, p: dict[str, Array]) -> dict[str, Array]:
         logs = {name: namespace(p[name]).log(p[name]) for name in self.regression.aux_leaves}

@@ -10,8 +10,8 @@ from numpy.typing import DTypeLike
 
 from ergodica.backend.lazy import jax
 from ergodica.posterior.protocol import MOST_TASKS, Posterior, Subset
-from ergodica.regression.least_squares import SumsOfSquares
-from ergodica.regression.likelihood import DesignBlock, Likelihood, Sums
+from ergodica.regression.likelihood.closed_form import DesignBlock, Likelihood, Sums
+from ergodica.regression.likelihood.least_squares import SumsOfSquares
 from ergodica.target.table import Rows
 
 if TYPE_CHECKING:

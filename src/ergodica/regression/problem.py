@@ -19,17 +19,17 @@ from ergodica.formula.model_frame import ModelFrame, RightSide
 from ergodica.formula.parsing import Formula
 from ergodica.formula.rows import column_labels
 from ergodica.formula.state import VERSION, FormulaState
-from ergodica.regression.answers.fitted_rows import FittedTable
-from ergodica.regression.design import build_design
-from ergodica.regression.fixed import FixedTerms
-from ergodica.regression.glm import Regression
-from ergodica.regression.groups import GroupTerm
+from ergodica.regression.design.columns import build_design
 from ergodica.regression.limits import check_size, check_smooths
-from ergodica.regression.linear import LinearPredictor
-from ergodica.regression.priors import parse_priors
-from ergodica.regression.smooths import SmoothTerm
+from ergodica.regression.rows.fitted_rows import FittedTable
+from ergodica.regression.rows.tables import is_path, table_to_fit
 from ergodica.regression.specification import Specification, family_for
-from ergodica.regression.tables import is_path, table_to_fit
+from ergodica.regression.structure.fixed import FixedTerms
+from ergodica.regression.structure.glm import Regression
+from ergodica.regression.structure.groups import GroupTerm
+from ergodica.regression.structure.linear import LinearPredictor
+from ergodica.regression.structure.priors import parse_priors
+from ergodica.regression.structure.smooths import SmoothTerm
 from ergodica.run.progress import Report, no_report
 
 Side = TypeVar("Side", bound=RightSide)

@@ -19,19 +19,19 @@ from ergodica.files.blocks import joined, slices, some_nonzero
 from ergodica.formula.model_frame import ModelFrame, Predictors
 from ergodica.formula.rows import UsableRows
 from ergodica.recipe.arguments import require_count
-from ergodica.regression.answers import fitted_rows
 from ergodica.regression.answers.average import average, strata_of
 from ergodica.regression.answers.curves import Curves, curves_of
 from ergodica.regression.answers.effects import effect_of
 from ergodica.regression.answers.estimates import require_level
-from ergodica.regression.answers.fitted_rows import FittedTable, WeightedRows
-from ergodica.regression.answers.forecast import Forecast
 from ergodica.regression.answers.hypothesis import hypotheses
 from ergodica.regression.answers.predictions import predictions
-from ergodica.regression.coefficients import NamedDraws
-from ergodica.regression.predictive import Predictive
+from ergodica.regression.prediction.coefficients import NamedDraws
+from ergodica.regression.prediction.forecast import Forecast
+from ergodica.regression.prediction.predictive import Predictive
+from ergodica.regression.rows import fitted_rows
+from ergodica.regression.rows.fitted_rows import FittedTable, WeightedRows
+from ergodica.regression.rows.tables import is_path, read_as_fitted
 from ergodica.regression.specification import Specification, distrusting
-from ergodica.regression.tables import is_path, read_as_fitted
 from ergodica.run.export import DRAW_AXES, dataset, empty_log_likelihoods, spaced
 from ergodica.run.fit import Fit
 from ergodica.run.packing import netcdf_name

@@ -6,9 +6,9 @@ from contextlib import suppress
 from typing import Any
 
 from ergodica.errors import ErgodicaError, FileError
+from ergodica.regression.fitting.sampling import fit_problem
 from ergodica.regression.problem import Problem
 from ergodica.regression.result import RegressionFit
-from ergodica.regression.sampling import fit_problem
 from ergodica.run.progress import Report
 
 

@@ -20,7 +20,7 @@ from ergodica.formula.parsing import Formula
 from ergodica.formula.responses import fitted_levels, levels_below
 from ergodica.formula.rows import UsableRows
 from ergodica.formula.state import FormulaState
-from ergodica.regression import names
+from ergodica.regression.structure import names
 
 _ADDED = {"se": "standard errors", "lb": "lower bounds", "ub": "upper bounds"}
 _ADDED |= {"low": "starts of the intervals", "high": "ends of the intervals"}

@@ -15,7 +15,7 @@ import numpy as np
 from jax.typing import ArrayLike
 from scipy import sparse
 
-from ergodica.files.counts import Counts, append
+from ergodica.files.corpora.counts import Counts, append
 from ergodica.files.scratch import scratch_file
 
 BLOCK_SLOTS = 3072

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from ergodica.errors import DataError, SettingError
-from ergodica.files.counts import MOST_COUNT, Counts
+from ergodica.files.corpora.counts import MOST_COUNT, Counts
 
 EM_STEPS = 50
 SCORED_SHARE = 0.2

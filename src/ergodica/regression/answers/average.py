@@ -10,9 +10,9 @@ from ergodica.errors import SettingError
 from ergodica.files.blocks import mapped
 from ergodica.formula.rows import UsableRows
 from ergodica.regression.answers.estimates import estimates, index_of
-from ergodica.regression.answers.fitted_rows import WeightedRows, weights_of
-from ergodica.regression.answers.forecast import Forecast
 from ergodica.regression.answers.strata import Scenario, Strata, column_names, weights_in
+from ergodica.regression.prediction.forecast import Forecast
+from ergodica.regression.rows.fitted_rows import WeightedRows, weights_of
 
 if TYPE_CHECKING:
     from ergodica.regression.result import RegressionFit

@@ -17,8 +17,8 @@ from ergodica.formula.times import time_of
 from ergodica.regression.answers.average import rows_of
 from ergodica.regression.answers.effects import is_read_as_days, levels_of, predictor_named
 from ergodica.regression.answers.estimates import require_level
-from ergodica.regression.answers.fitted_rows import weights_of
-from ergodica.regression.answers.forecast import Forecast
+from ergodica.regression.prediction.forecast import Forecast
+from ergodica.regression.rows.fitted_rows import weights_of
 
 if TYPE_CHECKING:
     from ergodica.regression.result import RegressionFit
@@ -50,7 +50,7 @@ class Curves(NamedTuple):
     ticks: np.ndarray
 
 
-class Typical:
+class TypicalValues:
     """What a table's columns are like, from a sample of its rows."""
 
     def __init__(self, fit: "RegressionFit", forecast: Forecast, table: Any) -> None:
@@ -128,7 +128,7 @@ def curves_of(
     names = [column] if column else [x for x in _in_terms(without_groups) if x != by]
     if not names:
         return iter([])
-    typical = Typical(fit, forecast, table)
+    typical = TypicalValues(fit, forecast, table)
     held = {name: typical.value(name) for name in forecast.columns}
     found = (_curves(forecast, typical, held, name, by, level) for name in names)
     return (one for one in found if column or _varies(one.bands))
@@ -148,7 +148,7 @@ def _in_terms(forecast: Forecast) -> list[str]:
 
 def _curves(
     forecast: Forecast,
-    typical: Typical,
+    typical: TypicalValues,
     held: dict[str, Any],
     column: str,
     by: str | None,

@@ -23,8 +23,8 @@ from ergodica.formula.rows import UsableRows
 from ergodica.formula.times import time_of
 from ergodica.regression.answers.average import rows_of
 from ergodica.regression.answers.estimates import estimates, index_of
-from ergodica.regression.answers.forecast import Forecast
 from ergodica.regression.answers.strata import Scenario, Strata
+from ergodica.regression.prediction.forecast import Forecast
 
 if TYPE_CHECKING:
     from ergodica.regression.result import RegressionFit

@@ -17,13 +17,13 @@ from ergodica.backend.threads import usable_cores
 from ergodica.files.blocks import slices
 from ergodica.recipe.arguments import require_count
 from ergodica.regression.answers.refit import problem_of
-from ergodica.regression.coefficients import NamedDraws
-from ergodica.regression.likelihood import Likelihood
+from ergodica.regression.fitting.sampling import prepared
+from ergodica.regression.likelihood.closed_form import Likelihood
 from ergodica.regression.model import RegressionModel
 from ergodica.regression.posterior import RegressionPosterior
-from ergodica.regression.predictive import Predictive
+from ergodica.regression.prediction.coefficients import NamedDraws
+from ergodica.regression.prediction.predictive import Predictive
 from ergodica.regression.problem import Problem
-from ergodica.regression.sampling import prepared
 from ergodica.run.evidence import Evidence, bridged, doubt_about, draws_needed, usable_draws
 from ergodica.run.sample import sample
 from ergodica.target.table import Rounded
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 CHAINS = 4
 
 
-class Unreported(RegressionModel):
+class UnreportedModel(RegressionModel):
     """Another model, whose draws are left as its `params` have them."""
 
     def __init__(self, model: RegressionModel) -> None:
@@ -54,7 +54,7 @@ def log_evidence(fit: "RegressionFit", table: Any, options: dict[str, Any]) -> E
     model, data, _, in_float64 = prepared(problem, options)
     assert isinstance(model, RegressionModel) and isinstance(data, Rounded)
     with jax.enable_x64() if in_float64 else nullcontext():
-        refit = sample(Unreported(model), data, **options)
+        refit = sample(UnreportedModel(model), data, **options)
     theta, wide = usable_draws(refit, model), np.dtype(float)
     rows = Likelihood(problem.regression, data.in_dtype(wide), Backend(usable_cores()), wide)
     posterior = RegressionPosterior(model, rows)

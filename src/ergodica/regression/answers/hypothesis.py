@@ -18,7 +18,7 @@ from ergodica.formula.functions import SIGNATURES
 from ergodica.formula.rows import UsableRows
 from ergodica.formula.state import FormulaState
 from ergodica.regression.answers.estimates import estimates
-from ergodica.regression.coefficients import NamedDraws
+from ergodica.regression.prediction.coefficients import NamedDraws
 
 MOST_CHARACTERS, LONGEST_BARE_NAME, MOST_GUESSES = 10_000, 200, 10_000
 

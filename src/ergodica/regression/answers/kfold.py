@@ -19,11 +19,11 @@ from ergodica.files.blocks import each, joined, slices
 from ergodica.files.coded import Coder
 from ergodica.formula.model_frame import ModelFrame
 from ergodica.recipe.arguments import require_count
-from ergodica.regression.answers.fitted_rows import used_rows
 from ergodica.regression.answers.refit import problem_of
 from ergodica.regression.answers.strata import column_names, crossed
+from ergodica.regression.fitting.sampling import fit_problem
 from ergodica.regression.problem import Problem
-from ergodica.regression.sampling import fit_problem
+from ergodica.regression.rows.fitted_rows import used_rows
 from ergodica.run.progress import reporting
 
 if TYPE_CHECKING:

@@ -9,8 +9,8 @@ import pandas as pd
 from ergodica.files.blocks import slices
 from ergodica.formula.rows import UsableRows
 from ergodica.regression.answers.estimates import require_level
-from ergodica.regression.answers.forecast import Forecast
-from ergodica.regression.predictive import Predictive
+from ergodica.regression.prediction.forecast import Forecast
+from ergodica.regression.prediction.predictive import Predictive
 
 
 def predictions(forecast: Forecast, table: Any, level: float) -> Iterator[pd.DataFrame]:

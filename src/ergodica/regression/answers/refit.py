@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
-from ergodica.regression.priors import parse_priors
 from ergodica.regression.problem import Problem, build, sampled_rows
+from ergodica.regression.structure.priors import parse_priors
 
 if TYPE_CHECKING:
     from ergodica.regression.result import RegressionFit

@@ -13,8 +13,8 @@ from ergodica.files.blocks import first, mapped, slices
 from ergodica.formula.factors import Factor
 from ergodica.formula.model_frame import Predictors
 from ergodica.formula.rows import UsableRows
-from ergodica.regression.answers.cells import Cells, blocks_of, cells_of
-from ergodica.regression.answers.forecast import Forecast
+from ergodica.regression.prediction.forecast import Forecast
+from ergodica.regression.rows.cells import Cells, blocks_of, cells_of
 
 CELLS_AT_ONCE = 2**16
 

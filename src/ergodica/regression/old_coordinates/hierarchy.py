@@ -18,7 +18,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ergodica.regression.covariance import correlation_root
+from ergodica.regression.structure.covariance import correlation_root
 
 
 class Effects(NamedTuple):

@@ -12,14 +12,14 @@ from ergodica.backend.compiling import compiled
 from ergodica.files.blocks import slices
 from ergodica.formula.model_frame import ModelFrame
 from ergodica.formula.terms import Group, Term
-from ergodica.regression.design import Design
-from ergodica.regression.glm import Parameters, Regression
-from ergodica.regression.groups import GroupTerm
+from ergodica.regression.design.columns import Design
+from ergodica.regression.likelihood.traced import broadcasting, row_log_likelihood
 from ergodica.regression.old_coordinates.hierarchy import Effects, effects
 from ergodica.regression.old_coordinates.information import Curvature, Curvatures
 from ergodica.regression.old_coordinates.nesting import nested_effects
 from ergodica.regression.problem import Problem, build, sampled_rows
-from ergodica.regression.traced import broadcasting, row_log_likelihood
+from ergodica.regression.structure.glm import Parameters, Regression
+from ergodica.regression.structure.groups import GroupTerm
 from ergodica.target.labelled import LabelledDraws
 from ergodica.target.model import Model
 

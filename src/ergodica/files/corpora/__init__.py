@@ -1,0 +1,1 @@
+"""Corpora: texts and bag-of-words files, read into counts of words by document."""

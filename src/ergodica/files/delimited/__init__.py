@@ -1,0 +1,1 @@
+"""Tables in delimited text, such as CSV, as people really save them."""

@@ -1,0 +1,1 @@
+"""The change of variables from what is sampled to the coefficients and their sds."""

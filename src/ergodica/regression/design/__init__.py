@@ -1,0 +1,1 @@
+"""Design matrices: how the rows of a table meet a linear predictor's coefficients."""

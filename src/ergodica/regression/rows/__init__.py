@@ -1,0 +1,1 @@
+"""A regression's rows: read from a file, merged and ordered for speed, and kept by a fit."""
