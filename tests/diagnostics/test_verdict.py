@@ -109,3 +109,12 @@ def test_wild_draws_that_blunt_the_bias_check_fail_an_unadjusted_run():
         for own in (stats | {"acceptance_rate": np.ones((4, 48))}, stats)
     )
     assert "is known only to" in unadjusted[-1] and exact == unadjusted[:-1]
+
+
+@pytest.mark.parametrize("stat", ["step_size", "acceptance_rate"])
+def test_bias_is_blamed_on_the_step_only_where_there_is_no_metropolis_test(stat):
+    draws = np.random.default_rng(0).normal(0.5, 1.5, (4, 1000, 2))
+    sample = Sample(draws, draws, {stat: np.ones((4, 1000))})
+    reasons = judge(AutodiffPosterior(STANDARD_NORMAL), sample).reasons
+    advice = "smaller step_size" if stat == "step_size" else "look for a jump"
+    assert len(reasons) == 3 and all(advice in reason for reason in reasons)

@@ -33,6 +33,7 @@ MOST_HEAT = 0.2  # a variance that is this far off has an sd that is off by MOST
 MOST_SHIFT = 0.5  # of the log density by excess heat, in its sd, where there is a symmetry
 
 _SMALLER = "Use a smaller step_size or larger batches, or leave both out to have them tuned."
+_EXACT = "The sampler is exact: run it longer, or look for a jump or undeclared bound in the model."
 
 
 class Fault(StrEnum):
@@ -165,10 +166,11 @@ def judge(
                 excess_heat(posterior, theta, temperature),
             )
             known = [*known, *_heated(excess, posterior.dimension)]
+    advice = _EXACT if "acceptance_rate" in sample.stats else _SMALLER
     findings = (
         *known,
         *_slow(columns.names, np.where(varies, size, np.inf), disagreement),
-        *(list(_biased(names, bias, heats)) or _unmeasured(names, bias, sample.stats)),
+        *(list(_biased(names, bias, heats, advice)) or _unmeasured(names, bias, sample.stats)),
     )
     estimates = {
         "parameter": names,
@@ -223,7 +225,9 @@ def _slow(names: list[str], size: np.ndarray, disagreement: np.ndarray) -> Itera
         )
 
 
-def _biased(names: list[str], bias: Bias, heats: dict[str, Estimate]) -> Iterator[Finding]:
+def _biased(
+    names: list[str], bias: Bias, heats: dict[str, Estimate], advice: str
+) -> Iterator[Finding]:
     if (bad := ~np.isfinite(bias.heat).all(0)).any():
         yield Finding(
             Fault.NOT_FINITE,
@@ -236,14 +240,14 @@ def _biased(names: list[str], bias: Bias, heats: dict[str, Estimate]) -> Iterato
         yield Finding(
             Fault.BIAS,
             f"The mean of {_naming(names, worst, bad)} is off by about "
-            f"{bias.mean.value[worst]:+.2f} ± {bias.mean.error[worst]:.2f} sd. {_SMALLER}",
+            f"{bias.mean.value[worst]:+.2f} ± {bias.mean.error[worst]:.2f} sd. {advice}",
         )
     if (bad := bias.sd.at_least > MOST_BIAS).any():
         worst = np.nanargmax(bias.sd.at_least)
         yield Finding(
             Fault.BIAS,
             f"The sd of {_naming(names, worst, bad)} is off by about "
-            f"{bias.sd.value[worst]:+.0%} ± {bias.sd.error[worst]:.0%}. {_SMALLER}",
+            f"{bias.sd.value[worst]:+.0%} ± {bias.sd.error[worst]:.0%}. {advice}",
         )
     off = {name: heat for name, heat in heats.items() if heat.at_least > MOST_HEAT}
     if off:
@@ -251,7 +255,7 @@ def _biased(names: list[str], bias: Bias, heats: dict[str, Estimate]) -> Iterato
         yield Finding(
             Fault.BIAS,
             f"The configurational temperature of {name} is {1 + off[name].value:.2f} ± "
-            f"{off[name].error:.2f} times the target's. {_SMALLER}",
+            f"{off[name].error:.2f} times the target's. {advice}",
         )
 
 
