@@ -7,7 +7,7 @@ from known import LIMIT, LINEAR, linear_data, moment_errors
 
 import ergodica as eg
 from ergodica.posterior.autodiff import AutodiffPosterior
-from ergodica.posterior.rounding import blurs_the_rows
+from ergodica.posterior.rounding import data_needs_float64
 
 ROWS = 400
 rng = np.random.default_rng(0)
@@ -31,13 +31,13 @@ def test_whole_numbers_count_once_float32_cannot_hold_them():
     for size, is_blurred in [(10**5, False), (10**9, True)]:
         x = np.random.default_rng(1).integers(size, size=ROWS)
         posterior = AutodiffPosterior(model, (x, x + np.arange(ROWS) % 3 - 1))
-        assert blurs_the_rows(posterior, np.ones(1)) == is_blurred
+        assert data_needs_float64(posterior, np.ones(1)) == is_blurred
 
 
 def test_ordinary_rows_codes_and_halves_stay_in_float32():
     data, mean, _ = linear_data(50_000)
-    assert not blurs_the_rows(AutodiffPosterior(LINEAR, data), mean)
+    assert not data_needs_float64(AutodiffPosterior(LINEAR, data), mean)
     model = eg.Model(
         lambda b: 0.0, lambda b, row: jnp.where((row == 0.5) | (row == 70_001), b, -b), eg.real()
     )
-    assert not blurs_the_rows(AutodiffPosterior(model, [0.5, 70_001.0, 0.3]), np.ones(1))
+    assert not data_needs_float64(AutodiffPosterior(model, [0.5, 70_001.0, 0.3]), np.ones(1))

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ergodica.reparameterisation.assembly import Assembly, Pattern
+from ergodica.reparameterisation.assembly import PrecisionAssembly, SparsityPattern
 from ergodica.reparameterisation.cholesky import SparseNormal
 from ergodica.reparameterisation.elimination import plan_elimination
 
@@ -59,7 +59,7 @@ def test_the_pull_back_matches_differences(size, density, seed):
 @graphs
 def test_the_probes_show_every_entry(size, density, seed):
     matrix, edges = random_matrix(size, density, np.random.default_rng(seed))
-    assembly = Assembly.of(Pattern(np.arange(size), edges, edges[:0]))
+    assembly = PrecisionAssembly.of(SparsityPattern(np.arange(size), edges, edges[:0]))
     probe, row, slots = assembly.readings.T
     stored = in_slots(matrix, assembly.elimination)[:, 0]
     np.testing.assert_allclose((assembly.probes @ matrix)[probe, row], stored[slots])
@@ -70,7 +70,7 @@ def test_groups_and_a_random_walk_take_few_levels_and_probes():
     steps = np.arange(999)
     star, path = np.column_stack([0 * steps, steps + 1]), np.column_stack([steps, steps + 1])
     for edges, levels, probes in [(star, 2, 2), (path, 10, 3)]:
-        assembly = Assembly.of(Pattern(np.arange(1000), edges, edges[:0]))
+        assembly = PrecisionAssembly.of(SparsityPattern(np.arange(1000), edges, edges[:0]))
         assert len(assembly.elimination.levels) <= levels and len(assembly.probes) <= probes
 
 

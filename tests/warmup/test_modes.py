@@ -21,8 +21,8 @@ from ergodica.geometry.mixture import Mixture
 from ergodica.posterior.autodiff import AutodiffPosterior
 from ergodica.warmup import general, mode_search
 from ergodica.warmup.mode_search import search_for_modes
-from ergodica.warmup.relabelling import Likeness, likeness
-from ergodica.warmup.scatter import Scatter, fitted_prior
+from ergodica.warmup.relabelling import ModeRelation, relation_between
+from ergodica.warmup.start_distribution import StartDistribution, fitted_prior
 
 slow = pytest.mark.slow
 
@@ -118,7 +118,7 @@ def test_starts_follow_the_prior_where_it_is_proper():
     posterior, rng = AutodiffPosterior(model, np.zeros(4)), np.random.default_rng(0)
     mean, sd = fitted_prior(posterior, np.zeros(3), np.zeros(3, bool), rng)
     assert (mean[0], sd[0], sd[2]) == pytest.approx((300, 50, np.inf), rel=0.2)
-    chain = Scatter(np.zeros(3), np.ones(3), 2, mean, sd)._prior_chain(posterior, rng)
+    chain = StartDistribution(np.zeros(3), np.ones(3), 2, mean, sd)._prior_chain(posterior, rng)
     draws = np.stack([next(chain) for _ in range(500)], axis=1)[..., :2]
     assert moment_errors(draws, [300, -np.euler_gamma], [50, np.pi / 6**0.5]) < LIMIT
 
@@ -156,17 +156,17 @@ TURNED = {"means": [0, 5, -4], "weights": [0.3, 0.2, 0.5]}
 @pytest.mark.parametrize(
     ("other", "in_a_model", "in_a_density"),
     [
-        (TURNED, Likeness.RELABELLING, Likeness.RELABELLING),
-        (ONE | {"means": [4, 0, -5]}, Likeness.RELABELLING, Likeness.IMAGE),
-        (ONE | {"means": [4, 0, 5]}, Likeness.IMAGE, Likeness.IMAGE),
-        (TURNED | {"means": [0, 5, -3]}, Likeness.NONE, Likeness.NONE),
+        (TURNED, ModeRelation.RELABELLING, ModeRelation.RELABELLING),
+        (ONE | {"means": [4, 0, -5]}, ModeRelation.RELABELLING, ModeRelation.MIRROR_IMAGE),
+        (ONE | {"means": [4, 0, 5]}, ModeRelation.MIRROR_IMAGE, ModeRelation.MIRROR_IMAGE),
+        (TURNED | {"means": [0, 5, -3]}, ModeRelation.NONE, ModeRelation.NONE),
     ],
 )
 def test_relabellings_are_told_from_images_and_from_other_modes(other, in_a_model, in_a_density):
     model, basis = eg.Model(sum, sum, PARTS), Dense.of_diagonal(np.full(5, 0.02))
     mode, other = map(model._space.unconstrain, (ONE, other))
-    assert likeness(model, mode, basis, other + 0.005) is in_a_model
-    assert likeness(eg.Density(sum, PARTS), mode, basis, other) is in_a_density
+    assert relation_between(model, mode, basis, other + 0.005) is in_a_model
+    assert relation_between(eg.Density(sum, PARTS), mode, basis, other) is in_a_density
 
 
 def test_a_mode_that_only_a_given_start_leads_to_is_found():

@@ -16,7 +16,7 @@ import ergodica as eg
 from ergodica.diagnostics.verdict import Fault, Finding
 from ergodica.posterior.autodiff import AutodiffPosterior
 from ergodica.run.progress import announce, reporting
-from ergodica.warmup import newton, work
+from ergodica.warmup import budget, newton
 from ergodica.warmup.general import NO_MODE, GeneralWarmup
 from ergodica.warmup.strategy import Request
 
@@ -39,7 +39,7 @@ def test_a_repair_is_announced_before_it_is_run_and_costs_what_it_said(monkeypat
 
 
 def test_a_run_that_cannot_afford_its_repair_returns_draws_and_says_so(monkeypatch):
-    monkeypatch.setattr(work, "MOST_DRAW_GRADIENTS", 1)
+    monkeypatch.setattr(budget, "MOST_DRAW_GRADIENTS", 1)
     fit = eg.sample(LINEAR, DATA, warmup=0, draws=200)
     assert not (fit.verdict.ok or fit.settings.repairs) and fit.draws.shape == (4, 200, 4)
     assert "within the bounds on work" in fit.verdict.notes[-1]

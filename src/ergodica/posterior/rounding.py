@@ -1,4 +1,4 @@
-"""Whether 32 bits hold all that the likelihood reads of the data."""
+"""Whether the data loses too much when it is rounded to float32."""
 
 import numpy as np
 
@@ -9,8 +9,8 @@ MOST_NOISE = 0.1  # in nats; a mean then moves by at most about 0.03 sd
 LARGEST_CODE = 2**20  # a larger whole number may be what rounding has left of a fraction
 
 
-def blurs_the_rows(posterior: Posterior, theta: np.ndarray) -> bool:
-    """Whether float32's rounding of the rows matters, at a theta that fits them.
+def data_needs_float64(posterior: Posterior, theta: np.ndarray) -> bool:
+    """Whether rounding the rows to float32 changes the posterior, judged at a theta that fits them.
 
     Some rows are moved by a last bit, which shows in float32 what their rounding did. The root sum
     of squares of the changes in log likelihood bounds the change in any parameter, in sd. A weight
@@ -30,7 +30,7 @@ def blurs_the_rows(posterior: Posterior, theta: np.ndarray) -> bool:
 
 
 def _nudged(column: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Each number a step of float32 up or down, unless it is exact, like a code or a half."""
+    """The column with each number moved by one float32 step, unless it is exact, like a code."""
     if column.dtype.itemsize < 4:
         return column
     single, signs = (
@@ -41,5 +41,5 @@ def _nudged(column: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         steps = signs * np.spacing(single)
         if column.dtype.kind != "f":
             return (column + np.trunc(steps)).astype(column.dtype)
-        is_short = (single == np.round(single)) | (single.view(np.uint32) % 256 == 0)
-        return np.where(is_short & (abs(single) < LARGEST_CODE), single, single + steps)
+        is_above = (single == np.round(single)) | (single.view(np.uint32) % 256 == 0)
+        return np.where(is_above & (abs(single) < LARGEST_CODE), single, single + steps)

@@ -7,32 +7,33 @@ import numpy as np
 from ergodica.reparameterisation.elimination import Elimination, neighbours, plan_elimination
 
 
-class Pattern(NamedTuple):
-    """The latent coordinates, and the pairs of them that are tied, as places in `latent`."""
+class SparsityPattern(NamedTuple):
+    """The latent coordinates, and the pairs of them that the prior and the data couple, as indices
+    into `latent`."""
 
     latent: np.ndarray
     prior_edges: np.ndarray
     data_edges: np.ndarray
 
 
-class Assembly(NamedTuple):
-    """How P is put together from the prior's Q and the likelihood's W.
+class PrecisionAssembly(NamedTuple):
+    """How the precision P is put together from the prior's curvature Q and the information W.
 
     Attributes:
-        probes: rows of 0 and 1 over the latent coordinates, whose products with Q show all of it.
-        readings: for each entry of Q, the probe and the row that show it, and its slot in P.
+        probes: rows of 0 and 1 over the latent coordinates, whose products with Q give each entry.
+        readings: for each entry of Q, the probe and the row that give it, and its slot in P.
         data: for each entry of W, its row, its column, and its slot in P.
     """
 
-    pattern: Pattern
+    pattern: SparsityPattern
     elimination: Elimination
     probes: np.ndarray
     readings: np.ndarray
     data: np.ndarray
 
     @classmethod
-    def of(cls, pattern: Pattern) -> "Assembly | None":
-        """None if P's factor would be too dense."""
+    def of(cls, pattern: SparsityPattern) -> "PrecisionAssembly | None":
+        """The assembly for a pattern, or None if P's Cholesky factor would be too dense."""
         size, (_, prior_edges, data_edges) = len(pattern.latent), pattern
         edges, slots = np.unique(np.vstack([prior_edges, data_edges]), axis=0, return_inverse=True)
         if not (elimination := plan_elimination(size, edges)):
@@ -51,13 +52,13 @@ class Assembly(NamedTuple):
 
 
 def _oriented(edges: np.ndarray) -> np.ndarray:
-    """Each pair with its end of fewer neighbours first, in whose row of Q it is read."""
+    """Each edge with its end of lower degree first. Its entry is read in that end's row of Q."""
     degrees = np.bincount(edges.ravel())[edges]
     return np.where(degrees[:, :1] <= degrees[:, 1:], edges, edges[:, ::-1])
 
 
 def _colours(size: int, edges: np.ndarray, entries: np.ndarray) -> np.ndarray:
-    """A colour for each column, such that an entry's column has its colour to itself in its row.
+    """A colour for each column, such that no other column in an entry's row has its colour.
 
     One product with each colour's columns then shows every entry (Curtis, Powell and Reid 1974).
     """

@@ -9,9 +9,9 @@ from ergodica.errors import ModelError
 from ergodica.posterior.protocol import ClosedFormModel, Posterior
 from ergodica.reparameterisation.hierarchy import (
     Hierarchy,
+    data_dominate_prior,
     find_hierarchy,
-    is_deep,
-    is_moot,
+    has_deep_funnel,
     noise_powers,
     prior_edges,
     prior_gradients,
@@ -21,7 +21,13 @@ from ergodica.reparameterisation.products import find_products
 from ergodica.reparameterisation.rough_fit import RoughFit
 from ergodica.reparameterisation.transport import prior_has_open_loop, prior_has_third_derivatives
 from ergodica.warmup.mode_search import PATIENCE
-from ergodica.warmup.newton import Mode, NeedsFloat64, find_mode, is_too_coarse, untouched
+from ergodica.warmup.newton import (
+    Mode,
+    NeedsFloat64,
+    find_hyperparameters,
+    find_mode,
+    is_too_coarse,
+)
 from ergodica.warmup.strategy import Request
 
 MOST_COORDINATES = 2**14  # of a model that is mapped
@@ -39,7 +45,7 @@ def reparameterised(request: Request, start: np.ndarray) -> tuple[Request, np.nd
         return request, start
     origin = 0 * start if np.isfinite(prior_gradients(posterior, 0 * start)).all() else start
     products = find_products(posterior.target, example_row(posterior))
-    held = untouched(posterior, start, rng)
+    held = find_hyperparameters(posterior, start, rng)
     hidden = held if posterior.target.log_likelihood else np.ones(size, bool)
     hierarchy = find_hierarchy(posterior, origin, hidden)
     scales = products.scales | (hierarchy.narrowing != 0)
@@ -73,8 +79,11 @@ def reparameterised(request: Request, start: np.ndarray) -> tuple[Request, np.nd
 
 
 def _may_be_mapped(request: Request) -> bool:
-    """A sampler that the user names keeps the model's own coordinates, in which its settings are
-    given. A ready-made model has good ones already, as has one that is restarted in float64."""
+    """Whether new coordinates are worth looking for.
+
+    A named sampler's settings refer to the model's own coordinates. A ready-made model has good
+    ones already, and so has a mapped one that is restarted in float64.
+    """
     posterior, target = request.posterior, request.posterior.target
     is_settled = isinstance(target, ClosedFormModel | Reparameterised)
     if request.sampler or request.is_noisy or is_settled:
@@ -83,8 +92,11 @@ def _may_be_mapped(request: Request) -> bool:
 
 
 def _has_funnel(posterior: Posterior, hierarchy: Hierarchy, mode: Mode) -> bool:
-    """Where no mode was reached there is one, unless thousands of effects are fixed by the rows."""
+    """Whether the hierarchy has a funnel, judged from the search for a mode.
+
+    A failed search counts as a funnel, unless the model is large and its rows fix the effects.
+    """
     if mode.converged:
-        return is_deep(posterior, hierarchy, mode.theta, mode.basis)
+        return has_deep_funnel(posterior, hierarchy, mode.theta, mode.basis)
     is_wide = mode.held.any() and not posterior.needs_dense_metric
-    return not (is_wide and is_moot(posterior, hierarchy, mode))
+    return not (is_wide and data_dominate_prior(posterior, hierarchy, mode))

@@ -11,7 +11,7 @@ import numpy as np
 
 LARGEST_DENSE, MOST_LEVELS = 64, 12
 UPDATES_A_ROW = 32  # on average: past this, the factor would cost more than the model
-FEW = 3  # rows, which are quicker by levels than by LAPACK
+FEW = 3  # so few rows are quicker to eliminate by levels than by LAPACK
 
 
 class Level(NamedTuple):
@@ -46,7 +46,8 @@ class Elimination(NamedTuple):
 
 
 def plan_elimination(size: int, edges: np.ndarray) -> Elimination | None:
-    """By least degree, for distinct pairs with axes (edge, 2). None if the fill is too much."""
+    """A minimum-degree ordering for distinct edges with axes (edge, 2), or None if the factor would
+    be too dense."""
     if len(edges) > UPDATES_A_ROW * size:
         return None
     slots = {
@@ -92,7 +93,7 @@ def _independent(left: dict[int, set[int]]) -> list[int]:
 
 
 def _eliminate(rows: list[int], left: dict[int, set[int]], slots: dict[frozenset, int]) -> Level:
-    """Take these rows out of `left`, and give `slots` to what they fill in."""
+    """Remove these rows from the graph `left`, and add a slot for each entry that fills in."""
     entries, updates = list[tuple[int, int, int]](), []
     for owner, row in enumerate(rows):
         columns = sorted(left.pop(row))

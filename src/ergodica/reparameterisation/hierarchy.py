@@ -17,7 +17,7 @@ from ergodica.warmup.newton import Mode
 MOST_CANDIDATES = 2048
 NUDGE, MOVE = 1e-3, 2.5
 GROWTH = 9  # from one MOVE to two: more than a cubic's 8, and less than an exponential's 13
-MOOT = 0.25  # a prior's precision over the rows': the children spread twice as far as their errors
+WEAK_PRIOR = 0.25  # its precision ÷ the rows': children then spread twice as far as their errors
 SWAMPING = 0.8  # the prior's share of the precision, past which a mode is in the neck
 SCALE_STEPS = 30  # of L-BFGS
 REACH, DEEP = 4, 3  # a funnel is deep if so many sd of its scale multiply a precision by so much
@@ -29,7 +29,7 @@ class Hierarchy(NamedTuple):
     """Scales, and their children: coordinates whose prior precision is exponential in a scale.
 
     Attributes:
-        narrowing: for each scale, the sign in which it narrows its children, and elsewhere 0.
+        narrowing: for a scale, ±1: the direction that narrows its children's prior. Elsewhere 0.
         children: for each scale in turn, whether each coordinate is its child.
     """
 
@@ -38,7 +38,7 @@ class Hierarchy(NamedTuple):
 
 
 def find_hierarchy(posterior: Posterior, theta: np.ndarray, candidates: np.ndarray) -> Hierarchy:
-    """The scales among the `candidates`, by moving each from `theta`.
+    """The scales among the `candidates` and their children, found by moving each from `theta`.
 
     Two coordinates that steepen each other, as under a Poisson likelihood, are neither's scale.
     """
@@ -46,10 +46,11 @@ def find_hierarchy(posterior: Posterior, theta: np.ndarray, candidates: np.ndarr
     if not 0 < len(places) <= MOST_CANDIDATES:
         return Hierarchy(np.zeros(size), np.zeros((0, size), bool))
     nudge = NUDGE * (1 + wave(size) / 2)
-    at_rest, steepens = _bends(posterior, theta, nudge), np.zeros((2, len(places), size), bool)
+    at_rest = _curvature_times(posterior, theta, nudge)
+    steepens = np.zeros((2, len(places), size), bool)
     for first, units in _units(places, size):
         moves = MOVE * np.array([[-1, 1], [-2, 2]])[..., None, None] * units
-        near, far = abs(_bends(posterior, theta + moves, nudge) - at_rest)
+        near, far = abs(_curvature_times(posterior, theta + moves, nudge) - at_rest)
         near = near.max(0)  # over both signs, since on one side a polynomial's terms may cancel
         grows = ~np.isfinite(far) & (near > GROWTH * abs(at_rest))
         grows |= np.isfinite(far) & (far > GROWTH * np.maximum(near, abs(at_rest)))
@@ -64,8 +65,10 @@ def find_hierarchy(posterior: Posterior, theta: np.ndarray, candidates: np.ndarr
 
 
 @np.errstate(all="ignore")
-def is_deep(posterior: Posterior, hierarchy: Hierarchy, mode: np.ndarray, basis: Factor) -> bool:
-    """Whether some scale may narrow most of its children much, or the mode lies in its neck.
+def has_deep_funnel(
+    posterior: Posterior, hierarchy: Hierarchy, mode: np.ndarray, basis: Factor
+) -> bool:
+    """Whether a plausible scale narrows most of its children much, or the mode is in a neck.
 
     Under a gamma prior on a precision, say, the neck ends in a mode at which Laplace's
     approximation is narrow, and which holds next to no mass. Integrating out the children would
@@ -84,17 +87,18 @@ def is_deep(posterior: Posterior, hierarchy: Hierarchy, mode: np.ndarray, basis:
 
 
 @np.errstate(all="ignore")
-def is_moot(posterior: Posterior, hierarchy: Hierarchy, fit: Mode) -> bool:
-    """Whether the rows decide every scale's children, in a `fit` whose scales were held.
+def data_dominate_prior(posterior: Posterior, hierarchy: Hierarchy, fit: Mode) -> bool:
+    """Whether the prior adds little to the precision of every scale's children.
 
-    Released scales may slide for want of a typical mode, as in item response, and not into a
-    funnel. Fitted to their children as those stand, they then add little to any precision.
+    `fit` is a mode with the scales held, and they are first fitted to its children. Where this
+    holds, as in item response, the search failed because the mode is not typical, and not because
+    of a funnel.
     """
     start = Point(fit.theta, *posterior.evaluate(fit.theta))
     scaling = fit.basis.of_diagonal(np.minimum(_conditional_sds(fit.basis), 1))
     (top,) = run_searches(posterior.evaluate, lbfgs(start, scaling, ~fit.held, SCALE_STEPS, 0.3))
     (shares,) = abs(_prior_shares(posterior, hierarchy, top.theta[None], fit.basis))
-    return all(np.median(shares[own]) < MOOT for own in hierarchy.children if own.any())
+    return all(np.median(shares[own]) < WEAK_PRIOR for own in hierarchy.children if own.any())
 
 
 def _prior_shares(
@@ -103,7 +107,7 @@ def _prior_shares(
     """At each theta, the prior's curvature in each child over its whole precision under `basis`."""
     sds = _conditional_sds(basis)
     nudge = hierarchy.children.any(0) * sds * (-1) ** np.arange(len(sds))
-    return _bends(posterior, thetas, nudge) * nudge / 2
+    return _curvature_times(posterior, thetas, nudge) * nudge / 2
 
 
 def _conditional_sds(basis: Factor) -> np.ndarray:
@@ -114,8 +118,9 @@ def _conditional_sds(basis: Factor) -> np.ndarray:
 def noise_powers(
     posterior: Posterior, theta: np.ndarray, latent: np.ndarray, candidates: np.ndarray
 ) -> np.ndarray:
-    """a, such that the likelihood's gradient in the `latent` coordinates is exp(a·θ) times a
-    function of the others. It is −2 for the log sd of normal noise, and 0 for most coordinates."""
+    """The powers a for which the likelihood's gradient in the `latent` coordinates is exp(a·θ)
+    times a function of the other coordinates. It is −2 for the log sd of normal noise, and mostly
+    0."""
     powers, places = np.zeros(len(theta)), np.flatnonzero(candidates)[:MOST_CANDIDATES]
     index = np.linspace(0, posterior.table.size - 1, SOME_ROWS).astype(int)
     rows = posterior.table.take(index, np.ones(SOME_ROWS))
@@ -131,7 +136,7 @@ def noise_powers(
 
 
 def prior_edges(posterior: Posterior, theta: np.ndarray, latent: np.ndarray) -> np.ndarray | None:
-    """The pairs of `latent` coordinates that the prior ties, as places in that array.
+    """The pairs of `latent` coordinates that the prior couples, as indices into that array.
 
     None if they are too many to be worth listing.
     """
@@ -147,12 +152,12 @@ def prior_edges(posterior: Posterior, theta: np.ndarray, latent: np.ndarray) -> 
 
 @np.errstate(all="ignore")
 def prior_gradients(posterior: Posterior, thetas: np.ndarray) -> np.ndarray:
-    """From rows of weight 0, so that nothing more is compiled."""
+    """The log prior's gradients, evaluated on rows of weight 0 so that nothing more is compiled."""
     return posterior.gradients(thetas, posterior.no_rows())
 
 
 @np.errstate(all="ignore")
-def _bends(posterior: Posterior, thetas: np.ndarray, nudge: np.ndarray) -> np.ndarray:
+def _curvature_times(posterior: Posterior, thetas: np.ndarray, nudge: np.ndarray) -> np.ndarray:
     """Twice the prior's curvature times `nudge`."""
     return np.subtract(*prior_gradients(posterior, np.stack([thetas - nudge, thetas + nudge])))
 

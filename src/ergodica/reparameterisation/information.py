@@ -1,4 +1,4 @@
-"""What the likelihood alone says of its coefficients: a quadratic, near a rough fit."""
+"""The likelihood's observed information on its coefficients, at a rough fit."""
 
 from contextlib import AbstractContextManager
 from typing import NamedTuple
@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ergodica.posterior.protocol import MOST_DENSE, Posterior, Subset
-from ergodica.reparameterisation.assembly import Pattern
-from ergodica.reparameterisation.posterior import multipliers_at, over
+from ergodica.reparameterisation.assembly import SparsityPattern
+from ergodica.reparameterisation.posterior import multipliers_at, safe_divide
 from ergodica.target.table import Rows
 
 PROBES = 32
@@ -18,7 +18,8 @@ RIDGE = 1e-5  # of the diagonal, which keeps a singular matrix positive through 
 
 
 class Information(NamedTuple):
-    """The likelihood's curvature among some coordinates: whole, or only its diagonal."""
+    """The likelihood's curvature among the coordinates `places`. With no `correlations`, only its
+    diagonal is known."""
 
     places: np.ndarray
     diagonal: np.ndarray
@@ -30,7 +31,8 @@ class Information(NamedTuple):
         return Information(places, self.diagonal[own], whole)
 
     def entries(self, edges: np.ndarray) -> np.ndarray:
-        """The diagonal, raised until the matrix is positive, and then the entries at `edges`."""
+        """The diagonal, with a ridge that makes the matrix positive definite, then the `edges`'
+        entries."""
         if self.correlations is None or not len(edges):
             return self.diagonal
         (i, j), kept = edges.T, np.eye(len(self.places))
@@ -47,16 +49,17 @@ def measure_information(
     rows: Subset | None,
     rng: np.random.Generator,
 ) -> Information:
-    """In the coefficients at these places. With many, random signs give the diagonal alone."""
+    """The information on the coefficients at `places`. For many, only the diagonal is estimated,
+    from products with random signs."""
     if not posterior.target.log_likelihood:
         return Information(places, np.zeros(len(places)), None)
     multipliers, likelihood = multipliers_at(posterior, theta), _Likelihood(posterior)
 
     def times(columns: np.ndarray) -> np.ndarray:
         steps = np.zeros((len(theta), columns.shape[1]))
-        steps[places] = over(columns.T, multipliers[places]).T
+        steps[places] = safe_divide(columns.T, multipliers[places]).T
         products = likelihood.hessian_times(theta, steps, rows)[places]
-        return np.nan_to_num(over(products.T, multipliers[places]).T, posinf=0, neginf=0)
+        return np.nan_to_num(safe_divide(products.T, multipliers[places]).T, posinf=0, neginf=0)
 
     length = max(1, abs(theta * multipliers)[places].max())  # a step that is too long is shortened
     if len(places) > MOST_DENSE:
@@ -70,14 +73,14 @@ def measure_information(
 
 def candidate_patterns(
     information: Information, latent: np.ndarray, ties: np.ndarray
-) -> list[Pattern]:
-    """The best first. `ties` are the prior's edges, as coordinates of theta.
+) -> list[SparsityPattern]:
+    """Sparsity patterns for the precision, the best first. `ties` are the prior's edges in theta.
 
-    Where the likelihood ties coefficients together, it has those edges, and the latent coordinates
-    are joined by those for which they can stand in, such as an intercept.
+    Where the likelihood correlates coefficients, the first pattern has those edges too. Its latent
+    coordinates then include those that the others can stand in for, such as an intercept.
     """
     no_edges = np.zeros((0, 2), int)
-    diagonal = Pattern(latent, np.searchsorted(latent, ties), no_edges)
+    diagonal = SparsityPattern(latent, np.searchsorted(latent, ties), no_edges)
     if information.correlations is None:
         return [diagonal]
     own = np.searchsorted(information.places, latent)
@@ -91,7 +94,7 @@ def candidate_patterns(
     if spectrum[0] > 1 / NEARLY_DIAGONAL and spectrum[-1] < NEARLY_DIAGONAL:
         return [diagonal]
     edges = np.argwhere(np.triu(abs(correlations) > 1e-5, 1))
-    return [Pattern(joined, np.searchsorted(joined, ties), edges), diagonal]
+    return [SparsityPattern(joined, np.searchsorted(joined, ties), edges), diagonal]
 
 
 class _Likelihood(Posterior):

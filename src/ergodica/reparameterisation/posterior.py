@@ -14,9 +14,9 @@ from ergodica.backend.lazy import Array, flatten_util
 from ergodica.backend.trees import PyTree
 from ergodica.posterior.batches import Scores
 from ergodica.posterior.protocol import Posterior, Subset
-from ergodica.reparameterisation.assembly import Assembly, Pattern
+from ergodica.reparameterisation.assembly import PrecisionAssembly, SparsityPattern
 from ergodica.reparameterisation.products import Products, find_products, multiplier_function
-from ergodica.reparameterisation.tails import Tails
+from ergodica.reparameterisation.tails import TailMap
 from ergodica.reparameterisation.transport import POINTS, Expansion, Image, Transport
 from ergodica.target.density import log_likelihood, log_prior
 from ergodica.target.model import Target
@@ -34,7 +34,7 @@ class Reparameterised(Target):
         super().__init__(self._prior, self.written.log_likelihood and self._likelihood, params)
 
     def images(self, positions: np.ndarray) -> Iterator[Image]:
-        """A few at a time, for positions with axes (point, coordinate)."""
+        """The images of positions with axes (point, coordinate), `POINTS` at a time."""
         for first in range(0, len(positions), POINTS):
             with np.errstate(all="ignore"):
                 image = self.transport(positions[first : first + POINTS])
@@ -66,7 +66,7 @@ class Reparameterised(Target):
 
     def _written_units(self, theta: np.ndarray) -> np.ndarray:
         nudged = self.theta(np.vstack([theta, theta + np.eye(len(theta))]))
-        return over(np.ones(len(theta)), abs(nudged[1:].diagonal() - nudged[0]))
+        return safe_divide(np.ones(len(theta)), abs(nudged[1:].diagonal() - nudged[0]))
 
     def _prior(self, params: PyTree) -> Array:
         image = self._image(params)
@@ -88,9 +88,9 @@ class ReparameterisedPosterior(Posterior):
         self,
         written: Posterior,
         products: Products,
-        assembly: Assembly,
+        assembly: PrecisionAssembly,
         expansion: Expansion,
-        tails: Tails,
+        tails: TailMap,
     ) -> None:
         self.written, self._products = written, products
         self.assembly, self.expansion, self.tails = assembly, expansion, tails
@@ -100,13 +100,13 @@ class ReparameterisedPosterior(Posterior):
 
     @classmethod
     def restored(cls, written: Posterior, stored: dict[str, Any]) -> "ReparameterisedPosterior":
-        assembly = Assembly.of(Pattern(**stored["pattern"]))
+        assembly = PrecisionAssembly.of(SparsityPattern(**stored["pattern"]))
         assert assembly is not None
         products = find_products(written.target, example_row(written))
-        expansion, tails = Expansion(**stored["expansion"]), Tails(**stored["tails"])
+        expansion, tails = Expansion(**stored["expansion"]), TailMap(**stored["tails"])
         return cls(written, products, assembly, expansion, tails)
 
-    def with_tails(self, tails: Tails) -> "ReparameterisedPosterior":
+    def with_tails(self, tails: TailMap) -> "ReparameterisedPosterior":
         return type(self)(self.written, self._products, self.assembly, self.expansion, tails)
 
     def stored(self) -> dict[str, Any]:
@@ -125,7 +125,8 @@ class ReparameterisedPosterior(Posterior):
         self.written.passes = value
 
     def subset(self, rows: Rows, share: float, is_replicated: bool = False) -> Subset:
-        """On a CPU, it is tilted to have the table's gradient in the anchor's coefficients.
+        """The written posterior's subset. On a CPU, a linear term in the coefficients gives it the
+        whole table's gradient at the anchor.
 
         The sampler's own control variate subtracts gradients in coordinates whose meaning changes
         with the scales, which would leave most of a batch's error. The compiled loop has only that.
@@ -133,7 +134,7 @@ class ReparameterisedPosterior(Posterior):
         subset = self.written.subset(rows, share, is_replicated)
         if not (share and self.backend.is_cpu):
             return subset
-        return subset._replace(tilt=self._pull_of_the_table - self._pull(subset))
+        return subset._replace(tilt=self._table_gradient - self._likelihood_gradient(subset))
 
     def log_likelihoods(self, thetas: np.ndarray, rows: Rows) -> np.ndarray:
         return self.written.log_likelihoods(self.target.theta(thetas), rows)
@@ -157,7 +158,8 @@ class ReparameterisedPosterior(Posterior):
         return np.hstack(values).reshape(shape[:-1])[()], np.vstack(gradients).reshape(shape)
 
     def influence(self, anchor: np.ndarray, offsets: np.ndarray) -> Scores:
-        """Along straight lines in the coefficients, where the tilt takes out what is linear."""
+        """The rows' influence along straight lines in the coefficients, since a subset's linear
+        term cancels only what is linear in those."""
         images = self.target.images(np.vstack([anchor, anchor + offsets]))
         coefficients = np.vstack([image.coefficients for image in images])
         steps = self._in_theta(coefficients[1:] - coefficients[0])
@@ -178,16 +180,16 @@ class ReparameterisedPosterior(Posterior):
         return self.expansion.anchor * self._multipliers
 
     @cached_property
-    def _pull_of_the_table(self) -> np.ndarray:
-        return self._pull(None)
+    def _table_gradient(self) -> np.ndarray:
+        return self._likelihood_gradient(None)
 
-    def _pull(self, rows: Subset | None) -> np.ndarray:
+    def _likelihood_gradient(self, rows: Subset | None) -> np.ndarray:
         """The likelihood's gradient in the coefficients, at the anchor."""
         return self._in_theta(self.written.evaluate(self.expansion.anchor, rows, False)[1])
 
     def _in_theta(self, x: np.ndarray) -> np.ndarray:
-        """Over the anchor's multipliers, and 0 along the scales that those depend on."""
-        return over(x, self._multipliers) * ~self._products.scales
+        """x ÷ the anchor's multipliers, and 0 at the scales that those depend on."""
+        return safe_divide(x, self._multipliers) * ~self._products.scales
 
 
 def example_row(posterior: Posterior) -> PyTree:
@@ -199,7 +201,7 @@ def multipliers_at(posterior: Posterior, theta: np.ndarray) -> np.ndarray:
     return np.asarray(_multipliers(posterior.target, row, rounded), float)
 
 
-def over(x: np.ndarray, multipliers: np.ndarray) -> np.ndarray:
+def safe_divide(x: np.ndarray, multipliers: np.ndarray) -> np.ndarray:
     """x / multipliers, and 0 where a multiplier is so small that nothing can be measured."""
     return x / np.where(abs(multipliers) > 1e-15, multipliers, np.inf)
 

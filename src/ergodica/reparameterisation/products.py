@@ -42,7 +42,8 @@ class Products(NamedTuple):
 
 
 class _Linear(NamedTuple):
-    """A value that is linear in some coordinates. If `is_entrywise`, each entry is in one."""
+    """A traced value that is linear in `coordinates`. If `is_entrywise`, each of its entries
+    depends on just one of them."""
 
     coordinates: np.ndarray
     is_entrywise: bool
@@ -137,7 +138,7 @@ def _follow(trace: "core.Jaxpr", size: int) -> tuple[list[Multiplier], dict[Any,
 
 
 def _through(step: Any, carrier: Any, before: _Linear) -> _Linear | None:
-    """What a step makes of a linear value, or None if the result is not linear in it."""
+    """A linear value after one step of the trace, or None if the step is not linear in it."""
     name, shape = step.primitive.name, step.outvars[0].aval.shape
     if not jnp.issubdtype(step.outvars[0].aval.dtype, jnp.floating):
         return None
@@ -157,6 +158,7 @@ def _slices(params: dict[str, Any]) -> tuple[slice, ...]:
 
 
 def _needed(steps: list["core.JaxprEqn"], outputs: list[Any]) -> list["core.JaxprEqn"]:
+    """The steps on which `outputs` depend, in order."""
     wanted, kept = set(_variables(outputs)), []
     for step in reversed(steps):
         if wanted.intersection(step.outvars):

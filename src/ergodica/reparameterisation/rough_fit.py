@@ -1,4 +1,4 @@
-"""A transport map for given latent coordinates, by turns of making it and climbing under it."""
+"""Fitting a transport map, by turns building it at an anchor and climbing in its coordinates."""
 
 import logging
 from dataclasses import dataclass
@@ -6,15 +6,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from ergodica.posterior.protocol import Posterior
-from ergodica.reparameterisation.assembly import Assembly
+from ergodica.reparameterisation.assembly import PrecisionAssembly
 from ergodica.reparameterisation.information import (
     Information,
     candidate_patterns,
     measure_information,
 )
-from ergodica.reparameterisation.posterior import ReparameterisedPosterior, multipliers_at, over
+from ergodica.reparameterisation.posterior import (
+    ReparameterisedPosterior,
+    multipliers_at,
+    safe_divide,
+)
 from ergodica.reparameterisation.products import Products
-from ergodica.reparameterisation.tails import Tails, fit_tails
+from ergodica.reparameterisation.tails import TailMap, fit_tails
 from ergodica.reparameterisation.transport import Expansion
 from ergodica.warmup.curvature import COARSE, subsample, whitening
 from ergodica.warmup.newton import Mode, NeedsFloat64, Newton, is_too_coarse
@@ -29,13 +33,13 @@ NECK = 3  # how far scales are narrowed, to see which expansion of the prior hol
 
 @dataclass(frozen=True)
 class RoughFit:
-    """Each array is over theta's coordinates.
+    """Fits the map. Each of its arrays has an entry for each coordinate of theta.
 
     Attributes:
-        origin: where each latent coordinate is likely to be at its prior's location.
-        narrowing: for a scale of the prior, the sign in which it narrows that.
-        powers: for a scale of the noise, the power of it that its precision is.
-        scales: both those, and the coordinates that multipliers depend on.
+        origin: a theta whose latent coordinates are probably at their prior's location.
+        narrowing: for a scale of the prior, ±1: the direction that narrows the prior.
+        powers: for a scale θ of the noise, the a for which the noise's precision is exp(aθ).
+        scales: a mask of both kinds of scale, and of the coordinates that multipliers depend on.
         touched: the coordinates that the likelihood reads.
     """
 
@@ -59,7 +63,7 @@ class RoughFit:
         anchor, rows = mode.theta, subsample(posterior, mode.scores, rng)
         places = np.union1d(latent, np.flatnonzero(self.touched & ~self.scales))
         information = measure_information(posterior, anchor, places, rows, rng)
-        assemblies = map(Assembly.of, candidate_patterns(information, latent, ties))
+        assemblies = map(PrecisionAssembly.of, candidate_patterns(information, latent, ties))
         if not (assembly := next(filter(None, assemblies), None)):
             return None
         latent = assembly.pattern.latent
@@ -88,15 +92,17 @@ class RoughFit:
         return mode
 
     def _mapped(
-        self, assembly: Assembly, information: Information, anchor: np.ndarray, mode: Mode
+        self, assembly: PrecisionAssembly, information: Information, anchor: np.ndarray, mode: Mode
     ) -> ReparameterisedPosterior:
-        """With the prior expanded at the origin or at the anchor, whichever is better in the neck.
+        """The posterior under a map whose prior is expanded at the origin or at the anchor,
+        whichever is nearer to normal in the funnel's neck.
 
         For a normal prior both are exact. A heavy-tailed one is concave only near its location.
         """
         latent, (i, j) = assembly.pattern.latent, assembly.pattern.data_edges.T
         multipliers = multipliers_at(self.posterior, anchor)[latent]
-        slope = over(self.posterior.evaluate(anchor, with_prior=False)[1][latent], multipliers)
+        _, gradient = self.posterior.evaluate(anchor, with_prior=False)
+        slope = safe_divide(gradient[latent], multipliers)
         entries = information.entries(assembly.pattern.data_edges)
         diagonal, off_diagonal = np.split(entries, [len(latent)])
 
@@ -108,7 +114,7 @@ class RoughFit:
             np.add.at(pull, j, off_diagonal * way[i])
             expansion = Expansion(anchor, reference, entries, pull, self.powers)
             return ReparameterisedPosterior(
-                self.posterior, self.products, assembly, expansion, Tails()
+                self.posterior, self.products, assembly, expansion, TailMap()
             )
 
         if not self.narrowing.any():
@@ -126,7 +132,8 @@ class RoughFit:
     def _finished(
         self, mapped: ReparameterisedPosterior, mode: Mode
     ) -> tuple[ReparameterisedPosterior, np.ndarray] | None:
-        """With the scales' tails drawn in, if the latent coordinates are nearly normal."""
+        """The posterior with the scales' tails compressed, and a start. None if the latent
+        coordinates are far from normal."""
         rows = subsample(mapped, mode.scores, self.rng)
         basis = mode.basis
         if not mode.converged:
@@ -149,5 +156,5 @@ class RoughFit:
 
 @np.errstate(all="ignore")
 def _sizes(errors: np.ndarray, latent: np.ndarray) -> np.ndarray:
-    """Each point's root mean square over the latent coordinates, and a vast one for NaN."""
+    """Each point's root mean square error over the latent coordinates, and 1e300 for NaN."""
     return np.nan_to_num(np.sqrt(np.mean(errors[:, latent] ** 2, axis=1)), nan=1e300)

@@ -1,4 +1,4 @@
-"""Drawing in the long tails of scales, such as that of log τ where τ may be 0.
+"""Compressing the long tails of scales, such as that of log τ where τ may be 0.
 
 A scale becomes a smooth, increasing function of a standard normal, which passes near the quantiles
 of the scale's profile. It compresses tails that are heavier than a normal's, and stretches none.
@@ -17,10 +17,10 @@ SPACING, WIDTH = 0.75, 0.3  # of the knots, and of the bend at each
 SCORES = SPACING * np.arange(-4, 5)
 MOST_SCALES = 256  # past which their profiles would take too long
 FARTHEST, DEEPEST = 12, 15  # how far a profile is followed: in the coordinate, and down in nats
-HEAVY = 1.5  # the slope in a tail, over that in the middle, from which it is drawn in
+HEAVY = 1.5  # the slope in a tail, over that in the middle, from which it is compressed
 
 
-class Tails(NamedTuple):
+class TailMap(NamedTuple):
     """At each of some `places` in theta, t = a + bx + Σₖ cₖ·softplus((x − xₖ)/WIDTH).
 
     Attributes:
@@ -48,8 +48,8 @@ class Tails(NamedTuple):
 
 def fit_tails(
     posterior: Posterior, mode: np.ndarray, basis: Factor, scales: np.ndarray, rows: Subset | None
-) -> Tails:
-    """For those of the `scales` that have a heavy tail.
+) -> TailMap:
+    """The map for those of the `scales` whose profile has a heavy tail.
 
     A profile is the higher of two lines: the scale's own axis, and the ridge of Laplace's normal.
     """
@@ -71,11 +71,12 @@ def fit_tails(
             centre = mode[place] + quantiles[len(SCORES) // 2]
             places.append(place)
             terms.append([centre + bends @ SCORES[1:-1].clip(max=0), slopes[0], *WIDTH * bends])
-    return Tails(np.array(places), np.array(terms)) if places else Tails()
+    return TailMap(np.array(places), np.array(terms)) if places else TailMap()
 
 
 def _quantiles(offsets: np.ndarray, heights: np.ndarray) -> np.ndarray:
-    """At `SCORES`, of a log density that is 0 in the middle. It ends where it first falls far."""
+    """The quantiles at normal `SCORES` of a log density whose `heights` are 0 in the middle. On
+    each side it is cut off where it first falls by `DEEPEST`."""
     middle, is_low = len(heights) // 2, ~(abs(heights) < DEEPEST)
     is_low[middle:] = np.logical_or.accumulate(is_low[middle:])
     is_low[middle::-1] = np.logical_or.accumulate(is_low[middle::-1])

@@ -21,10 +21,10 @@ from ergodica.backend.compiling import compiled
 from ergodica.backend.lazy import core, jax, jnp
 from ergodica.backend.trees import PyTree
 from ergodica.posterior.protocol import MOST_AT_ONCE
-from ergodica.reparameterisation.assembly import Assembly
-from ergodica.reparameterisation.cholesky import SparseNormal, added
+from ergodica.reparameterisation.assembly import PrecisionAssembly
+from ergodica.reparameterisation.cholesky import SparseNormal, add_at
 from ergodica.reparameterisation.products import multiplier_function
-from ergodica.reparameterisation.tails import Tails
+from ergodica.reparameterisation.tails import TailMap
 from ergodica.target.density import log_prior
 from ergodica.target.model import Target
 from ergodica.target.snapshot import has_open_loop
@@ -33,7 +33,7 @@ POINTS = MOST_AT_ONCE  # that one call maps
 
 
 class Expansion(NamedTuple):
-    """What a rough fit gives the map.
+    """The map's constants, from a rough fit.
 
     Attributes:
         anchor: the fit's theta.
@@ -50,14 +50,14 @@ class Expansion(NamedTuple):
     powers: np.ndarray
 
 
-class Terms(NamedTuple):
-    """What the model gives the map: g, Q's products with the probes, and S's diagonal.
+class ModelTerms(NamedTuple):
+    """The map's terms that depend on φ: g, Q's products with the probes, and S's diagonal.
 
     Each is over all of theta's coordinates, and then the points.
     """
 
     slope: Array
-    bends: Array
+    curvatures: Array
     multipliers: Array
 
 
@@ -77,30 +77,32 @@ class Transport:
     target: Target
     row: PyTree
     dtype: np.dtype
-    assembly: Assembly
+    assembly: PrecisionAssembly
     expansion: Expansion
-    tails: Tails
+    tails: TailMap
 
     def __call__(self, positions: np.ndarray) -> "Image":
-        """For at most `POINTS` of them. Only the model's part is compiled."""
+        """The image of at most `POINTS` positions, in NumPy. Only the model's terms are
+        compiled."""
         return Image(self, positions.astype(float), lambda x: self.compiled(x)[0])
 
     def traced(self, positions: Array) -> "Image":
+        """The image in JAX, for use inside a compiled function."""
         with jax.numpy_rank_promotion("allow"):  # the map broadcasts as NumPy does
             return Image(self, positions, partial(_terms, self.target, self._probing))
 
     def compiled(
-        self, positions: np.ndarray, weights: Terms | None = None
-    ) -> tuple[Terms, np.ndarray]:
-        """The terms, and the gradient of their sum under `weights`."""
+        self, positions: np.ndarray, weights: ModelTerms | None = None
+    ) -> tuple[ModelTerms, np.ndarray]:
+        """The model's terms, and the gradient of their sum under `weights`."""
         count, size = positions.shape
         shapes = (size,), self._probing.probes.shape, (size,)
-        padded = Terms(*(np.zeros((*shape, POINTS), self.dtype) for shape in shapes))
+        padded = ModelTerms(*(np.zeros((*shape, POINTS), self.dtype) for shape in shapes))
         for whole, part in zip(padded, weights or (), strict=False):
             whole[..., :count] = part
         lanes = np.resize(positions.astype(self.dtype), (POINTS, size))
         terms, gradient = _terms_and_gradient(self.target, self._probing, lanes, padded)
-        found = Terms(*(np.asarray(term, float)[..., :count] for term in terms))
+        found = ModelTerms(*(np.asarray(term, float)[..., :count] for term in terms))
         return found, np.asarray(gradient, float)[:count]
 
     @cached_property
@@ -112,29 +114,28 @@ class Transport:
 
 
 class Image:
-    """Where some positions go: `theta`, its `coefficients`, and the map's `log_jacobian`."""
+    """The image of some positions: `theta`, its `coefficients`, and the map's `log_jacobian`."""
 
     def __init__(
-        self, transport: Transport, positions: Array, terms_at: Callable[[Array], Terms]
+        self, transport: Transport, positions: Array, terms_at: Callable[[Array], ModelTerms]
     ) -> None:
         (pattern, plan, _, readings, data), expansion = transport.assembly, transport.expansion
         xp, latent, tails = namespace(positions), pattern.latent, transport.tails
         scales, self._slopes, self._bends = tails.at(x := positions[:, tails.places])
-        positions = added(positions.T, tails.places, (scales - x).T).T
+        positions = add_at(positions.T, tails.places, (scales - x).T).T
         self._transport, self._positions = transport, positions
         self._terms = terms = terms_at(positions)
         (probe, row, prior_slots), (i, j, data_slots) = readings.T, data.T
         s, z = terms.multipliers[latent], positions.T[latent]
         precision = xp.zeros((len(latent) + len(plan.edges), len(positions)), positions.dtype)
-        precision = added(precision, prior_slots, terms.bends[probe, latent[row]])
+        precision = add_at(precision, prior_slots, terms.curvatures[probe, latent[row]])
         w = xp.exp((positions - expansion.anchor) @ expansion.powers)
-        self._information, self._pull = (
-            xp.outer(x, w) for x in (expansion.information, expansion.pull)
-        )
-        precision = added(precision, data_slots, s[i] * self._information * s[j])
+        self._information = xp.outer(expansion.information, w)
+        self._pull = xp.outer(expansion.pull, w)
+        precision = add_at(precision, data_slots, s[i] * self._information * s[j])
         self._normal = SparseNormal(plan, precision, terms.slope[latent] + s * self._pull, z)
         others = xp.where(transport._probing.is_latent, 0, positions)
-        self.theta = added(others.T, latent, expansion.reference[:, None] + self._normal.x).T
+        self.theta = add_at(others.T, latent, expansion.reference[:, None] + self._normal.x).T
         self.coefficients = self.theta * terms.multipliers.T
         self.log_jacobian = self._normal.log_jacobian + xp.log(self._slopes).sum(1)
 
@@ -154,12 +155,12 @@ class Image:
         by = self._normal.pull_back(gradient.T[latent], weight)
         gradient[:, latent] = by.z.T
         s, by_entry = terms.multipliers[latent], by.precision[data_slots] * self._information
-        by_s = added(by.pull * self._pull, i, by_entry * s[j])
+        by_s = add_at(by.pull * self._pull, i, by_entry * s[j])
         gradient += np.outer((by_s * s).sum(0), expansion.powers)
-        weights = Terms(0 * terms.slope, 0 * terms.bends, (tilt * self.theta).T)
+        weights = ModelTerms(0 * terms.slope, 0 * terms.curvatures, (tilt * self.theta).T)
         weights.slope[latent] = by.pull
-        weights.bends[probe, latent[row]] = by.precision[prior_slots]
-        weights.multipliers[latent] += added(by_s, j, by_entry * s[i])
+        weights.curvatures[probe, latent[row]] = by.precision[prior_slots]
+        weights.multipliers[latent] += add_at(by_s, j, by_entry * s[i])
         gradient += transport.compiled(self._positions, weights)[1]
         gradient[:, transport.tails.places] *= self._slopes
         gradient[:, transport.tails.places] += weight * self._bends / self._slopes
@@ -167,12 +168,13 @@ class Image:
 
 
 def prior_has_open_loop(target: Target) -> bool:
-    """Whether it calls a solver, say, whose higher derivatives would cost more than they save."""
+    """Whether the prior has a loop of no fixed length, whose higher derivatives cost too much."""
     return target._has_open_loop and has_open_loop(_trace(target, partial(log_prior, target)))
 
 
 def prior_has_third_derivatives(target: Target) -> bool:
-    """The map's gradient needs them, and a callback or a special function may give only a first."""
+    """Whether JAX can differentiate the prior three times, as the map's gradient needs. A callback
+    or a special function may give only one derivative."""
 
     def differentiated(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
         return lambda theta: jax.grad(function)(theta) @ theta
@@ -189,23 +191,23 @@ def _trace(target: Target, function: Callable[[Array], Array]) -> "core.Jaxpr":
     return jax.make_jaxpr(function)(theta).jaxpr
 
 
-def _terms(target: Target, probing: _Probing, positions: Array) -> Terms:
+def _terms(target: Target, probing: _Probing, positions: Array) -> ModelTerms:
     multipliers = multiplier_function(target, probing.row)
 
-    def at(position: Array) -> Terms:
+    def at(position: Array) -> ModelTerms:
         def prior(u: Array) -> Array:
             return log_prior(target, jnp.where(probing.is_latent, u, position))
 
         slope, times = jax.vjp(jax.grad(prior), jnp.asarray(probing.reference))
         (bends,) = jax.vmap(times)(jnp.asarray(probing.probes))
-        return Terms(slope, -bends, multipliers(jnp.where(probing.is_latent, 0, position)))
+        return ModelTerms(slope, -bends, multipliers(jnp.where(probing.is_latent, 0, position)))
 
     return jax.vmap(at, 0, -1)(positions)
 
 
 @compiled
 def _terms_and_gradient(
-    target: Target, probing: _Probing, positions: Array, weights: Terms
-) -> tuple[Terms, Array]:
+    target: Target, probing: _Probing, positions: Array, weights: ModelTerms
+) -> tuple[ModelTerms, Array]:
     terms, pull_back = jax.vjp(partial(_terms, target, probing), positions)
     return terms, pull_back(weights)[0]

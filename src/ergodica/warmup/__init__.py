@@ -1,1 +1,1 @@
-"""Everything that is chosen from measurement."""
+"""The warm-up: finding modes, and choosing the metric, step size, batches and thinning."""

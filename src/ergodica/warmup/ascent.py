@@ -1,4 +1,4 @@
-"""Going uphill with gradients alone.
+"""Gradient-based optimisers: a line search, L-BFGS and Adam. All maximise.
 
 A search is a generator, which yields each point that it needs and is sent the log density and its
 gradient there. So several searches can share each evaluation of the posterior.
@@ -15,10 +15,12 @@ from ergodica.geometry.metrics import Factor
 T = TypeVar("T")
 
 MEMORY = 10
-STRIDE = 3.0  # how far a coordinate near 0 may move untried: for a logarithm, a factor of 20
+STRIDE = 3.0  # the longest first move of a coordinate near 0: for a logarithm, a factor of 20
 
 
 class Point(NamedTuple):
+    """Theta, with the log density and its gradient there."""
+
     theta: np.ndarray
     value: np.ndarray
     gradient: np.ndarray
@@ -49,8 +51,8 @@ def run_searches(evaluate: Callable[[np.ndarray], tuple], *searches: Search[T]) 
         answers = dict(zip(wanted, map(Point, thetas, *evaluate(thetas)), strict=True))
 
 
-def within(evaluations: int, start: Point, search: Search[Point]) -> Search[Point]:
-    """The result of a search from `start`, or the highest point of its first `evaluations`."""
+def limited_to(evaluations: int, start: Point, search: Search[Point]) -> Search[Point]:
+    """The search's result, or its highest point if it takes more than so many `evaluations`."""
     highest = start
     try:
         theta = next(search)
@@ -66,7 +68,7 @@ def within(evaluations: int, start: Point, search: Search[Point]) -> Search[Poin
 def adam(
     evaluate: Callable[[np.ndarray], tuple], thetas: np.ndarray, rates: np.ndarray, steps: int
 ) -> np.ndarray:
-    """Where Adam takes each of many points, with `rates` that fall to zero over the second half.
+    """Each of many points after `steps` of Adam, whose `rates` fall to 0 over the second half.
 
     Its steps are short whatever the slope, so it keeps to a start's basin, where a line search
     from afar would leap to a plateau.
@@ -81,9 +83,9 @@ def adam(
 
 
 def line_search(start: Point, direction: np.ndarray) -> Search[Point | None]:
-    """A higher point along `direction`: the whole step, or that resized.
+    """A higher point along `direction`, or None if none is found.
 
-    A long step is tried in stages, since far out a model may take without end, as a stiff ODE does.
+    A long step is tried in stages, since far out a model such as a stiff ODE may never return.
     """
     slope, strides = start.gradient @ direction, abs(direction) / (STRIDE + abs(start.theta) / 4)
     length = 4.0 ** -np.ceil(np.log2(np.clip(strides.max(), 1, 1e30)) / 2)
@@ -111,7 +113,7 @@ def line_search(start: Point, direction: np.ndarray) -> Search[Point | None]:
 
 
 def lbfgs(point: Point, basis: Factor, held: np.ndarray, steps: int, near: float) -> Search[Point]:
-    """Where L-BFGS gets to in the coordinates of `basis`, with theta's `held` ones fixed.
+    """The end of up to `steps` of L-BFGS, preconditioned by `basis`, with `held` entries fixed.
 
     It stops once it estimates the top to be nearer than `near`, in sd.
     """

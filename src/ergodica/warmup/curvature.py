@@ -10,21 +10,29 @@ from ergodica.posterior.protocol import Posterior, Subset
 from ergodica.warmup import krylov
 
 FEWEST_ROWS = 2048
-FINE, COARSE = 32, 8  # rows a parameter: for curvature to a few percent, and for finding the way
+FINE, COARSE = 32, 8  # rows a parameter: for curvature to a few percent, and for a rough climb
 DAMPING = 1e-5
 
 
-def subsample_size(posterior: Posterior, each: int = FINE) -> int | None:
-    """For `each` rows a parameter, or None if all the rows cost little more."""
-    block = min(posterior.table.block_size, FEWEST_ROWS)
-    size = block * -(-max(FEWEST_ROWS, each * posterior.dimension) // block)
+def subsample_size(posterior: Posterior, each: int = FINE, fewest: int = FEWEST_ROWS) -> int | None:
+    """A subsample's rows: `each` for a parameter and at least `fewest`, in whole blocks.
+
+    None if all the rows cost little more.
+    """
+    block = min(posterior.table.block_size, fewest)
+    size = block * -(-max(fewest, each * posterior.dimension) // block)
     return size if 2 * size < posterior.pass_cost else None
 
 
 def subsample(
-    posterior: Posterior, scores: Scores, rng: np.random.Generator, each: int = FINE
+    posterior: Posterior,
+    scores: Scores,
+    rng: np.random.Generator,
+    each: int = FINE,
+    fewest: int = FEWEST_ROWS,
 ) -> Subset | None:
-    if not (size := subsample_size(posterior, each)):
+    """Weighted rows drawn by their `scores`, or None for all the rows. See `subsample_size`."""
+    if not (size := subsample_size(posterior, each, fewest)):
         return None
     return posterior.select(*Weighted(scores, size, posterior.table.processes).one(rng))
 

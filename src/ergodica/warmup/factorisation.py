@@ -23,15 +23,16 @@ from ergodica.geometry.metrics import Factor, LowRank
 from ergodica.geometry.transforms import Preconditioner
 from ergodica.posterior.batches import Scores
 from ergodica.posterior.protocol import FEWEST_AT_ONCE, Posterior
-from ergodica.posterior.rounding import blurs_the_rows
+from ergodica.posterior.rounding import data_needs_float64
 from ergodica.posterior.symmetry import Symmetry
 from ergodica.recipe.kinetic import gaussian
 from ergodica.samplers.dynamics import Dynamics
 from ergodica.samplers.hamiltonian import hamiltonian
 from ergodica.warmup.ascent import Point, lbfgs, run_searches
+from ergodica.warmup.budget import first_thin
 from ergodica.warmup.curvature import whitening
-from ergodica.warmup.newton import NeedsFloat64, is_too_coarse, untouched
-from ergodica.warmup.repair import choose_repair, failed_pilot_note, first_thin, unaffordable
+from ergodica.warmup.newton import NeedsFloat64, find_hyperparameters, is_too_coarse
+from ergodica.warmup.repair import choose_repair, failed_pilot_note, unaffordable
 from ergodica.warmup.strategy import Plan, Request, Stage, Stored, Strategy, Unaffordable
 from ergodica.warmup.thinning import decorrelation_lag
 from ergodica.warmup.traits import has_own_geometry
@@ -53,23 +54,23 @@ MOVED = (
     "In the warm-up, a walker that was stuck where the density is far lower than at the others was "
     "moved to one of them ({} in all). So there are local modes, and a better one may be unseen."
 )
-DRAWS_A_LAG, AIMED_SHARE = 2, 0.3  # the slowest of thousands of quantities need only pass
+DRAWS_A_LAG, AIMED_SHARE = 2, 0.3  # lower than usual: thousands of quantities are judged
 
 
-class Tuning(NamedTuple):
-    """What the warm-up has learnt."""
+class FactorisationState(NamedTuple):
+    """What the warm-up of a factorisation has learnt."""
 
     preconditioner: Preconditioner
     starts: np.ndarray
-    """Where the walkers were when it was measured, and go back to if one fails."""
+    """The walkers' theta when the metric was measured. They go back there if one fails."""
     growth: float = 1.0
-    """Roughly how much more work repairs have made of an attempt."""
+    """An attempt's work over the first one's, roughly."""
     moved: int = 0
     """How often a walker was taken out of a poor mode."""
 
 
 @dataclass(frozen=True)
-class FactorisationWarmup(Strategy[Tuning]):
+class FactorisationWarmup(Strategy[FactorisationState]):
     request: Request
     symmetry: Symmetry
 
@@ -83,19 +84,19 @@ class FactorisationWarmup(Strategy[Tuning]):
         scatter = SCATTER * np.minimum(scales, 1) * self.symmetry.moved
         theta += scatter * rng.normal(size=theta.shape)
         # A scale of the prior alone is held, or it would fall to zero with the factors.
-        held, basis = untouched(posterior, theta[0], rng), LowRank.of_diagonal(scales)
+        held, basis = find_hyperparameters(posterior, theta[0], rng), LowRank.of_diagonal(scales)
         for _ in range(CLIMBS):
             theta = _climbed(posterior, theta, basis, held)
             basis = self._basis(theta, basis, rng)
-        # It is fitted once the rest have their spread about the top, which is no typical point.
+        # The held scales are fitted after the rest are spread about the top, which is not typical.
         theta += ~held * basis.diagonal * rng.normal(size=theta.shape)
         theta = _climbed(posterior, theta, LowRank.of_diagonal(basis.diagonal), ~held)
-        rough = Tuning(Preconditioner(theta[0], basis), theta)
-        if is_too_coarse(posterior, theta[0], basis) or blurs_the_rows(posterior, theta[0]):
+        rough = FactorisationState(Preconditioner(theta[0], basis), theta)
+        if is_too_coarse(posterior, theta[0], basis) or data_needs_float64(posterior, theta[0]):
             raise NeedsFloat64(start)
         return self._tuned(Stage(setup=self.untuned(""), state=rough), theta, PILOT_STEPS)
 
-    def after_pilot(self, stage: Stage[Tuning], chains: Chains, draws: Draws) -> Plan:
+    def after_pilot(self, stage: Stage[FactorisationState], chains: Chains, draws: Draws) -> Plan:
         request, length = self.request, stage.pilot_steps
         ahead = replace(stage, first=chains.sound_steps, pilots=stage.pilots + 1)
         is_spent = ahead.pilots >= MOST_PILOTS
@@ -121,7 +122,7 @@ class FactorisationWarmup(Strategy[Tuning]):
         return self._tuned(ahead, chains.theta, 2 * length)
 
     def repair(
-        self, stage: Stage[Tuning], chains: Chains, draws: Draws, verdict: Verdict
+        self, stage: Stage[FactorisationState], chains: Chains, draws: Draws, verdict: Verdict
     ) -> Plan | Unaffordable | None:
         """Longer thinning or smaller steps, of the same sampler."""
         if verdict.ok:
@@ -145,13 +146,13 @@ class FactorisationWarmup(Strategy[Tuning]):
         )
         return replace(verdict, notes=(*verdict.notes, *[MOVED.format(moved)] * bool(moved)))
 
-    def metric(self, stage: Stage[Tuning]) -> str:
+    def metric(self, stage: Stage[FactorisationState]) -> str:
         sampler = self.request.sampler
         is_own = sampler and has_own_geometry(sampler, self.request.posterior.dimension)
         return super().metric(stage) if is_own else LowRank.kind
 
     def untuned(self, name: str) -> Setup:
-        """With all rows, unless it was given a batch size. Then it has no control variate."""
+        """The sampler takes all rows, or the user's batch size with no control variate."""
         posterior, sampler = self.request.posterior, self.request.sampler or DEFAULT
         if sampler.batches_per_step:
             size = sampler.batch_size or posterior.table.size
@@ -159,16 +160,20 @@ class FactorisationWarmup(Strategy[Tuning]):
         in_numpy = self.request.sampler is None and posterior.backend.is_cpu
         return Setup(sampler, NumpyDriver if in_numpy else CompiledDriver)
 
-    def stored(self, state: Tuning) -> Stored:
+    def stored(self, state: FactorisationState) -> Stored:
         metric, symmetry = state.preconditioner.stored(), self.symmetry._asdict()
         return state._asdict() | {"preconditioner": metric, "symmetry": symmetry}
 
-    def restored(self, stored: Stored) -> Tuning:
+    def restored(self, stored: Stored) -> FactorisationState:
         fitted = Preconditioner.restored(stored["preconditioner"])
-        return Tuning(fitted, stored["starts"], float(stored["growth"]), int(stored["moved"]))
+        return FactorisationState(
+            fitted, stored["starts"], float(stored["growth"]), int(stored["moved"])
+        )
 
-    def _tuned(self, stage: Stage[Tuning], theta: np.ndarray | None, length: int) -> Plan:
-        """A pilot with the metric and step measured at theta, or else where they last were."""
+    def _tuned(
+        self, stage: Stage[FactorisationState], theta: np.ndarray | None, length: int
+    ) -> Plan:
+        """A pilot whose metric and step are measured at theta, or if None at the stored starts."""
         request, posterior = self.request, self.request.posterior
         request.report("tuning", None)
         rng, state = request.rng(stage.first, 3 + stage.caution), stage.state
@@ -181,24 +186,26 @@ class FactorisationWarmup(Strategy[Tuning]):
         return Plan(self._pilot(replace(stage, setup=setup, state=state), length), theta)
 
     def _basis(self, theta: np.ndarray, earlier: Factor, rng: np.random.Generator) -> LowRank:
-        """Whitens the identified parameters that the rows read, such as intercepts that can stand
-        in for one another, at the first of the points theta. The rest are only scaled."""
+        """A factor that scales every coordinate, and at theta[0] also whitens the identified
+        parameters that the likelihood reads, such as intercepts that can stand in for one
+        another."""
         assert isinstance(earlier, LowRank)
         posterior = self.request.posterior
         scaling = LowRank.of_diagonal(_equilibrated(posterior, theta, earlier.diagonal, rng))
-        if (apart := self.symmetry.moved | untouched(posterior, theta[0], rng)).all():
+        if (apart := self.symmetry.moved | find_hyperparameters(posterior, theta[0], rng)).all():
             return scaling
         basis = whitening(posterior, theta[0], scaling, apart, None)[0].aligned()
         assert isinstance(basis, LowRank)
         return basis
 
-    def _pilot(self, stage: Stage[Tuning], length: int) -> Stage[Tuning]:
-        """`stage` as a pilot of this length, as far as `warmup` allows; at 0, as the last stage."""
+    def _pilot(self, stage: Stage[FactorisationState], length: int) -> Stage[FactorisationState]:
+        """`stage` as a pilot of this length, as far as `warmup` allows. At length 0 it is the stage
+        whose draws are kept."""
         length, thin = self.request.pilot_steps(stage.first, length), self.request.thin
         return replace(stage, pilot_steps=length, pilot_draws=PILOT_DRAWS, thin=thin or stage.thin)
 
     def _lag(self, theta: np.ndarray) -> int:
-        """In draws, for all that the verdict will judge."""
+        """The decorrelation lag, in draws, of the quantities that the verdict will judge."""
         arrays = invariants(self.request.posterior, self.symmetry, theta)
         columns = [theta[..., ~self.symmetry.moved], *(array.flat for array in arrays)]
         return decorrelation_lag(np.concatenate(columns, -1))

@@ -13,7 +13,7 @@ from ergodica.diagnostics.verdict import Finding, Sample, Verdict, judge
 from ergodica.errors import SettingError
 from ergodica.posterior.batches import Uniform
 from ergodica.posterior.oracle import Anchor
-from ergodica.posterior.rounding import blurs_the_rows
+from ergodica.posterior.rounding import data_needs_float64
 from ergodica.samplers.dynamics import Dynamics
 from ergodica.warmup.newton import NeedsFloat64, find_mode
 from ergodica.warmup.strategy import Plan, Request, Stage, Stored, Strategy
@@ -29,8 +29,8 @@ class FixedStep(Strategy[None]):
         return as_published(self.request, self.untuned(""), start, None)
 
     def repair(self, stage: Stage, chains: Chains, draws: Draws, verdict: Verdict) -> None:
-        """Only the precision is changed, and only where the verdict would not have warned."""
-        if verdict.ok and blurs_the_rows(self.request.posterior, last := draws.theta[0, -1]):
+        """Ask for float64 if the data's rounding matters, which the verdict cannot see."""
+        if verdict.ok and data_needs_float64(self.request.posterior, last := draws.theta[0, -1]):
             raise NeedsFloat64(last.astype(float))
 
     def judge(self, stage: Stage, sample: Sample, known: Sequence[Finding]) -> Verdict:

@@ -1,4 +1,4 @@
-"""The warm-up of any model but a network: Laplace's approximation, improved by pilot runs."""
+"""The default warm-up: Laplace's approximation, improved by pilot runs."""
 
 import logging
 from collections.abc import Sequence
@@ -16,10 +16,11 @@ from ergodica.geometry.mixture import Mixture
 from ergodica.geometry.transforms import Preconditioner
 from ergodica.posterior.batches import Scores, Weighted
 from ergodica.posterior.protocol import MOST_DENSE
-from ergodica.posterior.rounding import blurs_the_rows
+from ergodica.posterior.rounding import data_needs_float64
 from ergodica.samplers.base import Sampler
 from ergodica.samplers.exact import HMC
 from ergodica.samplers.jumping import JumpingHMC
+from ergodica.warmup.budget import first_thin, gradients_a_step, most_gradients
 from ergodica.warmup.curvature import subsample
 from ergodica.warmup.defaults import BY_NAME, EXACT, JUMPING, LAST_RESORT, MINIBATCH, SMALL_TABLE
 from ergodica.warmup.jumps import mixture_for_jumps, refitted_mixture, spread_over, tuned_for_jumps
@@ -29,8 +30,6 @@ from ergodica.warmup.newton import COSTLY_PARAMETERS, NeedsFloat64, is_too_coars
 from ergodica.warmup.repair import (
     choose_repair,
     failed_pilot_note,
-    first_thin,
-    gradients_a_step,
     last_resort,
     unaffordable,
 )
@@ -46,7 +45,6 @@ from ergodica.warmup.strategy import (
 from ergodica.warmup.thinning import decorrelation_lag
 from ergodica.warmup.tuner import Tuned, Tuner, fewest_rows, most_rows
 from ergodica.warmup.typical_points import TypicalPoints, require_proper
-from ergodica.warmup.work import most_gradients
 
 logger = logging.getLogger("ergodica")
 
@@ -58,7 +56,8 @@ SETTLED = 2  # the factor by which a refitted metric may still differ, in any di
 SHORTEST_MEASURE = 24  # draws a walker; a shorter pilot only moves the walkers
 METRIC_DRAWS = 384
 PILOT_NUMBERS = 2**24  # in a pilot's draws, past which many walkers record fewer
-PILOT_GRADIENTS, PILOT_WORTH = 32_768, 128  # a chain's most for a pilot, and in the dearest draws
+PILOT_GRADIENTS = 32_768  # the most that a pilot may cost a chain
+PILOT_BUDGETS = 128  # and the most as a multiple of one draw's budget
 UNSETTLED = (
     f"The warm-up stopped at its bound of {MOST_PILOTS} pilot runs, perhaps before the metric had "
     "settled. Pass this fit as init= to go on from where it is, or rescale the parameters."
@@ -80,13 +79,13 @@ NOT_WHITENED = (
 
 
 @dataclass(frozen=True)
-class Knowledge:
+class GeneralState:
     """What the general warm-up has learnt.
 
     Attributes:
         preconditioner: the posterior's estimated centre, and its spread at temperature 1.
-        is_rough: whether the stage's gradients are too noisy for anything but finding the way.
-        growth: roughly how much more work repairs have made of an attempt.
+        is_rough: whether the stage's gradients are so noisy that it only seeks a better anchor.
+        growth: an attempt's work over the first one's, roughly.
     """
 
     preconditioner: Preconditioner
@@ -96,7 +95,7 @@ class Knowledge:
 
 
 @dataclass(frozen=True)
-class GeneralWarmup(Strategy[Knowledge]):
+class GeneralWarmup(Strategy[GeneralState]):
     request: Request
 
     def first(self, start: np.ndarray) -> Plan:
@@ -106,12 +105,12 @@ class GeneralWarmup(Strategy[Knowledge]):
         found, modes = search_for_modes(posterior, np.vstack([start, others]), rng, request.mode)
         mode, laplace = found[0], found[0].preconditioner
         is_coarse = any(is_too_coarse(posterior, each.theta, each.basis) for each in found)
-        if is_coarse or blurs_the_rows(posterior, mode.theta):
+        if is_coarse or data_needs_float64(posterior, mode.theta):
             raise NeedsFloat64(mode.theta)
         require_proper(posterior, laplace)
         request.report("tuning", None)
         if mixture := mixture_for_jumps(request, found, modes.shares, rng):
-            stage = Stage(setup=self.untuned(JUMPING.name), state=Knowledge(laplace, modes))
+            stage = Stage(setup=self.untuned(JUMPING.name), state=GeneralState(laplace, modes))
             theta = spread_over(posterior, mixture, self._walker_count(JUMPING), rng)
             return self._jumping(stage, replace(JUMPING, mixture=mixture), theta, rng)
         scores = mode.scores
@@ -122,10 +121,10 @@ class GeneralWarmup(Strategy[Knowledge]):
         sampler = request.sampler or (MINIBATCH if tall else EXACT)
         tuner = Tuner(posterior, typical, 0, rng, request.warmup is None)
         setup, is_rough, theta = self._tuned(tuner, sampler, typical.points[:, None], None)
-        stage = Stage(setup=setup, state=Knowledge(laplace, modes, is_rough))
+        stage = Stage(setup=setup, state=GeneralState(laplace, modes, is_rough))
         return Plan(self._pilot(stage), theta)
 
-    def after_pilot(self, stage: Stage[Knowledge], chains: Chains, draws: Draws) -> Plan:
+    def after_pilot(self, stage: Stage[GeneralState], chains: Chains, draws: Draws) -> Plan:
         request, length = self.request, stage.pilot_steps
         ahead = replace(stage, first=chains.sound_steps, pilots=stage.pilots + 1)
         if chains.failure:
@@ -147,7 +146,7 @@ class GeneralWarmup(Strategy[Knowledge]):
         logger.debug("Pilot of %d steps: lag %d, metric off by %.2f.", length, lag, change)
         each = chains.count // request.chains
         lags = MANY_WALKER_LAGS if each > 1 else PILOT_LAGS
-        most = PILOT_WORTH * most_gradients(request.posterior, stage.setup.batches)
+        most = PILOT_BUDGETS * most_gradients(request.posterior, stage.setup.batches)
         may_double = 2 * length * gradients * each <= min(most, PILOT_GRADIENTS)
         # After a pilot four times as long as needed, what still changes in the metric is noise.
         settled = length >= lag * lags * (1 if change < SETTLED else 4)
@@ -157,13 +156,13 @@ class GeneralWarmup(Strategy[Knowledge]):
         settled &= stage.pilots > 0 or change < NOTABLE
         if spent or (settled and not stage.state.is_rough):
             return Plan(self._pilot(ahead, 0), None)
-        ahead, start = self._retuned(refitted, theta, self._for_lag(stage, lag, change))
+        ahead, start = self._retuned(refitted, theta, self._untuned_sampler(stage, lag, change))
         if ahead.setup.sampler.name == stage.setup.sampler.name:
             ahead = self._pilot(ahead, length * (2 if may_double else 1))
         return Plan(ahead, start)
 
     def repair(
-        self, stage: Stage[Knowledge], chains: Chains, draws: Draws, verdict: Verdict
+        self, stage: Stage[GeneralState], chains: Chains, draws: Draws, verdict: Verdict
     ) -> Plan | Unaffordable | None:
         repair = choose_repair(self.request, stage, stage.state.growth, draws, verdict)
         if repair is None:
@@ -178,7 +177,9 @@ class GeneralWarmup(Strategy[Knowledge]):
             return self._retuned(stage, None, repair.sampler)
         return self._retuned(self._refitted(stage, draws.theta), draws.theta, repair.sampler)
 
-    def judge(self, stage: Stage[Knowledge], sample: Sample, known: Sequence[Finding]) -> Verdict:
+    def judge(
+        self, stage: Stage[GeneralState], sample: Sample, known: Sequence[Finding]
+    ) -> Verdict:
         posterior, state = self.request.posterior, stage.state
         temperature, notes = self.request.temperature, list[str]()
         if state.modes:
@@ -196,11 +197,11 @@ class GeneralWarmup(Strategy[Knowledge]):
             notes.append(UNSETTLED)
         return replace(verdict, notes=(*verdict.notes, *notes))
 
-    def metric(self, stage: Stage[Knowledge]) -> str:
+    def metric(self, stage: Stage[GeneralState]) -> str:
         kind = stage.state.preconditioner.factor.kind
         return kind if self._whitens(stage) else super().metric(stage)
 
-    def _whitens(self, stage: Stage[Knowledge]) -> bool:
+    def _whitens(self, stage: Stage[GeneralState]) -> bool:
         transform, fitted = stage.setup.transform, stage.state.preconditioner
         if isinstance(transform, Preconditioner):
             return np.array_equal(transform.sds, fitted.sds)
@@ -213,12 +214,12 @@ class GeneralWarmup(Strategy[Knowledge]):
         in_numpy = self._has_many_walkers(sampler) and self.request.posterior.backend.is_cpu
         return Setup(sampler, NumpyDriver if in_numpy or sampler is JUMPING else CompiledDriver)
 
-    def stored(self, state: Knowledge) -> Stored:
+    def stored(self, state: GeneralState) -> Stored:
         modes = state.modes._asdict() if state.modes else {}
         return vars(state) | {"preconditioner": state.preconditioner.stored(), "modes": modes}
 
-    def restored(self, stored: Stored) -> Knowledge:
-        return Knowledge(
+    def restored(self, stored: Stored) -> GeneralState:
+        return GeneralState(
             Preconditioner.restored(stored["preconditioner"]),
             Modes(**stored["modes"]) if "modes" in stored else None,
             bool(stored["is_rough"]),
@@ -226,7 +227,7 @@ class GeneralWarmup(Strategy[Knowledge]):
         )
 
     def _has_many_walkers(self, sampler: Sampler) -> bool:
-        """NUTS's paths differ in length, so it has one a chain."""
+        """True of the default samplers, except NUTS, whose paths differ in length by walker."""
         return self.request.sampler is None and sampler.name != LAST_RESORT.name
 
     def _walker_count(self, sampler: Sampler) -> int:
@@ -235,7 +236,7 @@ class GeneralWarmup(Strategy[Knowledge]):
 
     def _jumping(
         self,
-        stage: Stage[Knowledge],
+        stage: Stage[GeneralState],
         sampler: JumpingHMC,
         theta: np.ndarray,
         rng: np.random.Generator,
@@ -245,12 +246,12 @@ class GeneralWarmup(Strategy[Knowledge]):
         return Plan(self._pilot(replace(stage, setup=setup)), theta)
 
     def _retuned(
-        self, stage: Stage[Knowledge], theta: np.ndarray | None, sampler: Sampler | None = None
+        self, stage: Stage[GeneralState], theta: np.ndarray | None, sampler: Sampler | None = None
     ) -> Plan:
         """A pilot under the stage's preconditioner, tuned at the draws `theta` if there are any."""
         request, fitted = self.request, stage.state.preconditioner
         posterior, rng = request.posterior, request.rng(stage.first, 3 + stage.caution)
-        sampler = sampler or self._for_lag(stage, 1, 1)
+        sampler = sampler or self._untuned_sampler(stage, 1, 1)
         if isinstance(sampler, JumpingHMC) and (mixture := _mixture(stage)):
             count = self._walker_count(sampler)
             theta = spread_over(posterior, mixture, count, rng) if theta is None else theta[:, -1]
@@ -268,9 +269,12 @@ class GeneralWarmup(Strategy[Knowledge]):
         stage = replace(stage, setup=setup, state=replace(stage.state, is_rough=is_rough))
         return Plan(self._pilot(stage), start)
 
-    def _for_lag(self, stage: Stage, lag: int, change: float) -> Sampler:
-        """The stage's sampler, untuned. If the default's paths diffuse although the metric fits,
-        they are made longer: the lag falls as the square of their duration."""
+    def _untuned_sampler(self, stage: Stage, lag: int, change: float) -> Sampler:
+        """The stage's sampler without its tuning, given a pilot's `lag` and `change` of metric.
+
+        If the default HMC mixes slowly although the metric fits, its paths are made longer: the lag
+        falls as the square of their duration.
+        """
         present, sampler = stage.setup.sampler, self.untuned(stage.setup.sampler.name).sampler
         if not (isinstance(present, HMC) and present.duration):
             return sampler
@@ -279,7 +283,7 @@ class GeneralWarmup(Strategy[Knowledge]):
             present, step_size=None, duration=float(np.multiply(present.duration, factor))
         )
 
-    def _refitted(self, stage: Stage[Knowledge], theta: np.ndarray) -> Stage[Knowledge]:
+    def _refitted(self, stage: Stage[GeneralState], theta: np.ndarray) -> Stage[GeneralState]:
         """The stage with its preconditioner improved from its draws."""
         posterior, (count, draws, _) = self.request.posterior, theta.shape
         rng, sampler = self.request.rng(stage.first), stage.setup.sampler
@@ -301,11 +305,11 @@ class GeneralWarmup(Strategy[Knowledge]):
     def _tuned(
         self, tuner: Tuner, sampler: Sampler, theta: np.ndarray, earlier: Setup | None
     ) -> Tuned:
-        """`sampler`, with walkers that start at the last of the draws `theta`, or spread over them.
+        """`sampler` tuned, with walkers that start at draws spread evenly through `theta`.
 
-        If the default has no use for batches, HMC takes its place. Not with many parameters, where
-        a Metropolis test needs far smaller steps. Those count for more where sufficient statistics,
-        and not a short table, have made the batches useless.
+        If the default minibatch sampler would take all the rows, HMC takes its place, unless there
+        are so many parameters that a Metropolis test would need far smaller steps. That limit is
+        lower where sufficient statistics, and not a short table, have made batches useless.
         """
         posterior = self.request.posterior
         count, (walkers, draws, _) = self._walker_count(sampler), theta.shape
@@ -319,8 +323,9 @@ class GeneralWarmup(Strategy[Knowledge]):
             return tuner.tune(self.untuned(EXACT.name), start, None)
         return tuned
 
-    def _pilot(self, stage: Stage[Knowledge], length: int | None = None) -> Stage[Knowledge]:
-        """`stage` as a pilot of this length, as far as `warmup` allows; at 0, as the last stage."""
+    def _pilot(self, stage: Stage[GeneralState], length: int | None = None) -> Stage[GeneralState]:
+        """`stage` as a pilot of this length, as far as `warmup` allows. At length 0 it is the stage
+        whose draws are kept."""
         request, sampler = self.request, stage.setup.sampler
         if length is None and self._has_many_walkers(sampler):
             length = MANY_WALKER_STEPS

@@ -13,7 +13,6 @@ from ergodica.warmup.acceptance import step_for_acceptance
 from ergodica.warmup.metric import refit
 from ergodica.warmup.newton import Mode
 from ergodica.warmup.strategy import Request
-from ergodica.warmup.tuner import ACCEPTANCE
 
 MOST_MODES = 32
 MOST_BYTES = 2**24  # in a table that every step reads whole
@@ -56,7 +55,7 @@ def spread_over(
 def refitted_mixture(
     posterior: Posterior, mixture: Mixture, theta: np.ndarray, rng: np.random.Generator
 ) -> Mixture:
-    """With each mode's whitening improved from its own draws, and shares nearer to theirs."""
+    """The mixture with each mode's metric refitted to its draws, and shares nearer to theirs."""
     theta = np.concatenate(theta).astype(float)
     modes, parts = mixture.draw_modes(theta, rng), mixture.parts
     for number, part in enumerate(parts):
@@ -75,8 +74,7 @@ def tuned_for_jumps(
     caution: int,
     rng: np.random.Generator,
 ) -> tuple[Setup, np.ndarray]:
-    """The sampler's setup, and where the trial of its steps left walkers that began at `theta`."""
+    """The sampler's setup with a tuned step size, and the walkers' theta after the trial."""
     trial = Setup(replace(sampler, step_size=posterior.dimension**-0.25), NumpyDriver)
-    target = ACCEPTANCE[min(caution, len(ACCEPTANCE) - 1)]
-    step, theta = step_for_acceptance(posterior, trial, theta, int(rng.integers(2**62)), target)
+    step, theta = step_for_acceptance(posterior, trial, theta, caution, rng)
     return replace(trial, sampler=replace(sampler, step_size=step)), theta

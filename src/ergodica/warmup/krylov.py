@@ -23,7 +23,7 @@ WIDEST_STEP = 4  # how far one estimate of the diagonal may widen a scale
 # The coupling between the directions found and the rest, once both are whitened. A wide direction
 # that the probes barely touch shows only after some rounds in which it is weak.
 NO_COUPLING, WEAK_COUPLING, CALM_ROUNDS = 0.02, 0.35, 6
-NOTABLE = 1.4  # a direction's width, short of which it is left alone
+NOTABLE = 1.4  # a direction is rescaled only if its width is off by more than this factor
 
 
 def whiten(

@@ -38,8 +38,8 @@ def remeasured(
     gradients: np.ndarray,
     rows: Subset | None,
 ) -> Preconditioner:
-    """The Hessian at the draws' mean, if they have left a low-rank metric's centre and it fits them
-    better. Otherwise `present`.
+    """A preconditioner from the Hessian at the draws' mean, or else `present`. It replaces only a
+    low-rank metric whose centre the draws have left, and only if it fits them better.
 
     With many local parameters the mode is far from typical: in item response, it shrinks every
     ability and inflates every slope. Refits would need many pilots to find the wide directions.
@@ -63,6 +63,7 @@ def mismatch(old: Preconditioner, new: Preconditioner) -> float:
 
 
 def _stretch(z: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+    """The symmetric factor under which draws z and their gradients have equal covariances."""
     spread, steepness = (x.T @ x + PRIOR_DRAWS * np.eye(z.shape[1]) for x in (z, slopes))
     root, inverse_root = _functions(steepness, np.sqrt, lambda x: x**-0.5)
     (middle,) = _functions(root @ spread @ root, np.sqrt)
@@ -70,7 +71,7 @@ def _stretch(z: np.ndarray, slopes: np.ndarray) -> np.ndarray:
 
 
 def _low_rank_stretch(z: np.ndarray, slopes: np.ndarray) -> LowRank:
-    """Along the few directions in which slopes are furthest from those of a standard normal.
+    """`_stretch` along the few directions in which gradients differ most from a standard normal's.
 
     Half of the draws choose the directions, and the rest measure them. With fewer draws than
     parameters, the same draws would find some that are wide by chance.
@@ -89,6 +90,7 @@ def _notable_root(variances: np.ndarray) -> np.ndarray:
 
 
 def _functions(matrix: np.ndarray, *functions: Callable) -> list[np.ndarray]:
+    """Each function of a symmetric positive definite matrix, by its eigenvalues."""
     values, vectors = np.linalg.eigh(matrix)
     values = np.maximum(values, 1e-14 * values.max(initial=0))
     return [vectors * function(values) @ vectors.T for function in functions]

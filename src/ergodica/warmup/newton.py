@@ -18,15 +18,15 @@ logger = logging.getLogger("ergodica")
 
 ITERATIONS, RELEASED_ITERATIONS = 100, 25
 LOW_RANK_ITERATIONS = 25, 10
-COSTLY_PARAMETERS = 200  # past which a Hessian serves for longer, with more quasi-Newton steps
+COSTLY_PARAMETERS = 200  # past which a Hessian is reused for longer, with more steps of L-BFGS
 QUASI_NEWTON_STEPS, COSTLY_QUASI_NEWTON_STEPS = 4, 20
 TOLERANCE = 0.2  # the distance left to the mode, in posterior sd
 SETTLED, STALE = 1.65, 3  # changes in an sd that call for a new Hessian, and for new scores
 CRAWL, MOST_STALLS = 0.03, 10  # a step stalls if it gains less than this share of what it should
 # Rows that one climb's Hessians may evaluate, unless that leaves it fewer than so many iterations.
 MOST_ROWS, FEWEST_ITERATIONS = 2**30, 10
-SLIDING = 2  # iterations that fail to halve the distance left, after which scales are in a funnel
-COARSEST = 0.03  # the rounding of theta, in posterior sd, that central differences can bear
+SLIDING = 2  # iterations without halving the distance left, after which a funnel is assumed
+COARSEST = 0.03  # the most rounding of theta, in posterior sd, for central differences
 
 
 class NeedsFloat64(Exception):
@@ -84,7 +84,7 @@ def find_mode(
     held fit is returned, and pilot runs go on from it. With a dense metric, the held fit has at
     most `patience` iterations.
     """
-    held = untouched(posterior, start, rng) if held is None else held
+    held = find_hyperparameters(posterior, start, rng) if held is None else held
     origin, dense = Mode.initial(posterior, start, held), posterior.needs_dense_metric
     free = Newton(posterior, np.zeros_like(held), rng)
     first, second = (patience, RELEASED_ITERATIONS) if dense else LOW_RANK_ITERATIONS
@@ -179,7 +179,7 @@ class Newton:
             if distance < 1 and escape is not None:  # a saddle, such as a mixture's symmetric start
                 direction += escape * np.copysign(1, escape @ here.gradient)
             elif rows:
-                direction = self._towards_the_top(here, mode.basis, rows, distance / 10)
+                direction = self._subsample_step(here, mode.basis, rows, distance / 10)
             if distance < near and escape is None:
                 if settled and (is_last or self.held.any() or not is_tall):
                     return mode._replace(theta=mode.theta + direction * bool(rows), converged=True)
@@ -197,13 +197,14 @@ class Newton:
         return mode._replace(ran_out=True)
 
     def _affordable(self, iterations: int, rows: int | None) -> int:
-        """So many, or as many as there is work for, with Hessians on these rows or on all."""
+        """`iterations`, cut to the bound on work for Hessians on so many `rows`, or on all."""
         gradients = 2 * min(self.posterior.dimension, MOST_DENSE)
         most = MOST_ROWS // (gradients * (rows or self.posterior.pass_cost))
         return min(iterations, max(FEWEST_ITERATIONS, most))
 
-    def _towards_the_top(self, here: Point, basis: Factor, rows: Subset, near: float) -> np.ndarray:
-        """The way up a subsample's log density, tilted to have the whole table's gradient here."""
+    def _subsample_step(self, here: Point, basis: Factor, rows: Subset, near: float) -> np.ndarray:
+        """The step to the top of a subsample's log density, after a linear term is added to give it
+        the whole table's gradient `here`."""
         value, gradient = self.posterior.evaluate(here.theta, rows)
         tilt = here.gradient - gradient
 
@@ -236,8 +237,10 @@ class Newton:
         return np.exp(abs(np.log(one.row_norms() / other.row_norms()))[among].max())
 
 
-def untouched(posterior: Posterior, start: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The coordinates that the likelihood does not read, if it reads any."""
+def find_hyperparameters(
+    posterior: Posterior, start: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """A mask of the coordinates that the likelihood does not read. All False if it reads none."""
     nearby = start + 1e-3 * rng.normal(size=len(start))
     is_flat = posterior.evaluate(nearby, with_prior=False)[1] == 0
     return is_flat & ~is_flat.all()

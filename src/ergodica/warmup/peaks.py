@@ -1,7 +1,7 @@
-"""The modes that a search has found, and at which of them a climb has ended.
+"""The modes that a search has found so far, and how many climbs ended at each.
 
-Climbs are on one small subsample, whose tops lie near the whole table's modes. A top's mode is
-found exactly only when it is about to matter, since that takes passes over all the rows.
+Climbs are on one small subsample. A *top* is a local maximum on it, and lies near a *mode* of the
+whole table. That mode is found exactly only if it may hold mass, since it takes full passes.
 """
 
 from collections.abc import Callable, Iterator
@@ -14,10 +14,10 @@ import numpy as np
 
 from ergodica.geometry.metrics import Factor
 from ergodica.posterior.protocol import Posterior, Subset
-from ergodica.warmup.ascent import Point, Search, lbfgs, run_searches, within
+from ergodica.warmup.ascent import Point, Search, lbfgs, limited_to, run_searches
 from ergodica.warmup.curvature import whitening
 from ergodica.warmup.newton import Mode, find_mode
-from ergodica.warmup.relabelling import Likeness, likeness
+from ergodica.warmup.relabelling import ModeRelation, relation_between
 
 MOST_NEW = 8  # tops that are looked into at a time
 NEAR, FINISH = 0.1, 32  # L-BFGS stops so many sd from a top, or after so many evaluations
@@ -30,7 +30,8 @@ Evaluate: TypeAlias = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 @dataclass(eq=False)
 class Peak:
-    """A mode, with its top on the subsample, its height on all rows, and the starts that came.
+    """A mode, its top on the subsample, its log density on all rows, and the climbs that ended
+    there.
 
     Attributes:
         is_rough: whether the mode is only the subsample's.
@@ -48,15 +49,15 @@ class Peak:
 
 
 class Peaks:
-    """What is known of the modes, beginning with the `first` climb's end.
+    """The peaks found so far, beginning with the end of the `first` climb.
 
     Attributes:
-        short: the highest point at which Newton's method stopped short of a mode.
-        slack: how far below the best a top may lie and still matter. It may be wider, and a
-            subsample's top is short of the table's by d/(2·share) on average.
-        elsewhere: how many starts ended at a top that is too low to matter.
-        has_backlog: whether there were lately more new tops than could be looked into.
-        whole_passes: the work that was done on all the rows of a table that has a subsample.
+        unconverged: the highest point at which Newton's method stopped short of a mode.
+        slack: how far below the best a top may lie, in nats, and still hold mass. Its mode may be
+            wider, and a subsample's top is d/(2·share) below the table's mode on average.
+        low_ends: how many starts ended at a top that is too low to matter.
+        has_backlog: whether the last round had more new tops than could be examined.
+        whole_passes: the passes on all the rows, if there is a subsample, which its budget omits.
     """
 
     def __init__(
@@ -65,34 +66,34 @@ class Peaks:
         self.posterior, self.rows, self.first, self.rng = posterior, rows, first.mode, rng
         self.evaluate = partial(posterior.evaluate, rows=rows)
         self.found: list[Peak] = [first] if first.mode.converged else []
-        self.short: Peak | None = None if first.mode.converged else first
+        self.unconverged: Peak | None = None if first.mode.converged else first
         self.slack = 10 + 2 * posterior.dimension * (1 + (1 / rows.share if rows else 0))
-        self.elsewhere, self.has_backlog, self.whole_passes = 0, False, 0.0
-        self.likenesses = set[Likeness]()
+        self.low_ends, self.has_backlog, self.whole_passes = 0, False, 0.0
+        self.relations = set[ModeRelation]()
 
     @property
-    def standing(self) -> list[Peak]:
-        """The modes, or else a point short of one that is far above them all."""
+    def contenders(self) -> list[Peak]:
+        """The peaks that are weighed: those found, or an unconverged point far above them all."""
         highest = max((peak.height for peak in self.found), default=-np.inf)
-        is_short = self.short and not self.short.height < highest + self.slack
-        return [self.short] if self.short and is_short else self.found
+        is_above = self.unconverged and not self.unconverged.height < highest + self.slack
+        return [self.unconverged] if self.unconverged and is_above else self.found
 
     @property
     def shares(self) -> np.ndarray:
-        """Of the mass, for each that is `standing`, by Laplace's approximation."""
-        if len(peaks := self.standing) == 1:
+        """Each contender's share of the mass, by Laplace's approximation."""
+        if len(peaks := self.contenders) == 1:
             return np.ones(1)
         masses = np.array([peak.height + peak.log_volume for peak in peaks])
         return np.exp(masses - np.logaddexp.reduce(masses))
 
     @property
     def best(self) -> Peak:
-        return self.standing[self.shares.argmax()]
+        return self.contenders[self.shares.argmax()]
 
-    def arrives(self, point: Point) -> bool:
-        """Count a climb that ended at `point` for the peak that it has reached, if there is one."""
+    def count_arrival(self, point: Point) -> bool:
+        """If `point` is at a known peak, add 1 to that peak's arrivals and return True."""
         best = self.best
-        for peak in sorted(self.standing, key=lambda peak: abs(peak.top.value - point.value)):
+        for peak in sorted(self.contenders, key=lambda peak: abs(peak.top.value - point.value)):
             rise = point.value - peak.top.value
             is_near = abs(rise) < _shortfall(point) or (peak is best and rise < 0)
             if is_near and self._is_at(point, peak, peak.top, self.evaluate):
@@ -100,21 +101,21 @@ class Peaks:
                 return True
         return False
 
-    def look_into(self, tops: list[Point], most: int) -> None:
-        """Add up to `most` of these new tops, as far as their heights on all the rows call for."""
+    def examine(self, tops: list[Point], most: int) -> None:
+        """Add up to `most` of these new tops as peaks, if they are high enough on all the rows."""
         noise = np.sqrt(self.posterior.table.size / self.rows.share) if self.rows else 0
         high = [x for x in tops if x.value > self.best.top.value - self.slack - 4 * noise]
-        self.elsewhere, self.has_backlog = self.elsewhere + len(tops) - len(high), False
+        self.low_ends, self.has_backlog = self.low_ends + len(tops) - len(high), False
         heights = np.array([x.value for x in high])
         if self.rows and high:
             with self._on_all_rows():
                 heights = self.posterior.evaluate(np.array([x.theta for x in high]))[0]
         added, has_failed = 0, False
         for number in np.argsort(-heights):
-            if added and self.arrives(high[number]):
+            if added and self.count_arrival(high[number]):
                 continue
             if not heights[number] > self.best.height - self.slack:
-                self.elsewhere += 1
+                self.low_ends += 1
             elif added >= most:
                 self.has_backlog = True
             elif not has_failed:  # where one top leads to no mode, the rest are seldom better
@@ -122,7 +123,7 @@ class Peaks:
                 added += 1
 
     def refine(self) -> None:
-        """Find exactly each rough mode that may matter."""
+        """Find the exact mode of each rough peak that may hold mass."""
         for added in range(MOST_NEW + 1):
             lowest = self.best.height - self.slack
             if not (rough := [x for x in self.found if x.is_rough and x.height > lowest]):
@@ -134,7 +135,7 @@ class Peaks:
             self.add(peak.top, peak.arrivals)
 
     def add(self, top: Point, arrivals: int = 1) -> bool:
-        """Seek the mode near `top`, count its arrivals, and tell whether there is one."""
+        """Seek the mode near `top` on all rows, and record it. Returns whether there is one."""
         posterior = self.posterior
         with self._on_all_rows():
             mode = find_mode(posterior, top.theta, self.rng)
@@ -145,7 +146,7 @@ class Peaks:
             if not mode.converged:
                 # A density with no mode rises without bound, and its start is the safer anchor.
                 if posterior.target.log_likelihood and new.height > self.best.height + self.slack:
-                    self.short = new
+                    self.unconverged = new
                 return False
             for peak in self.found:
                 there = Point(peak.mode.theta, np.asarray(peak.height), here.gradient)
@@ -157,12 +158,14 @@ class Peaks:
         return True
 
     def _add_rough(self, top: Point) -> bool:
+        """Record `top` as a peak, with a Hessian on the subsample. Returns whether that is
+        finite."""
         posterior, mode = self.posterior, self.first
         for _ in range(3):
             basis, _ = whitening(posterior, top.theta, mode.basis, mode.held, self.rows)
             top = self._top_from(top.theta, basis)
             mode = mode._replace(theta=top.theta, basis=basis, converged=True, ran_out=False)
-        if self.arrives(top):
+        if self.count_arrival(top):
             return True
         with self._on_all_rows():
             new = Peak(mode, top, float(posterior.evaluate(top.theta)[0]), is_rough=True)
@@ -182,10 +185,10 @@ class Peaks:
             return True
         if not (abs(point.value - top.value) < LEVEL and peak.mode.converged):
             return False
-        found = likeness(self.posterior.target, top.theta, basis, point.theta)
-        if found is not Likeness.NONE and peak is self.best:
-            self.likenesses.add(found)
-        return found is Likeness.RELABELLING
+        found = relation_between(self.posterior.target, top.theta, basis, point.theta)
+        if found is not ModeRelation.NONE and peak is self.best:
+            self.relations.add(found)
+        return found is ModeRelation.RELABELLING
 
     @contextmanager
     def _on_all_rows(self) -> Iterator[None]:
@@ -195,10 +198,11 @@ class Peaks:
 
 
 def ascend(theta: np.ndarray, basis: Factor, first: Mode, evaluations: int) -> Search[Point]:
-    """Where L-BFGS gets to from theta. Group scales stay where they are in the `first` mode, or it
-    would end in their funnel."""
+    """The end of L-BFGS from theta. Hyperparameters keep their values in the `first` mode, or the
+    climb would end in their funnel."""
     point = yield np.where(first.held, first.theta, theta)
-    return (yield from within(evaluations, point, lbfgs(point, basis, first.held, FINISH, NEAR)))
+    climb = lbfgs(point, basis, first.held, FINISH, NEAR)
+    return (yield from limited_to(evaluations, point, climb))
 
 
 def are_joined(points: list[Point], top: Point, basis: Factor, evaluate: Evaluate) -> np.ndarray:

@@ -11,15 +11,17 @@ from ergodica.target.model import Target
 TOLERANCE = 2  # in posterior sd
 
 
-class Likeness(Enum):
+class ModeRelation(Enum):
     NONE = auto()
-    IMAGE = auto()
-    """The same numbers in another order or with other signs, where those may have a meaning."""
+    MIRROR_IMAGE = auto()
+    """The same numbers in another order or with other signs, which may mean something else."""
     RELABELLING = auto()
-    """The same where they are only names, so that either mode stands for both."""
+    """The same but for labels that mean nothing, so that either mode stands for both."""
 
 
-def likeness(target: Target, mode: np.ndarray, basis: Factor, other: np.ndarray) -> Likeness:
+def relation_between(
+    target: Target, mode: np.ndarray, basis: Factor, other: np.ndarray
+) -> ModeRelation:
     """How `other` is related to a `mode` of the same height, whose Hessian `basis` whitens.
 
     In a model, any image that moves several coordinates is a relabelling, as of a mixture's parts
@@ -30,16 +32,17 @@ def likeness(target: Target, mode: np.ndarray, basis: Factor, other: np.ndarray)
     arrays = [x.flat[0] for x in LabelledDraws.of(target._draws(points[None])).arrays]
     values = np.hstack(arrays)
     if not (_is_reordered(abs(values), values) or _is_reordered(abs(points), points)):
-        return Likeness.NONE
+        return ModeRelation.NONE
     if target.log_likelihood:
         has_labels = _moved(points).sum() > 1
     else:
         has_labels = sum(_moved(x).sum() > 1 and _is_reordered(x, x) for x in arrays) > 1
-    return Likeness.RELABELLING if has_labels else Likeness.IMAGE
+    return ModeRelation.RELABELLING if has_labels else ModeRelation.MIRROR_IMAGE
 
 
 def _slack(points: np.ndarray) -> np.ndarray:
-    """For each column of the mode, the other, and then points one sd along each of its axes."""
+    """Each column's tolerance. The rows of `points` are the mode, the other mode, and then points
+    one sd along each axis of the first."""
     return TOLERANCE * np.linalg.norm(points[2:] - points[0], axis=0) + 1e-6 * abs(points[0])
 
 

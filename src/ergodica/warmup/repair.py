@@ -11,11 +11,11 @@ from ergodica.diagnostics.verdict import LEAST_ESS, MOST_R_HAT, Fault, Verdict
 from ergodica.posterior.protocol import MOST_DENSE, Posterior
 from ergodica.samplers.base import Sampler
 from ergodica.target.table import Table
+from ergodica.warmup.acceptance import ACCEPTANCE
+from ergodica.warmup.budget import gradients_a_step, most_gradients
 from ergodica.warmup.defaults import EXACT, LAST_RESORT
 from ergodica.warmup.newton import NeedsFloat64
 from ergodica.warmup.strategy import Request, Stage, Unaffordable
-from ergodica.warmup.tuner import ACCEPTANCE
-from ergodica.warmup.work import most_gradients
 
 MOST_REPAIRS = 4
 MOST_GROWTH = 32  # of the work in one attempt, over that in the first
@@ -27,7 +27,14 @@ _UNSTABLE = {Fault.NOT_FINITE, Fault.FROZEN, Fault.DIVERGENCES}
 
 
 class Repair(NamedTuple):
-    """The same walkers with a new `thin`; or else tuning again, perhaps of another `sampler`."""
+    """A change for the next attempt.
+
+    Attributes:
+        note: what is changed and why, for the user.
+        growth: the attempt's work over the first one's.
+        thin: if given, the walkers go on with this thinning, and nothing is tuned again.
+        caution, sampler: otherwise, what is tuned again. None keeps the present sampler.
+    """
 
     note: str
     growth: float
@@ -44,7 +51,7 @@ def choose_repair(
     verdict: Verdict,
     aimed_share: float = AIMED_SHARE,
 ) -> Repair | None:
-    """The repair, which it announces. None if the run stands.
+    """Choose a repair and announce it. Returns None if none is needed or can be afforded.
 
     `growth` is how much earlier repairs have multiplied the work. More thinning aims at an
     effective sample size of `aimed_share` of the draws.
@@ -59,26 +66,13 @@ def choose_repair(
 def unaffordable(
     request: Request, stage: Stage, draws: Draws, verdict: Verdict
 ) -> Unaffordable | None:
-    """For a run that gets no repair: which bound prevents one, if more work might have helped."""
+    """A note on the bound that prevents a repair, or None if more work would not help."""
     return _Shortfall(request, stage, draws, verdict).bound_reached()
 
 
-def first_thin(request: Request, stage: Stage, draws: Draws, spacing: int, lag: float) -> int:
-    """The `lag` that a pilot's draws showed, as far as a first attempt can afford it."""
-    most = most_gradients(request.posterior, stage.setup.batches) / 2
-    affordable = most // gradients_a_step(stage, draws, spacing)
-    return request.thin or int(np.clip(affordable, 1, math.ceil(lag)))
-
-
 def last_resort(posterior: Posterior) -> Sampler:
-    """NUTS, whose longest path costs twice what a draw may."""
+    """NUTS, with a depth at which its longest path costs twice a draw's budget."""
     return replace(LAST_RESORT, max_depth=most_gradients(posterior).bit_length())
-
-
-def gradients_a_step(stage: Stage, draws: Draws, spacing: int) -> float:
-    """On batches or on all rows, for draws that are `spacing` steps apart."""
-    passes = draws.stats.get("passes", np.zeros(0))
-    return stage.setup.sampler.batches_per_step + passes.sum() / max(1, passes.size * spacing)
 
 
 def failed_pilot_note(remedy: str, steps: int) -> str:
@@ -139,8 +133,8 @@ class _Shortfall:
         has_batches = stage.setup.batches is not None
         is_default_unadjusted = request.sampler is None and not stage.setup.sampler.exact
         suits_hmc = not request.is_noisy and (has_batches or posterior.dimension <= MOST_DENSE)
-        is_dear = has_batches and posterior.pass_cost > LONG_TABLE
-        waits = is_dear and not stage.caution and self._affordable >= 2
+        is_costly = has_batches and posterior.pass_cost > LONG_TABLE
+        waits = is_costly and not stage.caution and self._affordable >= 2
         if is_default_unadjusted and suits_hmc and _is_small(posterior.table) and not waits:
             remedy = "changed to HMC on all rows, whose Metropolis test removes the steps' error"
             note = self._note(remedy, 2 * PATH_STEPS * posterior.dimension**0.25)
@@ -168,7 +162,7 @@ class _Shortfall:
         return Repair(f"{note} {cost}", self.growth * factor, thin)
 
     def _nuts(self, caution: int) -> Repair | None:
-        """For the default HMC, if its own paths are no longer than those of NUTS may be."""
+        """A change from the default HMC to NUTS, unless HMC's paths are already longer."""
         posterior, setup = self.request.posterior, self.stage.setup
         is_default_hmc = self.request.sampler is None and setup.sampler.name == EXACT.name
         # NUTS reads the rows, even where there are sufficient statistics.
@@ -187,7 +181,8 @@ class _Shortfall:
         return f"After {faults}, {remedy}. {self._cost(passes, bound)}"
 
     def _cost(self, passes: float, bound: str = "about") -> str:
-        """Of an attempt with so many `passes` a draw. It names no time, so that runs repeat."""
+        """A sentence on the cost of an attempt with so many `passes` a draw. It names no time, so
+        that a run's notes repeat exactly."""
         total, ratio = passes * self.request.chains * self.request.draws, passes / self._passes
         unit = "passes over the rows" if self.request.posterior.table.size > 1 else "gradients"
         return (
@@ -197,7 +192,8 @@ class _Shortfall:
 
     @property
     def _is_mendable(self) -> bool:
-        """Whether it has a fault that more work may mend, and not by the user's own choice."""
+        """Whether more work may mend the faults. Slow mixing under the user's own `thin` is
+        left."""
         faults = self.verdict._faults
         if self.request.thin and faults == {Fault.SLOW}:
             return False
@@ -206,12 +202,12 @@ class _Shortfall:
 
     @property
     def _gradients(self) -> float:
-        """That a draw cost."""
+        """The gradients that one draw cost."""
         return self.stage.thin * max(1, gradients_a_step(self.stage, self.draws, self.stage.thin))
 
     @property
     def _passes(self) -> float:
-        """That a draw cost."""
+        """The passes over the rows that one draw cost."""
         batches, rows = self.stage.setup.batches, self.request.posterior.table.size
         return self._gradients * (batches.size / rows if batches else 1)
 
@@ -226,7 +222,7 @@ class _Shortfall:
 
 
 def _rounded(number: float) -> str:
-    """To two figures."""
+    """The number as text, to two significant figures."""
     return f"{float(f'{number:.2g}'):,.12g}"
 
 

@@ -29,13 +29,14 @@ class GradientNoise(NamedTuple):
     errors: np.ndarray
 
     def variance(self, factor: Factor) -> np.ndarray:
-        """For each coordinate of the preconditioner with this factor."""
+        """The error's variance in each coordinate that `factor` whitens."""
         return np.mean([np.mean((error @ factor) ** 2, axis=0) for error in self.errors], axis=0)
 
 
 def measure_noise(
     posterior: Posterior, setup: Setup, points: np.ndarray, rng: np.random.Generator
 ) -> GradientNoise:
+    """The errors of the setup's gradients at `points`, from its batches or a `gradient_noise`."""
     errors = np.zeros((1, *points.shape))
     if posterior.target.gradient_noise is not None:
         errors = gradient_error(posterior.target, rng, errors.repeat(NOISE_BATCHES, 0))
@@ -51,7 +52,7 @@ def measure_noise(
 
 
 class Stability:
-    """How a recipe's drift responds at some typical points, in the sampler's `coordinates`."""
+    """Measures a recipe's drift at some typical points, in the sampler's `coordinates`."""
 
     def __init__(
         self,
@@ -89,7 +90,8 @@ class Stability:
             return np.prod(growth[-AVERAGED:], axis=0) ** (1 / AVERAGED)
 
     def heating(self, noise: GradientNoise) -> float:
-        """εB̂/2TD for ε = 1: the share that gradient noise adds to the worst variable's heat."""
+        """εB̂/2TD at ε = 1: the largest share that gradient noise adds to a variable's
+        temperature."""
         if not noise.errors.any():
             return 0.0
         still = np.zeros((len(self._points), self._size))

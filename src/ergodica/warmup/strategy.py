@@ -33,9 +33,9 @@ class Request:
     """What the user asked for.
 
     Attributes:
-        mode: the one that the start leads to, if it has been found already.
-        report: is told each phase as it begins, and the share of it that is done if that is known.
-        announce: is told each change of plan, with its reason and cost, before the work is done.
+        mode: the mode that the start leads to, if it has been found already.
+        report: called with each phase's name, and the share of it that is done if that is known.
+        announce: called with each change of plan, its reason and its cost, before the work.
         starts: theta for each chain, if `init` differs by chain. The first is the run's start.
     """
 
@@ -80,13 +80,15 @@ class Request:
         return np.tile(start, (self.chains, 1)) if self.starts is None else self.starts
 
     def pilot_steps(self, first: int, length: int) -> int:
-        """`length`, for a pilot after step `first`; or all that is left of a given `warmup`."""
+        """The steps of a pilot that begins at step `first`: `length`, or all that is left of a
+        given `warmup` if that is less than three times as much."""
         if self.warmup is None:
             return length
         left = max(0, self.warmup - first)
         return length if 0 < 3 * length <= left else left
 
     def rng(self, step: int, use: int = 0) -> np.random.Generator:
+        """A generator that depends only on the seed, the step and a number for its `use`."""
         return np.random.default_rng([self.seed, 2, step, use])
 
 
@@ -128,13 +130,15 @@ class Stage(Generic[State]):
 
 
 class Plan(NamedTuple):
+    """The next stage, and where its walkers start."""
+
     stage: Stage
     theta: np.ndarray | None
     """Where new walkers start, or None for the old ones to go on."""
 
 
 class Unaffordable(NamedTuple):
-    """A failed run stands, because its repair would pass a bound. The verdict gets the note."""
+    """In place of a repair that would pass a bound on work: a note for the verdict."""
 
     note: str
 
@@ -145,15 +149,17 @@ class Strategy(Protocol[State]):
     request: Request
 
     @abstractmethod
-    def first(self, start: np.ndarray) -> Plan: ...
+    def first(self, start: np.ndarray) -> Plan:
+        """The first stage of a run that begins at `start`."""
 
     def after_pilot(self, stage: Stage[State], chains: Chains, draws: Draws) -> Plan:
+        """The stage that follows a pilot, given its walkers and their draws."""
         raise TypeError(f"{type(self).__name__} plans no pilots.")
 
     def repair(
         self, stage: Stage[State], chains: Chains, draws: Draws, verdict: Verdict
     ) -> Plan | Unaffordable | None:
-        """The next attempt, which it announces. None if the run is good, or beyond help."""
+        """Plan and announce the next attempt. Returns None if the run is good, or beyond help."""
         return None
 
     @abstractmethod
@@ -169,7 +175,9 @@ class Strategy(Protocol[State]):
         """The sampler of this name, before any tuning, with its driver."""
 
     def stored(self, state: State) -> Stored:
+        """The strategy's state as arrays, for a checkpoint."""
         return {}
 
     @abstractmethod
-    def restored(self, stored: Stored) -> State: ...
+    def restored(self, stored: Stored) -> State:
+        """The inverse of `stored`."""

@@ -8,7 +8,7 @@ TYPICAL, WORST = 0.1, 0.2  # the autocorrelation allowed on average, and for any
 
 
 def decorrelation_lag(theta: np.ndarray) -> int:
-    """The first lag at which every parameter of (walker, draw, parameter) has forgotten itself.
+    """The first lag at which draws with axes (walker, draw, parameter) are nearly uncorrelated.
 
     Squares count too, since a sampler that overshoots mixes means faster than variances. The worst
     of many noisy estimates is discounted by what noise alone would give.
@@ -26,7 +26,8 @@ def decorrelation_lag(theta: np.ndarray) -> int:
 
 
 def _correlations(theta: np.ndarray, lags: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """At each lag, their sums over the parameters and over their squares, and the largest."""
+    """At each lag, the autocorrelations summed over parameters and over squares, and the
+    largest."""
     walkers, draws, _ = theta.shape
     centred = theta - theta.mean((0, 1), float)
     series = np.concatenate([centred, centred**2 - centred.var((0, 1))], axis=-1)

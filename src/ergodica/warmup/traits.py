@@ -1,4 +1,4 @@
-"""What can be told of a sampler before it runs."""
+"""Properties of a sampler that can be read from its recipe, before it runs."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -46,10 +46,10 @@ def has_own_geometry(
 
 
 def _has_the_posteriors_scales(recipe: Recipe, fitted: Preconditioner) -> bool:
-    """Whether a recipe's constant arrays are a preconditioner, and not a rotation, say.
+    """Whether a recipe's constant arrays act as a preconditioner, and not as a rotation, say.
 
-    They are if they move theta at rates nearer to one sd in unit time as they stand than they
-    would in whitened coordinates.
+    They do if they move theta at rates nearer to one sd in unit time in the model's coordinates
+    than they would in whitened ones.
     """
     size = len(fitted.origin)
     z = recipe.start(jax.random.key(0), jnp.asarray(fitted.origin, working_dtype()))
@@ -68,11 +68,13 @@ def _has_the_posteriors_scales(recipe: Recipe, fitted: Preconditioner) -> bool:
 
 
 def with_integrator(sampler: Dynamics, z: Variables) -> Dynamics:
+    """The sampler with its own integrator, or else the most accurate that its recipe allows."""
     best = "symplectic" if splitting_obstacle(sampler.recipe, z) else "splitting"
     return replace(sampler, integrator=sampler.integrator or best)
 
 
 def step_times_rate(sampler: Dynamics, z: Variables) -> float:
+    """The step size times the dynamics' fastest rate that suits the sampler's integrator."""
     reads = sampler.recipe.reads(z)
     if sampler.integrator == "splitting":
         return SPLITTING_WITH_STATE if any(reads.values()) else SPLITTING
@@ -96,7 +98,7 @@ def absorbs_noise(sampler: Dynamics, z: Variables) -> bool:
 
 
 def _outline(recipe: Recipe, function: Callable[..., Any], *arguments: Any) -> Any:
-    """A result with the right shapes. NumPy can compute those of a constant recipe."""
+    """The function's result, or only its shapes where the recipe needs JAX."""
     return function(*arguments) if recipe.is_constant else jax.eval_shape(function, *arguments)
 
 

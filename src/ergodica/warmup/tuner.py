@@ -19,6 +19,7 @@ from ergodica.recipe.blocks import Block
 from ergodica.recipe.claims import check_claims
 from ergodica.samplers.dynamics import Dynamics
 from ergodica.warmup import traits
+from ergodica.warmup.acceptance import ACCEPTANCE as ACCEPTANCE
 from ergodica.warmup.acceptance import step_for_acceptance
 from ergodica.warmup.curvature import subsample
 from ergodica.warmup.stability import GradientNoise, Stability, measure_noise
@@ -27,26 +28,25 @@ from ergodica.warmup.typical_points import TypicalPoints
 logger = logging.getLogger("ergodica")
 
 SMALLEST_BATCH, ROWS_A_PARAMETER = 512, 4  # the first size tried
-LARGE_BATCH = 2**20  # past which the batches that are drawn ahead may hold the table only twice
+LARGE_BATCH = 2**20  # rows; a pool of larger batches may hold at most twice the table
 EXACT_BATCH_FACTOR = 4  # noise lowers the acceptance rate of a whole path
-ACCEPTANCE = (0.85, 0.95, 0.99)  # by caution
 # The most that gradient noise may add to a variable's temperature, as a share of it. The second is
 # for samplers that take its measured variance out of their own noise, which leaves little error.
 HEATING, CORRECTED_HEATING = 0.025, 0.1
-ROUGH = 7  # times that limit
+ROUGH = 7  # the multiple of that limit past which a setup only serves to find a better anchor
 
 
 class Tuned(NamedTuple):
     setup: Setup
     is_rough: bool
-    """Whether its gradients are known to be too noisy for anything but finding the way."""
+    """Whether its gradients are too noisy to sample with, and only lead to a better anchor."""
     theta: np.ndarray
     """Where the walkers are, after any trial steps."""
 
 
 @dataclass(frozen=True)
 class Tuner:
-    """Measures samplers on one posterior. Each degree of `caution` halves the step.
+    """Chooses a sampler's step size and batches. Each degree of `caution` halves the step.
 
     Noise far past its limit usually means that the anchor is not typical, as the mode of a
     non-centred hierarchy is not. If it `may_be_rough`, the setup then keeps its small batches for a
@@ -60,7 +60,10 @@ class Tuner:
     may_be_rough: bool
 
     def tune(self, setup: Setup, theta: np.ndarray, earlier: Setup | None) -> Tuned:
-        """`setup` completed, for walkers at the rows of `theta`."""
+        """`setup` with its transform, step size and batches, for walkers at the rows of `theta`.
+
+        `earlier` is the setup of the stage before, whose batch size is kept if it nearly suits.
+        """
         sampler, fitted = setup.sampler, self.typical.preconditioner
         dimension = self.posterior.dimension
         first = self._rounded(setup, fewest_rows(self.posterior))
@@ -82,13 +85,11 @@ class Tuner:
         trial = replace(
             setup, sampler=replace(sampler, step_size=float(dimension**-0.25 / steepest))
         )
-        target = ACCEPTANCE[min(self.caution, len(ACCEPTANCE) - 1)]
-        seed = int(self.rng.integers(2**62))
-        step_size, theta = step_for_acceptance(self.posterior, trial, theta, seed, target)
+        step_size, theta = step_for_acceptance(self.posterior, trial, theta, self.caution, self.rng)
         return Tuned(replace(setup, sampler=replace(sampler, step_size=step_size)), False, theta)
 
     def _batched(self, setup: Setup, size: int) -> Setup:
-        """With batches of this size, or all rows if those cost little more."""
+        """`setup` with batches of this size, or with all rows if those cost little more."""
         sampler, table = setup.sampler, self.posterior.table
         most = table.size if sampler.batch_size else most_rows(self.posterior)
         if not sampler.batches_per_step or size >= most:
@@ -104,7 +105,8 @@ class Tuner:
     def _unadjusted(
         self, setup: Setup, sampler: Dynamics, coordinates: Preconditioner, slack: float
     ) -> tuple[Setup, bool]:
-        """The largest step that curvature allows, and batches that make its noise tolerable."""
+        """`setup` with the largest stable step and quiet enough batches, and whether it is
+        rough."""
         posterior, typical = self.posterior, self.typical
         z = traits.variables(sampler, posterior.dimension)
         start = coordinates.position(typical.points[0]).astype(posterior.dtype)
@@ -117,7 +119,7 @@ class Tuner:
         size = traits.step_times_rate(sampler, z) / self._fastest_rate(stability) / 2**self.caution
         corrects = traits.absorbs_noise(sampler, z) and bool(sampler.temperature)
         allowed = (CORRECTED_HEATING if corrects else HEATING) / 4**self.caution
-        setup, noise, excess = self._quietened(setup, stability, allowed / size, slack)
+        setup, noise, excess = self._grown_batches(setup, stability, allowed / size, slack)
         estimate = noise.variance(coordinates.factor) if corrects and noise.errors.any() else None
         if sampler.noise_estimate is not None:
             estimate = _variance_in(coordinates.factor, sampler.noise_estimate, posterior.dimension)
@@ -133,18 +135,19 @@ class Tuner:
         return replace(setup, sampler=tuned), is_rough
 
     def _fastest_rate(self, stability: Stability) -> float:
-        """A mean of fourth powers, so that a steep wall counts even if few points are near it."""
+        """The dynamics' fastest rate, averaged over the typical points in fourth powers, so that a
+        steep wall counts even if few points are near it."""
         rows = subsample(self.posterior, self.typical.scores, self.rng)
         rates = stability.rates(self.typical.preconditioner, rows, self.rng)
         rates = rates[np.isfinite(rates) & (rates > 0)]
         return float(np.mean(rates**4) ** 0.25) if len(rates) else 1.0
 
-    def _quietened(
+    def _grown_batches(
         self, setup: Setup, stability: Stability, limit: float, slack: float
     ) -> tuple[Setup, GradientNoise, float]:
-        """Batches grown until their heating nears `limit`, their noise, and the excess left.
+        """The setup with larger batches, their gradient noise, and its heating ÷ `limit`.
 
-        They grow only while it is `slack` times the limit. A smaller step makes up for the rest.
+        Batches grow while that ratio is well above `slack`. A smaller step makes up for the rest.
         """
         while True:
             noise = measure_noise(self.posterior, setup, self.typical.points, self.rng)
@@ -162,7 +165,8 @@ class Tuner:
         return may_be and excess > ROUGH
 
     def _rounded(self, setup: Setup, size: float) -> int:
-        """Up to whole blocks for NumPy. Otherwise to 2ᵏ or 1.5·2ᵏ, so that code is often reused."""
+        """A batch size rounded up: to whole blocks for the NumPy driver, and otherwise to 2ᵏ or
+        1.5·2ᵏ, so that compiled code is often reused."""
         unit = self.posterior.table.block_size
         if setup.driver is not NumpyDriver:
             unit = max(1, 2 ** (int(np.ceil(np.log2(size))) - 2))
@@ -170,17 +174,17 @@ class Tuner:
 
 
 def fewest_rows(posterior: Posterior) -> int:
-    """The first size of batch that is tried."""
+    """The first batch size that is tried."""
     return max(SMALLEST_BATCH, ROWS_A_PARAMETER * posterior.dimension)
 
 
 def most_rows(posterior: Posterior) -> float:
-    """The size of batch from which all the rows cost little more, in time or in memory."""
+    """The batch size from which all the rows cost little more, in time or in memory."""
     return min(posterior.pass_cost / 2, max(LARGE_BATCH, 2 * posterior.table.size / POOL_BATCHES))
 
 
 def _variance_in(factor: Factor, given: ArrayLike, dimension: int) -> np.ndarray:
-    """For each whitened coordinate, from a user's covariance of theta's gradient."""
+    """The gradient's variance in each whitened coordinate, from its covariance in theta."""
     like = jnp.zeros(dimension)
     root = np.asarray(Block.between(like, like, given, "noise_estimate").root().value, float)
     if root.ndim == 2:

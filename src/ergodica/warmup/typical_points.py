@@ -11,9 +11,10 @@ from ergodica.posterior.checks import wave
 from ergodica.posterior.protocol import Posterior
 from ergodica.warmup.curvature import subsample
 
-STEEPEST = 6  # the whitened gradient past which a point has hit a wall
-WIDEST, THINNEST = 1e15, 1e-10  # an sd, and a direction's width over its parameters'
-FAR, POWER_ITERATIONS = 1000, 8  # along the widest direction, in sizes of the centre; to find that
+STEEPEST = 6  # the whitened gradient past which a point is not typical
+WIDEST, THINNEST = 1e15, 1e-10  # of a proper posterior: the largest sd, and 1 ÷ condition number
+FAR = 1000  # how far the widest direction is probed, as a multiple of the centre's size
+POWER_ITERATIONS = 8  # to find that direction
 
 
 class TypicalPoints(NamedTuple):
@@ -45,7 +46,8 @@ class TypicalPoints(NamedTuple):
         temperature: float,
         rng: np.random.Generator,
     ) -> "TypicalPoints":
-        """Draws from the `fitted` normal, pulled in where they have hit a wall."""
+        """Draws from the `fitted` normal, each pulled towards its mean until its gradient is
+        modest."""
         spread = np.sqrt(temperature or 1)
         z = spread * rng.normal(size=(posterior.points_at_once, posterior.dimension))
         rows = subsample(posterior, scores, rng)

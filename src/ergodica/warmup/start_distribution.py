@@ -1,4 +1,4 @@
-"""Scattered starts for the search for modes: from the prior, and from around the given start."""
+"""Random starts for the search for modes: from the prior, and from around the given start."""
 
 import itertools
 from collections.abc import Iterator
@@ -10,21 +10,21 @@ from ergodica.backend.arrays import select
 from ergodica.posterior.protocol import Posterior, Subset
 from ergodica.warmup.newton import Mode
 
-FITS, PAIRS = 10, 16  # that fit a normal to the prior: rounds, and opposite points in each
-CHAINS, TRIES = 32, 8  # that sample the prior, and the draws of which a start is the best
+FITS, PAIRS = 10, 16  # in fitting a normal to the prior: rounds, and antithetic pairs in each
+CHAINS, TRIES = 32, 8  # chains on the prior; each start is the best of so many of their draws
 FLAT = 5e-7  # the precision below which a prior says nothing of where to start
 NEAREST, FURTHEST = 0.5, 30
 FURTHEST_WITH_LOOP = 2  # far out, an adaptive solver may take without end
 
 
-class Scatter(NamedTuple):
-    """The law of the starts. Some are from the prior, in the coordinates in which it is proper.
+class StartDistribution(NamedTuple):
+    """Some starts are from the prior, in the coordinates in which it is proper.
 
     The rest lie around `start` at distances from near to far, which serves where the prior is flat
     or much too vague, and for a `Density`.
 
     Attributes:
-        unit: of those distances, for each coordinate.
+        unit: each coordinate's unit for those distances.
         mean, sd: of a normal that is fitted to the prior. The sd is infinite where that is flat.
     """
 
@@ -37,8 +37,9 @@ class Scatter(NamedTuple):
     @classmethod
     def around(
         cls, posterior: Posterior, start: np.ndarray, mode: Mode, rng: np.random.Generator
-    ) -> "Scatter":
-        """A first `mode` gives the distances their unit. Its held coordinates keep their values."""
+    ) -> "StartDistribution":
+        """The distribution around `start`. A first `mode` sets the units, and the held
+        coordinates."""
         start = np.where(mode.held, mode.theta, start)
         unit = np.fmax(1, posterior.target._written_units(start))
         furthest = FURTHEST_WITH_LOOP if posterior.target._has_open_loop else FURTHEST
@@ -55,7 +56,7 @@ class Scatter(NamedTuple):
         return np.where(np.isfinite(self.sd), self.sd, self.unit)
 
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """An even number of starts, with the fitted normal for the prior. That costs nothing."""
+        """An even `count` of starts, with the fitted normal in place of the prior."""
         from_prior = np.arange(count)[:, None] % 2 & np.isfinite(self.sd)
         normal = self.mean + self.scale * rng.normal(size=(count, len(self.start)))
         return np.where(from_prior, normal, self._nearby(count, rng))
@@ -76,7 +77,7 @@ class Scatter(NamedTuple):
         return starts
 
     def _nearby(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """In opposite pairs, and no further out than the prior reaches."""
+        """Starts around `start` in antithetic pairs, within twice the prior's sd of it."""
         reaches = np.geomspace(NEAREST, self.furthest, count // 2)[:, None] * self.unit
         offsets = np.minimum(reaches, 2 * self.sd) * rng.uniform(-1, 1, reaches.shape)
         return self.start + np.vstack([offsets, -offsets])
