@@ -149,6 +149,8 @@ def test_what_is_warned_of(right, words):
     [
         *((f"{name}(x, z)", r"s\(scale\(x\), scale\(z\)\)") for name in ("te", "ti", "t2")),
         ("gp(x)", r"s\(x, k=40\)"),
+        ("hsgp(x, m=10, c=2)", r"s\(x, k=40\)"),
+        ("standardize(x)", r"Write scale\(x\)"),
         ("mo(n)", r"C\(x\)"),
         ("me(x, w)", "measurement error"),
         ("(1|gr(g, by=h))", "no options"),

@@ -203,6 +203,9 @@ def test_prediction_needs_the_bounds_and_errors_but_not_the_censoring():
         ("n | rate(t) ~ x", "poisson", r"offset\(log\(t\)\)"),
         ("Surv(t, dead) ~ x", "weibull", r"`time \| cens\(event == 0\)`"),
         ("survival::Surv(t, dead) ~ x", "weibull", r"`time \| cens\(event == 0\)`"),
+        ("censored(t, dead) ~ x", "weibull", r"`y \| cens\(c\)`"),
+        ("truncated(t, lb=0) ~ x", "gaussian", r"`y \| trunc\(lb=a, ub=b\)`"),
+        ("weighted(t, n) ~ x", "gaussian", r"`y \| weights\(w\)`"),
         ("mvbind(t, y) ~ x", "gaussian", "one response"),
     ],
 )

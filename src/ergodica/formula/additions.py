@@ -31,6 +31,9 @@ _RESPONSES = {
     "Surv": "Write Surv(time, event) as `time | cens(event == 0)`, since cens marks the censored "
     "rows, and Surv(entry, exit, event) as `exit | cens(event == 0) + trunc(lb=entry)`. The "
     "families for times are weibull, lognormal, gamma and exponential.",
+    "censored": "Write censored(y, c) as `y | cens(c)`, which takes the same labels.",
+    "truncated": "Write truncated(y, lb=a, ub=b) as `y | trunc(lb=a, ub=b)`.",
+    "weighted": "Write weighted(y, w) as `y | weights(w)`.",
     "mvbind": "A model has one response. Fit each on its own.",
 }
 

@@ -1,9 +1,10 @@
-"""What to write in place of the terms and options of mgcv and brms that formulas here lack."""
+"""What to write in place of the terms and options of mgcv, brms and Bambi that are lacking."""
 
 _SURFACE = (
     "There are no tensor products. For a surface write s(x, z), or s(scale(x), scale(z)) if the "
     "two have different units. For a slope that changes smoothly with x, write s(x, by=z)."
 )
+_PROCESS = "There are no Gaussian processes. The nearest is a smooth: s(x, k=40), or s(x, z)."
 _SERIES = "There is no autocorrelation. A smooth of time, such as s(t, k=40), takes up slow drift."
 _SPATIAL = "There is no term for neighbouring areas. Write s(lon, lat), or (1|area)."
 _BY_GROUP = "For a curve in each level of g, write g + s(x, by=g)."
@@ -12,7 +13,8 @@ _ONE_PENALTY = "The penalty is always on the second derivative, so leave it out.
 
 FUNCTIONS = {
     **dict.fromkeys(["te", "t2", "ti"], _SURFACE),
-    "gp": "There are no Gaussian processes. The nearest is a smooth: s(x, k=40), or s(x, z).",
+    **dict.fromkeys(["gp", "hsgp"], _PROCESS),
+    "standardize": "Write scale(x).",
     "lo": "There is no local regression. For a smooth curve, write s(x).",
     "pspline": "For a penalised spline, write s(x).",
     "mo": "There are no monotonic effects. Write C(x) for an effect of each level, or s(x).",

@@ -26,7 +26,12 @@ FOR_ATTRIBUTES = {
         "A regression has fit.plot_effects(column).",
     ),
     "pp_check": "A regression has fit.plot_predictive().",
-    **dict.fromkeys(["fixef", "ranef", "coef"], "Every parameter is in fit.summary()."),
+    **dict.fromkeys(
+        ["fixef", "coef", "params", "VarCorr", "confint"], "Every parameter is in fit.summary()."
+    ),
+    "ranef": 'The effects of the groups g are fit.summary().filter(like="g[", axis=0), and their '
+    'draws fit.to_arviz().posterior["g"].',
+    "residuals": "Subtract fit.expected(table) from the response.",
     "prior_summary": "A regression has fit.priors.",
     "waic": "There is no WAIC. A regression has fit.loo() and fit.kfold().",
     **dict.fromkeys(["bridge_sampler", "bayes_factor"], "A regression has fit.log_evidence()."),
@@ -63,6 +68,15 @@ _KEYWORDS = {
 
 _SAMPLER_SETTINGS = ("step_size", "batch_size", "temperature", "friction", "mass", "metric")
 
+_UNNEEDED = {
+    **dict.fromkeys(["cores", "threads", "n_jobs"], "Leave it out: a run uses every core."),
+    **dict.fromkeys(
+        ["target_accept", "target_accept_prob", "adapt_delta", "control"],
+        "Leave it out: the sampler is tuned, and runs again with smaller steps if it diverges.",
+    ),
+}
+"""Other libraries' options for sampling that have no counterpart."""
+
 _COMPLAINTS = {
     "vmap_method": "The model runs at many points at once, so give jax.pure_callback "
     'vmap_method="sequential". It needs its derivatives too, from jax.custom_jvp.',
@@ -88,9 +102,11 @@ def for_numbers(error: Exception) -> str:
 
 
 def guess(word: str, known: Collection[str]) -> str:
-    """A question that names what was probably meant, or nothing."""
+    """What was probably meant, or nothing."""
     if word in _SAMPLER_SETTINGS and "chains" in known:
         return f"Did you mean a sampler's, as in sampler=eg.sghmc({word}=…)?"
+    if word in _UNNEEDED and "chains" in known:
+        return _UNNEEDED[word]
     if word in ("dispformula", "ziformula") and "formula" in known:
         parameter = "zi" if word == "ziformula" else "sigma"
         return f'Did you mean a formula after a semicolon, as in "y ~ x; {parameter} ~ z"?'

@@ -81,7 +81,8 @@ def _resolved(key: str, known: Mapping[str, None]) -> str:
     if (plain := _plain(key)) in spellings:
         return spellings[plain]
     nearest = difflib.get_close_matches(plain, spellings, n=1)
-    nearest = [_plain(EVERY_COEFFICIENT)] if plain == "b" else nearest  # as brms calls them
+    if plain in ("b", "common"):  # as brms and Bambi call them
+        nearest = [_plain(EVERY_COEFFICIENT)]
     general = [other for other in known if "=" not in other and "[" not in other]
     advice = (
         f"Did you mean `{spellings[nearest[0]]}`?"
