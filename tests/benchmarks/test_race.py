@@ -116,7 +116,7 @@ def finishing_at(seconds):
 
 def test_a_close_finish_is_the_middle_of_three_seeds():
     lost = {"seconds": 1, "curve": [[1, 0.5, 0.5]]}
-    run = typical([finishing_at(2), lost, finishing_at(40)].__getitem__)
+    run = typical([finishing_at(2.0), lost, finishing_at(40)].__getitem__)
     assert time_to_grade(run) == 40
     assert table.rows({"a": {"hmc": run}}) == [{"entrant": "whitened HMC", "a": "40 (2.0–never)"}]
     assert typical([finishing_at(40)].__getitem__) == finishing_at(40)
