@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from ergodica.interop.columns import GatheredColumns
 from ergodica.interop.graph import Node, evaluate, trace
 from ergodica.interop.rules import Unsplittable
-from ergodica.interop.sums import Sums
+from ergodica.interop.sums import RowSums
 
 ROWS = 41
 rng = np.random.default_rng(0)
@@ -63,7 +63,7 @@ def assert_exact(steps):
 
     b, columns = Node((3,), np.float32), GatheredColumns({})
     term = trace(whole, b)
-    sums = Sums({"term": term}, columns)
+    sums = RowSums({"term": term}, columns)
     rest, row = sums.parts(term)
 
     def by_rows(value, data):
@@ -100,7 +100,7 @@ def test_a_custom_derivative_is_kept():
     """At 0, differentiating the code of softplus gives neither its slope nor its curvature."""
     b, columns = Node((), np.float32), GatheredColumns({})
     term = trace(lambda b: jax.nn.softplus(b * X[:, 0]).sum(), b)
-    sums = Sums({"term": term}, columns)
+    sums = RowSums({"term": term}, columns)
     row, (x,) = sums.parts(term).row, sums.rows.variables.values()
     slope = jax.grad(lambda value: evaluate(row, (b, x), (value, 3.0)))
     np.testing.assert_allclose(jax.jit(jax.value_and_grad(slope))(0.0), (3 / 2, 9 / 4), rtol=1e-6)

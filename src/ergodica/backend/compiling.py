@@ -42,14 +42,15 @@ class compiled:
 
 
 def intermediates(program: "core.Jaxpr") -> Iterator[Any]:
-    """The outline of each array that a program computes, in the functions that it calls too."""
+    """The shape and dtype of each array that a program computes, in the functions it calls too."""
     yield from (out.aval for step in program.eqns for out in step.outvars)
     for inner in core.subjaxprs(program):
         yield from intermediates(inner)
 
 
 def unfused(compute: Callable[[], Array], integer: Array) -> Array:
-    """`compute()`, written out to memory, where XLA would fuse it into a loop and not vectorise.
+    """`compute()`, forced into memory. XLA would otherwise fuse it into a loop that is not
+    vectorised.
 
     XLA does not fuse across a branch. `integer` is any whole number known only at run time.
     """

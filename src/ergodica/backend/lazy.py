@@ -37,7 +37,7 @@ def pytree(dataclass: Class) -> Class:
 
 
 def import_jax() -> None:
-    """Import it, and register this package's pytrees with it."""
+    """Import JAX, and register this package's pytrees with it."""
     module = import_module("jax")
     with _registering:
         while _unregistered:
@@ -46,7 +46,8 @@ def import_jax() -> None:
 
 
 class _Module:
-    """Unlike the standard `LazyLoader`, it stays out of `sys.modules`, where libraries look."""
+    """A module that is imported on first use. Unlike the standard `LazyLoader`, it stays out of
+    `sys.modules`, where libraries look."""
 
     def __init__(self, name: str) -> None:
         self._name = name

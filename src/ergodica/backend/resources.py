@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Backend:
-    """By default, the calling thread alone, on JAX's default device.
+    """Where a run's work is done. The default is the calling thread, on JAX's default device.
 
     Attributes:
         devices: this process's part of the mesh, if one is set.

@@ -19,7 +19,7 @@ from ergodica.posterior.batches import Weighted
 from ergodica.posterior.protocol import LARGE_SAMPLE_A_PARAMETER, VAST_PROBES, Posterior
 
 SCORED_DRAWS = 192
-LARGE_SAMPLE = 2**17  # the fewest rows that stand for a vast table
+LARGE_SAMPLE = 2**17  # the fewest rows in the sample that replaces a vast table
 
 
 class Estimate(NamedTuple):
@@ -33,20 +33,23 @@ class Estimate(NamedTuple):
 
     @property
     def at_least(self) -> np.ndarray:
-        """The size of the value, less three standard errors: two more for each tenfold past a
-        thousand estimates, or the largest of them would pass by chance."""
+        """A lower confidence bound on |value|: that less three standard errors.
+
+        Two more are taken off for each tenfold past a thousand estimates, or the largest would
+        exceed a limit by chance.
+        """
         errors = 3 + 2 * np.log10(max(1, np.size(self.value) / 1000))
         return abs(self.value) - errors * self.error
 
 
 class Bias(NamedTuple):
-    """For each coordinate of theta."""
+    """The estimated errors of the draws, for each coordinate of theta."""
 
     mean: Estimate
     """The mean's error, in sd."""
     sd: Estimate
     """The sd's relative error."""
-    heat: np.ndarray
+    temperatures: np.ndarray
     """(θ − m)∇U/T at each scored draw. Its mean is the configurational temperature over T."""
 
 
@@ -59,13 +62,16 @@ def measure_bias(
     whole: Moments | None = None,
     gradients_at: Callable[[np.ndarray], np.ndarray] | None = None,
 ) -> Bias:
-    """Each half of the chains is scored with m and Σ from the other.
+    """The bias of draws with axes (chain, draw, coordinate).
 
-    With both from the same draws, every sd would read about d/(2·ESS) too high. Draws are too
-    few to give Σ for thousands of parameters, so there the warm-up's `fitted` metric gives it. The
-    identities hold for any matrix: a rough one only makes the estimates rough. If `theta`
-    is a small part of the run, m and σ are those of the `whole`, and it gives only correlations.
-    `gradients_at` gives the gradients of numbered draws, if those are not the posterior's.
+    Each half of the chains is scored with m and Σ from the other. With both from the same draws,
+    every sd would read about d/(2·ESS) too high. The identities hold for any Σ: a rough one only
+    makes the estimates noisier.
+
+    Args:
+        fitted: the warm-up's metric. A low-rank one gives Σ, for which the draws are too few.
+        whole: the whole run's moments, if `theta` is a small part of it. They give m and σ.
+        gradients_at: the gradients at draws with these flat indices, if not the posterior's.
     """
     flat = theta.reshape(-1, theta.shape[-1])
     flat_weights = np.ones(len(flat)) if weights is None else weights.ravel().astype(float)
@@ -91,7 +97,7 @@ def measure_bias(
         x = (flat[own] - moments.mean) / sd
         r = pull / sd - x
         terms.append((x, r, x * sd * slope))
-    x, r, heat = map(np.concatenate, zip(*terms, strict=True))
+    x, r, temperatures = map(np.concatenate, zip(*terms, strict=True))
     del terms, slopes, slope, pull  # each as large as these
     # As the slope of r on x, the estimate is free of the chance spread of the scored draws.
     stretch = (x * r).mean(0) / (x * x).mean(0)
@@ -103,13 +109,13 @@ def measure_bias(
         chance = whole.squared_weight**0.5 / whole.weight
         mean = mean._replace(error=np.hypot(mean.error, chance))
         spread = spread._replace(error=np.hypot(spread.error, chance / 2**0.5))
-    return Bias(mean, spread, heat)
+    return Bias(mean, spread, temperatures)
 
 
 def measure_bias_within_modes(
     posterior: Posterior, theta: np.ndarray, modes: np.ndarray, mixture: Mixture
 ) -> Bias:
-    """The bias of draws about their own `modes`, with all carried to the first of them.
+    """The bias of draws within their own `modes`, after all are mapped to the first mode.
 
     The identities hold within each mode. Over all the draws as they lie, the distance between the
     modes would swamp any error.
@@ -126,10 +132,10 @@ def measure_bias_within_modes(
 
 
 def gradients_of_draws(posterior: Posterior, thetas: np.ndarray) -> np.ndarray:
-    """Gradients on all rows, but on a vast table exact only at the draws' mean.
+    """The log density's gradients: on all rows, or on a vast table estimated from a large sample.
 
-    Their changes from there come from a large sample of rows, chosen by influence at these very
-    draws. So it holds any rows that the walkers' own batches missed.
+    The sample estimates only their change from the draws' mean. It is chosen by influence at
+    these very draws, so it holds any rows that the walkers' own batches missed.
     """
     if not posterior.is_vast:
         return posterior.gradients(thetas)

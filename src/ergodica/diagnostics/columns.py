@@ -14,6 +14,8 @@ JOINED_NUMBERS = 2**21
 
 
 class Columns(NamedTuple):
+    """Draws seen as a table, with a named column for each scalar."""
+
     names: list[str]
     arrays: Sequence[LabelledArray]
 
@@ -27,8 +29,11 @@ class Columns(NamedTuple):
         statistic: Callable[[np.ndarray], np.ndarray],
         of_thinned: Callable[[np.ndarray, RunningSummary], np.ndarray] | None = None,
     ) -> np.ndarray:
-        """A statistic of each column, from draws with axes (chain, draw, column), of which no
-        whole copy is made. `of_thinned` takes its place where there is a running summary."""
+        """A statistic of each column, without copying all the draws.
+
+        `statistic` takes values with axes (chain, draw, column). For an array with a running
+        summary, `of_thinned(values, summary)` is called in its place, if given.
+        """
         found = []
         for thinned, arrays in groupby(self.arrays, lambda array: array.summary and array):
             if thinned and thinned.summary and of_thinned:
@@ -45,7 +50,7 @@ def column_blocks(values: np.ndarray) -> list[np.ndarray]:
 
 
 def _joined(parts: list[np.ndarray]) -> Iterator[np.ndarray]:
-    """Small parts are put side by side, with each column together in memory."""
+    """The parts, with runs of small ones joined so that each column is contiguous in memory."""
     sizes = np.array([part.size for part in parts])
     groups = (sizes.cumsum() - sizes) // JOINED_NUMBERS + (sizes > JOINED_NUMBERS).cumsum()
     for numbers in np.split(np.arange(len(sizes)), np.flatnonzero(np.diff(groups)) + 1):

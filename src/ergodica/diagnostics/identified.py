@@ -9,13 +9,16 @@ from ergodica.posterior.symmetry import Symmetry
 from ergodica.target.labelled import LabelledArray, LabelledDraws
 
 ROWS = 1024  # whose log likelihoods are judged
-HEAT_DRAWS, NUDGE = 128, 0.1  # the second in conditional sds
+TEMPERATURE_DRAWS, NUDGE = 128, 0.1  # NUDGE is in conditional sds
 
 
 def identified_draws(
     posterior: Posterior, symmetry: Symmetry, theta: np.ndarray, values: LabelledDraws | PyTree
 ) -> tuple[LabelledDraws, str]:
-    """The `values` that the symmetry leaves alone and the `invariants`, and a note of the rest."""
+    """The draws that can be judged under a symmetry, and a note that names those that cannot.
+
+    They are the `values` that it does not change, and the `invariants`.
+    """
     points = np.vstack([theta[0, 0], symmetry.images(theta[0, 0])]).astype(posterior.dtype)
     images = LabelledDraws.of(posterior.target._draws(points[None])).arrays
     changed = {
@@ -33,14 +36,14 @@ def identified_draws(
     return LabelledDraws([*kept, *invariants(posterior, symmetry, theta)]), note
 
 
-def excess_heat(posterior: Posterior, theta: np.ndarray, temperature: float) -> Estimate:
-    """How far the temperature of all coordinates together is from the target's, as a share of it.
+def excess_temperature(posterior: Posterior, theta: np.ndarray, temperature: float) -> Estimate:
+    """The relative error of the configurational temperature, over all coordinates together.
 
     By Stein's identity E[∇UᵀM∇U] = T·E[tr M∇²U], which needs no centre, so walkers may differ in
     rotation. A quarter of the draws give the diagonal M, and random signs give the trace.
     """
     flat = theta.reshape(-1, theta.shape[-1])
-    count = min(HEAT_DRAWS, posterior.most_points, len(flat))
+    count = min(TEMPERATURE_DRAWS, posterior.most_points, len(flat))
     points = flat[np.linspace(0, len(flat) - 1, count).astype(int)].astype(float)
     slopes, is_scored = posterior.gradients(points), np.arange(count) % 4 > 0
     scales = np.mean(slopes[~is_scored] ** 2, axis=0) ** -0.5
@@ -52,7 +55,8 @@ def excess_heat(posterior: Posterior, theta: np.ndarray, temperature: float) -> 
 
 
 def invariants(posterior: Posterior, symmetry: Symmetry, theta: np.ndarray) -> list[LabelledArray]:
-    """Some rows' log likelihoods, and the length of each parameter that is not identified."""
+    """Draws that no symmetry changes: some rows' log likelihoods, and each moved parameter's
+    norm."""
     table, space = posterior.table, posterior.target._space
     index = np.random.default_rng(0).choice(table.size, min(ROWS, table.size), replace=False)
     length = len(index) + -len(index) % table.block_size

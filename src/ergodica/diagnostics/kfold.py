@@ -59,7 +59,7 @@ class KFold:
 
 
 def error_of_sum(terms: np.ndarray, clusters: np.ndarray | None = None) -> float:
-    """The standard error, if terms are independent, or else those of different clusters are."""
+    """The standard error of the terms' sum: for independent terms, or independent `clusters`."""
     deviations = terms - terms.mean()
     if clusters is None:
         return float(np.linalg.norm(deviations))

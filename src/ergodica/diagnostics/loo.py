@@ -42,7 +42,7 @@ class Loo:
     p_loo: float
     k_limit: float
     _fingerprint: Hashable = None
-    """Of the responses. This and the next two are None where they are not known."""
+    """A checksum of the responses. This and the next two are None where they are not known."""
     _weights: int | None = None
     _rows: RowFingerprint | None = None
 
@@ -112,7 +112,7 @@ def relative_efficiency(summary: "pd.DataFrame", draws: int) -> float:
 def _leave_out(
     by_row: np.ndarray, length: int, first: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each row's log predictive density without it and with it, and its Pareto k."""
+    """Each row's leave-one-out log predictive density, its in-sample one, and its Pareto k."""
     from scipy.special import logsumexp
 
     values = np.array(by_row, np.result_type(by_row, np.float32), order="C")

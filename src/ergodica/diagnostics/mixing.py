@@ -1,6 +1,6 @@
 """Effective sample sizes and R-hat (Vehtari et al. 2021), for axes (chain, draw, column).
 
-The results are ArviZ's. It takes columns one by one, and longer to import than a small fit takes.
+They equal ArviZ's, which works one column at a time and takes longer to import than a small fit.
 """
 
 from collections.abc import Callable
@@ -23,9 +23,9 @@ def effective_size(
     def of_block(block: np.ndarray) -> np.ndarray:
         if method == "tail":
             edges = quantiles(block.reshape(len(block), -1), [0.05, 0.95])[..., None, None]
-            size = np.minimum(*(_size(_halves(block <= edge)) for edge in edges))
+            size = np.minimum(*(_ess(_halves(block <= edge)) for edge in edges))
         else:
-            size = _size(ranked(_halves(block)).scores if method == "bulk" else _halves(block))
+            size = _ess(ranked(_halves(block)).scores if method == "bulk" else _halves(block))
         return _unless_frozen(block, size)
 
     return _by_column(of_block, values) * _kish(weights)
@@ -39,8 +39,8 @@ def bulk_mixing(values: np.ndarray, weights: np.ndarray | None = None) -> np.nda
         if len(values) == 1:
             even = block[..., : block.shape[-1] // 2 * 2]
             compared = normal_scores(_halves(_halves(even)))
-        size = _unless_frozen(block, _size(scores[0])) * _kish(weights)
-        return np.stack([size, np.maximum(*map(_disagreement, compared))])
+        size = _unless_frozen(block, _ess(scores[0])) * _kish(weights)
+        return np.stack([size, np.maximum(*map(_r_hat, compared))])
 
     return np.broadcast_to(_by_column(of_block, values), (2, values.shape[-1]))
 
@@ -64,17 +64,17 @@ def walker_mixing(
             return _halves(x[:, :, order].reshape(len(x), -1, order.shape[1]))
 
         bulk, folded = normal_scores(block)
-        excesses = [(_disagreement(by_walker(x)) - 1) / len(order) for x in (bulk, folded)]
-        excesses += [_disagreement(_halves(x)) - 1 for x in (bulk, folded)]
-        size = _size(by_walker(bulk)) * draws / order.size
+        excesses = [(_r_hat(by_walker(x)) - 1) / len(order) for x in (bulk, folded)]
+        excesses += [_r_hat(_halves(x)) - 1 for x in (bulk, folded)]
+        size = _ess(by_walker(bulk)) * draws / order.size
         return np.stack([size * _kish(weights), 1 + np.max(excesses, axis=0)])
 
-    size, disagreement = _by_column(of_block, values, backend)
-    return size, disagreement
+    size, r_hat = _by_column(of_block, values, backend)
+    return size, r_hat
 
 
 def _draws_by_walker(walkers: np.ndarray) -> np.ndarray:
-    """Each walker's first draws, equally many, for those that have enough to be judged."""
+    """Indices with axes (walker, draw): equally many draws of each walker that has enough."""
     own = [np.flatnonzero(walkers == walker) for walker in np.unique(walkers)]
     own = [draws for draws in own if len(draws) >= max(FEWEST_DRAWS, len(own[0]) // 2)]
     return np.array([draws[: min(map(len, own))] for draws in own])
@@ -85,6 +85,7 @@ def _unless_frozen(block: np.ndarray, size: np.ndarray) -> np.ndarray:
 
 
 def _kish(weights: np.ndarray | None) -> float:
+    """Kish's factor: the share of the ESS that unequal weights leave."""
     return 1.0 if weights is None else weights.mean() ** 2 / np.mean(weights**2)
 
 
@@ -93,7 +94,7 @@ def _by_column(
     values: np.ndarray,
     backend: Backend | None = None,
 ) -> np.ndarray:
-    """`statistic` takes blocks with axes (column, chain, draw)."""
+    """`statistic` of each column. It is given blocks with axes (column, chain, draw)."""
     if values.shape[1] < FEWEST_DRAWS // 2:
         return np.full(values.shape[-1], np.nan)
     blocks = column_blocks(values)
@@ -107,11 +108,12 @@ def _by_column(
 
 
 def _halves(block: np.ndarray) -> np.ndarray:
+    """Each chain split into two."""
     half = block.shape[-1] // 2
     return np.concatenate([block[..., :half], block[..., -half:]], axis=1)
 
 
-def _disagreement(block: np.ndarray) -> np.ndarray:
+def _r_hat(block: np.ndarray) -> np.ndarray:
     """R-hat of normal scores."""
     draws = block.shape[2]
     means = block @ np.full(draws, 1 / draws)
@@ -120,8 +122,8 @@ def _disagreement(block: np.ndarray) -> np.ndarray:
     return np.sqrt(means.var(1, ddof=1) / within + 1 - 1 / draws)
 
 
-def _size(block: np.ndarray) -> np.ndarray:
-    """By Geyer's initial monotone sequence of autocorrelations, pooled over chains."""
+def _ess(block: np.ndarray) -> np.ndarray:
+    """Each column's ESS, by Geyer's initial monotone sequence with chains pooled."""
     _, chains, draws = block.shape
     means = block.mean(2, keepdims=True, dtype=float)
     padded = np.zeros((len(block), chains, draws + FIRST_LAGS))

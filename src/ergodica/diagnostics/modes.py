@@ -17,15 +17,15 @@ RELABELLED = (
 
 
 class Modes(NamedTuple):
-    """What a search found: modes of theta from the largest down, and their shares of the mass by
+    """The modes that a search found, from the largest down, with their shares of the mass by
     Laplace's approximation.
 
     Attributes:
-        starts: how many climbed, or 0 if there is nothing to tell because they agreed.
+        starts: how many starts climbed, or 0 if they agreed at once and need no note.
         arrivals: how many of them reached the largest mode, or a relabelling of it.
         is_settled: whether each notable mode was reached so often that no other is likely.
         has_images: whether some of the modes are mirror images of others.
-        has_relabellings: whether there are more, which only rename the parts of these.
+        has_relabellings: whether further modes were found that differ only in their labels.
         ran_out: whether Newton's method reached its bound on iterations before the largest.
     """
 
@@ -40,9 +40,9 @@ class Modes(NamedTuple):
 
 
 def mode_findings(modes: Modes, sample: Sample, names: list[str]) -> Iterator[Finding]:
-    """For the largest mode that no draw is in, and for a search that has not settled.
+    """Findings for a mode with mass that no draw visits, and for a search that has not settled.
 
-    The second does not matter where walkers cross from mode to mode with no help.
+    The second is left out where walkers cross between modes without jumps.
     """
     flat = sample.theta.reshape(-1, sample.theta.shape[-1])
     if len(flat) < 2:

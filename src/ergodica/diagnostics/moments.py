@@ -16,7 +16,7 @@ class Moments(NamedTuple):
 
     @classmethod
     def of(cls, values: np.ndarray, weights: np.ndarray | None = None) -> "Moments":
-        """Of an array with axes (chain, draw, column)."""
+        """The moments of values with axes (chain, draw, column)."""
         flat = values.reshape(-1, values.shape[-1])
         weights = np.ones(len(flat)) if weights is None else weights.ravel().astype(float)
         blocks = column_blocks(flat)
@@ -26,7 +26,7 @@ class Moments(NamedTuple):
         return cls(weights.sum(), float(weights @ weights), np.hstack(means), np.hstack(squares))
 
     def merged(self, other: "Moments") -> "Moments":
-        """By the update of Chan, Golub and LeVeque (1979)."""
+        """The moments of both samples together (Chan, Golub and LeVeque 1979)."""
         if not (self.weight and other.weight):
             return self if self.weight else other
         weight, shift = self.weight + other.weight, other.mean - self.mean

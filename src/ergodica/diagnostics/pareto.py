@@ -14,7 +14,8 @@ FACTORS = 4  # multiplied before a logarithm is taken; more would cancel too man
 
 
 def tail_length(draws: int, efficiency: float = 1.0) -> int:
-    """`efficiency` is ESS ÷ draws. Correlated draws need a longer tail to say as much of it."""
+    """How many weights are smoothed. Correlated draws, of low `efficiency` (ESS ÷ draws), need
+    more."""
     return max(math.ceil(min(draws / 5, 3 * math.sqrt(draws / efficiency))), SHORTEST_TAIL)
 
 

@@ -22,7 +22,7 @@ def ranked(block: np.ndarray) -> Ranked:
 
 
 def normal_scores(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Those of the draws, and of their distances from the column's median."""
+    """The normal scores of the draws, and of their distances from the column's median."""
     bulk, ascending = ranked(block)
     count = ascending.shape[1]
     medians = ascending[:, [(count - 1) // 2, count // 2]].mean(1, float)
@@ -30,7 +30,7 @@ def normal_scores(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def quantiles(rows: np.ndarray, levels: list[float]) -> np.ndarray:
-    """`np.quantile` of each row, which takes longer than a whole sort since that is vectorised."""
+    """`np.quantile` of each row, by a full sort, which NumPy vectorises and so does faster."""
     ascending, places = np.sort(rows), np.multiply(levels, rows.shape[1] - 1)
     below, above = (ascending[:, f(places).astype(int)].astype(float) for f in (np.floor, np.ceil))
     return np.where(np.isnan(ascending[:, -1]), np.nan, (below + places % 1 * (above - below)).T)
@@ -68,6 +68,6 @@ def _by_rank(ascending: np.ndarray) -> np.ndarray:
 
 @lru_cache(1)
 def _quantiles(size: int) -> np.ndarray:
-    """Blom's, for the ranks 1, 1.5, 2 and so on."""
+    """Blom's normal scores for the ranks 1, 1.5, 2 and so on."""
     levels = (np.arange(2, 2 * size + 1) / 2 - 3 / 8) / (size + 1 / 4)
     return np.fromiter(map(NormalDist().inv_cdf, levels.tolist()), float)

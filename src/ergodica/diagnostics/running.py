@@ -11,7 +11,7 @@ FALSE_ALARMS = 0.001  # the chance that any one column of well-mixed chains seem
 
 
 class RunningMixing(NamedTuple):
-    """For each column of draws with axes (chain, draw, column).
+    """Running sums for each column of draws with axes (chain, draw, column).
 
     Attributes:
         draws: how many each chain has had.
@@ -43,8 +43,11 @@ class RunningMixing(NamedTuple):
 
     @np.errstate(all="ignore")
     def summary(self) -> RunningSummary:
-        """The ESS is that of a first-order autoregression, (1 − ρ)/(1 + ρ) of the draws, and at
-        most all of them. Slower movement shows in R-hat, which is neither split nor ranked."""
+        """Each column's mean, sd, ESS and R-hat.
+
+        The ESS is that of a first-order autoregression, (1 − ρ)/(1 + ρ) of the draws, and at most
+        all of them. Slower movement shows in R-hat, which is neither split nor ranked.
+        """
         moments, chains = self.moments, len(self.sums)
         variance, means = moments.sd**2, self.sums / self.draws
         correlation = (1 - self.jumps / (2 * variance * chains * (self.draws - 1))).clip(0, 1)
@@ -56,7 +59,8 @@ class RunningMixing(NamedTuple):
 
 
 def beyond_chance(summary: RunningSummary, chains: int, draws: int) -> RunningSummary:
-    """Without what the noise of the estimates explains, as the worst of a million is far out.
+    """The summary with ESS and R-hat discounted for chance, which puts the worst of a million far
+    out.
 
     Each correlation is lowered by the largest error that any is likely to have. An R-hat counts as
     1 if chains that agree would reach it: the variance of their means is then a χ².

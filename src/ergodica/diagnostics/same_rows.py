@@ -1,7 +1,7 @@
 """Whether two fits were given the same rows in the same order, judged without keeping the rows.
 
 Equal responses do not settle it: in a table sorted by outcome, any two sets of controls are equal.
-So the tables' other columns and their indexes are witnesses too. One column may have been recoded
+So the tables' other columns and their indexes are compared too. One column may have been recoded
 between two fits, or an index reset, and the rows still be the same.
 """
 
@@ -16,7 +16,7 @@ TOLERANCE = 1e-5  # in standard deviations: more than rounding to float32 or in 
 
 @dataclass(frozen=True)
 class Sketch:
-    """A column in a few numbers.
+    """A few numbers that summarise a column, enough to compare it with another.
 
     Attributes:
         projection: of the standardised values on a fixed random direction. It changes with any
@@ -66,7 +66,8 @@ class RowFingerprint:
     columns: Mapping[str, Sketch]
 
     def difference(self, other: "RowFingerprint") -> str | None:
-        """What shows the two to be of other rows, if anything does. Their responses are equal."""
+        """Why two fits with equal responses seem to be of different rows, or None if they do
+        not."""
         if self.length == other.length and self.kept != other.kept:
             return "each dropped rows that the other used"
         pairs = {n: (x, other.columns[n]) for n, x in self.columns.items() if n in other.columns}

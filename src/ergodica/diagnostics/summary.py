@@ -19,7 +19,8 @@ QUANTILES = {"q5": 0.05, "q50": 0.5, "q95": 0.95}
 def summarise(
     columns: Columns, weights: np.ndarray | None, moments: Moments | None = None
 ) -> "pd.DataFrame":
-    """A row for each column. `moments` stands for a longer run, of which `columns` are a part."""
+    """The summary table. If `columns` are a sample of a longer run, `moments` are the whole
+    run's."""
     import pandas as pd
 
     stride = max(array.stride for array in columns.arrays)

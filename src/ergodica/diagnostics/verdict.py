@@ -10,7 +10,7 @@ import numpy as np
 from ergodica.backend.trees import PyTree
 from ergodica.diagnostics.bias import Bias, Estimate, measure_bias, measure_bias_within_modes
 from ergodica.diagnostics.columns import Columns
-from ergodica.diagnostics.identified import excess_heat, identified_draws
+from ergodica.diagnostics.identified import excess_temperature, identified_draws
 from ergodica.diagnostics.mixing import FEWEST_DRAWS, walker_mixing
 from ergodica.diagnostics.moments import Moments
 from ergodica.diagnostics.running import beyond_chance
@@ -29,8 +29,8 @@ MOST_R_HAT = 1.01
 LEAST_ESS = 400
 MOST_BIAS = 0.1
 MOST_ERROR = 1.0  # the standard error of an estimate of bias, which is usually under 0.1
-MOST_HEAT = 0.2  # a variance that is this far off has an sd that is off by MOST_BIAS
-MOST_SHIFT = 0.5  # of the log density by excess heat, in its sd, where there is a symmetry
+MOST_TEMPERATURE_ERROR = 0.2  # a variance that is this far off has an sd that is off by MOST_BIAS
+MOST_SHIFT = 0.5  # under a symmetry: of the log density by a wrong temperature, in its sd
 
 _SMALLER = "Use a smaller step_size or larger batches, or leave both out to have them tuned."
 _EXACT = "The sampler is exact: run it longer, or look for a jump or undeclared bound in the model."
@@ -124,9 +124,10 @@ def judge(
     mixture: Mixture | None = None,
     symmetry: Symmetry | None = None,
 ) -> Verdict:
-    """The verdict on some draws, which may have jumped in a `mixture`, and on `known` faults.
+    """The verdict on some draws, together with the faults that are `known` from their run.
 
-    What a `symmetry` moves is judged only by its temperature, its length and the rows' likelihoods.
+    `mixture` holds the modes, if the sampler jumped between them. A parameter that a `symmetry`
+    moves is judged only by its temperature, its norm and the rows' likelihoods.
     """
     theta, weights, columns = sample.theta, sample.weights, Columns.of(sample.values)
     names = posterior.target._coordinate_names()
@@ -149,7 +150,7 @@ def judge(
         whole = beyond_chance(whole, *sample.stats["step_size"].shape)
         return np.stack([whole.ess, whole.r_hat, whole.sd])
 
-    size, disagreement, ranges = columns.each(mixing, of_thinned)
+    size, r_hat, ranges = columns.each(mixing, of_thinned)
     if weights is not None:
         weights = weights[:, :: max(array.stride for array in columns.arrays)]
     size, varies = np.nan_to_num(size), ranges > 0
@@ -159,18 +160,18 @@ def judge(
         else:
             whole = sample.moments
             bias = measure_bias(posterior, theta, weights, temperature, preconditioner, whole)
-        heats = _by_parameter(posterior.target._space, bias.heat)
+        excesses = _by_parameter(posterior.target._space, bias.temperatures)
         if symmetry:
             bias, excess = (
                 _without(symmetry.moved, bias),
-                excess_heat(posterior, theta, temperature),
+                excess_temperature(posterior, theta, temperature),
             )
-            known = [*known, *_heated(excess, posterior.dimension)]
+            known = [*known, *_overheated(excess, posterior.dimension)]
     advice = _EXACT if "acceptance_rate" in sample.stats else _SMALLER
     findings = (
         *known,
-        *_slow(columns.names, np.where(varies, size, np.inf), disagreement),
-        *(list(_biased(names, bias, heats, advice)) or _unmeasured(names, bias, sample.stats)),
+        *_slow(columns.names, np.where(varies, size, np.inf), r_hat),
+        *(list(_biased(names, bias, excesses, advice)) or _unmeasured(names, bias, sample.stats)),
     )
     estimates = {
         "parameter": names,
@@ -179,7 +180,7 @@ def judge(
         "sd": bias.sd.value.tolist(),
         "sd_se": bias.sd.error.tolist(),
     }
-    temperatures = {name: 1 + float(heat.value) for name, heat in heats.items()}
+    temperatures = {name: 1 + float(excess.value) for name, excess in excesses.items()}
     least = float(size.min(where=varies, initial=np.inf))
     return Verdict(findings, temperatures, estimates, least, notes)
 
@@ -207,13 +208,13 @@ def _unusable(
         )
 
 
-def _slow(names: list[str], size: np.ndarray, disagreement: np.ndarray) -> Iterator[Finding]:
-    if (bad := disagreement > MOST_R_HAT).any():
-        worst = np.nanargmax(disagreement)
+def _slow(names: list[str], size: np.ndarray, r_hat: np.ndarray) -> Iterator[Finding]:
+    if (bad := r_hat > MOST_R_HAT).any():
+        worst = np.nanargmax(r_hat)
         yield Finding(
             Fault.SLOW,
             f"The chains disagree on {_naming(names, worst, bad)}: R-hat is "
-            f"{disagreement[worst]:.3f}, above {MOST_R_HAT}. Raise draws, thin or warmup. If that "
+            f"{r_hat[worst]:.3f}, above {MOST_R_HAT}. Raise draws, thin or warmup. If that "
             "does not help, the posterior has separate modes, or is improper.",
         )
     if (bad := size < LEAST_ESS).any():
@@ -226,9 +227,9 @@ def _slow(names: list[str], size: np.ndarray, disagreement: np.ndarray) -> Itera
 
 
 def _biased(
-    names: list[str], bias: Bias, heats: dict[str, Estimate], advice: str
+    names: list[str], bias: Bias, excesses: dict[str, Estimate], advice: str
 ) -> Iterator[Finding]:
-    if (bad := ~np.isfinite(bias.heat).all(0)).any():
+    if (bad := ~np.isfinite(bias.temperatures).all(0)).any():
         yield Finding(
             Fault.NOT_FINITE,
             f"At some draws the density or its gradient for {_naming(names, bad.argmax(), bad)} is "
@@ -249,7 +250,7 @@ def _biased(
             f"The sd of {_naming(names, worst, bad)} is off by about "
             f"{bias.sd.value[worst]:+.0%} ± {bias.sd.error[worst]:.0%}. {advice}",
         )
-    off = {name: heat for name, heat in heats.items() if heat.at_least > MOST_HEAT}
+    off = {name: x for name, x in excesses.items() if x.at_least > MOST_TEMPERATURE_ERROR}
     if off:
         name = max(off, key=lambda name: off[name].at_least)
         yield Finding(
@@ -260,15 +261,16 @@ def _biased(
 
 
 def _without(coordinates: np.ndarray, bias: Bias) -> Bias:
-    """With NaN for the errors of these coordinates' means and sds."""
+    """The bias with NaN for the errors of these coordinates' means and sds."""
     mean, sd = (Estimate(*np.where(coordinates, np.nan, x)) for x in (bias.mean, bias.sd))
     return bias._replace(mean=mean, sd=sd)
 
 
-def _heated(excess: Estimate, dimension: int) -> Iterator[Finding]:
-    """An excess δ in d coordinates' temperature moves the log density by δ√(d/2) of its sd.
+def _overheated(excess: Estimate, dimension: int) -> Iterator[Finding]:
+    """A finding if the temperature of all the coordinates together is off.
 
-    A scale that sums over them, such as the noise's, follows it, and its own identities still hold.
+    An excess δ in d coordinates moves the log density by δ√(d/2) of its sd. A scale that sums over
+    them, such as the noise's, moves with it, although its own Stein identities still hold.
     """
     root = (dimension / 2) ** 0.5
     if excess.at_least * root > MOST_SHIFT:
@@ -281,8 +283,11 @@ def _heated(excess: Estimate, dimension: int) -> Iterator[Finding]:
 
 
 def _unmeasured(names: list[str], bias: Bias, stats: Mapping[str, np.ndarray]) -> Iterator[Finding]:
-    """A few wild draws widen the estimates' errors until nothing is significant. Without a
-    Metropolis test, no other check would tell."""
+    """A finding if an unadjusted sampler's bias is too uncertain to test.
+
+    A few wild draws widen the standard errors until nothing is significant, and without a
+    Metropolis test no other check would notice.
+    """
     errors = np.maximum(bias.mean.error, bias.sd.error)
     if stats and "acceptance_rate" not in stats and (bad := errors > MOST_ERROR).any():
         worst = np.nanargmax(errors)
@@ -293,12 +298,13 @@ def _unmeasured(names: list[str], bias: Bias, stats: Mapping[str, np.ndarray]) -
         )
 
 
-def _by_parameter(space: Space, heat: np.ndarray) -> dict[str, Estimate]:
+def _by_parameter(space: Space, temperatures: np.ndarray) -> dict[str, Estimate]:
     """How far each parameter's mean configurational temperature is from 1."""
-    parts = zip(space.names, space.split(heat), strict=True)
+    parts = zip(space.names, space.split(temperatures), strict=True)
     return {name: Estimate.mean_of(part.mean(1) - 1) for name, part in parts if part.size}
 
 
 def _naming(names: list[str], worst: np.intp, bad: np.ndarray) -> str:
+    """The worst one's name, and how many others are bad."""
     others = int(bad.sum()) - 1
     return names[worst] + (f" (and {others} more)" if others else "")

@@ -14,12 +14,13 @@ from ergodica.interop.columns import GatheredColumns
 from ergodica.interop.graph import constants
 from ergodica.interop.program import Program
 from ergodica.interop.rules import Unsplittable
-from ergodica.interop.source import Source, explained
+from ergodica.interop.source import Source, model_errors
 from ergodica.interop.sums import MOST_TOTALS
 from ergodica.interop.target import BridgedDensity, BridgedModel, JointSpace, Programs
-from ergodica.interop.verify import Evaluation, finite_points, infinite_term, verify
+from ergodica.interop.verify import finite_points, infinite_term, verify
 from ergodica.posterior.autodiff import AutodiffPosterior
 from ergodica.target.model import Density, Model
+from ergodica.warmup.ascent import Point
 
 logger = logging.getLogger("ergodica")
 
@@ -27,13 +28,15 @@ Bridged = tuple[Model | Density, dict[str, np.ndarray] | None]
 
 
 def bridge(source: Source) -> Bridged:
+    """The model and its data by rows, or with a warning a density and None if it cannot be
+    split."""
     if not source.origin:
         raise ModelError("The model has no latent variable, so there is nothing to sample.")
     programs = _traced(source)
     origin = np.concatenate([np.ravel(x) for x in jax.tree.leaves(source.origin)], dtype=float)
     space = JointSpace.around(programs, origin)
     with jax.enable_x64(max(programs)):  # where rounding hides the least
-        with explained(source.library):
+        with model_errors(source.library):
             points = finite_points(space)
         if points:
             space = replace(space, first=points[0].theta)
@@ -71,13 +74,13 @@ def _traced(source: Source) -> Programs:
         other.check_types()
         programs[not current] = other
     gc.collect()
-    with explained(source.library):
+    with model_errors(source.library):
         programs[current] = Program.of(source)
     return programs
 
 
 def _has_data(program: Program) -> bool:
-    """Whether arrays are observed, or so many numbers one by one that they could be."""
+    """Whether the model observes an array, or enough single numbers to make a table."""
     observed = program.sites.observed
     return len(observed) > MOST_TOTALS or any(np.prod(x.shape) > 1 for x in constants(observed))
 
@@ -88,7 +91,7 @@ def _whole(source: Source, whole: JointSpace) -> tuple[BridgedDensity, None]:
 
 
 def _by_rows(
-    source: Source, whole: JointSpace, points: list[Evaluation]
+    source: Source, whole: JointSpace, points: list[Point]
 ) -> tuple[BridgedModel, dict[str, np.ndarray]]:
     if not points:
         raise Unsplittable(

@@ -6,14 +6,14 @@ import numpy as np
 
 
 class GatheredColumns:
-    """Arrays with one leading length, each kept once, under any name that the user gave it."""
+    """Arrays of one leading length. Each is stored once, under the user's name for it if any."""
 
     def __init__(self, named: Mapping[str, np.ndarray]) -> None:
         self._named = named
         self.arrays: dict[str, np.ndarray] = {}
 
     def name_of(self, array: np.ndarray) -> str:
-        """The column that holds `array`, perhaps in more bits. It is added if there is none."""
+        """The name of the column equal to `array`, perhaps in a wider dtype. A new one is added."""
         for name, known in [*self.arrays.items(), *self._named.items()]:
             if _holds(known, array):
                 self.arrays[name] = known

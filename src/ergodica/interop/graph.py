@@ -35,13 +35,13 @@ class Operation:
         result = self.primitive.bind(*values, **self.primitive.get_bind_params(self.params))
         return result[self.output] if self.primitive.multiple_results else result
 
-    def but(self, **params: Any) -> "Operation":
+    def with_params(self, **params: Any) -> "Operation":
         return Operation(self.primitive, {**self.params, **params}, self.output)
 
 
 @dataclass(eq=False, repr=False)
 class Node:
-    """The result of a `function` of other nodes, or else a constant `value`, or else a variable.
+    """An array in the graph: a `function` of other nodes, a constant `value`, or else a variable.
 
     Attributes:
         varies: whether it depends on a variable.
@@ -75,7 +75,7 @@ class Node:
         return self.function.params
 
     def of(self, inputs: Iterable["Node"]) -> "Node":
-        """The same function of other inputs of the same shapes."""
+        """A new node with the same function, on other inputs of the same shapes."""
         return Node(self.shape, self.dtype, self.function, tuple(inputs))
 
 

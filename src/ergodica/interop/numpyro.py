@@ -13,7 +13,7 @@ from jax import Array
 from ergodica.errors import ModelError
 from ergodica.interop.bridge import Bridged, bridge
 from ergodica.interop.graph import trace
-from ergodica.interop.source import Sites, Source, Values, explained, refuse_discrete, require
+from ergodica.interop.source import Sites, Source, Values, model_errors, refuse_discrete, require
 from ergodica.run.axes import Axes
 from ergodica.target.supports import Simplex
 
@@ -41,7 +41,7 @@ def from_numpyro(model_fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> 
             "Pass the function and then its arguments: eg.from_numpyro(model, x, y=y)."
         )
     run = partial(_run, partial(_call, model_fn, args, kwargs))
-    with explained("NumPyro"):
+    with model_errors("NumPyro"):
         origin, axes = _latent_sites(run)
         arrays = _named_arrays(inspect.signature(model_fn).bind(*args, **kwargs).arguments)
     return bridge(
@@ -77,7 +77,7 @@ def _is_latent(site: Message) -> bool:
 
 
 def _latent_sites(run: Run) -> tuple[dict[str, np.ndarray], Axes]:
-    """Each latent site's unconstrained zero, and the names of the sites' axes."""
+    """Zeros in each latent site's unconstrained shape, and the names of the sites' axes."""
     from numpyro.distributions import biject_to
 
     origin, dims = {}, {}
@@ -125,13 +125,14 @@ def _constrain(run: Run, free: Values) -> tuple[Values, Array]:
 
 
 def _own(values: Values, site: Message) -> Array:
-    """The site's value. Within NumPyro's `scan`, that of the current step."""
+    """The site's value, or within NumPyro's `scan` its value at the current step."""
     step = site["infer"].get("_scan_current_index")
     return values[site["name"]] if step is None else values[site["name"]][step]
 
 
 def _biject(site: Message, free: Array) -> tuple[Array, Array]:
-    """NumPyro's bijection, except that its simplex, which clips in float32, is replaced."""
+    """A site's constrained value and log Jacobian. NumPyro's simplex clips in float32, so it is
+    replaced by ours."""
     from numpyro.distributions import biject_to, constraints
 
     support = site["fn"].support

@@ -11,11 +11,12 @@ from ergodica.interop.columns import GatheredColumns
 from ergodica.interop.graph import Node, evaluate, folded, outlines, trace
 from ergodica.interop.rules import Unsplittable
 from ergodica.interop.source import Sites, Source
-from ergodica.interop.sums import Sums
+from ergodica.interop.sums import RowSums
 
 
 class Program(NamedTuple):
-    """Nodes that depend on the variables `free`, or on the variables `values` and `row`."""
+    """A model's graph. `constrained` depends on the variables `free`, `sites` and `prior` on the
+    variables `values`, and `likelihood` on `values` and `row`."""
 
     free: dict[str, Node]
     constrained: tuple[dict[str, Node], Node]
@@ -49,7 +50,7 @@ class Program(NamedTuple):
     def by_rows(self, columns: GatheredColumns) -> "Program":
         """The same density as a sum over rows, whose data is added to `columns`."""
         terms = {name: _total(term) for name, term in self.sites.observed.items()}
-        sums = Sums(terms, columns)
+        sums = RowSums(terms, columns)
         rows, parts = sums.rows, []
         if rows.size < 2:
             raise Unsplittable("it has no sum over rows. Observe one array, with an entry a row")

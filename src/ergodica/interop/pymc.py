@@ -13,7 +13,7 @@ import numpy as np
 from ergodica.backend.trees import PyTree
 from ergodica.errors import ModelError
 from ergodica.interop.bridge import Bridged, bridge
-from ergodica.interop.source import Sites, Source, Values, explained, refuse_discrete, require
+from ergodica.interop.source import Sites, Source, Values, model_errors, refuse_discrete, require
 from ergodica.run.axes import Axes
 
 _BACKEND = "pytensor.link.jax.dispatch"
@@ -45,14 +45,14 @@ def from_pymc(model: Any = None) -> Bridged:
         [rv.name for rv in model.free_RVs if not rv.dtype.startswith("float")], "pm.Mixture"
     )
     with _jax_backend():
-        with explained("PyMC"):
+        with model_errors("PyMC"):
             source = _source(model)
         return bridge(source)
 
 
 @contextmanager
 def _jax_backend() -> Iterator[None]:
-    """PyTensor's JAX backend, imported only for the while.
+    """Import PyTensor's JAX backend for the length of the block.
 
     Importing it sets JAX's precision. That is undone here, and so is the import, since PyMC's own
     JAX samplers count on it to do so again.
@@ -82,6 +82,7 @@ def _source(given: Any) -> Source:
 
 
 def _on_all_rows(model: Any) -> Any:
+    """The model with each `pm.Minibatch` replaced by all of its rows."""
     from pymc.data import MinibatchOp
     from pymc.model.transform.basic import remove_minibatched_nodes
 
@@ -213,7 +214,8 @@ def _translated(inputs: Values, outputs: PyTree) -> Callable[[Values], PyTree]:
 
 
 def _erfcx(x: Any) -> Any:
-    """JAX's own has a loop in 0.10, through which rows cannot be followed."""
+    """The scaled complementary error function. JAX 0.10's has a loop, which cannot be split by
+    row."""
     x = jax.numpy.asarray(x, float)
     return 2 * jax.numpy.exp(x**2 + jax.scipy.special.log_ndtr(-(2**0.5) * x))
 

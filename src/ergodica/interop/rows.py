@@ -18,7 +18,7 @@ import numpy as np
 
 from ergodica.interop.columns import GatheredColumns
 from ergodica.interop.graph import Node, ancestors, constant, evaluate, inline, trace, value_of
-from ergodica.interop.rules import RULES, Along, Unsplittable, with_one
+from ergodica.interop.rules import RULES, RowAxis, Unsplittable, with_one
 
 
 class RowSlicer:
@@ -29,10 +29,11 @@ class RowSlicer:
         self.variables: dict[str, Node] = {}
         """A variable for each column that is used, which stands for one row of it."""
         self._columns = columns
-        self._done: dict[tuple[Node, Along | None], Node] = {}
+        self._done: dict[tuple[Node, RowAxis | None], Node] = {}
 
-    def at(self, node: Node, along: Along | None) -> Node:
-        """The row's slice of `node`. With no `along`, all of it, which every row then shares."""
+    def at(self, node: Node, along: RowAxis | None) -> Node:
+        """The row's slice of `node` on the axis `along`. With None, the whole node, which rows
+        share."""
         if (node, along) not in self._done:
             self._done[node, along] = self._slice(node, along) if along else self._share(node)
         return self._done[node, along]
@@ -63,7 +64,7 @@ class RowSlicer:
             )
         return constant(value_of(node))
 
-    def _slice(self, node: Node, along: Along) -> Node:
+    def _slice(self, node: Node, along: RowAxis) -> Node:
         if node.is_variable:
             raise Unsplittable(
                 f"`{node.name}` has an entry for each row, so a minibatch would leave most of it "
@@ -77,7 +78,7 @@ class RowSlicer:
                 raise
         return self.column(along.take(value_of(node)), along.axis)
 
-    def _by_rule(self, node: Node, along: Along) -> Node:
+    def _by_rule(self, node: Node, along: RowAxis) -> Node:
         rule = _custom_derivative if node.kind == "custom_jvp_call" else RULES.get(node.kind)
         if rule is None or (step := rule(node, along, self.size)) is None:
             raise Unsplittable(f"its rows pass through `{node.kind}`, {_advice(node.kind)}")
@@ -106,7 +107,8 @@ def _advice(kind: str) -> str:
 
 
 class _Body(RowSlicer):
-    """The inside of a function with its own derivative. Its arguments are sliced by the caller."""
+    """The slicer for the body of a function with a custom derivative, whose caller slices the
+    arguments."""
 
     def __init__(self, size: int) -> None:
         super().__init__(size, GatheredColumns({}))
@@ -116,35 +118,35 @@ class _Body(RowSlicer):
             raise Unsplittable("a function with a custom derivative closes over data. Pass it in")
         return node
 
-    def _slice(self, node: Node, along: Along) -> Node:
+    def _slice(self, node: Node, along: RowAxis) -> Node:
         if node.is_variable:
             return Node(with_one(node.shape, along.axis), node.dtype)
         return super()._slice(node, along)
 
 
 class _Sliced(NamedTuple):
-    """One row of a function's result, and a variable for each slice of an argument in it."""
+    """One row of a function's result, and the variables that stand for its arguments' slices."""
 
     result: Node
-    variables: dict[tuple[Node, Along | None], Node]
+    variables: dict[tuple[Node, RowAxis | None], Node]
 
     @classmethod
-    def of(cls, whole: Node, along: Along, size: int) -> "_Sliced":
+    def of(cls, whole: Node, along: RowAxis, size: int) -> "_Sliced":
         body = _Body(size)
         result = body.at(whole, along)
         used = [node for node in ancestors(result) if node.is_variable]
         origins = {node: need for need, node in body._done.items()}
         return cls(result, {origins.get(node, (node, None)): node for node in used})
 
-    def __call__(self, values: dict[tuple[Node, Along | None], Any]) -> Any:
+    def __call__(self, values: dict[tuple[Node, RowAxis | None], Any]) -> Any:
         if not self.variables.keys() <= values.keys():
             raise Unsplittable("a custom derivative reads more than its function does")
         given = [values[need] for need in self.variables]
         return evaluate(self.result, list(self.variables.values()), given)
 
 
-def _custom_derivative(node: Node, along: Along, size: int) -> tuple[Callable, list]:
-    """The rule for softplus, xlogy and the like, whose derivatives are sliced as they are."""
+def _custom_derivative(node: Node, along: RowAxis, size: int) -> tuple[Callable, list]:
+    """The rule for `custom_jvp` functions such as softplus: the derivative is sliced likewise."""
     arguments = [Node(source.shape, source.dtype) for source in node.inputs]
     sliced = _Sliced.of(
         inline(node.params["call_jaxpr"], arguments)[node.function.output], along, size

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ergodica.errors import ErgodicaError, ModelError, SettingError
+from ergodica.mistakes.advice import cause_of
 from ergodica.run.axes import Axes
 
 Values = dict[str, Any]
@@ -66,14 +67,11 @@ def refuse_discrete(names: list[str], mixture: str) -> None:
 
 
 @contextmanager
-def explained(library: str) -> Iterator[None]:
-    """Whatever the user's model raises becomes a refusal, with the original as its cause."""
+def model_errors(library: str) -> Iterator[None]:
+    """Turn any error from the user's model into a `ModelError`, with the original as its cause."""
     try:
         yield
     except ErgodicaError:
         raise
     except Exception as error:
-        cause = str(error).strip().partition("\n")[0]
-        raise ModelError(
-            f"The model raised {type(error).__name__}: {cause}\n{_DEMANDS[library]}"
-        ) from error
+        raise ModelError(f"The model raised {cause_of(error)}\n{_DEMANDS[library]}") from error

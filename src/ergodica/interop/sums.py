@@ -1,4 +1,4 @@
-"""A log density as a sum over rows, and a rest."""
+"""Splitting a log density into a sum over rows, and the rest."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -9,10 +9,10 @@ import numpy as np
 from ergodica.interop.columns import GatheredColumns
 from ergodica.interop.graph import Node, constant, trace
 from ergodica.interop.rows import RowSlicer
-from ergodica.interop.rules import Along, Unsplittable
+from ergodica.interop.rules import RowAxis, Unsplittable
 
 FEWEST_ROWS = 512  # a shorter sum, beside a longer one, costs less as a part of the prior
-MOST_TOTALS = 32  # a longer sum is over rows, and not over totals of rows
+MOST_TOTALS = 32  # a sum with more terms is over rows; one with fewer may add up sums over rows
 
 _LINEAR = {
     *("add", "add_any", "broadcast_in_dim", "concatenate", "copy", "neg", "reduce_sum"),
@@ -20,14 +20,14 @@ _LINEAR = {
 }
 
 
-class Parts(NamedTuple):
-    """A node is `rest` plus the sum of `row` over the rows."""
+class SumParts(NamedTuple):
+    """A node split so that it equals `rest` plus the sum of `row` over the rows."""
 
     rest: Node
     row: Node
 
 
-class Sums:
+class RowSums:
     """Finds the sums over rows in some terms, through any linear steps that follow them.
 
     The longest sum gives the table's length. A shorter one takes its first rows.
@@ -35,7 +35,7 @@ class Sums:
 
     def __init__(self, terms: Mapping[str, Node], columns: GatheredColumns) -> None:
         self._longest: dict[Node, int] = {}
-        self._parts: dict[Node, Parts] = {}
+        self._parts: dict[Node, SumParts] = {}
         self.rows = RowSlicer(max(map(self.longest, terms.values()), default=0), columns)
 
     def longest(self, node: Node) -> int:
@@ -46,18 +46,18 @@ class Sums:
             self._longest[node] = max([own, *map(self.longest, inner)])
         return self._longest[node]
 
-    def parts(self, node: Node) -> Parts:
+    def parts(self, node: Node) -> SumParts:
         if node not in self._parts:
             self._parts[node] = self._divide(node)
         return self._parts[node]
 
-    def _divide(self, node: Node) -> Parts:
+    def _divide(self, node: Node) -> SumParts:
         length, size = self.longest(node), self.rows.size
         if length == _summed(node)[0] > 1 and (
             length >= FEWEST_ROWS or node.extent >= size or length == size
         ):
             try:
-                return Parts(_zeros(node), self._summand(node))
+                return SumParts(_zeros(node), self._summand(node))
             except Unsplittable:
                 if length == size or node.extent >= size:
                     raise
@@ -66,17 +66,17 @@ class Sums:
             parts = [
                 self.parts(x) if n in linear else self._factor(x) for n, x in enumerate(node.inputs)
             ]
-            return Parts(node.of(part.rest for part in parts), node.of(part.row for part in parts))
-        return Parts(self.rows.at(node, None), _zeros(node))
+            return SumParts(node.of(x.rest for x in parts), node.of(x.row for x in parts))
+        return SumParts(self.rows.at(node, None), _zeros(node))
 
-    def _factor(self, node: Node) -> Parts:
+    def _factor(self, node: Node) -> SumParts:
         shared = self.rows.at(node, None)
-        return Parts(shared, shared)
+        return SumParts(shared, shared)
 
     def _summand(self, node: Node) -> Node:
         length, axes = _summed(node)
         numbers = np.arange(self.rows.size)
-        along = Along.of(0, np.minimum(numbers, length - 1))
+        along = RowAxis.of(0, np.minimum(numbers, length - 1))
         pairs = zip(node.inputs, axes, strict=True)
         term = node.of(self.rows.at(x, along.on(axis)) for x, axis in pairs)
         if length == self.rows.size:

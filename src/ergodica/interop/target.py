@@ -108,7 +108,8 @@ class JointSpace(Space):
         )
 
     def unconstrain(self, values: PyTree, leading: int = 0) -> np.ndarray:
-        """Values of deterministic sites, which a fit's draws have too, are passed over."""
+        """Theta for these values. Deterministic sites, which a fit's draws have too, are
+        ignored."""
         if not (isinstance(values, Mapping) and values.keys() >= set(self.names)):
             raise ModelError(f"Expected one value for each of {list(self.names)}.")
         arrays = {name: np.asarray(values[name], float) for name in self.names}
@@ -128,7 +129,7 @@ class JointSpace(Space):
         return np.asarray(theta, float).reshape(*axes, self.size)
 
     def start(self, params: PyTree, init: PyTree = None) -> np.ndarray:
-        """`init` may leave sites out."""
+        """Theta at `init`, which may leave sites out, or else at the first finite point found."""
         if init is None:
             return self.first
         known = {*self.names, *self.programs.current.sites.deterministic}
@@ -138,7 +139,7 @@ class JointSpace(Space):
         return super().start(params, usual | dict(init))
 
     def _inverse(self, values: Values) -> Array:
-        """NaN for a site that does not come back from there, since it is outside its support."""
+        """Theta for one draw, with NaN for each site whose value is outside its support."""
         program = self.programs.current
         free = evaluate(program.sites.free, program.values, values)
         back = evaluate(program.constrained[0], program.free, free)
@@ -151,7 +152,7 @@ class JointSpace(Space):
 
 
 class _Bridged(Target):
-    """What the two kinds of target share: the space, and what is reported."""
+    """The space and the reported draws, which a bridged model and a bridged density share."""
 
     def _adopt(self, space: JointSpace, axes: Axes) -> None:
         self._space, self._programs = space, space.programs

@@ -1,7 +1,5 @@
 """The whole log density at a few points: to find a start, and to check the row-wise form."""
 
-from typing import NamedTuple
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -12,6 +10,7 @@ from ergodica.interop.graph import constants, evaluate
 from ergodica.interop.rules import Unsplittable
 from ergodica.interop.target import JointSpace
 from ergodica.posterior.protocol import Posterior
+from ergodica.warmup.ascent import Point
 
 POINTS = 3
 # How far from the origin points are tried. The origin itself is often a saddle.
@@ -19,14 +18,8 @@ RADII = [0.1, 0.5, 1, 0.1, 0.01, 0, *[0.5, 1, 2, 4, 8] * 4]
 TOLERANCES = {"float32": 2e-3, "float64": 1e-6}
 
 
-class Evaluation(NamedTuple):
-    theta: np.ndarray
-    value: float
-    gradient: np.ndarray
-
-
-def finite_points(space: JointSpace) -> list[Evaluation]:
-    """Points around the space's first, at which the log density and its gradient are finite."""
+def finite_points(space: JointSpace) -> list[Point]:
+    """Up to `POINTS` points near `space.first` at which the log density and gradient are finite."""
     program = space.programs.current
     arrays = constants((program.constrained, program.prior))
 
@@ -41,14 +34,14 @@ def finite_points(space: JointSpace) -> list[Evaluation]:
         theta = space.first + rng.uniform(-radius, radius, space.size)
         value, gradient = jax.device_get(whole(None, jnp.asarray(theta), data))
         if np.isfinite(value) and np.isfinite(gradient).all():
-            points.append(Evaluation(theta, float(value), gradient))
+            points.append(Point(theta, value.astype(float), gradient))
         if len(points) == POINTS:
             break
     return points
 
 
 def infinite_term(space: JointSpace) -> str:
-    """In words, what is not finite at the space's first point."""
+    """A phrase that names the term that is not finite at `space.first`."""
     program = space.programs.current
     terms = program.sites.priors | program.sites.observed
     values = evaluate(terms, program.values, space.constrain(jnp.asarray(space.first))[0])
@@ -59,7 +52,7 @@ def infinite_term(space: JointSpace) -> str:
     return "the gradient is not finite"
 
 
-def verify(posterior: Posterior, points: list[Evaluation]) -> None:
+def verify(posterior: Posterior, points: list[Point]) -> None:
     """Raise unless the rows, added up as a sampler would, give each point's value and gradient."""
     tolerance = TOLERANCES[posterior.dtype.name]
     for point in points:

@@ -51,7 +51,8 @@ def explained(function: Function) -> Function:
 
 
 class ExplainedResult:
-    """The base of the fits, whose public methods are `explained`, as are those that they lack."""
+    """The base of the fits. Their public methods are `explained`, and a missing attribute gets
+    advice."""
 
     def __init_subclass__(cls) -> None:
         for name, member in list(vars(cls).items()):
@@ -70,7 +71,7 @@ class ExplainedResult:
 
 
 class Signature:
-    """What a function takes. Its `**options: Unpack[SomeTypedDict]` are those keywords alone."""
+    """A function's parameters. `**options: Unpack[SomeTypedDict]` allows only that dict's keys."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._signature = inspect.signature(function)
@@ -104,7 +105,8 @@ class Signature:
         return call
 
     def explain(self, call: inspect.BoundArguments, error: Exception) -> ErgodicaError | None:
-        """The refusal that stands for an error, unless nothing shows it to be the caller's."""
+        """The refusal to raise in place of `error`, or None if it does not seem the caller's
+        fault."""
         if _is_users_class(type(error)):
             return None  # A class of the caller's own is there to be caught.
         cause = advice.cause_of(error)
@@ -139,7 +141,7 @@ class Signature:
             yield name, value
 
     def _usage(self) -> str:
-        """The arguments that may be given by position, and then those that need their names."""
+        """The call as text: its positional arguments, and then its keywords."""
         parameters = [own for own in self._signature.parameters.values() if own.name != "self"]
         placed = [own for own in parameters if own.kind < own.KEYWORD_ONLY]
         names = ["*" * (own.kind == own.VAR_POSITIONAL) + own.name for own in placed]
@@ -151,7 +153,7 @@ class Signature:
 
 
 def _classes(hint: Any) -> list[Any]:
-    """Those that an annotation allows, without their parameters."""
+    """The classes that an annotation allows, without their type parameters."""
     members = get_args(hint) if get_origin(hint) in (Union, UnionType) else [hint]
     return [get_origin(member) or member for member in members]
 
@@ -164,7 +166,7 @@ def _is_a(value: Any, kind: Any) -> bool:
 
 
 def _plain_integer(value: Any) -> Any:
-    """NumPy's and JAX's integers overflow, and neither JSON nor a checkpoint knows them."""
+    """A NumPy or JAX integer as Python's, which cannot overflow and which JSON can store."""
     with suppress(TypeError):
         return value if isinstance(value, bool) else operator.index(value)
     return value
@@ -186,6 +188,6 @@ def _is_users_class(kind: type) -> bool:
 
 
 def _is_users(module: str, file: str) -> bool:
-    """Whether it is neither of this package nor of an installed one."""
+    """Whether a module is the user's: neither part of this package nor of an installed one."""
     is_installed = "-packages" in file or file.startswith((sysconfig.get_path("stdlib"), "<frozen"))
     return not is_installed and module.partition(".")[0] != "ergodica"

@@ -11,7 +11,7 @@ from ergodica.backend.processes import Processes
 
 UNIFORM_SHARE = 0.1  # of the probability, spread evenly: no weight can pass ten times N/n
 PART = 2**16  # rows that are worked on at a time
-LONG_TABLE, RUN = 2**20, 8  # past so many rows, so many share one cumulative chance
+LONG_TABLE, RUN = 2**20, 8  # in a longer table, cumulative chances are kept for every RUN rows
 
 
 class Selection(NamedTuple):
@@ -23,7 +23,8 @@ class Selection(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Scores:
-    """The influence of this process's own rows. Any process can work out its own from `probes`.
+    """Each row's influence, for this process's rows. Another process can compute its own from
+    `probes`.
 
     Attributes:
         probes: the anchor, and then the offsets from it.
@@ -34,7 +35,7 @@ class Scores:
     probes: np.ndarray | None = None
     order: np.ndarray | None = None
     strata: dict[int, "_Strata"] = field(default_factory=dict, repr=False, init=False)
-    """For the latest batch sizes, since the warm-up draws batches of those many times."""
+    """A cache for the latest batch sizes, which the warm-up draws many times."""
 
     @classmethod
     def equal(cls, rows: int) -> "Scores":
@@ -95,11 +96,11 @@ class Epochs(Batches):
     size: int
 
     def draw(self, rng: np.random.Generator, count: int) -> Selection:
-        """For measurements, which need no whole epoch."""
+        """Independent uniform batches, which serve for measurements."""
         return Uniform(self.table_size, self.size).draw(rng, count)
 
     def sweep(self, seed: int, chains: int, first: int, steps: int) -> Selection:
-        """Each chain's own batch at step `first`, then each one's at the next step, and so on."""
+        """The batches of `steps` steps from number `first`: for each step, one for each chain."""
         rows = np.stack([self._rows(seed, chain, first, steps) for chain in range(chains)], axis=1)
         index = rows.reshape(-1, self.size)
         return Selection(index, np.broadcast_to(self.table_size / self.size, index.shape))
@@ -159,7 +160,7 @@ class Weighted(Batches):
         )
 
     def _rows_at(self, marks: np.ndarray) -> np.ndarray:
-        """Where the total chance of the rows that are not certain passes each mark."""
+        """The row at each mark on the cumulative chance of the rows that are not in every batch."""
         edges, run = self._strata.edges, self._strata.run
         drawn = np.searchsorted(edges[1:-1], marks, "right")
         if run == 1:
@@ -220,7 +221,8 @@ class _Strata:
         self.certain, self._starts = np.hstack(everyones), np.cumsum([0, *ends[:-1]])
 
     def own_marks(self, marks: np.ndarray) -> np.ndarray:
-        """Of increasing marks, those that fall on this process's rows, measured as `edges` are."""
+        """Those of the increasing `marks` that fall on this process's rows, on the scale of
+        `edges`."""
         shares = np.split(marks, np.searchsorted(marks, self._starts[1:]))
         return shares[self._index] - self._starts[self._index]
 

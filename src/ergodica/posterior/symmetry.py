@@ -26,7 +26,7 @@ class Symmetry(NamedTuple):
     signs: np.ndarray
 
     def images(self, theta: np.ndarray) -> np.ndarray:
-        """Of one theta, under each map."""
+        """The image of one theta under each map."""
         return self.signs * theta[self.order]
 
     def among(self, chosen: np.ndarray) -> "Symmetry":
@@ -45,10 +45,10 @@ class Symmetry(NamedTuple):
 
 @np.errstate(all="ignore")
 def find_symmetry(posterior: Posterior, near: np.ndarray) -> Symmetry | None:
-    """The maps that move a local parameter, if any do. They are tested at a random point.
+    """The symmetries that move a local parameter, or None if there are none.
 
-    That is `near` a start, or else near the origin. A map negates some parameters, or rolls some
-    along their axes of one length. Each is tried on one block of rows. Those that pass are
+    A candidate negates some parameters, or rolls some along their axes of one length. Each is tried
+    on one block of rows, at a random point `near` a start or near the origin. Those that pass are
     confirmed on all rows, without the prior and with it.
     """
     target, table, rng = posterior.target, posterior.table, np.random.default_rng(0)
@@ -98,7 +98,7 @@ def _candidates(space: Space, local: set[int]) -> Iterator[Symmetry]:
     same, positive = np.arange(space.size, dtype=np.int32), np.ones(space.size, np.int8)
 
     def subsets(numbers: list[int]) -> Iterator[tuple[int, ...]]:
-        """Local parameters are listed first, so those of each size that have none come last."""
+        """The subsets that hold a local parameter, the smallest first."""
         numbers = sorted(numbers, key=lambda number: number not in local)
         for size in range(1, len(numbers) + 1):
             for subset in combinations(numbers, size):

@@ -1,4 +1,5 @@
-"""Noticing a negative code, such as a missing label's -1, that picks another level's parameter."""
+"""Warning of a negative code, such as a missing label's -1, which as an index counts from the
+end."""
 
 import warnings
 from collections.abc import Callable
@@ -10,9 +11,10 @@ from ergodica.target.table import Rows, Table
 
 
 def warn_of_wrapping(table: Table, evaluate: Callable[[Rows], list[np.ndarray]]) -> None:
-    """Try one row of each column that has negative integers, with other codes in their place.
+    """Warn if a negative integer in the data is used as an index that wraps round.
 
-    A model that masks such rows, or has an entry to spare for them, tells them from every level.
+    One such row of each column is evaluated with other codes in its place. A model that masks such
+    rows, or has a spare entry for them, gives a value unlike any level's, and gets no warning.
 
     Args:
         table: the data.

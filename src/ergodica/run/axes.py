@@ -26,7 +26,7 @@ class Axes(NamedTuple):
 
 
 class DrawsWithAxes(dict[str, np.ndarray]):
-    """Draws with their `axes`, as a target may report them. A fit takes the two apart."""
+    """Draws by name with their `axes`, as a bridged model reports them. `Fit` separates the two."""
 
     def __init__(self, draws: Mapping[str, np.ndarray], axes: Axes) -> None:
         super().__init__(draws)

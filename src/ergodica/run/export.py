@@ -37,7 +37,8 @@ def to_datatree(
 
 
 def spaced(kept: "xr.Dataset", stride: int) -> "xr.Dataset":
-    """With each draw numbered by its place among all, of which every `stride`-th was kept."""
+    """The dataset with its draws numbered as in the whole run, of which every `stride`-th was
+    kept."""
     return kept.assign_coords(draw=kept["draw"] * stride)
 
 
@@ -49,7 +50,7 @@ def _labelled(variables: Sequence[NetcdfVariable]) -> "xr.Dataset":
 
 
 def _with_axes(plain: "xr.Dataset", axes: Axes) -> "xr.Dataset":
-    """An axis keeps its plain name where the model's is taken by something else."""
+    """The dataset with the model's names and labels on its axes, except where a name is taken."""
     named = plain
     for name, dims in axes.dims.items():
         for axis, dim in zip(axis_names(name, len(dims)), dims, strict=True):

@@ -1,4 +1,4 @@
-"""Writing a file so that it is whole or unchanged, whoever else writes it at the same time."""
+"""Atomic writing: a file is either wholly replaced or unchanged, even with several writers."""
 
 import errno
 import io

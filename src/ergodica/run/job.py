@@ -33,7 +33,7 @@ class Position(NamedTuple):
 
 
 class Attempt(NamedTuple):
-    """A stage that was run to its end and judged."""
+    """A stage that was run to its end, and its fit."""
 
     fit: Fit
     stage: Stage
@@ -47,7 +47,7 @@ class Job:
     save: Callable[[Strategy, Position], None] | None = None
     began: float = 0.0
     attempt: Attempt | None = None
-    """The latest, which stands if its repair is interrupted."""
+    """The latest attempt, which is returned if its repair is interrupted."""
 
     def start(self, start: np.ndarray) -> Fit:
         try:
@@ -97,11 +97,11 @@ class Job:
 
     @property
     def _is_shared(self) -> bool:
-        """Whether there are other processes, which were interrupted elsewhere or not at all."""
+        """Whether other processes share the run. An interrupt may reach them at another step."""
         return self.strategy.request.posterior.backend.processes.count > 1
 
     def _improves(self, stage: Stage, record: Record) -> bool:
-        """Whether a repair's draws so far are enough, or worth more than the attempt before."""
+        """Whether an interrupted repair's draws are enough, or better than the attempt before."""
         if self.attempt is None:
             return True
         verdict = self.attempt.fit.verdict
@@ -113,7 +113,7 @@ class Job:
         self._enter(self.strategy.after_pilot(stage, self._chains, record.draws()))
 
     def _run_attempt(self) -> Fit | None:
-        """The fit, if it stands. Otherwise a repair is begun, and only the fit is held on to."""
+        """Run and judge the last stage. Returns its fit, or None after beginning a repair."""
         stage, _, _, record = self._collect()
         self.strategy.request.report("checking the draws", None)
         self.attempt = Attempt(fit := self._fit(record), stage)
@@ -152,6 +152,7 @@ class Job:
         return self._position
 
     def _enter(self, plan: Plan, steps: int | None = None) -> None:
+        """Begin a planned stage, with new walkers if the plan gives their starts."""
         request, stage = self.strategy.request, plan.stage
         if plan.theta is not None:
             steps = (stage.first if request.tunes else 0) if steps is None else steps

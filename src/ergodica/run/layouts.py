@@ -16,7 +16,7 @@ _CONTAINERS: dict[str, type] = {"dict": dict, "ordered": OrderedDict, "list": li
 
 
 def layout_of(node: LabelledDraws | PyTree, places: Iterator[Place]) -> Any:
-    """With the next of `places` for each leaf of a tree, or each part of labelled draws.
+    """The draws' structure as JSON, with the next of `places` for each leaf or labelled part.
 
     A class of the user's becomes a dict of its fields, since rebuilding it would run their code.
     """
@@ -33,7 +33,10 @@ def layout_of(node: LabelledDraws | PyTree, places: Iterator[Place]) -> Any:
 def rebuilt(
     layout: Any, variables: Mapping[str, np.ndarray], summaries: Mapping[str, np.ndarray]
 ) -> Any:
-    """Leaves that shared a variable are views of it. `summaries` are the thinned variables'."""
+    """The draws that a layout describes, as views of the file's `variables`.
+
+    `summaries` holds the running summaries of the variables that were thinned.
+    """
     match layout:
         case None:
             return None

@@ -11,6 +11,7 @@ from ergodica.warmup.strategy import Stored
 
 def upgraded(header: dict[str, Any], stored: Stored) -> tuple[dict[str, Any], Stored]:
     # A shape that was given in NumPy's integers was once described with their type.
+    """A checkpoint's header and arrays, in the present format."""
     identity = re.sub(r"np\.u?int\d+\((\d+)\)", r"\1", json.dumps(header["identity"]))
     header = header | {"identity": json.loads(identity)}
     for stats in (stored.get("info"), stored.get("stats"), stored.get("pending", {}).get("stats")):
@@ -21,7 +22,8 @@ def upgraded(header: dict[str, Any], stored: Stored) -> tuple[dict[str, Any], St
 
 
 def _with_walkers(header: dict[str, Any], stored: Stored) -> tuple[dict[str, Any], Stored]:
-    """Up to version 3, a chain was one walker, and all strategies' state lay in the stage."""
+    """Upgrade from version 3 or earlier, where a chain was one walker and the stage held the
+    strategy's state."""
     stage, tuned = dict(header["stage"]), stored.get("tuned", {})
     strategy = {"growth": stage.pop("growth"), "is_rough": header["rough"]}
     strategy |= {"preconditioner": stored.get("shape"), "starts": tuned.get("starts")}

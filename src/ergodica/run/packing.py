@@ -47,7 +47,8 @@ class NetcdfVariable(NamedTuple):
 
 
 def parts_of(array: LabelledArray) -> list[LabelledArray]:
-    """The array whole, if any label would put an entry in its variable, or else entry by entry."""
+    """The parts that are placed in variables: the whole array if its entries share one, and
+    otherwise each entry."""
     if array.kind == "array" or array.summary:
         return [array]
     if array.kind != "named" and stem_and_label(f"{array.name}[0]") == (array.name, "0"):
@@ -103,11 +104,12 @@ def axis_names(name: str, count: int) -> list[str]:
 
 
 def netcdf_name(name: str) -> str:
+    """The name with the characters that netCDF forbids replaced."""
     return printable(name).replace("/", "∕") or "_"
 
 
 def printable(text: str) -> str:
-    """Line breaks and terminal codes in a label are shown, not obeyed."""
+    """The text with line breaks and terminal codes escaped."""
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

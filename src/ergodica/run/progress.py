@@ -69,7 +69,8 @@ class Progress:
         self._origin = self._began, 0.0
 
     def report(self, phase: str, share: float | None) -> None:
-        """The phase's end is extrapolated from its pace since its first share, over 1 s or more."""
+        """Record the phase and its share done. Its end is predicted from its pace over 1 s or
+        more."""
         now, is_new = time.monotonic(), phase != self.phase
         if is_new or share is None or self.share is None or share < self.share:
             self._origin, self._due = (now, share or 0.0), now
@@ -128,7 +129,7 @@ def _bar(state: Progress) -> Iterator[None]:
         )
 
     def make_way(record: Any) -> bool:
-        """Rich prints above the bar what goes to `sys.stderr`, but a log handler may bypass it."""
+        """Erase the bar before a log record, whose handler may write past Rich's redirection."""
         console.file.write(ERASE_LINE * console.is_terminal)
         return True
 

@@ -17,7 +17,8 @@ THINNED_NUMBERS = 2**28  # the most that are kept of a model with bulky arrays
 
 
 class Record(NamedTuple):
-    """Every `stride`-th of the chains' `seen` draws. The stride is 1 unless memory is bounded.
+    """A stage's draws so far: every `stride`-th of those `seen`. The stride is 1 unless memory is
+    short.
 
     Attributes:
         parts: the chains' draws, in order.
@@ -25,7 +26,7 @@ class Record(NamedTuple):
         made: how many draws each walker has made.
         flags: how many of all the draws seen had each flag, such as `diverging`, raised.
         keeps_draws: if not, there are `moments` of all that is reported, and a sample of the draws.
-        thins: whether the target has bulky arrays. There is then what is `running` too.
+        thins: whether the target has arrays too large to keep, which `running` summarises.
     """
 
     interleaving: Interleaving
@@ -44,15 +45,16 @@ class Record(NamedTuple):
         return _joined(self.parts)
 
     def judged(self) -> Draws:
-        """The `draws`, with the stats of all those that R-hat and ESS are taken from."""
+        """The `draws`, with the stats of every draw that R-hat and ESS are computed from."""
         return self.draws()._replace(stats=self.running.stats) if self.running else self.draws()
 
     def reported(self, target: Target) -> LabelledDraws | trees.PyTree:
+        """The draws as the user sees them."""
         kept = target._draws(self.draws().theta)
         return self.running.completed(kept, self.stride) if self.running else kept
 
     def in_one_part(self) -> "Record":
-        """Its `draws` then need no copy."""
+        """The record with its parts joined, so that `draws` needs no copy."""
         return self._replace(parts=(self.draws(),))
 
     def walkers(self) -> np.ndarray:
@@ -61,7 +63,8 @@ class Record(NamedTuple):
         return self.interleaving.sources(np.arange(0, self.seen, stride))[0]
 
     def extended(self, target: Target, new: Draws, most: int) -> "Record":
-        """With the walkers' `new` draws, of which the chains take what they can, up to `most`."""
+        """The record after the walkers' `new` draws. Each chain takes from them up to `most` in
+        all."""
         each, block = self.interleaving.walkers, self.interleaving.block
         pending = new if self.pending is None else _joined((self.pending, new))
         made = self.made + new.theta.shape[1]
@@ -102,7 +105,7 @@ class Record(NamedTuple):
         return record
 
     def _halved(self) -> "Record":
-        """With every other draw."""
+        """The record with every other draw dropped."""
         starts = np.cumsum([0, *(part.theta.shape[1] for part in self.parts)])
         parts = [
             x.at(slice(start % 2, None, 2)) for x, start in zip(self.parts, starts, strict=False)
@@ -111,7 +114,7 @@ class Record(NamedTuple):
 
 
 def _copied(draws: Draws) -> Draws:
-    """A view would hold on to the draws that it leaves out."""
+    """A copy, since a view would keep the other draws in memory."""
     return trees.map(np.copy, draws)
 
 

@@ -15,7 +15,7 @@ from ergodica.warmup.strategy import Stored
 
 
 class Running(NamedTuple):
-    """The reported arrays are keyed by their positions.
+    """Summaries of every draw so far. Each dict of arrays is keyed by their position in the report.
 
     Attributes:
         whole: every draw of each array that is not bulky.
@@ -45,7 +45,8 @@ class Running(NamedTuple):
         return cls(*kept, bulky, theta)
 
     def completed(self, kept: LabelledDraws, stride: int) -> LabelledDraws:
-        """From the draws that were kept, every `stride`-th, all that is known of the run."""
+        """The reported draws: small arrays whole, and bulky ones as `kept`, with their
+        summaries."""
         return LabelledDraws(
             [
                 replace(array, stride=stride, summary=self.bulky[str(i)].summary())

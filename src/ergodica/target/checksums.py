@@ -1,10 +1,10 @@
-"""A CRC-32 from those of its parts, so that it does not depend on who read which."""
+"""Combining CRC-32s, so that a column's checksum does not depend on how processes shared it."""
 
 _POLYNOMIAL = 0xEDB88320  # over GF(2), with the highest power in the lowest bit
 
 
 def concatenated(first: int, second: int, second_bytes: int) -> int:
-    """The first part's is multiplied by x for each bit that follows it."""
+    """The CRC-32 of two parts joined, from that of each and the length of the second."""
     power = 1 << 23  # x⁸
     while second_bytes:
         if second_bytes & 1:
@@ -14,6 +14,7 @@ def concatenated(first: int, second: int, second_bytes: int) -> int:
 
 
 def _product(left: int, right: int) -> int:
+    """The product of two polynomials over GF(2), modulo CRC-32's."""
     product = 0
     for bit in reversed(range(32)):
         product ^= right * (left >> bit & 1)

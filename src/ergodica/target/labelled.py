@@ -20,7 +20,7 @@ _SD = re.compile(r"sd\((.*?)\)(\[|$)")
 
 
 class RunningSummary(NamedTuple):
-    """Of each entry of an array, over all its draws, kept or not."""
+    """The statistics of each entry of an array, over all its draws, whether kept or not."""
 
     mean: np.ndarray
     sd: np.ndarray
@@ -77,7 +77,7 @@ class LabelledDraws:
 
     @classmethod
     def of(cls, draws: "LabelledDraws | PyTree") -> "LabelledDraws":
-        """A pytree gives an array for each leaf. Its scalars' names tell their terms."""
+        """Any draws as labelled arrays: one for each leaf of a pytree."""
         if isinstance(draws, LabelledDraws):
             return draws
         leaves = trees.named(draws)
@@ -89,7 +89,7 @@ class LabelledDraws:
         return max(array.stride for array in self.arrays)
 
     def aligned(self) -> "LabelledDraws":
-        """The draws at which every array was kept."""
+        """Only those draws that were kept of every array."""
         stride = self.stride
         kept = [(x, x.values[:, :: stride // x.stride]) for x in self.arrays]
         return LabelledDraws([replace(x, values=values, stride=stride) for x, values in kept])
@@ -100,8 +100,10 @@ class LabelledDraws:
 
 
 def stem_and_label(name: str) -> tuple[str, str] | None:
-    """`g[a]` is level `a` of `g`. The columns of a basis, as in `poly(x, 2)[1]`, are no levels, and
-    nor are brackets within a factor's level."""
+    """The term and the level in a name such as `g[a]`, or None if it is not of that form.
+
+    A basis's column, as in `poly(x, 2)[1]`, is no level, and nor are brackets within a level.
+    """
     if not (match := _INDEXED.fullmatch(name)):
         return None
     stem, label = match.groups()
@@ -110,7 +112,8 @@ def stem_and_label(name: str) -> tuple[str, str] | None:
 
 
 def of_leaf(name: str, leaf: np.ndarray, groups: Container[str] = ()) -> LabelledArray:
-    """A scalar's name tells its term: `g[a]` belongs to `g`, and `f=a` to `f`."""
+    """A leaf as a labelled array. A scalar's name tells its term: `g[a]` is of `g`, and `f=a` of
+    `f`."""
     if leaf.ndim > 2:
         return LabelledArray(name, leaf)
     if indexed := stem_and_label(name):

@@ -32,7 +32,7 @@ class Snapshot(NamedTuple):
     has_indexing: bool
     """Whether it computes an index, which JAX would clamp if it were out of range."""
     numbers: int
-    """How many it computes on the way to the prior and two rows' likelihoods."""
+    """The size of all its intermediate arrays, for the prior and two rows' likelihoods."""
 
 
 def snapshot(target: Target, table: Table) -> Snapshot:
@@ -61,7 +61,7 @@ def snapshot(target: Target, table: Table) -> Snapshot:
 
 
 def has_open_loop(program: "core.Jaxpr") -> bool:
-    """Whether it has a loop of no fixed length, in the functions that it calls too."""
+    """Whether the program, or one that it calls, has a loop of no fixed length."""
     is_own = any(step.primitive.name == "while" for step in program.eqns)
     return is_own or any(map(has_open_loop, core.subjaxprs(program)))
 

@@ -61,7 +61,8 @@ class Blocks:
     def of(
         cls, corpus: Counts, totals: CorpusTotals, rng: np.random.Generator, by_token: bool = False
     ) -> Iterator["Blocks"]:
-        """A slot holds a word and its count, or `by_token` one token, in rows of one."""
+        """The corpus in shuffled blocks. A slot holds a word and its count, or if `by_token` a
+        single token."""
         lengths = totals.tokens if by_token else totals.distinct
         used = np.flatnonzero(lengths)
         typical = lengths.sum() / len(used)
@@ -84,7 +85,8 @@ class Blocks:
         )
 
     def epochs(self, rng: np.random.Generator, batches: int) -> Iterator[np.ndarray]:
-        """Each batch's block numbers, without end. A pass of `batches` holds each block once."""
+        """Each batch's block numbers, without end. Each pass of `batches` holds every block
+        once."""
         while True:
             yield from rng.permutation(-(-self.size // batches) * batches).reshape(batches, -1)
 
@@ -120,7 +122,7 @@ def _packed(slab: sparse.csr_array, rows: int, width: int) -> np.ndarray:
 
 
 def _best_fits(heights: list[int], rows: int) -> Iterator[tuple[int, int, int]]:
-    """Each document goes in the fullest block with room: its block, top row and number there."""
+    """Best-fit packing: each document's block, its first row there, and its number in the block."""
     spaces: list[tuple[int, int, int]] = []  # free rows, block and documents, in order
     blocks = count()
     for height in heights:

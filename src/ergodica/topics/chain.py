@@ -18,7 +18,7 @@ from ergodica.topics.dynamics import Priors, TopicSampler, positive
 from ergodica.topics.local import gibbs, smoothed_em
 
 CHUNK = 4
-"""Steps to a call."""
+"""The steps in one compiled call."""
 
 
 class TopicPosterior(NamedTuple):
@@ -27,7 +27,7 @@ class TopicPosterior(NamedTuple):
     Attributes:
         batches: how many make one pass over the corpus.
         frequencies: how often each word occurs in it, or None for no control variate.
-        scales: the sampler's position is theta over these.
+        scales: the sampler's position is theta ÷ scales.
     """
 
     priors: Priors
@@ -52,7 +52,7 @@ class TopicChain:
     target: TopicPosterior
     blocks: Blocks
     batches: int
-    """How many the blocks are dealt into."""
+    """How many batches make one pass over the blocks."""
 
     def on_first(self, batches: int) -> "TopicChain":
         """The chain on only this many batches, a random subsample that stands for the corpus."""
@@ -70,7 +70,7 @@ class TopicChain:
     def run(
         self, rng: np.random.Generator, theta: np.ndarray, times: np.ndarray, temperature: float
     ) -> Iterator[Segment]:
-        """A step for each of `times`, from theta. The batches begin a new pass."""
+        """Take a step of each length in `times`, from theta, and yield each `CHUNK` of them."""
         order = self.blocks.epochs(rng, self.batches)
         key = jax.random.key(rng.integers(2**31))
         state = _start(self.method, key, np.asarray(theta / self.target.scales, np.float32))

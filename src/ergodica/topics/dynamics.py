@@ -30,7 +30,7 @@ class Priors(NamedTuple):
 
 
 def expanded_mean(theta: Array, counts: Array, priors: Priors, temperature: Array) -> Array:
-    """The gradient of the log posterior, given the expected counts."""
+    """The log posterior's gradient in the expanded-mean coordinates, given the expected counts."""
     scale = priors.rates + counts.sum(0) / theta.sum(0)
     return (priors.word + counts - temperature) / theta - scale[None, :]
 
@@ -49,8 +49,8 @@ class TopicSampler:
     """One of the library's samplers, and what it needs to sample topics.
 
     Attributes:
-        step_size: the step that stands for a given time of the CIR process.
-        floor: the least position at a step size. It bounds the kicks of a gradient with a pole.
+        step_size: gives the step that matches a given time of the CIR process.
+        floor: gives the least position for a step size, since the gradient has a pole at 0.
         gibbs: whether the local step is Gibbs sampling, or else smoothed EM.
         euclidean: whether the sampler has no metric, and so needs coordinates of like spread.
         reflects: whether a step that crosses zero is reflected, or else truncated.

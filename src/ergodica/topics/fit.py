@@ -1,4 +1,4 @@
-"""Topics of a corpus. What is slow to import waits until progress is shown."""
+"""`eg.topics`. Its slow imports are inside the function, so that progress is shown first."""
 
 import logging
 import time

@@ -28,7 +28,8 @@ LONGEST_TIME = 0.1  # at which Euler steps add 2.5% to a standard deviation
 
 
 class SearchPlan(NamedTuple):
-    """The mode search: its trials, their batches, and the step times of a trial and a climb."""
+    """The search for a mode: how many trials, on how many batches, and the steps' lengths in a
+    trial and in the final climb."""
 
     trials: int
     trial_batches: int

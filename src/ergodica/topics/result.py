@@ -45,7 +45,7 @@ class TopicFit(Fit):
     document_prior: float
     perplexity: float | None
     _has_pieces: bool = True
-    """Whether text was cut at every mark, as it was for a fit stored without this field."""
+    """Whether text is split at every punctuation mark, as for fits stored without this field."""
 
     def top_words(self, count: int = SHOWN_WORDS) -> "pd.DataFrame":
         """Each topic's likeliest words, with their probability, its sd and a 90% interval.
@@ -84,7 +84,7 @@ class TopicFit(Fit):
 
     @cached_property
     def _summary(self) -> "pd.DataFrame":
-        """Of a large model, only the top words."""
+        """The summary of every entry, or for a large model only of the top words."""
         topic, column = self._top(SHOWN_WORDS if self.topics.size > MOST_ENTRIES else MOST_ENTRIES)
         names = [f"topics[{k}, {w}]" for k, w in zip(topic, column, strict=True)]
         shown = LabelledArray("topics", self._draws["topics"][:, :, topic, column], names, "named")

@@ -18,7 +18,7 @@ class TopicMode(NamedTuple):
     """The mean counts and the log likelihood a token, both over a climb's last pass."""
 
     counts: np.ndarray
-    fit: float
+    log_likelihood: float
 
 
 def find_mode(
@@ -56,24 +56,24 @@ def _best_of(
     most: int,
     rng: np.random.Generator,
 ) -> np.ndarray:
-    """A few random starts, and then rearrangements of the best for as long as they help.
+    """The best mode's counts, from a few random starts and then merges and splits of its topics.
 
     On planted topics, about half of all random starts end with two topics joined and another cut
     in two. One rearrangement usually undoes that.
     """
     starts = min(STARTS, -(-most // 4))
-    best = max((trial(at_random()) for _ in range(starts)), key=lambda mode: mode.fit)
+    best = max((trial(at_random()) for _ in range(starts)), key=lambda mode: mode.log_likelihood)
     moves = _rearranged(best.counts, rng)
     for _ in range(most - starts):
         if (moved := next(moves, None)) is None:
             break
-        if (mode := trial(moved)).fit > best.fit + LEAST_GAIN:
+        if (mode := trial(moved)).log_likelihood > best.log_likelihood + LEAST_GAIN:
             best, moves = mode, _rearranged(mode.counts, rng)
     return best.counts
 
 
 def _rearranged(counts: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray]:
-    """With two small or like topics joined, and a large and diffuse one split at random."""
+    """Starts with two small or similar topics merged, and a large, diffuse one split at random."""
     if len(sizes := counts.sum(0) + 1e-6) < 3:
         return
     roots = np.sqrt(counts / sizes)
