@@ -13,14 +13,4 @@ def unfitted(formula, table, family="gaussian", count=20, **options):
     problem = pose(formula, table, family, **options)
     model = model_of(problem)
     theta = np.random.default_rng(1).normal(0.1, 0.2, (2, count, model._space.size))
-    return fit_of(
-        model._draws(theta).by_name(),
-        RegressionFit,
-        rows=problem.rows,
-        dropped=problem.dropped,
-        priors=problem.priors,
-        event=problem.event,
-        _stored=problem.specification.to_json(),
-        _cases=problem.cases,
-        _table=problem.table,
-    )
+    return RegressionFit._of(fit_of(model._draws(theta).by_name()), problem)

@@ -58,6 +58,21 @@ def test_a_checkpoint_goes_on_with_its_own_model(tmp_path):
             np.testing.assert_allclose(fit.draws[name][:, :20], before, rtol=1e-4, atol=1e-5)
 
 
+def test_a_failed_write_without_a_checkpoint_does_not_bring_back_the_first_rules(monkeypatch):
+    from ergodica.regression import resuming
+
+    tried = []
+
+    def on_a_full_disk(kind, problem, options, report):
+        tried.append(problem.specification.state.version)
+        raise eg.FileError("No space left on device.")
+
+    monkeypatch.setattr(resuming, "fit_problem", on_a_full_disk)
+    with pytest.raises(eg.FileError, match="No space"):
+        eg.regression("z ~ ns(k, df=3)", TABLE)
+    assert tried == [2]
+
+
 if __name__ == "__main__":
     made = run(FORMATS / "rules-1.npz", 20)
     made.save(FORMATS / "rules-1.nc")

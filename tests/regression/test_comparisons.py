@@ -32,10 +32,8 @@ def fitted(formula, table, memory=0.0, draws=100, family="bernoulli", **options)
     problem = pose(formula, table, family, **options)
     names = [name for term in problem.cases.terms for name in term.names]
     noise = np.random.default_rng(0).normal(0, 0.05, (len(names), 2, draws))
-    own = {"rows": problem.rows, "dropped": problem.dropped, "priors": {}, "event": None}
-    own |= {"_stored": problem.specification.to_json(), "_cases": problem.cases}
     series = signal.lfilter([1], [1, -memory], noise)
-    return fit_of(dict(zip(names, series, strict=True)), RegressionFit, **own)
+    return RegressionFit._of(fit_of(dict(zip(names, series, strict=True))), problem)
 
 
 def complete(column, **options):

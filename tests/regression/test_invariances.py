@@ -43,8 +43,8 @@ def reference(family):
 
 def assert_same(family, one, other):
     """At the same points, in the same coordinates. Gives each table's parameters there."""
-    anchor, (placer,) = reference(family).anchor, reference(family)._placers
-    coordinates, gains = [placer._coordinates[np.dtype(float)]], [placer._gains[1:]]
+    anchor, (mapping,) = reference(family).anchor, reference(family)._maps
+    coordinates, gains = [mapping._coordinates[np.dtype(float)]], [mapping._gains[1:]]
     points = np.random.default_rng(1).normal(0, 0.3, (3, reference(family)._space.size))
     found, written = [], []
     for problem in (pose(MODELS[family], table, family) for table in (one, other)):

@@ -9,8 +9,9 @@ import typer
 from typer import Argument, Option
 
 from ergodica.cli.messages import VERDICT_FAILED, plain_messages, show, tell
+from ergodica.cli.options import Encoding, File, Json, Missing, Seed
 from ergodica.cli.process import importing
-from ergodica.cli.regression import RESULTS, Encoding, File, Json, Missing, Seed
+from ergodica.cli.regression import RESULTS
 from ergodica.errors import FileError, SettingError
 from ergodica.run.progress import Report, reporting
 

@@ -11,6 +11,7 @@ from typer import Argument, Option
 from ergodica.cli.delivery import Delivery
 from ergodica.cli.interrupts import handled_by, interrupt_sampler
 from ergodica.cli.messages import plain_messages
+from ergodica.cli.options import Encoding, File, Json, Missing, Overwrite, Seed
 from ergodica.cli.process import importing
 from ergodica.errors import SettingError
 
@@ -25,24 +26,6 @@ FAMILIES = (
     "hurdle_lognormal."
 )
 _PRIOR = r"(.+?)\s*[=~]\s*([\w-]+\s*(\([^()]*\)[\w, ]*)?)"
-
-File = Annotated[
-    Path,
-    Argument(
-        help="A table: CSV, Excel, Stata, SPSS, SAS, Feather, Parquet, .npy or a folder. "
-        "- reads CSV from standard input."
-    ),
-]
-Missing = Annotated[
-    list[str] | None, Option(metavar="VALUE", help="Read VALUE as missing. May be repeated.")
-]
-Encoding = Annotated[
-    str | None,
-    Option(metavar="NAME", help="That of FILE, if it is neither Unicode nor Windows-1252."),
-]
-Seed = Annotated[int, Option(metavar="N", min=0, max=2**32 - 1, help="The random seed.")]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace a fit in DIR.")]
-Json = Annotated[bool, Option("--json", help="Print the results as JSON.")]
 
 
 def fit(
@@ -101,6 +84,7 @@ def fit(
 
         with importing():
             from ergodica.cli import output
+            from ergodica.cli.spreadsheet import as_csv
             from ergodica.regression.fit import regression
             from ergodica.regression.fitting import sampling  # noqa: F401
             from ergodica.regression.rows.tables import table_to_fit
@@ -117,7 +101,7 @@ def fit(
             return output.as_text(result, seconds, *scores)
 
         def write_summary(path: Path) -> None:
-            path.write_text(output.as_csv(result.summary()), encoding="utf-8")
+            path.write_text(as_csv(result.summary()), encoding="utf-8")
 
         writers = result.save, write_summary, result.report
         cross_validate = (lambda: scores.append(result.loo())) if loo else None

@@ -9,8 +9,8 @@ from typer import Argument, Option
 
 from ergodica.cli.delivery import Delivery, Writers
 from ergodica.cli.messages import plain_messages, with_verdict
+from ergodica.cli.options import Json, Overwrite, Seed
 from ergodica.cli.process import importing
-from ergodica.cli.regression import Json, Overwrite, Seed
 
 if TYPE_CHECKING:
     from ergodica.topics.result import TopicFit

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
 from ergodica.display.panels import BLUE, CHAINS, GREY, INK, LITERAL, Panel, label
-from ergodica.regression.answers.curves import Curves
+from ergodica.regression.prediction.curves import Curves
 
 COLOURS = (*CHAINS, INK, GREY)
 MOST_LABELS = 30  # past which levels are sorted, and only those at the ends are named

@@ -6,9 +6,9 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ergodica.diagnostics.verdict import LEAST_ESS, MOST_R_HAT
+from ergodica.display.protocol import Displayable
 from ergodica.display.terms import first_rows
 from ergodica.display.text import HEADINGS, heading_of, summary_cells
-from ergodica.run.fit import Fit
 from ergodica.run.packing import printable
 
 
@@ -35,7 +35,7 @@ def render(template: str, **values: Any) -> str:
     return environment.get_template(template).render(values)
 
 
-def notebook_view(fit: Fit) -> str:
+def notebook_view(fit: Displayable) -> str:
     summary, hidden = first_rows(fit)
     lines = heading_of(fit).splitlines()
     return render("notebook.html", fit=fit, lines=lines, rows=rows_of(summary), hidden=hidden)

@@ -16,11 +16,11 @@ from ergodica.display.markup import Row, render, rows_of
 from ergodica.display.panels import Panel, lay_out
 from ergodica.display.plots import MOST_PANELS, check_of, first_effects
 from ergodica.display.predictive import predictive_panels
+from ergodica.display.protocol import Displayable
 from ergodica.display.terms import LONG, TermDraws, columns_in, summary_of, terms_of
 from ergodica.display.traces import trace_panels, worth_tracing
 from ergodica.errors import ErgodicaError
 from ergodica.run.files import replacing
-from ergodica.run.fit import Fit
 
 PICTURE_INCHES = 4.6  # legible on a phone, and two to a row on a desk
 MOST_ROWS = 10_000  # in the folded tables together
@@ -40,7 +40,7 @@ class FoldedTable(NamedTuple):
     rows: list[Row]
 
 
-def write_report(fit: Fit, path: Path, table: Any = None) -> None:
+def write_report(fit: Displayable, path: Path, table: Any = None) -> None:
     terms = terms_of(fit)
     columns, count = columns_in(terms), sum(term.size for term in terms)
     summary = summary_of(fit, columns)
@@ -71,7 +71,7 @@ def write_report(fit: Fit, path: Path, table: Any = None) -> None:
         scratch.write_text(page, encoding="utf-8")
 
 
-def _check(fit: Fit, table: Any) -> tuple[list[Panel], str]:
+def _check(fit: Displayable, table: Any) -> tuple[list[Panel], str]:
     """The predictive check, or why there is none, as when a loaded fit lacks its rows."""
     if table is not None:
         return check_of(fit, table), ""
@@ -82,7 +82,7 @@ def _check(fit: Fit, table: Any) -> tuple[list[Panel], str]:
     return predictive_panels(*responses) if responses else [], ""
 
 
-def _effects(fit: Fit, table: Any) -> tuple[list[Panel], str]:
+def _effects(fit: Displayable, table: Any) -> tuple[list[Panel], str]:
     """Each predictor's effect, or why there are none, as when a fit kept only summaries."""
     try:
         return first_effects(fit._curves(table)), ""
@@ -90,7 +90,7 @@ def _effects(fit: Fit, table: Any) -> tuple[list[Panel], str]:
         return [], str(error)
 
 
-def _settings(fit: Fit) -> dict[str, str]:
+def _settings(fit: Displayable) -> dict[str, str]:
     def words(value: Any) -> str:
         if isinstance(value, bool):
             return "yes" if value else "no"
@@ -105,7 +105,8 @@ def _settings(fit: Fit) -> dict[str, str]:
         if value not in (None, ())
     }
     cost = f"{fit.cost.seconds:,.1f} s, {fit.cost.full_gradients:,.0f} passes over the data"
-    return {"draws": f"{draws:,} in each of {chains} chains", **chosen, "cost": cost}
+    where = "1 chain" if chains == 1 else f"each of {chains} chains"
+    return {"draws": f"{draws:,} in {where}", **chosen, "cost": cost}
 
 
 def _tables(terms: list[TermDraws], summary: pd.DataFrame) -> dict[str, Any]:

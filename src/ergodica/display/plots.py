@@ -11,16 +11,16 @@ from ergodica.display.effects import effect_panels
 from ergodica.display.intervals import interval_panels
 from ergodica.display.panels import Panel, lay_out
 from ergodica.display.predictive import predictive_panels
+from ergodica.display.protocol import Displayable
 from ergodica.display.terms import columns_in, summary_of, terms_of
 from ergodica.display.traces import trace_panels, worth_tracing
 from ergodica.errors import SettingError
-from ergodica.regression.answers.curves import Curves
-from ergodica.run.fit import Fit
+from ergodica.regression.prediction.curves import Curves
 
 MOST_PANELS, MOST_TRACES = 12, 40
 
 
-def plot_intervals(fit: Fit, names: str | Iterable[str] | None) -> Figure:
+def plot_intervals(fit: Displayable, names: str | Iterable[str] | None) -> Figure:
     terms = terms_of(fit, names)
     panels = interval_panels(terms, summary_of(fit, columns_in(terms)))
     if len(panels) > MOST_PANELS:
@@ -31,7 +31,7 @@ def plot_intervals(fit: Fit, names: str | Iterable[str] | None) -> Figure:
     return figure
 
 
-def plot_traces(fit: Fit, names: str | Iterable[str] | None) -> Figure:
+def plot_traces(fit: Displayable, names: str | Iterable[str] | None) -> Figure:
     terms = terms_of(fit, names)
     columns = columns_in(terms)
     if names is not None and len(columns) > MOST_TRACES:
@@ -66,11 +66,11 @@ def first_effects(curves: Iterable[Curves]) -> list[Panel]:
     return list(islice((x for own in curves for x in effect_panels(own)), MOST_PANELS + 1))
 
 
-def plot_predictive(fit: Fit, table: Any, seed: int) -> Figure:
+def plot_predictive(fit: Displayable, table: Any, seed: int) -> Figure:
     return lay_out(check_of(fit, table, seed), width=6, columns=2)
 
 
-def check_of(fit: Fit, table: Any, seed: int = 0) -> list[Panel]:
+def check_of(fit: Displayable, table: Any, seed: int = 0) -> list[Panel]:
     if not (responses := fit._replicated(table, seed)):
         raise SettingError(
             "Only a fit from eg.regression can draw responses. For a model of your own, simulate "

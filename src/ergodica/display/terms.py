@@ -12,8 +12,8 @@ import pandas as pd
 
 from ergodica.diagnostics.columns import Columns
 from ergodica.diagnostics.summary import summarise
+from ergodica.display.protocol import Displayable
 from ergodica.errors import SettingError
-from ergodica.run.fit import Fit
 from ergodica.target.labelled import LabelledArray
 
 LONG = 30  # past this many parameters, a term's are not listed one by one
@@ -34,7 +34,7 @@ class TermDraws(NamedTuple):
         return not self.is_group and self.size <= LONG
 
 
-def terms_of(fit: Fit, names: str | Iterable[str] | None = None) -> list[TermDraws]:
+def terms_of(fit: Displayable, names: str | Iterable[str] | None = None) -> list[TermDraws]:
     """All the terms but smooths' bases, or those named. One parameter may be named too."""
     arrays = fit._labelled.arrays
     gathered = defaultdict[tuple[str, str], list[LabelledArray]](list)
@@ -53,7 +53,7 @@ def terms_of(fit: Fit, names: str | Iterable[str] | None = None) -> list[TermDra
     return [term for name in wanted for term in _find(name, terms, arrays)]
 
 
-def summary_of(fit: Fit, columns: dict[str, np.ndarray]) -> pd.DataFrame:
+def summary_of(fit: Displayable, columns: dict[str, np.ndarray]) -> pd.DataFrame:
     """The summary's rows for these parameters, computed alone if they are only some."""
     arrays = fit._labelled.arrays
     is_running = fit._moments is not None or any(array.summary for array in arrays)
@@ -62,7 +62,7 @@ def summary_of(fit: Fit, columns: dict[str, np.ndarray]) -> pd.DataFrame:
     return summarise(Columns.of(OrderedDict(columns)), fit.weights)
 
 
-def first_rows(fit: Fit) -> tuple[pd.DataFrame, int]:
+def first_rows(fit: Displayable) -> tuple[pd.DataFrame, int]:
     """The summary of a few parameters, main terms ahead, and how many more there are."""
     terms = sorted(terms_of(fit), key=lambda term: not term.is_main)
     shown = dict(islice(columns_in(terms).items(), FIRST_ROWS))

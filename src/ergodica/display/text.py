@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import pandas as pd
 from rich.cells import cell_len
 
+from ergodica.display.protocol import Displayable
 from ergodica.display.terms import first_rows
-from ergodica.run.fit import Fit
 from ergodica.run.packing import printable
 
 ESTIMATES = ("mean", "sd", "q5", "q50", "q95")
@@ -42,7 +42,7 @@ def table_lines(summary: pd.DataFrame) -> list[str]:
     ]
 
 
-def terminal_view(fit: Fit) -> str:
+def terminal_view(fit: Displayable) -> str:
     summary, hidden = first_rows(fit)
     rows = "\n".join(table_lines(summary))
     more = f"\n{hidden:,} more are in summary()." if hidden else ""
@@ -50,6 +50,6 @@ def terminal_view(fit: Fit) -> str:
     return "\n".join(map(printable, text.split("\n")))
 
 
-def heading_of(fit: Fit) -> str:
+def heading_of(fit: Displayable) -> str:
     """What the repr says ahead of the verdict."""
     return repr(fit).removesuffix(repr(fit.verdict)).rstrip()

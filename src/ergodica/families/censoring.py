@@ -70,7 +70,7 @@ class Truncated(WrappedFamily):
         mass = self.base.log_mass(known.lb, known.ub, known, eta, aux)
         mean = self.base.truncated_mean(mass, known, eta, aux)
         mean = np.where(mass > REMOTE, mean, self.base.mean(known, eta, aux))
-        return mean.clip(known.lb + (self.response in ("counts", "binary")), known.ub)
+        return mean.clip(known.lb + self.is_count, known.ub)
 
     def noise(self, uniforms: np.ndarray, aux: Aux) -> Any:
         return self.base.noise(uniforms[:-1], aux), uniforms[-1]
@@ -81,9 +81,8 @@ class Truncated(WrappedFamily):
         y = self.base.respond(noise[0], known, eta, aux)
         is_outside = (y <= known.lb) | (y > known.ub)
         share = np.broadcast_to(noise[1], y.shape)[is_outside][:, None]
-        y[is_outside] = self.base.truncated_quantile(share, *on_cells(is_outside, known, eta, aux))[
-            :, 0
-        ]
+        redrawn = self.base.truncated_quantile(share, *on_cells(is_outside, known, eta, aux))
+        y[is_outside] = redrawn[:, 0]
         return y.clip(known.lb, known.ub)
 
 

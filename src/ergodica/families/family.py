@@ -102,6 +102,11 @@ class Family(ABC):
         """Those beside the mean that may have formulas, in the order of `aux`."""
         return [name for name in (self.dispersion, self.chance) if name]
 
+    @property
+    def is_count(self) -> bool:
+        """Whether the response is a count of events or of successes."""
+        return self.response in ("counts", "binary")
+
     def log_density(self, y: Array, known: Known, eta: Array, aux: Aux) -> Array:
         """Normalised, in NumPy or JAX, and accurate in float32."""
         return self.log_kernel(y, known, eta, aux) + self.log_constant(y, known)

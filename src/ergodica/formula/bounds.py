@@ -12,11 +12,11 @@ from ergodica.families.family import Family
 from ergodica.families.known import Known
 from ergodica.files.blocks import first, mapped, summed
 from ergodica.formula import responses
-from ergodica.formula.evaluate import Scope, in_float64
 from ergodica.formula.expressions import Variable, as_typed
 from ergodica.formula.factors import Factor
 from ergodica.formula.parsing import Formula
 from ergodica.formula.responses import Response, refuse
+from ergodica.formula.scope import Scope, in_float64
 from ergodica.formula.state import FormulaState
 
 LEFT, NONE, RIGHT, INTERVAL = -1, 0, 1, 2
@@ -34,7 +34,7 @@ def errors_and_bounds(given: Mapping[str, Variable], family: Family, scope: Scop
         need = f"it must be below the upper one, `{given['ub'].text}`. Correct one of them."
         crossed = first(np.greater_equal, found["lb"], found["ub"])
         refuse(crossed, f"The lower bound `{given['lb'].text}`", found["lb"], scope, need)
-    if family.response in ("counts", "binary"):
+    if family.is_count:
         whole: dict[str, Callable] = {"lb": lambda x: np.ceil(x) - 1, "ub": np.floor}
         found = {role: mapped(whole[role], x) for role, x in found.items()}
     elif family.chance and "lb" in found:
@@ -51,8 +51,8 @@ def require_within(
     response: Response, known: Known, given: Mapping[str, Variable], family: Family, scope: Scope
 ) -> None:
     """Refuse a response that its truncation rules out."""
-    is_whole = family.response in ("counts", "binary")  # whose `lb` is now the count below
-    outside = {"lb": np.less_equal if is_whole else np.less, "ub": np.greater}
+    # A count's `lb` has become the whole number below its bound.
+    outside = {"lb": np.less_equal if family.is_count else np.less, "ub": np.greater}
     for role in [role for role in outside if role in given]:
         need = (
             f"trunc() says that no row is {'below' if role == 'lb' else 'above'} "
@@ -77,7 +77,7 @@ def censored(
         return np.select([code == NONE, code == LEFT], [-inf, lb], y)
 
     def highs(code: np.ndarray, end: np.ndarray, ub: np.ndarray) -> np.ndarray:
-        end = np.floor(end) if family.response in ("counts", "binary") else end
+        end = np.floor(end) if family.is_count else end
         return np.select([code == NONE, code == RIGHT], [inf, ub], np.minimum(end, ub))
 
     def is_empty(low: np.ndarray, high: np.ndarray, trials: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Sequence
 from decimal import Decimal
 from functools import reduce
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,10 +18,8 @@ from ergodica.formula.declared import listed
 from ergodica.formula.expressions import COMPARISONS, Variable, literal
 from ergodica.formula.factors import Factor, label_of
 from ergodica.formula.matching import positions_among, value_of
+from ergodica.formula.scope import Scope
 from ergodica.formula.times import check_zones, on_the_clock_of, time_of, times_of
-
-if TYPE_CHECKING:
-    from ergodica.formula.evaluate import Scope
 
 Ranks = tuple[np.ndarray, np.ndarray]
 """For each side, a whole number a row that compares as its label does."""
@@ -29,7 +27,7 @@ Ranks = tuple[np.ndarray, np.ndarray]
 _MIRRORED = {ast.Lt: ast.Gt(), ast.LtE: ast.GtE(), ast.Gt: ast.Lt(), ast.GtE: ast.LtE()}
 
 
-def compared(scope: "Scope", sign: Any, left: ast.expr, right: ast.expr) -> np.ndarray:
+def compared(scope: Scope, sign: Any, left: ast.expr, right: ast.expr) -> np.ndarray:
     """As numbers, unless a side is quoted or both are factors."""
     if _constant(left) is not None and _constant(right) is None:
         return compared(scope, _MIRRORED.get(type(sign), sign), right, left)
@@ -42,7 +40,7 @@ def compared(scope: "Scope", sign: Any, left: ast.expr, right: ast.expr) -> np.n
     return mapped(lambda x: compare(x, constant), scope.as_numbers(left, scope.value(left)))
 
 
-def is_among(scope: "Scope", node: ast.expr, values: list[Any]) -> np.ndarray:
+def is_among(scope: Scope, node: ast.expr, values: list[Any]) -> np.ndarray:
     """R's `%in%`."""
     value = scope.value(node)
     if values and not any(isinstance(x, Factor | str) for x in (value, *values)):
@@ -66,7 +64,7 @@ def _constant(node: ast.expr) -> Any:
         return None
 
 
-def _ranks(scope: "Scope", sign: ast.cmpop, left: ast.expr, right: ast.expr) -> Ranks:
+def _ranks(scope: Scope, sign: ast.cmpop, left: ast.expr, right: ast.expr) -> Ranks:
     one, other = scope.labels(left), scope.labels(right)
     is_equality = isinstance(sign, ast.Eq | ast.NotEq)
     if not is_equality and (order := _order(scope, left, one) or _order(scope, right, other)):
@@ -81,7 +79,7 @@ def _ranks(scope: "Scope", sign: ast.cmpop, left: ast.expr, right: ast.expr) -> 
     return one.codes, matched.codes
 
 
-def _order(scope: "Scope", node: ast.expr, factor: Factor) -> list[str] | None:
+def _order(scope: Scope, node: ast.expr, factor: Factor) -> list[str] | None:
     """The order that the labels had in the fit, if they had one."""
     key = f"{ast.unparse(node)} <"
     if scope.fitting and factor.ordered:

@@ -105,10 +105,9 @@ class Variable:
     @classmethod
     def all_arguments(cls, source: str) -> tuple[list["Variable"], dict[str, "Variable"]]:
         """The same for any number of them: those by position, and those by keyword."""
-        if not isinstance(call := _parse(source), ast.Call):
-            raise _refusal(source, "is not a call")
-        named = {str(keyword.arg): cls(_vetted(keyword.value, source)) for keyword in call.keywords}
-        return [cls(_vetted(argument, source)) for argument in call.args], named
+        call = parsed_call(source)
+        named = {str(keyword.arg): cls.of(keyword.value, source) for keyword in call.keywords}
+        return [cls.of(argument, source) for argument in call.args], named
 
     @property
     def text(self) -> str:
@@ -132,6 +131,11 @@ def parsed_call(source: str) -> ast.Call:
     if not isinstance(call := _parse(source), ast.Call):
         raise _refusal(source, "is not a call")
     return call
+
+
+def as_numeric(node: ast.expr) -> ast.expr:
+    """The expression `as.numeric(node)`, in which times count as days."""
+    return ast.Call(ast.Name("as_numeric"), [node], [])
 
 
 def function_of(node: ast.AST) -> str | None:

@@ -3,7 +3,7 @@
 import ast
 from dataclasses import replace
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -13,15 +13,13 @@ from ergodica.formula.declared import listed
 from ergodica.formula.expressions import function_of, options_of
 from ergodica.formula.factors import Factor, label_of
 from ergodica.formula.matching import positions_among
+from ergodica.formula.scope import Scope
 from ergodica.formula.transforms import blaming_options
-
-if TYPE_CHECKING:
-    from ergodica.formula.evaluate import Scope
 
 MAX_BINS = 10_000
 
 
-def factor_of(scope: "Scope", call: ast.Call) -> Factor:
+def factor_of(scope: Scope, call: ast.Call) -> Factor:
     if function_of(call) == "cut":
         return _binned(scope, call)
     text, factor, (options, keywords) = (
@@ -41,7 +39,7 @@ def factor_of(scope: "Scope", call: ast.Call) -> Factor:
     return factor
 
 
-def _binned(scope: "Scope", call: ast.Call) -> Factor:
+def _binned(scope: Scope, call: ast.Call) -> Factor:
     text, x, (options, keywords) = ast.unparse(call), scope.numbers(call.args[0]), options_of(call)
     with blaming_options(text):
         if scope.fitting:  # As text, since JSON has no infinity.

@@ -14,12 +14,13 @@ from ergodica.families.known import Known
 from ergodica.families.scales import ObservedResponse
 from ergodica.files.blocks import each, first, joined, mapped
 from ergodica.formula import bounds, responses
-from ergodica.formula.evaluate import Scope
+from ergodica.formula.evaluate import Evaluator
 from ergodica.formula.expressions import Variable
 from ergodica.formula.fingerprint import row_fingerprint
 from ergodica.formula.parsing import Formula, Summands
 from ergodica.formula.responses import Response, is_not_count, refuse
 from ergodica.formula.rows import UsableRows
+from ergodica.formula.scope import Scope
 from ergodica.formula.semicolons import require_parameters
 from ergodica.formula.smooths import Smooth, with_smooths
 from ergodica.formula.state import FormulaState
@@ -128,7 +129,7 @@ class ModelFrame(Predictors):
         cls, formula: Formula, family: Family, table: Any, state: FormulaState, fitting: bool
     ) -> "ModelFrame":
         rows = UsableRows.some(table, formula.columns, formula.optional_columns)
-        scope = Scope(rows, state, fitting)
+        scope: Scope = Evaluator(rows, state, fitting)
         _check_roles(formula, family)
         if fitting and formula.repeats_response:
             message = f"The response `{formula.response.text}` is also a term, which is left out."
@@ -154,6 +155,11 @@ class ModelFrame(Predictors):
         return cls(
             **vars(right), response=response, weights=weights, origin=origin, dropped=dropped
         )
+
+    @property
+    def identity(self) -> tuple[int, int, RowFingerprint | None]:
+        """What `eg.compare` checks, to be sure that two fits are of the same rows."""
+        return self.response.checksum, self.weights_checksum, self.origin
 
     @property
     def weights_checksum(self) -> int:

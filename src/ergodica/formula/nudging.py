@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ergodica.formula.evaluate import Scope
+from ergodica.formula.evaluate import Evaluator
 from ergodica.formula.expressions import function_of, operands_of
 from ergodica.formula.factors import Factor
 
@@ -18,7 +18,7 @@ _STEPS = ("C", "ceil", "cut", "floor", "relevel", "round", "sign", "trunc")
 
 
 @dataclass(frozen=True, kw_only=True)
-class NudgedScope(Scope):
+class NudgedEvaluator(Evaluator):
     """`column` has these `values`, wherever a variable depends on it smoothly."""
 
     column: str
@@ -39,13 +39,8 @@ class NudgedScope(Scope):
         return self._unmoved._compute(node) if _is_step(node) else super()._compute(node)
 
     @property
-    def _unmoved(self) -> Scope:
-        return Scope(self.rows, self.state, self.fitting, self.branch)
-
-
-def as_numbers(column: str) -> ast.expr:
-    """The expression for a column's numbers, where times count as days."""
-    return ast.Call(ast.Name("as_numeric"), [ast.Name(column)], [])
+    def _unmoved(self) -> Evaluator:
+        return Evaluator(self.rows, self.state, self.fitting, self.branch)
 
 
 def has_slope(node: ast.AST, column: str) -> bool:

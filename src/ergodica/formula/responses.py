@@ -13,10 +13,10 @@ from ergodica.files.blocks import each, first, mapped, summed
 from ergodica.files.coded import Coder
 from ergodica.files.notation import meaning_of, numbers_of
 from ergodica.formula.declared import check_declared, listed
-from ergodica.formula.evaluate import Scope, in_float64
 from ergodica.formula.expressions import Variable, as_typed, function_of, options_of
 from ergodica.formula.factors import Factor
 from ergodica.formula.matching import positions_among
+from ergodica.formula.scope import Scope, in_float64
 from ergodica.formula.state import FormulaState
 from ergodica.formula.times import times_of
 

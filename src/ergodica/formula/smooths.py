@@ -1,6 +1,5 @@
 """Smooths evaluated on a table. The line of each is a fixed term, and the rest is penalised."""
 
-import ast
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -11,10 +10,10 @@ import numpy as np
 from ergodica.errors import DataError
 from ergodica.files.blocks import distinct, mapped
 from ergodica.formula.declared import check_declared
-from ergodica.formula.evaluate import Scope
-from ergodica.formula.expressions import Variable, as_typed
+from ergodica.formula.expressions import Variable, as_numeric, as_typed
 from ergodica.formula.factors import Factor
 from ergodica.formula.grids import Grid, thinned
+from ergodica.formula.scope import Scope
 from ergodica.formula.smooth_calls import SmoothCall
 from ergodica.formula.terms import Part, Term, require_known
 from ergodica.formula.thin_plate import ThinPlate
@@ -87,7 +86,7 @@ def with_smooths(
 
 def _evaluated(call: SmoothCall, scope: Scope) -> tuple[Smooth, list[float]]:
     """The smooth, and its variables' means in the fitted rows. Times count as days."""
-    days = (ast.Call(ast.Name("as_numeric"), [x.tree], []) for x in call.variables)
+    days = (as_numeric(x.tree) for x in call.variables)
     columns, key = [scope.numbers(node) for node in days], f"{call.name}, k={call.k}"
     by: Any = _by(call.by, scope) if call.by else None
     if scope.fitting:

@@ -13,10 +13,10 @@ from ergodica.errors import DataError
 from ergodica.files.blocks import tally
 from ergodica.formula.algebra import Sum
 from ergodica.formula.declared import check_declared, listed
-from ergodica.formula.evaluate import Scope
 from ergodica.formula.expressions import as_typed
 from ergodica.formula.factors import Factor
 from ergodica.formula.parsing import GroupCall
+from ergodica.formula.scope import Scope
 
 
 @dataclass(frozen=True)

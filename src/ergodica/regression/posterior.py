@@ -3,19 +3,16 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from ergodica.backend.lazy import jax
 from ergodica.posterior.protocol import MOST_TASKS, Posterior, Subset
+from ergodica.regression.coordinates.parameterisation import ParameterisedModel
 from ergodica.regression.likelihood.closed_form import DesignBlock, Likelihood, Sums
 from ergodica.regression.likelihood.least_squares import SumsOfSquares
 from ergodica.target.table import Rows
-
-if TYPE_CHECKING:
-    from ergodica.regression.model import RegressionModel
 
 FEW_EFFECTS = 300
 
@@ -24,11 +21,11 @@ class RegressionPosterior(Posterior):
     """The coefficients are placed once for all the blocks of rows, and their gradient is pulled
     back once."""
 
-    target: "RegressionModel"
+    target: ParameterisedModel
     _placed: tuple[np.ndarray, ...] | None = None
     """The last thetas of `log_likelihoods`, which a pass asks for with each block, and theirs."""
 
-    def __init__(self, model: "RegressionModel", likelihood: Likelihood) -> None:
+    def __init__(self, model: ParameterisedModel, likelihood: Likelihood) -> None:
         self.target, self.likelihood, self.dtype = model, likelihood, likelihood.dtype
         self.table, self.backend = likelihood.table, likelihood.backend
 

@@ -1,9 +1,7 @@
 """A fitted regression, and the questions that it answers."""
 
-import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import dataclass, replace
 from itertools import islice
 from os import PathLike
 from typing import TYPE_CHECKING, Any
@@ -12,29 +10,19 @@ import numpy as np
 import pandas as pd
 
 from ergodica.diagnostics.kfold import KFold
-from ergodica.diagnostics.loo import Loo, psis_loo, relative_efficiency
-from ergodica.errors import DataError, FileError, SettingError
+from ergodica.diagnostics.loo import Loo
 from ergodica.families.known import Known
-from ergodica.files.blocks import joined, slices, some_nonzero
-from ergodica.formula.model_frame import ModelFrame, Predictors
-from ergodica.formula.rows import UsableRows
-from ergodica.recipe.arguments import require_count
+from ergodica.regression.answers import pointwise
 from ergodica.regression.answers.average import average, strata_of
-from ergodica.regression.answers.curves import Curves, curves_of
+from ergodica.regression.answers.curves import curves_of
 from ergodica.regression.answers.effects import effect_of
 from ergodica.regression.answers.estimates import require_level
 from ergodica.regression.answers.hypothesis import hypotheses
 from ergodica.regression.answers.predictions import predictions
-from ergodica.regression.prediction.coefficients import NamedDraws
-from ergodica.regression.prediction.forecast import Forecast
-from ergodica.regression.prediction.predictive import Predictive
+from ergodica.regression.fitted import FittedRegression
+from ergodica.regression.prediction.curves import Curves
 from ergodica.regression.rows import fitted_rows
-from ergodica.regression.rows.fitted_rows import FittedTable, WeightedRows
-from ergodica.regression.rows.tables import is_path, read_as_fitted
-from ergodica.regression.specification import Specification, distrusting
-from ergodica.run.export import DRAW_AXES, dataset, empty_log_likelihoods, spaced
 from ergodica.run.fit import Fit
-from ergodica.run.packing import netcdf_name
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -45,7 +33,7 @@ SHOWN_PRIORS = 60
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
-class RegressionFit(Fit):
+class RegressionFit(FittedRegression):
     """A fit whose draws are by parameter name, on the scale of the formula.
 
     Attributes:
@@ -55,20 +43,6 @@ class RegressionFit(Fit):
         event: for a response of two outcomes, the one that counts as 1.
         prior_only: whether the draws are of the prior.
     """
-
-    rows: int
-    dropped: int
-    priors: dict[str, str]
-    event: str | None
-    _stored: dict[str, Any] | None = None
-    """The specification as JSON. Fits saved in format 1 have none."""
-    _marks: list[str] = field(default_factory=list)
-    """What `ergodica fit --na` read as missing, for `ergodica predict` to do the same."""
-    _cases: ModelFrame | None = field(default=None, metadata={"saved": False})
-    prior_only: bool = False
-    _table: FittedTable | None = field(default=None, metadata={"saved": False})
-    _cells: np.ndarray | None = None
-    """What a saved fit keeps of `_table`. Those of the first release keep nothing."""
 
     @property
     def formula(self) -> str | None:
@@ -111,11 +85,12 @@ class RegressionFit(Fit):
 
         Returns:
             `mean` and `sd` of the expected response, and `lower` and `upper`, between which a new
-            response falls. The family binomial adds `probability`. The families categorical and
-            ordinal add `p[level]` for each level, and `likeliest`. There, ordinal levels count as
-            their numbers, or else their ranks from 1, and for categorical the first four columns
-            describe the probability of the likeliest level. Last come `mean_lower` and
-            `mean_upper`, between which the expected response lies.
+            response falls. The families binomial and beta_binomial add `probability`, that of one
+            success. The families categorical and ordinal add `p[level]` for each level, and
+            `likeliest`. There, ordinal levels count as their numbers, or else their ranks from 1,
+            and for categorical the first four columns describe the probability of the likeliest
+            level. Last come `mean_lower` and `mean_upper`, between which the expected response
+            lies.
         """
         forecast = self._forecast(seed, groups)
         return pd.concat(predictions(forecast, self._read(table, forecast.columns, True), level))
@@ -264,7 +239,7 @@ class RegressionFit(Fit):
             bernoulli, categorical and ordinal, those are categorical and these are its codes.
             The simulated responses are not censored.
         """
-        return self._replicated(table, seed, draws, rows)[:2]
+        return pointwise.replicated(self, table, seed, draws, rows)[:2]
 
     def loo(self, table: Any = None) -> Loo:
         """Leave-one-out cross-validation by Pareto-smoothed importance sampling, in blocks.
@@ -272,24 +247,7 @@ class RegressionFit(Fit):
         Args:
             table: the one that was fitted. Only a fit that was loaded needs it.
         """
-        cases = self._fitted_cases(table)
-        efficiency = relative_efficiency(self.summary(), self.stats["step_size"].size)
-        effective, limits = [], []
-
-        def scores(rows: slice) -> dict[str, np.ndarray]:
-            try:
-                part = psis_loo(self._log_likelihoods(cases[rows]), efficiency)
-            except DataError as error:
-                if not rows.start:
-                    raise
-                raise DataError(f"Counting from position {rows.start}: {error}") from error
-            effective.append(part.p_loo)
-            limits.append(part.k_limit)
-            return {"pointwise": part.pointwise, "pareto_k": part.pareto_k}
-
-        by_row = joined(map(scores, slices(len(cases), cases.width)), len(cases))
-        identity = cases.response.checksum, cases.weights_checksum, cases.origin
-        return Loo(by_row["pointwise"], by_row["pareto_k"], sum(effective), limits[0], *identity)
+        return pointwise.loo(self, table)
 
     def kfold(
         self,
@@ -310,7 +268,7 @@ class RegressionFit(Fit):
             seed: for the folds and the refits. The same seed gives every model the same folds.
             draws: in each chain of each refit.
         """
-        from ergodica.regression.answers.kfold import kfold  # which imports this module
+        from ergodica.regression.answers.kfold import kfold  # slow to import
 
         return kfold(self, k, by, table, {"seed": seed, "draws": draws, "progress": progress})
 
@@ -326,7 +284,7 @@ class RegressionFit(Fit):
             table: the one that was fitted. Only a fit that was loaded needs it.
             draws: in each of four chains, unless the number of parameters calls for more.
         """
-        from ergodica.regression.answers.evidence import log_evidence  # which imports this module
+        from ergodica.regression.answers.evidence import log_evidence  # slow to import
 
         return log_evidence(self, table, {"seed": seed, "draws": draws, "progress": progress})
 
@@ -340,138 +298,11 @@ class RegressionFit(Fit):
     def _curves(self, table: Any) -> Iterator[Curves]:
         return curves_of(self, None, None, table, 0.9, probabilities=False)
 
-    def _replicated(
-        self, table: Any, seed: int, draws: int = 50, rows: int = 5000
-    ) -> tuple[pd.Series, np.ndarray, Known]:
-        require_count("draws", draws)
-        require_count("rows", rows)
-        cases, family = self._cases_of(table), self._specification.family
-        require_count("seed", seed, minimum=0)
-        chosen = some_nonzero(cases.weights, rows, np.random.default_rng(seed))
-        simulated = self._predictive(cases := cases[chosen], seed, draws).simulate()
-        observed = family.labelled(cases.response.values, self._specification.levels)
-        return pd.Series(observed, chosen, name=cases.response.name), simulated.T, cases.known
+    def _replicated(self, table: Any, seed: int) -> tuple[pd.Series, np.ndarray, Known]:
+        return pointwise.replicated(self, table, seed)
 
     def _pointwise_groups(self, table: Any, model: Any) -> dict[str, Any]:
-        cases, start = self._cases_of(table), 0
-        advice = "Use fit.loo() and eg.compare, which work in blocks, or give"
-        values = empty_log_likelihoods((*self._aligned_shape, len(cases)), advice)
-        for block in self._log_likelihoods(cases):
-            values[..., start : start + block.shape[-1]] = block
-            start += block.shape[-1]
-        name = netcdf_name(cases.response.name)
-        name += "_" * (name in DRAW_AXES)
-        observed = dataset({name: cases.response.values}, leading=())
-        pointwise = spaced(dataset({name: values}), self._stride)
-        return {"observed_data": observed, "log_likelihood": pointwise}
-
-    def _log_likelihoods(self, cases: ModelFrame) -> Iterator[np.ndarray]:
-        """Blocks with axes (chain, draw, row)."""
-        shape = self._aligned_shape
-        for some in (cases[rows] for rows in slices(len(cases), cases.width)):
-            for block in self._predictive(some, seed=0).log_likelihoods(
-                some, self.settings.precision
-            ):
-                yield np.moveaxis(block.reshape(-1, *shape), 0, -1)
-
-    @cached_property
-    def _aligned(self) -> Any:
-        self._require_draws()
-        return self._labelled.aligned().by_name()
-
-    @cached_property
-    def _stride(self) -> int:
-        return self._labelled.stride
-
-    @property
-    def _aligned_shape(self) -> tuple[int, ...]:
-        return self.stats["step_size"][:, :: self._stride].shape
-
-    @cached_property
-    def _specification(self) -> Specification:
-        if self._stored is None:
-            raise FileError(
-                "This fit was saved without its formula, by an earlier release. Its draws and "
-                "summary work, but it must be refitted to predict or to cross-validate."
-            )
-        with distrusting():
-            return Specification.from_json(self._stored)
-
-    def _read(self, table: Any, columns: list[str], every_row: bool = False) -> Any:
-        """The table, or these columns of it if it is a file."""
-        if not is_path(table):
-            return table
-        return read_as_fitted(table, self._specification, columns, self._marks, None, every_row)
-
-    def _cases_of(self, table: Any) -> ModelFrame:
-        specification = self._specification
-        if table is not None:
-            table = self._read(table, specification.formula.columns)
-            with distrusting():
-                return specification.cases(table)
-        if self._cases is None:
-            raise _no_rows()
-        return self._cases
-
-    def _fitted_cases(self, table: Any) -> ModelFrame:
-        """The rows whose likelihood the draws are of."""
-        if self.prior_only:
-            raise SettingError("These draws are of the prior. Fit the model without prior_only.")
-        self._specification.require_fitted(cases := self._cases_of(table))
-        return cases
-
-    def _fitted_table(self, columns: list[str]) -> Any:
-        """With the formula's columns and these."""
-        if self._table is None:
-            raise _no_rows()
-        return self._table.having(self._specification, columns, self._marks)
-
-    def _fitted_rows(self, columns: list[str]) -> WeightedRows:
-        """Those used, with these columns. A fit that was loaded has them merged, in any order."""
-        fitted = self._specification
-        if self._table is None:
-            return fitted_rows.unpacked(fitted, self._cells, columns)
-        return WeightedRows.of(fitted_rows.used_rows(fitted, self._fitted_table(columns), columns))
-
-    @property
-    def _has_fitted_rows(self) -> bool:
-        return self._table is not None or self._cells is not None
-
-    def _rows_in_order(self, forecast: Forecast, table: Any) -> UsableRows:
-        if table is None:
-            used = fitted_rows.used_rows(self._specification, self._fitted_table([]), [])
-            table = {name: column.array for name, column in used.columns.items()}
-        return forecast.rows(self._read(table, forecast.columns, True), forecast.columns)
-
-    def _named_draws(self, count: int | None = None) -> NamedDraws:
-        """All the draws, or `count` evenly spread. Draws with weights are resampled by them."""
-        total, weights = math.prod(self._aligned_shape), self.weights
-        weights = weights if weights is None else weights[:, :: self._stride]
-        chosen: Any = slice(None)
-        if count or weights is not None:
-            edges = np.cumsum(np.ones(total) if weights is None else weights)
-            chosen = np.searchsorted(
-                edges / edges[-1], (np.arange(count or total) + 0.5) / (count or total)
-            )
-        return NamedDraws(self._aligned, chosen, count or total)
-
-    def _predictive(
-        self, predictors: Predictors, seed: int, count: int | None = None
-    ) -> Predictive:
-        return Predictive(self._specification, predictors, self._named_draws(count), seed)
-
-    def _forecast(
-        self,
-        seed: int = 0,
-        groups: bool = True,
-        probabilities: bool = False,
-        draws: int | None = None,
-    ) -> Forecast:
-        specification, (chains, kept) = self._specification, self._aligned_shape
-        require_count("seed", seed, minimum=0)
-        require_count("draws", kept if draws is None else draws)
-        chosen = self._named_draws(chains * draws if draws and draws < kept else None)
-        return Forecast(specification, chosen, chains, seed, groups, probabilities)
+        return pointwise.arviz_groups(self, table)
 
     def _description(self) -> tuple[dict[str, str], dict[str, str]]:
         cause = " or a weight of 0" if self._stored and self._specification.formula.weights else ""
@@ -495,16 +326,5 @@ class RegressionFit(Fit):
             *([f"  and {hidden:,} more"] if hidden > 0 else []),
         ]
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """A pickle from before may hold a parsed specification, whose classes have changed."""
-        vars(self).update({name: x for name, x in state.items() if name != "_specification"})
-
     def __repr__(self) -> str:
         return "\n".join([*self._preamble(), super().__repr__()])
-
-
-def _no_rows() -> SettingError:
-    return SettingError(
-        "A saved fit holds neither its responses nor the order of its rows. Pass the table that "
-        "was fitted, as in fit.loo(table), whose result eg.compare takes."
-    )

@@ -18,13 +18,15 @@ def fit_or_resume(
     """`pose` takes the `version` of the rules for formulas. A checkpoint does not record it."""
     problem = pose()
     try:
-        return fit_problem(problem, options, report)
+        return fit_problem(RegressionFit, problem, options, report)
     except FileError:
+        if options.get("checkpoint") is None:
+            raise
         with suppress(ErgodicaError):
             with warnings.catch_warnings(action="ignore"):
                 earlier = pose(version=1)
             if _outline(earlier) != _outline(problem):
-                fit = fit_problem(earlier, options, report)
+                fit = fit_problem(RegressionFit, earlier, options, report)
                 warnings.warn(
                     "The checkpoint was made under the first rules for formulas, and went on under "
                     "them. The formula now gives another model. For that, choose another path.",

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
 
@@ -13,15 +13,17 @@ from ergodica.families.catalogue import composed, find_family
 from ergodica.families.family import Family
 from ergodica.files.blocks import mapped, summed
 from ergodica.formula.bounds import censoring_facts
-from ergodica.formula.evaluate import Scope
+from ergodica.formula.evaluate import Evaluator
 from ergodica.formula.factors import Factor
 from ergodica.formula.model_frame import ModelFrame, Predictors
 from ergodica.formula.parsing import Formula
 from ergodica.formula.responses import fitted_levels, levels_below
 from ergodica.formula.rows import UsableRows
+from ergodica.formula.scope import Scope
 from ergodica.formula.state import FormulaState
 from ergodica.regression.structure import names
 
+_STATE_KEY = "memory"  # what the saved JSON calls the state
 _ADDED = {"se": "standard errors", "lb": "lower bounds", "ub": "upper bounds"}
 _ADDED |= {"low": "starts of the intervals", "high": "ends of the intervals"}
 
@@ -41,7 +43,7 @@ class Specification:
     rest: list[str]
     weights: str | None
     df: float | None
-    memory: FormulaState
+    state: FormulaState
     fingerprint: list[float]
     moments: dict[str, list[float]] = field(default_factory=dict)
     link: str | None = None
@@ -55,36 +57,36 @@ class Specification:
         weights: str | None,
         df: float | None,
         link: str | None,
-        memory: FormulaState,
+        state: FormulaState,
         cases: ModelFrame,
     ) -> "Specification":
         rest, df = columns * formula.takes_rest, df and float(df)
         fingerprint = _fingerprint(cases)
         moments, link = _moments(cases, fingerprint), link and str(link).lower()
-        return cls(formula.text, family.name, rest, weights, df, memory, fingerprint, moments, link)
+        return cls(formula.text, family.name, rest, weights, df, state, fingerprint, moments, link)
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Specification":
-        memory = FormulaState(**{"version": 1} | stored["memory"])
-        return replace(cls(**stored), memory=memory)
+        state = FormulaState(**{"version": 1} | stored[_STATE_KEY])
+        return cls(**{key: x for key, x in stored.items() if key != _STATE_KEY}, state=state)
 
     def to_json(self) -> dict[str, Any]:
-        stored = {own.name: getattr(self, own.name) for own in fields(self)}
-        return stored | {"memory": dict(vars(self.memory))}
+        stored = {own.name: getattr(self, own.name) for own in fields(self) if own.name != "state"}
+        return stored | {_STATE_KEY: dict(vars(self.state))}
 
     @cached_property
     def formula(self) -> Formula:
-        return Formula.parse(self.text, self.rest, self.weights, self.memory.version)
+        return Formula.parse(self.text, self.rest, self.weights, self.state.version)
 
     @cached_property
     def family(self) -> Family:
-        plain = find_family(self.family_name, self.df).above(levels_below(self.memory))
+        plain = find_family(self.family_name, self.df).above(levels_below(self.state))
         return family_for(self.formula, plain, self.link)
 
     @property
     def levels(self) -> list[str]:
         """The response's, if it has any."""
-        return fitted_levels(self.memory) or []
+        return fitted_levels(self.state) or []
 
     @property
     def suffixes(self) -> list[str]:
@@ -99,17 +101,20 @@ class Specification:
     def facts(self) -> dict[str, str]:
         """How the response was taken, such as which level is the event."""
         own = self.family.facts(self.formula.response.name, self.levels)
-        return own | censoring_facts(self.memory)
+        return own | censoring_facts(self.state)
 
     def predictors(
-        self, rows: UsableRows, formula: Formula | None = None, scope: Callable[..., Scope] = Scope
+        self,
+        rows: UsableRows,
+        formula: Formula | None = None,
+        scope: Callable[..., Scope] = Evaluator,
     ) -> Predictors:
         """Of its formula, or of a part of that."""
-        formula, evaluator = formula or self.formula, scope(rows, self.memory, fitting=False)
+        formula, evaluator = formula or self.formula, scope(rows, self.state, fitting=False)
         return Predictors.of(formula, self.family, evaluator, formula.planned_trials)
 
     def cases(self, table: Any) -> ModelFrame:
-        return ModelFrame.read(self.formula, self.family, table, self.memory, fitting=False)
+        return ModelFrame.read(self.formula, self.family, table, self.state, fitting=False)
 
     def require_fitted(self, cases: ModelFrame) -> None:
         found = _fingerprint(cases)

@@ -1,7 +1,7 @@
 """The rows that an answer is averaged over, and the average of their expected responses."""
 
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,11 +11,9 @@ from ergodica.files.blocks import mapped
 from ergodica.formula.rows import UsableRows
 from ergodica.regression.answers.estimates import estimates, index_of
 from ergodica.regression.answers.strata import Scenario, Strata, column_names, weights_in
+from ergodica.regression.fitted import FittedRegression
 from ergodica.regression.prediction.forecast import Forecast
 from ergodica.regression.rows.fitted_rows import WeightedRows, weights_of
-
-if TYPE_CHECKING:
-    from ergodica.regression.result import RegressionFit
 
 
 def average(forecast: Forecast, strata: Strata, level: float) -> pd.DataFrame:
@@ -30,7 +28,7 @@ def average(forecast: Forecast, strata: Strata, level: float) -> pd.DataFrame:
 
 
 def strata_of(
-    fit: "RegressionFit", forecast: Forecast, table: Any, columns: list[str], by: Any, weights: Any
+    fit: FittedRegression, forecast: Forecast, table: Any, columns: list[str], by: Any, weights: Any
 ) -> Strata:
     """The rows of `table` that have the `columns`, or else the fitted ones with their weights."""
     by, weighting = column_names("by", by), column_names("weights", weights)
@@ -55,7 +53,7 @@ def strata_of(
 
 
 def rows_of(
-    fit: "RegressionFit", forecast: Forecast, table: Any, columns: list[str]
+    fit: FittedRegression, forecast: Forecast, table: Any, columns: list[str]
 ) -> WeightedRows:
     """Those of `table` that have the `columns`, or else the fitted ones. There is at least one."""
     if table is None:

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,44 +17,21 @@ from ergodica.formula.times import time_of
 from ergodica.regression.answers.average import rows_of
 from ergodica.regression.answers.effects import is_read_as_days, levels_of, predictor_named
 from ergodica.regression.answers.estimates import require_level
+from ergodica.regression.fitted import FittedRegression
+from ergodica.regression.prediction.curves import Curves
 from ergodica.regression.prediction.forecast import Forecast
 from ergodica.regression.rows.fitted_rows import weights_of
-
-if TYPE_CHECKING:
-    from ergodica.regression.result import RegressionFit
 
 SAMPLED_ROWS, MOST_DRAWS = 20_000, 1000  # for typical values; in each chain
 GRID, TIMES, MOST_LINES = 60, 200, 8
 QUANTILES = 0.1, 0.5, 0.9  # at which a numeric `by` is held
 
 
-class Curves(NamedTuple):
-    """One column's.
-
-    Attributes:
-        values: along the column: numbers, times, or a list of levels.
-        lines: the values of `by`, or one empty label.
-        outcomes: the response's levels if each has its probability, or one empty label.
-        bands: the median and the interval's ends, with axes (line, value, outcome, figure). Under
-            a wide prior and a log link, a mean would be that of one draw.
-        ticks: numbers that show where the rows lie.
-    """
-
-    column: str
-    by: str | None
-    response: str
-    values: np.ndarray | list[str]
-    lines: list[str]
-    outcomes: list[str]
-    bands: np.ndarray
-    ticks: np.ndarray
-
-
 class TypicalValues:
     """What a table's columns are like, from a sample of its rows."""
 
-    def __init__(self, fit: "RegressionFit", forecast: Forecast, table: Any) -> None:
-        self._forecast, self._memory = forecast, forecast.specification.memory
+    def __init__(self, fit: FittedRegression, forecast: Forecast, table: Any) -> None:
+        self._forecast, self._state = forecast, forecast.specification.state
         self._rows, counts, _ = rows_of(fit, forecast, table, forecast.columns)
         if table is None:
             counts = mapped(np.multiply, counts, weights_of(forecast.specification, self._rows))
@@ -67,7 +44,7 @@ class TypicalValues:
 
     def value(self, column: str) -> Any:
         """The median, or the commonest level."""
-        if self._memory.numeric.get(column):
+        if self._state.numeric.get(column):
             return self.quantiles(column, 0.5)
         labels = self._some.labels(column)
         weights = np.bincount(labels.codes, self._weights)
@@ -77,7 +54,7 @@ class TypicalValues:
 
     def quantiles(self, column: str, shares: Any) -> np.ndarray:
         """Values that occur. A column of labels has none."""
-        if not self._memory.numeric.get(column):
+        if not self._state.numeric.get(column):
             return np.zeros(0)
         x = self._some.numbers(column)
         return np.quantile(x, shares, weights=self._weights, method="inverted_cdf")
@@ -85,15 +62,15 @@ class TypicalValues:
     def grid(self, column: str) -> np.ndarray | list[str]:
         """A factor's levels, or numbers over the range that are closer where the rows are dense."""
         if is_read_as_days(self._forecast, column):
-            times = self._memory.levels[column]
+            times = self._state.levels[column]
             return [times[i] for i in np.unique(np.linspace(0, len(times) - 1, TIMES, dtype=int))]
-        if not self._memory.numeric.get(column):
+        if not self._state.numeric.get(column):
             return levels_of(self._forecast, column)
         x = self._rows.numbers(column)
         dense = np.unique([x.min(), *self.quantiles(column, np.linspace(0, 1, GRID)), x.max()])
         if {*dense} <= {0, 1}:
             return ["0", "1"]
-        if column in self._memory.levels:  # as labels too, between which there is no model
+        if column in self._state.levels:  # as labels too, between which there is no model
             return dense
         return np.union1d(dense, np.linspace(float(dense[0]), float(dense[-1]), GRID))
 
@@ -110,7 +87,7 @@ class TypicalValues:
 
 
 def curves_of(
-    fit: "RegressionFit", column: Any, by: Any, table: Any, level: float, probabilities: bool
+    fit: FittedRegression, column: Any, by: Any, table: Any, level: float, probabilities: bool
 ) -> Iterator[Curves]:
     """Those of the column, or else of each one that the expected response changes with.
 

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,19 +15,18 @@ from ergodica.errors import DataError, SettingError
 from ergodica.files.blocks import each, first, summed
 from ergodica.files.names import find_column, loosely
 from ergodica.formula.declared import listed
-from ergodica.formula.evaluate import Scope
+from ergodica.formula.evaluate import Evaluator
+from ergodica.formula.expressions import Variable, as_numeric
 from ergodica.formula.factors import label_of
-from ergodica.formula.nudging import NudgedScope, as_numbers, has_slope
+from ergodica.formula.nudging import NudgedEvaluator, has_slope
 from ergodica.formula.parsing import Formula
 from ergodica.formula.rows import UsableRows
 from ergodica.formula.times import time_of
 from ergodica.regression.answers.average import rows_of
 from ergodica.regression.answers.estimates import estimates, index_of
 from ergodica.regression.answers.strata import Scenario, Strata
+from ergodica.regression.fitted import FittedRegression
 from ergodica.regression.prediction.forecast import Forecast
-
-if TYPE_CHECKING:
-    from ergodica.regression.result import RegressionFit
 
 STEP = 1e-4  # of a central difference, in the column's sds
 SMALLEST_STEP = 1e-9  # likewise, for a value so near 0 that it may be under a logarithm
@@ -129,19 +128,19 @@ class Slope(Effect):
         above = np.where(x <= self.high, np.minimum(x + step, self.high), x + step)
         above = np.where(above > below, above, x + step)
         for values in (below, above):
-            scope = partial(NudgedScope, column=self.column, values=values)
+            scope = partial(NudgedEvaluator, column=self.column, values=values)
             yield self.forecast.predictors(rows, scope), 1 / (above - below)
 
 
 def effect_of(
-    fit: "RegressionFit", forecast: Forecast, column: str, table: Any, values: Any
+    fit: FittedRegression, forecast: Forecast, column: str, table: Any, values: Any
 ) -> Effect:
     """The kind of effect that suits the column, as the fitted rows have it if they are at hand."""
-    column, memory = predictor_named(forecast, column), forecast.specification.memory
+    column, state = predictor_named(forecast, column), forecast.specification.state
     if values is not None:
         return Contrasts(forecast, column, _values(values))
     variables = [x for x in forecast.formula.predictors if column in x.columns]
-    if not (memory.numeric.get(column) or is_read_as_days(forecast, column)):
+    if not (state.numeric.get(column) or is_read_as_days(forecast, column)):
         return Contrasts(forecast, column, _values(levels_of(forecast, column), column))
     table = None if fit._has_fitted_rows else table
     x = _numbers(forecast, rows_of(fit, forecast, table, [column]).rows, column)
@@ -172,14 +171,15 @@ def _require_movable(formula: Formula, column: str) -> None:
 
 def is_read_as_days(forecast: Forecast, column: str) -> bool:
     """Whether it holds times, which a smooth or as.numeric() turns into numbers."""
-    formula, levels = forecast.formula, forecast.specification.memory.levels.get(column)
+    formula, levels = forecast.formula, forecast.specification.state.levels.get(column)
     smoothed = [x.text for side in formula.sides for one in side.smooths for x in one.variables]
     converted = any(f"as_numeric({column})" in x.text for x in formula.predictors)
     return bool(levels and time_of(levels[0])) and (converted or column in smoothed)
 
 
 def _numbers(forecast: Forecast, rows: UsableRows, column: str) -> np.ndarray:
-    return Scope(rows, forecast.specification.memory, fitting=False).numbers(as_numbers(column))
+    scope = Evaluator(rows, forecast.specification.state, fitting=False)
+    return scope.numbers(as_numeric(Variable.column(column).tree))
 
 
 def predictor_named(forecast: Forecast, name: Any) -> str:
@@ -201,7 +201,7 @@ def predictor_named(forecast: Forecast, name: Any) -> str:
 
 def levels_of(forecast: Forecast, column: str) -> list[str]:
     """A factor's, in the order that the formula gives them, so that the baseline is first."""
-    known = forecast.specification.memory.levels
+    known = forecast.specification.state.levels
     for variable in forecast.formula.predictors:
         order = known.get(variable.text, [])
         if variable.name == column and {*order} == {*known[column]}:

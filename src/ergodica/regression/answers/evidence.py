@@ -7,16 +7,15 @@ constants of the priors and of the family, and those are put back.
 import math
 import warnings
 from contextlib import nullcontext
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ergodica.backend.lazy import jax
-from ergodica.backend.resources import Backend
-from ergodica.backend.threads import usable_cores
 from ergodica.files.blocks import slices
 from ergodica.recipe.arguments import require_count
 from ergodica.regression.answers.refit import problem_of
+from ergodica.regression.fitted import FittedRegression
 from ergodica.regression.fitting.sampling import prepared
 from ergodica.regression.likelihood.closed_form import Likelihood
 from ergodica.regression.model import RegressionModel
@@ -27,9 +26,6 @@ from ergodica.regression.problem import Problem
 from ergodica.run.evidence import Evidence, bridged, doubt_about, draws_needed, usable_draws
 from ergodica.run.sample import sample
 from ergodica.target.table import Rounded
-
-if TYPE_CHECKING:
-    from ergodica.regression.result import RegressionFit
 
 CHAINS = 4
 
@@ -44,7 +40,7 @@ class UnreportedModel(RegressionModel):
         return draws
 
 
-def log_evidence(fit: "RegressionFit", table: Any, options: dict[str, Any]) -> Evidence:
+def log_evidence(fit: FittedRegression, table: Any, options: dict[str, Any]) -> Evidence:
     """`RegressionFit.log_evidence`. The `options` are for `sample`."""
     require_count("draws", options["draws"])
     problem = problem_of(fit, table)
@@ -55,8 +51,8 @@ def log_evidence(fit: "RegressionFit", table: Any, options: dict[str, Any]) -> E
     assert isinstance(model, RegressionModel) and isinstance(data, Rounded)
     with jax.enable_x64() if in_float64 else nullcontext():
         refit = sample(UnreportedModel(model), data, **options)
-    theta, wide = usable_draws(refit, model), np.dtype(float)
-    rows = Likelihood(problem.regression, data.in_dtype(wide), Backend(usable_cores()), wide)
+    theta = usable_draws(refit, model)
+    rows = Likelihood.in_float64(problem.regression, data.in_dtype(np.dtype(float)))
     posterior = RegressionPosterior(model, rows)
     value, se = bridged(posterior, theta, np.random.default_rng(options["seed"]))
     kernel, _ = posterior.evaluate(theta[-1], with_prior=False)

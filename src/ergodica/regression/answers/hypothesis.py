@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from ergodica.errors import DataError, ModelError, SettingError
-from ergodica.formula.evaluate import Scope
+from ergodica.formula.evaluate import Evaluator
 from ergodica.formula.expressions import Variable, function_of
 from ergodica.formula.functions import SIGNATURES
 from ergodica.formula.rows import UsableRows
@@ -44,7 +44,7 @@ def _evaluated(draws: NamedDraws, text: str) -> tuple[np.ndarray, float]:
         if name not in draws.named:
             raise _unknown(name, draws)
     table = {name: draws[name].astype(float) for name in variable.columns}
-    scope = Scope(UsableRows.of(table, list(table)), FormulaState(), fitting=True)
+    scope = Evaluator(UsableRows.of(table, list(table)), FormulaState(), fitting=True)
     try:
         match tree := variable.tree:
             case ast.Compare(left, [ast.Eq() | ast.NotEq()], [right]):

@@ -7,7 +7,7 @@ likelihood. So a group that is held out whole gets its effects from the populati
 import warnings
 import zlib
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -21,13 +21,11 @@ from ergodica.formula.model_frame import ModelFrame
 from ergodica.recipe.arguments import require_count
 from ergodica.regression.answers.refit import problem_of
 from ergodica.regression.answers.strata import column_names, crossed
+from ergodica.regression.fitted import FittedRegression
 from ergodica.regression.fitting.sampling import fit_problem
 from ergodica.regression.problem import Problem
 from ergodica.regression.rows.fitted_rows import used_rows
 from ergodica.run.progress import reporting
-
-if TYPE_CHECKING:
-    from ergodica.regression.result import RegressionFit
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +43,7 @@ class Fold(Problem):
         return joined(blocks, int(self.training.sum()))
 
 
-def kfold(fit: "RegressionFit", k: int, by: Any, table: Any, options: dict[str, Any]) -> KFold:
+def kfold(fit: FittedRegression, k: int, by: Any, table: Any, options: dict[str, Any]) -> KFold:
     """`RegressionFit.kfold`. The `options` are for `sample`."""
     require_count("k", k, minimum=2)
     require_count("seed", options["seed"], minimum=0)
@@ -63,7 +61,8 @@ def kfold(fit: "RegressionFit", k: int, by: Any, table: Any, options: dict[str, 
     pointwise, failed = np.empty(len(cases)), []
     with reporting(options["progress"]) as report:
         for fold in range(k):
-            refit = fit_problem(Fold(**vars(problem), training=folds != fold), options, report)
+            others = Fold(**vars(problem), training=folds != fold)
+            refit = fit_problem(FittedRegression, others, options, report)
             held = np.flatnonzero(folds == fold)
             pointwise[held] = _log_predictive(refit, cases, held)
             failed += [fold] * (not refit.verdict.ok)
@@ -72,12 +71,11 @@ def kfold(fit: "RegressionFit", k: int, by: Any, table: Any, options: dict[str, 
         warnings.warn(f"{message} Give more draws.", stacklevel=4)
     effective = _log_predictive(fit, cases, np.arange(len(cases))).sum() - pointwise.sum()
     held_out = None if groups is None else zlib.crc32(Coder("by")(groups).tobytes())
-    identity = cases.response.checksum, cases.weights_checksum, cases.origin
     scores = pointwise, folds, float(effective), tuple(failed)
-    return KFold(*scores, ":".join(by) or None, groups, held_out, *identity)
+    return KFold(*scores, ":".join(by) or None, groups, held_out, *cases.identity)
 
 
-def _groups(fit: "RegressionFit", table: Any, by: list[str], count: int) -> np.ndarray:
+def _groups(fit: FittedRegression, table: Any, by: list[str], count: int) -> np.ndarray:
     """Each fitted row's level of the columns `by`, as a code."""
     table = fit._fitted_table(by) if table is None else table
     rows = used_rows(fit._specification, table, by)
@@ -89,7 +87,7 @@ def _groups(fit: "RegressionFit", table: Any, by: list[str], count: int) -> np.n
     return np.asarray(crossed(rows, by).codes)
 
 
-def _log_predictive(fit: "RegressionFit", cases: ModelFrame, rows: np.ndarray) -> np.ndarray:
+def _log_predictive(fit: FittedRegression, cases: ModelFrame, rows: np.ndarray) -> np.ndarray:
     """The log of each of these rows' likelihood, averaged over the fit's draws.
 
     It is 0 at a draw whose mean is impossible, as an identity link allows.

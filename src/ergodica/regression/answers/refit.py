@@ -1,15 +1,13 @@
 """A fit's model and rows, put together again so that they can be sampled."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from ergodica.regression.fitted import FittedRegression
 from ergodica.regression.problem import Problem, build, sampled_rows
 from ergodica.regression.structure.priors import parse_priors
 
-if TYPE_CHECKING:
-    from ergodica.regression.result import RegressionFit
 
-
-def problem_of(fit: "RegressionFit", table: Any) -> Problem:
+def problem_of(fit: FittedRegression, table: Any) -> Problem:
     """With the priors as they are printed. `table` must be the fitted one, or None."""
     specification, cases = fit._specification, fit._fitted_cases(table)
     given = parse_priors(fit.priors, None)

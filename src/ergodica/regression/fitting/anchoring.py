@@ -19,8 +19,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ergodica.backend.resources import Backend
-from ergodica.backend.threads import single_threaded_blas, usable_cores
+from ergodica.backend.threads import single_threaded_blas
 from ergodica.geometry.metrics import LowRank
 from ergodica.posterior.protocol import Subset
 from ergodica.regression.coordinates.elimination import BlockPrior, eliminate
@@ -62,7 +61,7 @@ def anchored(
     if not regression.blocks:
         plain = [list(map(_plain, own)) for own in regression.split(anchor.coefficients)]
         return Anchored(RegressionModel(regression, anchor, plain, [[]] * len(plain)))
-    likelihood, passes = Likelihood(regression, data, Backend(usable_cores()), np.dtype(float)), 0.0
+    likelihood, passes = Likelihood.in_float64(regression, data), 0.0
     size = anchor.coefficients.size
     # With a row for each level, a term competes with the dispersion, which it must then follow.
     few = min(FEW_LEVELS, len(data["y"]) - 1) if regression.family.information_power else FEW_LEVELS

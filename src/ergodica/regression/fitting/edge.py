@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ergodica.backend.resources import Backend
-from ergodica.backend.threads import single_threaded_blas, usable_cores
+from ergodica.backend.threads import single_threaded_blas
 from ergodica.errors import ModelError
 from ergodica.families.links import Continued, Linked
 from ergodica.regression.fitting.anchoring import anchored
@@ -39,7 +38,7 @@ def inner_mode(
     continued.family = Continued(family.base, family.links[0], family.unit)
     model, passes, _ = anchored(continued, data, edition=edition)
     search, exact = (
-        RegressionPosterior(model, Likelihood(own, data, Backend(usable_cores()), np.dtype(float)))
+        RegressionPosterior(model, Likelihood.in_float64(own, data))
         for own in (continued, regression)
     )
     with single_threaded_blas(), np.errstate(all="ignore"):

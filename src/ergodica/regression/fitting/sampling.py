@@ -2,10 +2,10 @@
 
 import time
 from contextlib import nullcontext
-from dataclasses import fields, replace
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,12 +13,12 @@ from ergodica.backend.arrays import working_dtype
 from ergodica.backend.lazy import jax
 from ergodica.diagnostics.verdict import Verdict
 from ergodica.families.distributions import Prior
+from ergodica.regression.fitted import FittedRegression
 from ergodica.regression.fitting.anchoring import PRESENT_EDITION, anchored
 from ergodica.regression.fitting.edge import NEAR_THE_EDGE, inner_mode
 from ergodica.regression.fitting.prior_only import prior_of
 from ergodica.regression.fitting.sensitivity import prior_notes
 from ergodica.regression.problem import Problem, build
-from ergodica.regression.result import RegressionFit
 from ergodica.regression.rows.merging import merged
 from ergodica.regression.rows.ordering import by_level
 from ergodica.regression.structure.glm import Regression
@@ -31,6 +31,8 @@ from ergodica.target.labelled import LabelledDraws
 from ergodica.target.model import Target
 from ergodica.target.table import RESIDENT_BYTES, Rounded
 
+Fitted = TypeVar("Fitted", bound=FittedRegression)
+
 
 class Prepared(NamedTuple):
     """What to sample, the passes over the rows that it took to find, and whether in float64."""
@@ -41,7 +43,10 @@ class Prepared(NamedTuple):
     in_float64: bool
 
 
-def fit_problem(problem: Problem, options: dict[str, Any], report: Report) -> RegressionFit:
+def fit_problem(
+    kind: type[Fitted], problem: Problem, options: dict[str, Any], report: Report
+) -> Fitted:
+    """Sample the problem, and return a fit of this `kind`. The `options` are for `sample`."""
     began, stored = time.perf_counter(), _stored_identity(options.get("checkpoint"))
     report("finding the mode", None)
     if stored is None or EDITION in stored or problem.prior_only:
@@ -55,17 +60,7 @@ def fit_problem(problem: Problem, options: dict[str, Any], report: Report) -> Re
         fit = replace(fit, verdict=_with_notes(fit, problem.regression))
     passes = (passes + fit.cost.full_gradients) * len(data["y"]) / problem.rows
     fit = replace(fit, cost=Cost(float(passes), time.perf_counter() - began))
-    return RegressionFit(
-        **{own.name: getattr(fit, own.name) for own in fields(fit)},
-        rows=problem.rows,
-        dropped=problem.dropped,
-        priors=problem.priors,
-        event=problem.event,
-        _stored=problem.specification.to_json(),
-        _cases=problem.cases,
-        prior_only=problem.prior_only,
-        _table=problem.table,
-    )
+    return kind._of(fit, problem)
 
 
 def _with_notes(fit: Fit, regression: Regression) -> Verdict:

@@ -1,12 +1,13 @@
 """A regression's log likelihood on blocks of rows, and its derivatives in closed form."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
 
 from ergodica.backend.resources import Backend
+from ergodica.backend.threads import usable_cores
 from ergodica.families.family import Aux
 from ergodica.families.known import Known
 from ergodica.regression.design.layout import DesignMatrix, Layout
@@ -83,6 +84,11 @@ class Likelihood:
         functions = sum(smooth.width for smooth in smooths if smooth.levels)
         self._row_bytes = self.table.row_bytes + functions * dtype.itemsize
         self._held: dict[int, DesignBlock] = {}
+
+    @classmethod
+    def in_float64(cls, regression: Regression, data: Any) -> Self:
+        """The likelihood for a search or an integral, outside a run and on all usable cores."""
+        return cls(regression, data, Backend(usable_cores()), np.dtype(float))
 
     def block(self, number: int) -> DesignBlock:
         """One of the table's."""

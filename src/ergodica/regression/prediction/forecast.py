@@ -12,10 +12,11 @@ from ergodica.errors import DataError, SettingError
 from ergodica.files.blocks import slices
 from ergodica.files.names import loosely
 from ergodica.files.scratch import empty_columns
-from ergodica.formula.evaluate import Scope
+from ergodica.formula.evaluate import Evaluator
 from ergodica.formula.model_frame import Predictors
 from ergodica.formula.parsing import Formula
 from ergodica.formula.rows import UsableRows, column_labels
+from ergodica.formula.scope import Scope
 from ergodica.regression.prediction.coefficients import NamedDraws
 from ergodica.regression.prediction.predictive import Predictive
 from ergodica.regression.specification import Specification, distrusting
@@ -83,7 +84,7 @@ class Forecast:
                 raise DataError(f"{error} {advice}") from error
             raise
 
-    def predictors(self, rows: UsableRows, scope: Callable[..., Scope] = Scope) -> Predictors:
+    def predictors(self, rows: UsableRows, scope: Callable[..., Scope] = Evaluator) -> Predictors:
         with distrusting():
             return self.specification.predictors(rows, self.formula, scope)
 

@@ -12,7 +12,7 @@ import pandas as pd
 from ergodica.errors import FileError, SettingError
 from ergodica.files.coded import categorical
 from ergodica.files.scratch import is_mapped
-from ergodica.formula.evaluate import Scope
+from ergodica.formula.evaluate import Evaluator
 from ergodica.formula.rows import UsableRows
 from ergodica.regression.rows.cells import Cells, blocks_of, cells_of
 from ergodica.regression.rows.tables import is_path, read_as_fitted
@@ -70,7 +70,7 @@ def used_rows(fitted: Specification, table: Any, others: list[str]) -> UsableRow
     """Those of the fitted table that the fit used, and that have the other columns too."""
     needed = [x for x in fitted.formula.columns if x not in fitted.formula.optional_columns]
     rows = UsableRows.of(table, list(dict.fromkeys([*needed, *others])))
-    drops = fitted.formula.weights and fitted.memory.version > 1 and len(rows)
+    drops = fitted.formula.weights and fitted.state.version > 1 and len(rows)
     return rows.where(weights_of(fitted, rows)) if drops else rows
 
 
@@ -78,7 +78,7 @@ def weights_of(fitted: Specification, rows: UsableRows) -> np.ndarray:
     """Those that the formula gives the rows."""
     if (weights := fitted.formula.weights) is None:
         return np.broadcast_to(1.0, len(rows))
-    return Scope(rows, fitted.memory, fitting=False).numbers(weights.tree)
+    return Evaluator(rows, fitted.state, fitting=False).numbers(weights.tree)
 
 
 def packed(fitted: Specification, table: Any) -> np.ndarray:
@@ -95,12 +95,12 @@ def packed(fitted: Specification, table: Any) -> np.ndarray:
     some = replace(rows, columns={name: rows.columns[name].take(cells.rows) for name in names})
     arrays: dict[str, Any] = {"counts": cells.weights, "is_sample": is_sample}
     for i, (name, column) in enumerate(some.columns.items()):
-        if fitted.memory.numeric.get(name):
+        if fitted.state.numeric.get(name):
             arrays[f"values{i}"] = some.numbers(name)
         elif column.dtype.kind in "biuf" or _is_naive_time(column):
             arrays[f"values{i}"] = column.to_numpy()
         else:
-            arrays[f"codes{i}"] = some.labels(name).aligned(fitted.memory.levels[name]).codes
+            arrays[f"codes{i}"] = some.labels(name).aligned(fitted.state.levels[name]).codes
     np.savez_compressed(archive := BytesIO(), **arrays)
     return np.frombuffer(archive.getvalue(), np.uint8)
 
@@ -123,7 +123,7 @@ def unpacked(fitted: Specification, stored: np.ndarray | None, others: list[str]
         columns = {
             name: arrays[f"values{i}"]
             if f"values{i}" in arrays
-            else categorical(arrays[f"codes{i}"], fitted.memory.levels[name])
+            else categorical(arrays[f"codes{i}"], fitted.state.levels[name])
             for i, name in enumerate(names)
         }
         frame = pd.DataFrame(columns, pd.RangeIndex(len(arrays["counts"])))

@@ -44,7 +44,7 @@ def read_as_fitted(
 
 
 def _known_labels(fitted: Specification, columns: list[str]) -> dict[str, list[str]]:
-    known = fitted.memory
+    known = fitted.state
     return {n: known.levels[n] for n in columns if n in known.levels and not known.numeric.get(n)}
 
 
