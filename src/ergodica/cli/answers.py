@@ -123,7 +123,7 @@ def effects(
 def _opened(
     command: str, folder: Path, file: Path, level: float, report: Report, rest: str = ""
 ) -> "RegressionFit":
-    """The saved fit, once the arguments that need none have been checked."""
+    """Check the arguments, and then load the saved regression."""
     if file.is_dir() and (file / RESULTS[0]).exists():
         raise SettingError(f"The fit comes first: ergodica {command} {file} {folder}{rest}")
     if not 0 < level < 1:
@@ -141,6 +141,7 @@ def _opened(
 
 
 def _heed_the_verdict(saved: "RegressionFit", results: str) -> None:
+    """Note a prior-only fit, and end with status 3 if the fit's verdict had failed."""
     if saved.prior_only:
         tell(f"Note: these {results} are from the prior only.")
     if not saved.verdict.ok:

@@ -1,4 +1,4 @@
-"""The commands and their options. What is slow to import waits until a command runs."""
+"""The commands. Each imports the slow modules only when it runs."""
 
 from typing import Annotated
 

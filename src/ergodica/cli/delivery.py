@@ -15,7 +15,11 @@ Writers = Sequence[Callable[[Path], object]]
 
 
 class Delivery(ExitStack):
-    """Entered before the work, so that a bad `--out` is refused first. `names` are its files."""
+    """A context around a command's work, which shows progress and then delivers the results.
+
+    It is made before the work, so that a bad `--out` is refused first. `names` are the files to
+    write there.
+    """
 
     def __init__(self, out: Path | None, overwrite: bool, names: Sequence[str]) -> None:
         super().__init__()

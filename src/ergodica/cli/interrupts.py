@@ -25,7 +25,10 @@ raised = threading.Event()
 
 
 def listen() -> None:
-    """Python runs a handler only between calls into C, so a thread watches for the signal too."""
+    """Handle Ctrl-C from now on.
+
+    Python runs a handler only between calls into C, so a thread watches for the signal too.
+    """
 
     def watch() -> None:
         receiver.recv(1)
@@ -45,6 +48,7 @@ def listen() -> None:
 
 
 def stop(*_: object) -> NoReturn:
+    """Run the clean-ups, and exit at once."""
     for clean_up in _clean_ups:
         clean_up()
     _replace_bar("")
@@ -60,7 +64,7 @@ def interrupt_sampler(*_: object) -> NoReturn:
 
 
 def _replace_bar(text: str) -> None:
-    """Write past `sys.stderr`, which the signal may have caught in the middle of a write."""
+    """Write in place of the progress bar. It bypasses `sys.stderr`, which may be in mid-write."""
     with suppress(OSError):
         os.write(2, (ERASE_LINE * os.isatty(2) + text).encode())
 

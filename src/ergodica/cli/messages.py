@@ -29,7 +29,7 @@ def plain_messages() -> Iterator[None]:
 
 
 def show(results: str, end: str = "\n") -> bool:
-    """Print results, and say if they were read. A reader may leave early, as `head` does."""
+    """Print results. Returns False if the reader has closed the pipe, as `head` does."""
     try:
         print(results, end=end, flush=True)
     except OSError as error:

@@ -37,7 +37,7 @@ def as_json(fit: RegressionFit, loo: Loo | None = None) -> str:
 
 
 def rows_as_json(blocks: Iterable[pd.DataFrame]) -> Iterator[str]:
-    """A list, with an object on each line."""
+    """The rows as a JSON list in pieces, with an object on each line."""
     for i, block in enumerate(blocks):
         yield (",\n" if i else "[\n") + ",\n".join(map(json.dumps, _records(block)))
     yield "\n]\n"
@@ -54,7 +54,7 @@ def as_text(fit: RegressionFit, seconds: float, loo: Loo | None = None) -> str:
 
 
 def _parameters(fit: RegressionFit) -> list[str]:
-    """The table, less the effects of groups that have many levels."""
+    """The summary's lines, without the effects of groups that have many levels."""
     long = [term for term in terms_of(fit) if term.is_group and term.size > LONG]
     lines = table_lines(fit.summary().drop(list(columns_in(long))))
     if long:

@@ -1,4 +1,4 @@
-"""The command owns its process, and sets it up to start and end quickly."""
+"""Settings of the command's own process, which make it start and end quickly."""
 
 import gc
 import os

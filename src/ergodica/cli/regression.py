@@ -1,4 +1,4 @@
-"""The command `fit`. What is slow to import waits until it runs."""
+"""The command `fit`. It imports the slow modules only when it runs."""
 
 import re
 from dataclasses import replace
@@ -119,7 +119,10 @@ def _require_file_and_formula(file: Path, formula: str, more: list[str]) -> None
 
 
 def _priors(texts: list[str]) -> dict[str, str]:
-    """Each `NAME=PRIOR` as an item. Both may hold `=`, so the split is before the last call."""
+    """The `NAME=PRIOR` texts as a dict.
+
+    Both sides may hold `=`, so the split is before the last call.
+    """
     priors = {}
     for text in texts:
         if not (match := re.fullmatch(_PRIOR, text.strip())):

@@ -1,4 +1,4 @@
-"""The command `topics`. What is slow to import waits until it runs."""
+"""The command `topics`. It imports the slow modules only when it runs."""
 
 from collections.abc import Callable
 from json import dumps

@@ -16,8 +16,11 @@ HEIGHT, ROW_INCHES = 2.9, 0.2
 
 
 def effect_panels(curves: Curves) -> list[Panel]:
-    """Colours are for the levels of `by`, or else the response's. With both, each of the
-    response's levels has a panel."""
+    """The panels of one column's curves.
+
+    Colours stand for the levels of `by`, or else for the response's. With both, each level of the
+    response has a panel.
+    """
     if not curves.by:
         return [_panel(curves, curves.bands[0].swapaxes(0, 1), curves.outcomes, "", "")]
     return [
@@ -27,7 +30,7 @@ def effect_panels(curves: Curves) -> list[Panel]:
 
 
 def _panel(curves: Curves, bands: np.ndarray, names: list[str], key: str, outcome: str) -> Panel:
-    """`bands` have axes (colour, value, figure)."""
+    """One panel, from `bands` with axes (colour, value, figure)."""
     quantity = label(f"{curves.response} = {outcome}" if outcome else curves.response, 40)
     height, count = HEIGHT, len(curves.values)
     if not isinstance(curves.values, list):

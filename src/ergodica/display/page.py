@@ -72,7 +72,7 @@ def write_report(fit: Displayable, path: Path, table: Any = None) -> None:
 
 
 def _check(fit: Displayable, table: Any) -> tuple[list[Panel], str]:
-    """The predictive check, or why there is none, as when a loaded fit lacks its rows."""
+    """The predictive check's panels, or none and the reason, as when a loaded fit has no rows."""
     if table is not None:
         return check_of(fit, table), ""
     try:
@@ -83,7 +83,7 @@ def _check(fit: Displayable, table: Any) -> tuple[list[Panel], str]:
 
 
 def _effects(fit: Displayable, table: Any) -> tuple[list[Panel], str]:
-    """Each predictor's effect, or why there are none, as when a fit kept only summaries."""
+    """The panels of the predictors' effects, or none and the reason, as with summaries only."""
     try:
         return first_effects(fit._curves(table)), ""
     except ErgodicaError as error:
@@ -110,7 +110,7 @@ def _settings(fit: Displayable) -> dict[str, str]:
 
 
 def _tables(terms: list[TermDraws], summary: pd.DataFrame) -> dict[str, Any]:
-    """The main terms' rows stand open, as far as they are few. Other terms are folded."""
+    """The summary's rows for the template: the main terms' in an open table, the rest folded."""
     main = list(columns_in(term for term in terms if term.is_main))
     folded = [(term.name, term.size, list(term.columns)) for term in terms if not term.is_main]
     if rest := main[2 * LONG :]:

@@ -62,7 +62,7 @@ def plot_effects(curves: Iterable[Curves], level: float) -> Figure:
 
 
 def first_effects(curves: Iterable[Curves]) -> list[Panel]:
-    """As many panels as a figure holds, and one more if there are more."""
+    """The first `MOST_PANELS` panels, and one more to show that others were left out."""
     return list(islice((x for own in curves for x in effect_panels(own)), MOST_PANELS + 1))
 
 
@@ -71,6 +71,7 @@ def plot_predictive(fit: Displayable, table: Any, seed: int) -> Figure:
 
 
 def check_of(fit: Displayable, table: Any, seed: int = 0) -> list[Panel]:
+    """The panels of a posterior predictive check."""
     if not (responses := fit._replicated(table, seed)):
         raise SettingError(
             "Only a fit from eg.regression can draw responses. For a model of your own, simulate "

@@ -18,8 +18,10 @@ TAIL = 0.005  # the share at each end that a histogram leaves out
 def predictive_panels(
     observed: pd.Series, replicated: np.ndarray, known: Known | None = None
 ) -> list[Panel]:
-    """Survival curves if any row is censored. Otherwise the responses' distribution, and for counts
-    or amounts that can be 0, the share of zeros.
+    """The panels of a posterior predictive check.
+
+    With any censored row they are survival curves. Otherwise they show the responses' distribution,
+    and for counts or amounts that can be 0, the share of zeros.
 
     `replicated` has axes (draw, row), and holds codes where `observed` is categorical.
     """

@@ -13,7 +13,7 @@ MOST_ROUNDS, SETTLED = 1000, 1e-9  # of Turnbull's iteration
 
 
 def survival_panel(title: str, y: np.ndarray, replicated: np.ndarray, known: Known) -> Panel:
-    """`replicated` has axes (draw, row), and is not censored."""
+    """The observed survival curve among those of `replicated`, (draw, row), which is uncensored."""
     low, high, entry, ub = np.broadcast_arrays(known.low, known.high, known.lb, known.ub)
     censored = known.is_censored
     ends = np.concatenate([y, low[censored], high[censored]])
@@ -31,7 +31,10 @@ def survival_panel(title: str, y: np.ndarray, replicated: np.ndarray, known: Kno
 
 
 def kaplan_meier(at: np.ndarray, y: np.ndarray, ended: np.ndarray, entry: np.ndarray) -> np.ndarray:
-    """P(Y > at). A row is at risk from its `entry` to y, where it `ended` or was censored."""
+    """The Kaplan-Meier estimate of P(Y > at).
+
+    A row is at risk from its `entry` to y, where it `ended` or was censored.
+    """
     times, events = np.unique(y[ended], return_counts=True)
     entered = np.sort(np.minimum(entry, np.nextafter(y, -np.inf))).searchsorted(times)
     at_risk = entered - np.sort(y).searchsorted(times)
@@ -39,7 +42,7 @@ def kaplan_meier(at: np.ndarray, y: np.ndarray, ended: np.ndarray, entry: np.nda
 
 
 def turnbull(at: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    """P(Y > at), where each row lies in (low, high].
+    """Turnbull's estimate of P(Y > at), where each row lies in (low, high].
 
     Each round shares every row among the cells of its interval, in proportion to their masses.
     """

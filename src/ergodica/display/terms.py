@@ -26,7 +26,7 @@ class TermDraws(NamedTuple):
     columns: dict[str, np.ndarray]
     """Draws with axes (chain, draw), by the names that the summary uses."""
     size: int
-    """More than there are columns, if those are a sample."""
+    """The number of its parameters, of which `columns` may be only a sample."""
     is_group: bool = False
 
     @property
@@ -54,7 +54,7 @@ def terms_of(fit: Displayable, names: str | Iterable[str] | None = None) -> list
 
 
 def summary_of(fit: Displayable, columns: dict[str, np.ndarray]) -> pd.DataFrame:
-    """The summary's rows for these parameters, computed alone if they are only some."""
+    """The summary's rows for these parameters. If they are only some, no others are computed."""
     arrays = fit._labelled.arrays
     is_running = fit._moments is not None or any(array.summary for array in arrays)
     if is_running or len(columns) == sum(array.size for array in arrays):
@@ -63,7 +63,7 @@ def summary_of(fit: Displayable, columns: dict[str, np.ndarray]) -> pd.DataFrame
 
 
 def first_rows(fit: Displayable) -> tuple[pd.DataFrame, int]:
-    """The summary of a few parameters, main terms ahead, and how many more there are."""
+    """The summary of the first few parameters, main terms first, and the number left out."""
     terms = sorted(terms_of(fit), key=lambda term: not term.is_main)
     shown = dict(islice(columns_in(terms).items(), FIRST_ROWS))
     return summary_of(fit, shown), sum(term.size for term in terms) - len(shown)

@@ -51,5 +51,5 @@ def terminal_view(fit: Displayable) -> str:
 
 
 def heading_of(fit: Displayable) -> str:
-    """What the repr says ahead of the verdict."""
+    """The fit's repr without its verdict."""
     return repr(fit).removesuffix(repr(fit.verdict)).rstrip()

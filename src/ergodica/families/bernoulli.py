@@ -44,7 +44,7 @@ class Bernoulli(LeveledFamily):
     def summary(
         self, levels: list[str], draws: int, tail: float, rng: np.random.Generator
     ) -> Summary:
-        """The event counts as 1."""
+        """The summary of a response that is 1 for the event, and otherwise 0."""
 
         def summary(eta: np.ndarray, known: Known, aux: Aux) -> dict[str, np.ndarray]:
             mean, sd = moments(sigmoid(eta[0]))

@@ -26,7 +26,7 @@ class Beta(NumericFamily):
     dispersion, information_power = "phi", 1
 
     def encoded(self, y: np.ndarray) -> np.ndarray:
-        """y − 1 above a half, since float32 would round 1 − 10⁻⁸ to 1."""
+        """y up to a half, and y − 1 above that, since float32 would round 1 − 10⁻⁸ to 1."""
         return np.where(y > 0.5, y - 1, y)
 
     def log_kernel(self, y: Array, known: Known, eta: Array, aux: Aux) -> Array:
@@ -78,7 +78,7 @@ class Beta(NumericFamily):
         return uniforms
 
     def respond(self, noise: np.ndarray, known: Known, eta: np.ndarray, aux: Aux) -> np.ndarray:
-        """One gamma variable's share of the sum of two, which is much quicker than `quantile`."""
+        """X / (X + Y) for two gamma variables, which is much quicker than `quantile`."""
         pairs = zip(noise, shapes(eta, aux[0]), strict=True)
         first, second = (shape * gamma_noise(uniform, shape) + TINY for uniform, shape in pairs)
         return (first / (first + second)).clip(max=1 - np.finfo(float).epsneg)

@@ -39,11 +39,11 @@ class BetaBinomial(Binomial):
         return Score.of(slopes, weights, aux)
 
     def information(self, known: Known, eta: np.ndarray, aux: Aux) -> Array:
-        """That in the mean of y alone, which is a little less than all."""
+        """The quasi-likelihood's information, which is a little less than Fisher's."""
         return super().information(known, eta, aux) * (1 + aux[0]) / (known.trials + aux[0])
 
     def dispersion_prior(self, observed: ObservedResponse, unit: float) -> Prior:
-        """As for negbinomial, until well past where these counts would look binomial."""
+        """As for negbinomial: nearly flat in log phi, until these counts would look binomial."""
         return _PART.dispersion_prior(observed._replace(y=observed.known.trials), unit)
 
     def noise(self, uniforms: np.ndarray, aux: Aux) -> Any:

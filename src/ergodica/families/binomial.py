@@ -18,7 +18,7 @@ class Binomial(CountFamily):
     name, response, links, has_trials = "binomial", "binary", OF_PROBABILITIES, True
 
     def log_kernel(self, y: Array, known: Known, eta: Array, aux: Aux) -> Array:
-        """Successes and failures are two Poisson counts, given their sum."""
+        """The kernel of two Poisson counts, the successes and the failures, given their sum."""
         xp, trials = namespace(eta), known.trials
         count = xp.maximum(trials, 1)
         successes = poisson_kernel(y, xp.log(count) + log_sigmoid(eta[0]))
@@ -31,7 +31,7 @@ class Binomial(CountFamily):
     def score(
         self, y: Array, known: Known, eta: np.ndarray, aux: Aux, weights: np.ndarray
     ) -> Score:
-        """Of the rarer outcome, whose expected count float32 can resolve."""
+        """The score, from the rarer outcome, whose expected count float32 can resolve."""
         trials = known.trials
         flipped = 2 * y > trials
         sign, count = 1 - 2 * flipped.astype(y.dtype), y - trials * flipped

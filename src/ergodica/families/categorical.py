@@ -46,7 +46,7 @@ class Categorical(LeveledFamily):
     def summary(
         self, levels: list[str], draws: int, tail: float, rng: np.random.Generator
     ) -> Summary:
-        """Levels have no mean, so this is of the likeliest one's probability."""
+        """The summary of each level's probability. The mean and interval are the likeliest's."""
         ranks = np.round(np.array([tail, 1 - tail]) * (draws - 1)).astype(int)
 
         def summary(eta: np.ndarray, known: Known, aux: Aux) -> dict[str, np.ndarray]:
@@ -61,7 +61,7 @@ class Categorical(LeveledFamily):
 
 
 def _logits(eta: Array) -> Array:
-    """Every level's, less the largest."""
+    """Every level's logit, less the largest."""
     xp = namespace(eta)
     logits = xp.concatenate([xp.zeros_like(eta[:1]), eta])
     return logits - stop_gradient(logits.max(0))

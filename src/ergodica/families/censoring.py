@@ -38,7 +38,7 @@ class Censored(WrappedFamily):
         return by_case(known.is_censored, censored, self.base.slopes, y, known, eta, aux)
 
     def information(self, known: Known, eta: np.ndarray, aux: Aux) -> Array:
-        """A censored row's own curvature, since it may say next to nothing."""
+        """The base's, but for censored rows, which may say little and get their own curvature."""
         whole = self.base.information(known, eta, aux)
         own = _mass_curvature(self.base, known.low, known.high, known, eta, aux)
         return np.where(known.is_censored, np.fmax(own, LEAST_INFORMATION * whole), whole)
@@ -77,7 +77,7 @@ class Truncated(WrappedFamily):
 
     @np.errstate(all="ignore")
     def respond(self, noise: Any, known: Known, eta: np.ndarray, aux: Aux) -> np.ndarray:
-        """A response that falls outside is drawn again, by the dearer inverse of the CDF."""
+        """The base's response. One outside the bounds is drawn again, by inverting the CDF."""
         y = self.base.respond(noise[0], known, eta, aux)
         is_outside = (y <= known.lb) | (y > known.ub)
         share = np.broadcast_to(noise[1], y.shape)[is_outside][:, None]

@@ -20,11 +20,13 @@ MOST_PROBES = 106  # in a search among all the whole numbers of float64
 
 
 class CountNoise(NamedTuple):
+    """The random numbers behind a simulated count."""
+
     uniform: np.ndarray
     normal: np.ndarray
     """The normal quantile of `uniform`."""
     spread: Array
-    """What the family mixes over."""
+    """The variable that the family mixes over, such as the negative binomial's gamma."""
 
     @classmethod
     def of(cls, uniform: np.ndarray, spread: Array = 1.0) -> "CountNoise":
@@ -34,7 +36,7 @@ class CountNoise(NamedTuple):
         return count_quantile(self.uniform, self.normal, mean, 0.0, -mean)
 
     def binomial(self, trials: Array, chance: np.ndarray) -> np.ndarray:
-        """The rarer outcome is the one counted."""
+        """Binomial counts. The quantile is taken of the rarer outcome, for accuracy."""
         flipped, share = chance > 0.5, np.minimum(chance, 1 - chance)
         uniform = np.where(flipped, 1 - self.uniform, self.uniform)
         normal = np.where(flipped, -self.normal, self.normal)
@@ -47,7 +49,7 @@ class CountFamily(NumericFamily):
         return -1.0, known.trials if self.has_trials else inf
 
     def quantile(self, log_odds: np.ndarray, known: Known, eta: np.ndarray, aux: Aux) -> np.ndarray:
-        """By steps that double, from the lower bound up, and then by bisection."""
+        """The quantile, found by doubling steps from the lower bound and then by bisection."""
         log_odds, low = np.broadcast_arrays(log_odds, np.maximum(known.lb, -1) + 0 * eta[0])
         low, high = low.copy(), np.full(low.shape, inf)
         for step in 2.0 ** np.arange(MOST_PROBES):
@@ -68,7 +70,7 @@ class PoissonMixture(CountFamily):
 
     @abstractmethod
     def log_zero(self, eta: Array, aux: Aux) -> Array:
-        """log P(Y = 0), with all its digits however near 0 that is."""
+        """log P(Y = 0), accurate however near 0 it is."""
 
     @abstractmethod
     def linearised_zero(self, eta: np.ndarray, aux: Aux) -> list[np.ndarray]:
@@ -76,8 +78,11 @@ class PoissonMixture(CountFamily):
 
     @abstractmethod
     def mean_after_first(self, log_none: np.ndarray, eta: np.ndarray, aux: Aux) -> np.ndarray:
-        """Of the events after the first, in a process where waiting so long for the first had the
-        log probability `log_none`. Their spread is that of `noise` with `seen=1`."""
+        """The expected number of events after the first, in a Poisson process over unit time.
+
+        The wait for the first had the log survival probability `log_none`. The mean is multiplied
+        by the `spread` of `noise` with `seen=1`.
+        """
 
     def log_constant(self, y: Array, known: Known) -> Array:
         return poisson_peak(y)
@@ -89,7 +94,7 @@ class PoissonMixture(CountFamily):
         return np.exp(eta[0])
 
     def noise(self, uniforms: np.ndarray, aux: Aux, seen: int = 0) -> CountNoise:
-        """Given that so many events have been `seen`."""
+        """The noise, given that `seen` events have already happened."""
         return CountNoise.of(uniforms[0])
 
     def respond(self, noise: CountNoise, known: Known, eta: np.ndarray, aux: Aux) -> np.ndarray:
@@ -103,7 +108,7 @@ def count_quantile(
     share: np.ndarray | float,
     log_none: np.ndarray,
 ) -> np.ndarray:
-    """The binomial quantile for trials that succeed with chance `share`. At 0 it is Poisson's.
+    """The quantile of a binomial count whose trials succeed with chance `share`: at 0, a Poisson's.
 
     Wide distributions take the Cornish-Fisher expansion, whose error is a few hundredths of a
     count before rounding.
@@ -122,7 +127,7 @@ def count_quantile(
 def _summed(
     uniform: np.ndarray, growth: np.ndarray, odds: np.ndarray, log_none: np.ndarray
 ) -> np.ndarray:
-    """P(k + 1) = P(k) (growth − k odds) / (k + 1)."""
+    """The quantile by adding up probabilities: P(k + 1) = P(k) (growth − k odds) / (k + 1)."""
     growth, odds, term = growth.astype("f4"), odds.astype("f4"), np.exp(log_none.astype("f4"))
     left, counts = uniform.astype("f4") * np.float32(1 - 1e-5), np.zeros(len(term), np.uint8)
     for k in range(100):

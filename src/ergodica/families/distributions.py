@@ -40,7 +40,7 @@ _ARGUMENT = re.compile(r"\s*(?:([a-z]+)\s*[= ]\s*)?(\S+)\s*")
 
 
 class _Shape(NamedTuple):
-    """Functions of x, a value less its location and over its scale, of log x, and of a shape."""
+    """A standard distribution, as functions of x, log x and its shape parameter."""
 
     log_density: Callable[[Array, Array, Any], Array]
     """Up to a constant."""
@@ -129,9 +129,8 @@ class IndependentPriors:
     def __init__(self, priors: Sequence[Prior], gains: ArrayLike, origins: ArrayLike = 0.0) -> None:
         scales = np.array([prior.scale for prior in priors])
         self._gains = np.divide(gains, scales)[:, None]
-        self._offsets = (np.subtract(origins, [prior.location for prior in priors]) / scales)[
-            :, None
-        ]
+        locations = [prior.location for prior in priors]
+        self._offsets = (np.subtract(origins, locations) / scales)[:, None]
         kinds = defaultdict(list)
         for position, prior in enumerate(priors):
             kinds[prior.name.removeprefix("Half"), prior.shape].append(position)
@@ -142,25 +141,28 @@ class IndependentPriors:
 
     @property
     def precisions(self) -> np.ndarray:
-        """Those of the values, if every prior were normal with its own scale."""
+        """Each value's precision, if its prior were normal with the same scale."""
         return self._gains[:, 0] ** 2
 
     def log_density(self, values: Array, logs: Array | None = None) -> Array:
-        """At each point, up to a constant."""
+        """The joint log density at each point, up to a constant."""
         x, log_x = self._standardised(values, logs)
         return sum(
             _SHAPES[name].log_density(x[own], log_x[own], a).sum(0) for name, a, own in self._kinds
         )
 
     def gradient(self, values: np.ndarray, logs: np.ndarray | None = None) -> np.ndarray:
-        """That of `log_density` in the values."""
+        """The gradient of `log_density` in the values."""
         (x, log_x), slopes = self._standardised(values, logs), np.empty_like(values)
         for name, shape, own in self._kinds:
             slopes[own] = _SHAPES[name].slope(x[own], log_x[own], shape)
         return slopes * self._gains.astype(values.dtype)
 
     def log_integral(self, lowest: float = -math.inf) -> float:
-        """Of the exponential of `log_density`, over values above `lowest`. A flat prior's is 1."""
+        """The log of the integral of exp(`log_density`) above `lowest`.
+
+        A flat prior adds nothing.
+        """
         total = 0.0
         for name, shape, own in self._kinds:
             is_proper = self._gains[own] > 0
@@ -171,7 +173,7 @@ class IndependentPriors:
         return total
 
     def log_chance_of_order(self, count: int) -> float:
-        """That the last `count` values are increasing, by one quadrature for each."""
+        """The log probability that the last `count` values are increasing, by quadrature."""
         from scipy import special
 
         laws: list[Any] = [None] * len(self._gains)
@@ -215,7 +217,10 @@ def _distribution(word: str) -> str:
 
 
 def _values(name: str, arguments: str, text: str) -> dict[str, float]:
-    """By the names in `_ARGUMENTS`, and in their order. An exponential may give its mean."""
+    """A prior's arguments, named and ordered as in `_ARGUMENTS`.
+
+    An exponential may give its mean.
+    """
     wanted, given = _ARGUMENTS[name], arguments.split(",")
     keywords = _KEYWORDS | {"beta": wanted[-1], "b": wanted[-1]}
     if name == "Beta":

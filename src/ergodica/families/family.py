@@ -1,4 +1,4 @@
-"""What a family of response must say about itself.
+"""The interface of a family of response.
 
 Arrays have points or draws along their last axis. `y` and the arrays of `known` have axes (..., 1).
 `eta`, the linear predictor, has axes (output, ..., point).
@@ -48,7 +48,7 @@ class Score(NamedTuple):
 
     @classmethod
     def of(cls, slopes: Sequence[np.ndarray], weights: np.ndarray, aux: Aux) -> "Score":
-        """From each row's derivatives in the one output of `eta`, and then in each of log `aux`."""
+        """The score, from each row's derivatives in a single `eta` and in each of log `aux`."""
         pairs = zip(slopes[1:], aux, strict=True)
         return cls(slopes[0][None], [gathered(by_row, weights, own) for by_row, own in pairs])
 
@@ -63,11 +63,11 @@ def gathered(
 
 
 class Family(ABC):
-    """A distribution of the response, given a linear predictor. It is never changed once made.
+    """A distribution of the response, given a linear predictor. It is immutable.
 
     Attributes:
         response: the kind of column that it takes.
-        links: those that it may have. Its methods are written for the first.
+        links: the links that it may have. Its methods are written for the first.
         dispersion: the name of its positive parameter, if it has one. Its link is the log.
         chance: the name of its chance of a zero, if it has one. Its link is the logit.
         information_power: the power of the dispersion to which `information` is proportional.
@@ -99,7 +99,7 @@ class Family(ABC):
 
     @property
     def parameters(self) -> list[str]:
-        """Those beside the mean that may have formulas, in the order of `aux`."""
+        """The names of its parameters beside the mean, in the order of `aux`."""
         return [name for name in (self.dispersion, self.chance) if name]
 
     @property
@@ -108,12 +108,12 @@ class Family(ABC):
         return self.response in ("counts", "binary")
 
     def log_density(self, y: Array, known: Known, eta: Array, aux: Aux) -> Array:
-        """Normalised, in NumPy or JAX, and accurate in float32."""
+        """Each row's normalised log density, in NumPy or JAX. It is accurate in float32."""
         return self.log_kernel(y, known, eta, aux) + self.log_constant(y, known)
 
     @abstractmethod
     def log_kernel(self, y: Array, known: Known, eta: Array, aux: Aux) -> Array:
-        """`log_density` less `log_constant`, which a sampler has no need of."""
+        """`log_density` without `log_constant`, the part that no parameter changes."""
 
     def log_constant(self, y: Array, known: Known) -> Array:
         return 0.0
@@ -125,7 +125,7 @@ class Family(ABC):
         """The derivatives of `log_density`, in NumPy, on one axis of rows."""
 
     def slopes(self, y: Array, known: Known, eta: np.ndarray, aux: Aux) -> list[np.ndarray]:
-        """`score` for each row, as `Score.of` takes it."""
+        """Each row's derivatives in `eta` and in each of log `aux`, as `Score.of` takes them."""
         by_row = [np.atleast_2d(own) for own in aux]
         score = self.score(y, known, eta, by_row, np.ones(len(y), eta.dtype))
         return [score.eta[0], *score.log_aux]
@@ -139,7 +139,7 @@ class Family(ABC):
 
     @abstractmethod
     def scale(self, observed: ObservedResponse) -> Scale:
-        """Where the linear predictor lies, for the default priors and the start."""
+        """The linear predictor's typical value and spread, for the default priors and the start."""
 
     def mean(self, known: Known, eta: np.ndarray, aux: Aux) -> np.ndarray:
         """The expected response, or the chance of the event, without the axis of outputs."""
@@ -153,29 +153,32 @@ class Family(ABC):
     def summary(
         self, levels: list[str], draws: int, tail: float, rng: np.random.Generator
     ) -> Summary:
-        """How to summarise predictions, with `tail` of the probability past each interval's end."""
+        """A function that summarises predictions. Its intervals leave `tail` beyond each end."""
 
     def dispersion_prior(self, observed: ObservedResponse, unit: float) -> Prior:
-        """The default, where `unit` is that of `scale`. This one weighs as much as two rows."""
+        """The dispersion's default prior, given the `unit` of `scale`.
+
+        This one is worth two rows.
+        """
         return Prior.parse("HalfCauchy(10)")
 
     def encoded(self, y: np.ndarray) -> np.ndarray:
-        """Responses in a form that the density takes too, and that float32 does not spoil."""
+        """The responses in a form that keeps its precision in float32. The density takes either."""
         return y
 
     def with_df(self, df: float) -> "Family":
         raise SettingError(f"df is for the family student, but the family is {self.name}.")
 
     def in_units(self, unit: float) -> "Family":
-        """For a predictor that is divided by the `unit` of its `scale`, if the response is not."""
+        """The family for a predictor that is divided by `unit` while the response is not."""
         return self
 
     def written_for(self, link: str) -> "Family | None":
-        """Its form with another link, if converting `eta` would not give that."""
+        """The family with another link, if converting `eta` would not give it. Otherwise None."""
         return None
 
     def above(self, levels: Sequence[str]) -> Self:
-        """For a response whose scale starts with these levels, which the model leaves out."""
+        """The family for an ordinal scale that starts with these levels, which the model omits."""
         return self
 
     def suffixes(self, levels: Sequence[str]) -> list[str]:
@@ -183,7 +186,7 @@ class Family(ABC):
         return [""]
 
     def facts(self, response: str, levels: Sequence[str]) -> dict[str, str]:
-        """What a reader must know of how the response was taken."""
+        """How the response was coded, in words, such as which level is the event."""
         return {}
 
     def labelled(self, values: np.ndarray, levels: list[str]) -> Any:
@@ -192,7 +195,7 @@ class Family(ABC):
 
 
 class DerivedFamily(Family):
-    """A family made from another, which it is like in all that it does not override."""
+    """A family made from a `base`, which supplies its attributes and default methods."""
 
     def __init__(self, base: Family) -> None:
         self.base = base

@@ -10,7 +10,7 @@ LOG_SHAPES, NORMALS = np.arange(-8, 12, SPACING), np.arange(-7.5, 7.5, SPACING)
 
 
 def gamma_noise(uniform: np.ndarray, shape: np.ndarray) -> np.ndarray:
-    """Exact for a shape that the rows share.
+    """The quantiles at `uniform`, which are exact if the rows share their shape.
 
     SciPy takes microseconds for each quantile, so if every row has its own shape they are read
     from a table. For shapes from 0.05 to 100,000, the probability below one is then right to

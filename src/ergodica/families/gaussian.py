@@ -15,7 +15,7 @@ class GaussianFamily(LocationScale):
     def score(
         self, y: Array, known: Known, eta: np.ndarray, aux: Aux, weights: np.ndarray
     ) -> Score:
-        """In half the operations that the general form takes."""
+        """The score, in half the operations of the general form."""
         residual = y - eta
         pull = residual * (1 / aux[0] ** 2)
         return Score(pull, [gathered((pull * residual)[0], weights, aux[0], -1)])

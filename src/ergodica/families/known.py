@@ -12,7 +12,7 @@ from ergodica.backend.arrays import Array
 
 @dataclass(frozen=True)
 class Known:
-    """Each is an array with a value for each row, or one number for all of them.
+    """Trials, standard errors and bounds. Each is an array by row, or one number for all rows.
 
     Attributes:
         se: the response's standard error.
@@ -29,12 +29,12 @@ class Known:
 
     @classmethod
     def among(cls, data: Mapping[str, Array]) -> "Known":
-        """From the columns of `data` that have its names."""
+        """The columns of `data` that have the fields' names, with defaults for the rest."""
         return cls(**{own.name: data[own.name] for own in fields(cls) if own.name in data})
 
     @property
     def columns(self) -> dict[str, Array]:
-        """Those that are arrays, by name."""
+        """The fields that are arrays, by name."""
         return {name: x for name, x in vars(self).items() if not isinstance(x, float)}
 
     @property
@@ -51,7 +51,7 @@ class Known:
         return self.map(lambda x: x.astype(dtype))
 
     def standardised(self, origin: Array, unit: float = 1.0) -> "Known":
-        """For the response (y − origin) / unit."""
+        """The errors and bounds of the response (y − origin) / unit."""
         ends = {k: (x - origin) / unit for k, x in self.columns.items() if k in _ENDS}
         return replace(self, se=self.se / unit, **ends)
 

@@ -10,7 +10,7 @@ from ergodica.families.wrapper import WrappedFamily
 
 
 class KnownErrors(WrappedFamily):
-    """For a location-scale family."""
+    """A location-scale family whose rows come with their standard errors."""
 
     def __init__(self, base: NumericFamily, has_sigma: bool) -> None:
         super().__init__(base)

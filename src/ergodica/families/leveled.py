@@ -13,7 +13,7 @@ from ergodica.families.known import Known
 class LeveledFamily(Family):
     @abstractmethod
     def probabilities(self, eta: np.ndarray, aux: np.ndarray) -> np.ndarray:
-        """Each level's, along the first axis."""
+        """Each level's probability, along the first axis."""
 
     def scores(self, levels: list[str]) -> np.ndarray:
         """The number that stands for each level."""

@@ -32,7 +32,7 @@ class LinkConversion(NamedTuple):
     Attributes:
         forward: in NumPy or JAX. It gives NaN where the mean would be impossible.
         linearised: `forward` and its derivative.
-        limits: of the predictor, to which a new row's is cut.
+        limits: the predictor's possible range, to which that of a new row is clipped.
         has_units: whether the predictor is in the response's units.
     """
 
@@ -76,7 +76,7 @@ _CONVERSIONS = {
 
 
 class Linked(DerivedFamily):
-    """The predictor that it is given is the link's, divided by `unit`."""
+    """A family under another link. Its `eta` is that link's predictor, divided by `unit`."""
 
     def __init__(self, base: Family, link: str, unit: float = 1.0) -> None:
         super().__init__(base)
@@ -92,7 +92,7 @@ class Linked(DerivedFamily):
         return _CONVERSIONS[self._own, self.links[0]]
 
     def log_kernel(self, y: Array, known: Known, eta: Array, aux: Aux) -> Array:
-        """The last term is 0, or NaN for an impossible mean, even where the base ignores it."""
+        """The base's kernel. The last term makes it NaN wherever the mean is impossible."""
         own = self.conversion.forward(self.unit * eta)
         return self.base.log_kernel(y, known, own, aux) + 0 * own[0]
 
@@ -148,7 +148,7 @@ class Linked(DerivedFamily):
 
 
 class Continued(Linked):
-    """For a search, in NumPy. Past the edge, a row's log density goes on along its tangent."""
+    """For finding the mode: past the link's edge, a log density goes on along its tangent."""
 
     def log_kernel(self, y: Array, known: Known, eta: Array, aux: Aux) -> Array:
         inside = self._possible(eta) / self.unit

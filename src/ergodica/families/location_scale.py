@@ -22,7 +22,7 @@ class TransformationFamily(NumericFamily):
 
     @abstractmethod
     def standardised(self, y: Array, eta: Array, aux: Aux) -> Array:
-        """z."""
+        """z, the response on the scale of `standard`."""
 
     def width(self, aux: Aux) -> Array:
         """The scale. It is the dispersion to the power −`information_power` / 2."""
@@ -59,7 +59,7 @@ class TransformationFamily(NumericFamily):
         return [log_odds, *(slope * x for x in (-1 / self.width(aux), *self.z_slopes(z, aux)))]
 
     def noise(self, uniforms: np.ndarray, aux: Aux) -> np.ndarray:
-        """z."""
+        """z, drawn from `standard`."""
         return self.standard.quantile(special.logit(uniforms[1]))
 
     def quantile(self, log_odds: np.ndarray, known: Known, eta: np.ndarray, aux: Aux) -> np.ndarray:

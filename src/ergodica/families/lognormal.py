@@ -17,7 +17,7 @@ class LogNormal(LogLocationScale):
     dispersion, information_power = "sigma", -2
 
     def dispersion_prior(self, observed: ObservedResponse, unit: float) -> Prior:
-        """Wide, since censoring may hide most of the spread."""
+        """A wide prior, since censoring may hide most of the spread."""
         return Prior.half_normal(2.5)
 
     def scale(self, observed: ObservedResponse) -> Scale:

@@ -78,7 +78,7 @@ class NegativeBinomial(PoissonMixture):
 
 
 def _digamma_gain(y: np.ndarray, phi: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """What `digamma_less_log` gains from phi to phi + y, gathered as a score in phi is.
+    """`digamma_less_log` at phi + y less that at phi, in the form of an entry of `Score.log_aux`.
 
     It is dear, so for a phi that the rows share it is taken once for each distinct count.
     """

@@ -23,9 +23,10 @@ STEP = 1e-6  # of a finite difference in float64, which then has about as many d
 
 
 class NumericFamily(Family):
-    """Censoring and truncation use `log_mass`, `mass_slopes` and the two `truncated_` methods.
+    """A family whose response is a number.
 
-    Those follow from `inner_log_odds`, `quantile` and `size_biased`, which a family supplies.
+    Censoring and truncation use `log_mass`, `mass_slopes` and the two `truncated_` methods. Those
+    follow from `inner_log_odds`, `quantile` and `size_biased`, which a family supplies.
     """
 
     has_cdf = True
@@ -38,7 +39,7 @@ class NumericFamily(Family):
         return 0.0, inf
 
     def log_odds(self, y: Array, known: Known, eta: Array, aux: Aux) -> Array:
-        """Of a response of at most y, in NumPy or JAX. For counts, y is a whole number."""
+        """The log odds of P(Y ≤ y), in NumPy or JAX. For counts, y is a whole number."""
         xp, (inside, safe, limit) = namespace(eta), self._placed(y, known, eta)
         if (isinstance(y, float) and isinf(y)) or (xp is np and not inside.any()):
             return limit
@@ -63,7 +64,7 @@ class NumericFamily(Family):
     def inner_linearised(
         self, y: np.ndarray, known: Known, eta: np.ndarray, aux: Aux
     ) -> list[np.ndarray]:
-        """`linearised` there. It takes differences, unless a family has a closed form."""
+        """`linearised` strictly inside the `support`. By default it takes differences."""
         y, eta, aux = y.astype(float), eta.astype(float), [own.astype(float) for own in aux]
         points = [(eta, aux), (eta + STEP, aux)]
         points += [(eta, [*aux[:i], x * np.exp(STEP), *aux[i + 1 :]]) for i, x in enumerate(aux)]
@@ -75,7 +76,7 @@ class NumericFamily(Family):
         raise NotImplementedError
 
     def size_biased(self, y: Array, known: Known, eta: np.ndarray, aux: Aux) -> np.ndarray:
-        """`log_odds` for the density times y: those of the mean's share that lies up to y."""
+        """`log_odds` of the size-biased distribution, whose density is proportional to y f(y)."""
         raise NotImplementedError
 
     def log_mass(self, low: Array, high: Array, known: Known, eta: Array, aux: Aux) -> Array:
@@ -122,7 +123,11 @@ class NumericFamily(Family):
     def summary(
         self, levels: list[str], draws: int, tail: float, rng: np.random.Generator
     ) -> Summary:
-        """All rows share one stratified sample of noise, so a row's interval is its own."""
+        """The summary by simulation.
+
+        All rows share one stratified sample of noise, so no row's interval depends on the other
+        rows.
+        """
         wanted = np.clip(TAIL_SIMULATIONS / tail, FEWEST_SIMULATIONS, MOST_SIMULATIONS)
         rank = max(1, round(wanted * tail))
         count = round(rank / tail) - 1
@@ -145,7 +150,7 @@ class NumericFamily(Family):
         return summary
 
     def _placed(self, y: Array, known: Known, eta: Array) -> tuple[Array, Array, Array]:
-        """Whether y is inside the support, a y that is, and the log odds where it is not."""
+        """Whether y is inside the support, a y that always is, and the log odds outside it."""
         xp, (lowest, highest) = namespace(eta), self.support(known)
         y = xp.asarray(y, eta.dtype)
         inside, limit = (y > lowest) & (y < highest), xp.where(y > lowest, inf, -inf)

@@ -23,8 +23,10 @@ FAR = 1e4  # stands for an infinite edge, where a derivative must be finite
 
 @dataclass(frozen=True)
 class Ordinal(LeveledFamily):
-    """F is the inverse of the `link`. `lowest_rank` is above 1 if the scale starts with levels
-    that the model leaves out."""
+    """F is the inverse of the `link`.
+
+    `lowest_rank` is above 1 if the scale starts with levels that the model leaves out.
+    """
 
     name, response, links, has_cutpoints = "ordinal", "ordered", tuple(LATENT), True
 
@@ -72,7 +74,7 @@ class Ordinal(LeveledFamily):
         return np.diff(below, axis=0, prepend=0, append=1)
 
     def scores(self, levels: list[str]) -> np.ndarray:
-        """Their numbers, or else their ranks from 1."""
+        """The levels' own numbers if they are increasing numbers, or else their ranks from 1."""
         if (numbers := numbers_of(levels)) is not None and (np.diff(numbers) > 0).all():
             return numbers
         return self.lowest_rank + np.arange(float(len(levels)))
@@ -84,10 +86,8 @@ class Ordinal(LeveledFamily):
 
         def summary(eta: np.ndarray, known: Known, aux: Aux) -> dict[str, np.ndarray]:
             probabilities = self.probabilities(eta, aux)
-            shares, (mean, sd) = (
-                probabilities.mean(-1),
-                moments(np.tensordot(scores, probabilities, 1)),
-            )
+            shares = probabilities.mean(-1)
+            mean, sd = moments(np.tensordot(scores, probabilities, 1))
             ends = interval(shares, scores, tail)
             return {"mean": mean, "sd": sd} | ends | by_level(shares, levels)
 

@@ -1,4 +1,4 @@
-"""Counts given that they are not 0: what lies past a hurdle."""
+"""Zero-truncated counts, which a hurdle family has above its hurdle."""
 
 from dataclasses import replace
 from typing import Any
@@ -80,7 +80,7 @@ class PositiveCounts(DerivedFamily, NumericFamily):
         return log1mexp(self.base.log_zero(eta, aux))
 
     def _given_positive(self, slopes: list[Array], eta: np.ndarray, aux: Aux) -> list[np.ndarray]:
-        """Those derivatives, less `_log_positive`'s."""
+        """These derivatives, less those of log P(Y > 0)."""
         log_zero, *of_zero = self.base.linearised_zero(eta, aux)
         odds = np.exp(log_zero) / -expm1(log_zero)
         return [own + odds * lost for own, lost in zip(slopes, of_zero, strict=True)]

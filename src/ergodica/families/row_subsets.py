@@ -1,4 +1,4 @@
-"""Working on some of the rows, as when zeros or censored rows have a density of their own."""
+"""Evaluating a family on some rows only, as when zeros or censored rows have their own density."""
 
 from collections.abc import Callable
 from typing import TypeAlias
@@ -17,7 +17,10 @@ OfRows: TypeAlias = Callable[[Array, Known, Array, Aux], list[Array]]
 def by_case(
     is_special: Array, special: OfRows, usual: OfRows, y: Array, known: Known, eta: Array, aux: Aux
 ) -> list[Array]:
-    """Each row's results from one function or the other. NumPy gives each only its own rows."""
+    """The results of `special` in the rows marked `is_special`, and of `usual` in the rest.
+
+    In NumPy each function is given only its own rows. In JAX both are given all.
+    """
     if (xp := namespace(eta)) is not np:
         both = special(y, known, eta, aux), usual(xp.where(is_special, INSIDE, y), known, eta, aux)
         return [xp.where(is_special, *pair) for pair in zip(*both, strict=True)]

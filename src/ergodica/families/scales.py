@@ -1,4 +1,4 @@
-"""Where a linear predictor lies, judged from the responses alone, a block of rows at a time."""
+"""A linear predictor's typical value and spread, judged from the responses alone, in blocks."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable
@@ -41,7 +41,7 @@ class ObservedResponse(NamedTuple):
 
     @property
     def positive(self) -> "ObservedResponse":
-        """With no weight on any zeros, which become ones."""
+        """The response with no weight on its zeros, which become 1 so that logs are finite."""
         if first(np.logical_not, self.y) is None:
             return self
         weights = mapped(lambda y, w: w * (y > 0), self.y, self.weights)
@@ -49,7 +49,7 @@ class ObservedResponse(NamedTuple):
 
     @property
     def weight_ended(self) -> float:
-        """That of the rows that are not censored on the right."""
+        """The total weight of the rows that are not censored on the right."""
         low, high = (np.broadcast_to(x, len(self.y)) for x in (self.known.low, self.known.high))
         ended = summed(lambda a, b, w: w @ ((a == -np.inf) | (b < np.inf)), low, high, self.weights)
         return ended or self.weights.sum()
@@ -72,7 +72,7 @@ class Scale(NamedTuple):
     """A typical value of the linear predictor, less any offset, and a typical distance from it.
 
     There is a location for each output if there are several, or else for each cutpoint.
-    `dispersion` is a typical value of that, as it is sampled.
+    `dispersion` is a typical value of the family's dispersion, on the sampled scale.
     """
 
     location: np.ndarray
@@ -81,7 +81,7 @@ class Scale(NamedTuple):
 
 
 def of_numbers(observed: ObservedResponse) -> Scale:
-    """Centred on the median, which stays among the rows whatever the outliers."""
+    """The weighted median and sd. The median stays among the rows, whatever the outliers."""
     values, weights = mapped(np.subtract, observed.y, observed.offset), observed.weights
     example = values[first(lambda w: w > 0, weights)]
     if first(lambda y, w: (y != example) & (w > 0), values, weights) is None:
@@ -121,7 +121,7 @@ def of_events(observed: ObservedResponse) -> Scale:
 
 
 def _median(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Where half the weight ends at one value and starts at the next, the middle of the two."""
+    """The weighted median. If half the weight ends exactly at a value, it is midway to the next."""
     ordered = in_order(values)
     if np.ptp(weights) == 0:
         return np.asarray(ordered[[(len(values) - 1) // 2, len(values) // 2]].mean())

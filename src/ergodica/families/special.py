@@ -18,12 +18,18 @@ LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 @np.errstate(over="ignore")
 def sigmoid(x: np.ndarray) -> np.ndarray:
-    """Several times as fast as SciPy's `expit`, which is not vectorised."""
+    """1 / (1 + exp(−x)).
+
+    It is several times as fast as SciPy's `expit`, which is not vectorised.
+    """
     return 1 / (1 + np.exp(-x))
 
 
 def log1p(x: Array) -> Array:
-    """NumPy's own is not vectorised on most processors. This corrects log's rounded argument."""
+    """log(1 + x).
+
+    NumPy's own is not vectorised on most processors, so this corrects a plain log.
+    """
     if (xp := namespace(x)) is not np:
         return xp.log1p(x)
     rounded = 1 + x
@@ -31,7 +37,7 @@ def log1p(x: Array) -> Array:
 
 
 def expm1(x: Array) -> Array:
-    """NumPy's own is not vectorised on most processors, and takes three times as long as this."""
+    """exp(x) − 1. NumPy's own is not vectorised on most processors, and is three times as slow."""
     if (xp := namespace(x)) is not np:
         return xp.expm1(x)
     return np.tanh(x / 2) * (np.exp(x) + 1)
@@ -45,7 +51,7 @@ def log_sigmoid(x: Array) -> Array:
 
 @cache
 def _traced_log_sigmoid() -> Callable[[Array], Array]:
-    """JAX's own derivative goes through the value, whose logarithm a gradient has no need of."""
+    """JAX's log sigmoid, with a derivative that takes no logarithm, unlike JAX's own."""
     function = jax.custom_jvp(jax.nn.log_sigmoid)
     function.defjvps(lambda tangent, _, x: tangent * jax.nn.sigmoid(-x))
     return function
@@ -82,13 +88,13 @@ def log_gamma(z: Array) -> Array:
 
 
 def log_gamma_density(shape: Array, excess: Array) -> Array:
-    """Of the logarithm of a gamma variable, at `excess` above the logarithm of its mean."""
+    """The log density of log X, for a gamma variable X, at `excess` above the log of its mean."""
     peak = 0.5 * namespace(excess).log(shape) - LOG_ROOT_TWO_PI - stirling_remainder(shape)
     return shape * (excess - expm1(excess)) + peak
 
 
 def log_beta_density(a: Array, b: Array, log_x: Array, log_rest: Array) -> Array:
-    """Of the logit of a beta variable x, given log x and log(1 − x).
+    """The log density of logit x, for a beta variable x, given log x and log(1 − x).
 
     Two gamma variables have the shares x and 1 − x of their sum.
     """

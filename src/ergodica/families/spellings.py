@@ -53,7 +53,7 @@ _CALL = re.compile(r"""\s*([\w.:]+)\s*\(\s*(?:link\s*=\s*)?["']?(\w*)["']?\s*(?:
 
 
 def no_such_family(name: object, names: Collection[str]) -> SettingError:
-    """A guess is only for a slip or a synonym: `zero_inflated_beta` is no slip for another."""
+    """The error for an unknown family, with a guess only for a typing slip or a synonym."""
     call = _CALL.fullmatch(str(name))
     word, link = call.groups() if call else (str(name), "")
     if word == "brmsfamily":

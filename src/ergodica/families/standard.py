@@ -25,7 +25,7 @@ class StandardDistribution(ABC):
 
     @abstractmethod
     def log_odds(self, z: Array) -> Array:
-        """Of being at most z, which is finite."""
+        """The log odds of P(Z ≤ z), for a finite z."""
 
     @abstractmethod
     def linearised(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -70,7 +70,7 @@ class Normal(StandardDistribution):
         return jax.scipy.special.log_ndtr(z) - jax.scipy.special.log_ndtr(-z)
 
     def linearised(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The smaller tail is `scaled` × exp(−z²/2)."""
+        """`log_odds` and its derivative. The smaller tail is `scaled` × exp(−z²/2)."""
         scaled, exponent = special.erfcx(abs(z) * 0.5**0.5) / 2, 0.5 * z**2
         larger = 1 - scaled * np.exp(-exponent)
         log_odds = np.copysign(np.log(larger / scaled) + exponent, z)
@@ -121,7 +121,7 @@ class StudentT(StandardDistribution):
         return -(self.df + 1) * z / (self.df + z**2)
 
     def log_odds(self, z: Array) -> Array:
-        """df / (df + z²) has a beta distribution."""
+        """The log odds of P(Z ≤ z), from the beta distribution of df / (df + Z²)."""
         xp = namespace(z)
         z = xp.where(z == 0, z + 1e-15, z)
         outside = beta_log_odds(self.df / 2, 0.5, math.log(self.df) - 2 * xp.log(abs(z)))

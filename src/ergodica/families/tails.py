@@ -48,7 +48,7 @@ def log_odds_of(log_chance: Array) -> Array:
 
 @np.errstate(all="ignore")
 def gamma_log_odds(a: Array, log_x: Array) -> Array:
-    """Of Gamma(a, 1) at x."""
+    """The log odds of the distribution function of Gamma(a, 1), at x."""
     xp, (a, log_x) = namespace(log_x), _widened(a, log_x)
     x = xp.exp(log_x)
     is_low = x < a + 1
@@ -64,7 +64,7 @@ def gamma_log_odds(a: Array, log_x: Array) -> Array:
 
 @np.errstate(all="ignore")
 def beta_log_odds(a: Array, b: Array, logit: Array) -> Array:
-    """Of Beta(a, b) at the x with this logit."""
+    """The log odds of the distribution function of Beta(a, b), at the x with this logit."""
     xp, (a, b, logit) = namespace(logit), _widened(a, b, logit)
     is_low = logit < xp.log((a + 1) / (b + 1))
     sign = xp.where(is_low, 1, -1)
@@ -77,7 +77,7 @@ def beta_log_odds(a: Array, b: Array, logit: Array) -> Array:
 
 
 def _widened(*arrays: Array) -> Any:
-    """In one shape, and in NumPy in float64."""
+    """The arrays broadcast to one shape, and in NumPy converted to float64."""
     if (xp := namespace(arrays[-1])) is np:
         return np.broadcast_arrays(*(np.asarray(x, float) for x in arrays))
     return xp.broadcast_arrays(*(xp.asarray(x, arrays[-1].dtype) for x in arrays))
@@ -91,7 +91,7 @@ def _log(chance: np.ndarray, when_far: Callable[..., Array], *arguments: np.ndar
 
 
 def _log_gamma_tail(a: Array, log_x: Array) -> Array:
-    """The lower tail below a + 1, and the upper one above."""
+    """The log of the lower tail if x is below a + 1, and otherwise of the upper tail."""
     xp = namespace(log_x)
     x = xp.exp(log_x)
     low, high = xp.where(x < a + 1, x, a + 1), xp.where(x < a + 1, a + 1, x)
@@ -107,7 +107,7 @@ def _log_gamma_tail(a: Array, log_x: Array) -> Array:
 
 
 def _log_beta_tail(a: Array, b: Array, logit: Array) -> Array:
-    """The lower tail, below (a + 1) / (a + b + 2)."""
+    """The log of the lower tail, for x below (a + 1) / (a + b + 2)."""
     xp, logs = namespace(logit), (log_sigmoid(logit), log_sigmoid(-logit))
     x, y = map(xp.exp, logs)
     shortfall = a * y - b * x + 1

@@ -11,7 +11,7 @@ from ergodica.families.numeric import NumericFamily
 
 
 class WrappedFamily(DerivedFamily, NumericFamily):
-    """It hands each question on to its `base`, with the parameters that `inner` gives."""
+    """Each method calls that of the `base`, with the parameters that `inner` gives."""
 
     base: NumericFamily
 

@@ -101,7 +101,7 @@ class WithZeros(DerivedFamily, NumericFamily):
         return np.where(noise[0], self.base.respond(noise[1], known, eta, aux[:-1]), 0)
 
     def _extra_share(self, low: Array, high: Array, known: Known, eta: Array, aux: Aux) -> Array:
-        """Of an interval's mass, that is not the base's."""
+        """The share of an interval's probability that comes from the extra zeros."""
         whole = self.log_mass(low, high, known, eta, aux) + log1p(aux[-1])
         return np.where(low < 0, np.exp(np.log(aux[-1]) - whole), 0)
 
@@ -122,7 +122,7 @@ class Hurdle(WithZeros):
 
 
 class ZeroInflated(WithZeros):
-    """`zi` is the chance of an extra zero, beside those of the base, which is of counts."""
+    """`zi` is the chance of an extra zero, beside those that the base's counts have."""
 
     base: PoissonMixture
 

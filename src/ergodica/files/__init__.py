@@ -1,1 +1,1 @@
-"""Reading tables."""
+"""Reading tables and corpora from files, and working on their columns in bounded memory."""

@@ -27,6 +27,7 @@ def each(function: Callable[..., Any], *columns: Any, width: int = 1) -> Iterato
 
 
 def summed(function: Callable[..., Any], *columns: Any) -> Any:
+    """The sum of the function's results on the blocks."""
     return sum(each(function, *columns))
 
 

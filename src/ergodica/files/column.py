@@ -15,7 +15,10 @@ from ergodica.files.names import PADDING
 
 @dataclass(frozen=True)
 class Column:
-    """`counts` has each distinct cell, without padding, that is not marked as missing."""
+    """`counts` says how often each distinct cell occurs, once unpadded.
+
+    Missing cells are left out.
+    """
 
     name: str
     counts: dict[str, int]
@@ -41,7 +44,10 @@ class Column:
         return f"`{self.name}` holds {cell!r} {place_of(self._index, row)}"
 
     def read_as(self, values: Mapping[str, Any]) -> pd.Series:
-        """Each row's value, in the narrowest type. A cell that has none is missing."""
+        """The column with each cell replaced from `values`, in the narrowest type.
+
+        Others are missing.
+        """
         kinds = set(map(type, values.values()))
         if kinds == {str}:
             labels = categorical(self._codes, [values.get(cell) for cell in self._distinct])

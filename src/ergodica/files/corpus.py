@@ -160,7 +160,7 @@ def _entries(matrix: sparse.csr_array) -> Iterator[np.ndarray]:
 
 
 def _listed(words: Any, name: str) -> list[str] | None:
-    """From a file with a word a line, a list, or scikit-learn's dict from word to column."""
+    """A list of words, from a file with one a line, a list, or scikit-learn's dict of columns."""
     if words is None:
         return None
     if isinstance(words, str | PathLike):

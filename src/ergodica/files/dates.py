@@ -22,12 +22,12 @@ _YEARS_AHEAD = 10
 
 
 def is_date(text: str) -> bool:
-    """Whether it is spelt like one, with the day, month and year in any order."""
+    """Whether the text is spelt like a date, with the day, month and year in any order."""
     return _STAMP.fullmatch(text) is not None
 
 
 def read_dates(column: Column, known: Collection[str]) -> dict[str, str]:
-    """The label of each cell, or nothing unless most are dates that can be read in one way."""
+    """Each cell's ISO label, or an empty dict unless most are dates that can be read in one way."""
     stamps = {cell: found for cell in column.counts if (found := _STAMP.fullmatch(cell))}
     if 2 * len(stamps) <= len(column.counts):
         return {}
@@ -52,7 +52,10 @@ def read_dates(column: Column, known: Collection[str]) -> dict[str, str]:
 def _with_centuries(
     column: Column, dates: dict[str, str], known: Collection[str]
 ) -> dict[str, str]:
-    """Python reads the year 55 as 2055. One so far ahead is more likely a birth than a plan."""
+    """The dates, with two-digit years far in the future moved back a century.
+
+    Python reads the year 55 as 2055, which is more likely a birth than a plan.
+    """
     today = datetime.now()
     ahead = [x for x, date in dates.items() if date[:4] not in x and date[:10] > f"{today:%F}"]
     for cell in ahead:

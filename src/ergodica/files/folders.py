@@ -19,7 +19,7 @@ _LOGS = {
 
 
 def parts_of(folder: Path, endings: tuple[str, ...]) -> list[Path]:
-    """The files with these endings, by name, with 2 before 10. All others are announced."""
+    """The files with these endings, in natural order (2 before 10). A warning names any others."""
     _refuse_logged(folder)
     files = sorted(filter(_is_leaf, folder.rglob("*")), key=_natural_order)
     parts, others = [], []
@@ -44,7 +44,10 @@ def parts_of(folder: Path, endings: tuple[str, ...]) -> list[Path]:
 
 
 def _refuse_logged(folder: Path) -> None:
-    """The log may lie above the folder, if that is a partition such as `year=2024`, or `data`."""
+    """Refuse a table whose log says which files are current, as in Delta Lake.
+
+    The log may lie above the folder, if that is a partition such as `year=2024`, or `data`.
+    """
     above, top = [], folder
     while "=" in top.name or top.name == "data":
         above.append(top := top.parent)

@@ -67,7 +67,10 @@ def filtered(frame: pd.DataFrame, kept: np.ndarray, count: int) -> dict[Any, pd.
 
 
 def _typed(column: pd.Series) -> pd.Series:
-    """Objects in their own type. Any other column is left alone, since pandas 2 would copy it."""
+    """A column of objects in their own dtype.
+
+    Any other is left alone, as pandas 2 would copy it.
+    """
     return column.infer_objects() if column.dtype == object else column
 
 

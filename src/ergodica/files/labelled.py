@@ -64,7 +64,10 @@ def _feather(data: bytes, choose: Choice) -> pd.DataFrame:
 def _statistical(
     data: bytes, suffix: str, choose: Choice, na: Sequence[str], encoding: str | None
 ) -> pd.DataFrame:
-    """A column whose values all have labels is a Categorical of those, ordered by their values."""
+    """A Stata, SPSS or SAS table.
+
+    A column whose values all have labels is an ordered Categorical.
+    """
     import pyreadstat
 
     if suffix == ".xpt" and len(data) % 80:  # It has no count of rows, but whole records.

@@ -22,7 +22,7 @@ def read_labels(column: Column, known: Collection[str] = ()) -> dict[str, Any]:
 
 
 def one_spelling(column: Column, known: Collection[str] = ()) -> dict[str, str]:
-    """A word typed in several ways gets its known spelling, or else its commonest.
+    """Each cell's label. A word typed in several ways gets its known spelling, or its commonest.
 
     Case can matter, as in the genotypes `AA` and `Aa`, so short labels and codes stay apart.
     """

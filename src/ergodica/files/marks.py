@@ -38,7 +38,11 @@ def check_for_marks(column: pd.Series) -> None:
 
 
 def _count_if_far(cells: Any, end: float) -> int:
-    """How often it occurs among over ten values, if three others do and none is half as large."""
+    """How often the extreme `end` occurs, or 0 unless it is far from the other values.
+
+    It is far if the column has over ten values, at least three other distinct ones, and none that
+    is half as large.
+    """
     low, high = _range(cells, without=end)
 
     def counts(part: Any) -> np.ndarray:

@@ -19,9 +19,8 @@ def sheet_as_csv(data: bytes, path: Path, wanted: Collection[str]) -> str:
     from python_calamine import load_workbook
 
     book = load_workbook(io.BytesIO(data))
-    has_merges = ".ods" not in map(
-        str.lower, path.suffixes
-    )  # the reader cannot give OpenDocument's
+    # The reader cannot give the merged cells of an OpenDocument file.
+    has_merges = ".ods" not in map(str.lower, path.suffixes)
     every = (
         book.get_sheet_by_name(name, load_merged_cells=has_merges) for name in book.sheet_names
     )
@@ -50,7 +49,10 @@ def _matches(sheet: Any, keys: set[str]) -> int:
 
 
 def _rows(sheet: Any) -> list[list[Any]]:
-    """From row 1, and the first column in use. A merged cell's value goes to each of its rows."""
+    """The sheet's rows from row 1, and from the first column in use.
+
+    A merged cell's value goes to each of its rows.
+    """
     rows = sheet.to_python(skip_empty_area=False)
     for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
         for row in rows[top + 1 : bottom + 1]:

@@ -39,7 +39,7 @@ _RESPONSES = {
 
 
 def additions(text: str, calls: Iterable[str], roles: dict[str, Variable]) -> dict[str, Variable]:
-    """`roles`, and those that these calls fill. `text` is the formula's."""
+    """The variables in `roles` and in these calls, by role. `text` is the formula, for messages."""
     roles, seen = dict(roles), {*roles}
     for source in calls:
         name = source.partition("(")[0].strip().removeprefix("resp_")
@@ -61,7 +61,7 @@ def refuse_foreign_response(source: str) -> None:
 
 
 def _arguments(name: str, source: str) -> dict[str, Variable]:
-    """By role. An infinite bound is left out, and so is `sigma=FALSE`."""
+    """One call's arguments by role. An infinite bound is left out, and so is `sigma=FALSE`."""
     function, roles, usage = _TERMS[name]
     mistake = ModelError(f"Write `{source}` as {usage}.")
     ordered, named = Variable.all_arguments(source)

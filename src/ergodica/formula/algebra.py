@@ -26,7 +26,10 @@ Product = tuple[str, ...]
 
 @dataclass(frozen=True)
 class Sum:
-    """Terms in keys that stand for `variables`. formulaic sees only those, and so runs nothing."""
+    """A sum of terms, each a product of keys that stand for `variables`.
+
+    formulaic sees only the keys, so it never runs a user's text.
+    """
 
     variables: dict[str, Variable]
     terms: list[Product]
@@ -41,7 +44,10 @@ class Sum:
         columns: Sequence[str] = (),
         taken: Sequence[str] = (),
     ) -> "Sum":
-        """`text` is for messages. A `.` stands for the `columns` that are not `taken`."""
+        """Expand the tokens. A `.` stands for the `columns` that are not `taken`.
+
+        `text` is the formula, for messages.
+        """
         keys = _Keys(columns if any(map(is_dot, tokens)) else (), taken)
         keyed = " ".join(keys.spell(token) for token in tokens)
         if version > 1 and _BY_A_NUMBER.search(keyed):
@@ -65,7 +71,7 @@ class Sum:
         return replace(self, has_intercept=True)
 
     def without(self, variable: Variable) -> "Sum":
-        """Without the term that is this variable alone."""
+        """The sum without the term that is this variable alone."""
         alone = [(key,) for key, own in self.variables.items() if own.text == variable.text]
         others = [term for term in self.terms if term not in alone]
         return self._of(self.variables, others, self.has_intercept)
@@ -75,7 +81,7 @@ class Sum:
         return [tuple(self.variables[key] for key in term) for term in self.terms]
 
     def products(self, factors: Mapping[str, bool]) -> Iterator[dict[str, bool]]:
-        """Each product of variables in the model: whether each key drops its first level.
+        """For each product in the model, its keys and whether each drops its first level.
 
         The intercept is the empty product. `factors` says which variables are factors, which is
         all that formulaic needs to avoid redundant columns.
@@ -193,7 +199,10 @@ class _Expansion:
 
 
 def _as_formulaic_expands(keyed: str) -> tuple[list[Product], bool]:
-    """The first rules. There 1 is a term, so that `(1 + x):g` has `g`, and `(0 + x)` is `x`."""
+    """The terms and intercept under version 1 of the rules.
+
+    There 1 is a term, so that `(1 + x):g` has `g`, and `(0 + x)` is `x`.
+    """
     terms = [
         tuple(x.expr for x in term.factors if x.expr != "1") for term in formulaic.Formula(keyed)
     ]

@@ -29,7 +29,7 @@ def center(x: np.ndarray) -> State:
 
 
 def poly(x: np.ndarray, degree: int = 1, raw: bool = False) -> State:
-    """The three-term recurrence of the monic orthogonal polynomials, by a pass for each."""
+    """The three-term recurrence of the monic orthogonal polynomials. It takes a pass a degree."""
     if raw:
         return {}
     if degree >= (count := len(distinct(x))):
@@ -59,7 +59,7 @@ def basis_spline(
     upper_bound: float | None = None,
     extrapolation: str = "raise",
 ) -> State:
-    """The knots are quantiles, so those quantiles alone teach it the same."""
+    """The state of bs(). Its knots are quantiles, so formulaic is shown only those quantiles."""
     state: State = {}
     ordered, low, high = _bounded(in_order(x), lower_bound, upper_bound)
     inside = ordered if extrapolation in ("raise", "extend") else _between(ordered, low, high)
@@ -79,7 +79,7 @@ def natural_spline(
     lower_bound: float | None = None,
     upper_bound: float | None = None,
 ) -> State:
-    """The knots are quantiles of the rows between the bounds, as in R."""
+    """The state of ns(). Its knots are quantiles of the rows between the bounds, as in R."""
     ordered, low, high = _bounded(in_order(x), lower_bound, upper_bound)
     if knots is None:
         count = (df or 0) - 1 - bool(include_intercept)
@@ -93,7 +93,7 @@ def natural_spline(
 
 
 def off_the_ends(knots: np.ndarray, low: float, high: float) -> np.ndarray:
-    """Knots on a bound move an eighth of the way to the next one, if there is one, as in R."""
+    """The knots, with any on a bound moved an eighth of the way to the next one, as in R."""
     for end, nearest in ((low, np.min), (high, np.max)):
         if len(others := knots[knots != end]):
             knots = np.where(knots == end, end + (nearest(others) - end) / 8, knots)
@@ -110,7 +110,7 @@ def regression_spline(
     cyclic: bool = False,
     extrapolation: str = "extend",
 ) -> State:
-    """The knots are quantiles of the distinct values. The centring is the mean of the basis."""
+    """The state of cr(): knots at quantiles of the distinct values, and the basis's means."""
     if df == 1:
         raise ValueError("df must be 2 or more. With 1, the spline is the column itself.")
     state: State = {}
@@ -155,7 +155,7 @@ def _between(ordered: np.ndarray, low: float, high: float) -> np.ndarray:
 
 
 def _quantiles(ordered: np.ndarray, inner: int) -> np.ndarray:
-    """The two ends, and this many evenly spaced between them."""
+    """The least and greatest of sorted values, and `inner` evenly spaced quantiles between."""
     if not len(ordered):
         raise ValueError("no value lies between the bounds.")
     places = np.linspace(0, len(ordered) - 1, max(inner, 0) + 2)

@@ -28,7 +28,10 @@ _COUNTS = "~ censored"  # where the formula's state keeps how many rows have eac
 
 
 def errors_and_bounds(given: Mapping[str, Variable], family: Family, scope: Scope) -> Known:
-    """`se`, `lb` and `ub`. As written, a response may equal either bound."""
+    """Each row's `se`, `lb` and `ub`.
+
+    A user's bounds include their ends, and `Known.lb` does not, so a count's is lowered by 1.
+    """
     found = {role: _numbers(given[role], scope) for role in ("lb", "ub") if role in given}
     if found.keys() == {"lb", "ub"}:
         need = f"it must be below the upper one, `{given['ub'].text}`. Correct one of them."
@@ -104,7 +107,7 @@ def censoring_facts(state: FormulaState) -> dict[str, str]:
 
 
 def _numbers(variable: Variable, scope: Scope) -> np.ndarray:
-    """A column of bounds may hold infinities."""
+    """The variable's values. Unlike others, a plain column may hold infinities."""
     if isinstance(variable.tree, ast.Name) and scope.rows.columns[variable.text].dtype.kind == "f":
         scope.state.numeric.setdefault(variable.text, True)
         return mapped(lambda x: x.astype(float), scope.rows.numbers(variable.text))
@@ -112,6 +115,7 @@ def _numbers(variable: Variable, scope: Scope) -> np.ndarray:
 
 
 def _codes(given: Mapping[str, Variable], scope: Scope) -> np.ndarray:
+    """Each row's kind of censoring: `LEFT`, `NONE`, `RIGHT` or `INTERVAL`."""
     variable = given["cens"]
     if isinstance(value := scope.value(variable.tree), Factor):
         codes = value.by_row([_WORDS.get(word.strip().lower(), np.nan) for word in value.levels])
@@ -131,7 +135,7 @@ def _codes(given: Mapping[str, Variable], scope: Scope) -> np.ndarray:
 
 
 def _response(variable: Variable, codes: np.ndarray, family: Family, scope: Scope) -> Response:
-    """A time of 0 may be where an interval starts."""
+    """The response of a censored model, in which a time of 0 may start an interval."""
     if family.response != "positive":
         kind = "counts" if family.has_trials else family.response
         return responses.READERS[kind](variable, scope)
@@ -143,7 +147,7 @@ def _response(variable: Variable, codes: np.ndarray, family: Family, scope: Scop
 def _upper_ends(
     given: Mapping[str, Variable], codes: np.ndarray, y: np.ndarray, scope: Scope
 ) -> np.ndarray:
-    """`y2` in the rows that are censored in an interval. Others may lack it, and get y."""
+    """`y2` in the rows that are censored in an interval, and y in the others, which may lack it."""
     is_interval = mapped(lambda code: code == INTERVAL, codes)
     if first(np.asarray, is_interval) is None:
         return y
@@ -160,6 +164,7 @@ def _upper_ends(
 
 
 def _note_counts(variable: Variable, codes: np.ndarray, state: FormulaState) -> None:
+    """Keep the count of each kind of censoring, and refuse rows that are all censored one way."""
     counts = summed(lambda part: np.bincount((part - LEFT).astype(int), minlength=4), codes)
     for code in (LEFT, RIGHT):
         if counts[code - LEFT] == len(codes):

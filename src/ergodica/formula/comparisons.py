@@ -28,7 +28,10 @@ _MIRRORED = {ast.Lt: ast.Gt(), ast.LtE: ast.GtE(), ast.Gt: ast.Lt(), ast.GtE: as
 
 
 def compared(scope: Scope, sign: Any, left: ast.expr, right: ast.expr) -> np.ndarray:
-    """As numbers, unless a side is quoted or both are factors."""
+    """Whether the comparison holds in each row.
+
+    It is of numbers, unless one side is a quoted label or both are factors.
+    """
     if _constant(left) is not None and _constant(right) is None:
         return compared(scope, _MIRRORED.get(type(sign), sign), right, left)
     compare, constant = COMPARISONS[type(sign)], _constant(right)
@@ -41,7 +44,7 @@ def compared(scope: Scope, sign: Any, left: ast.expr, right: ast.expr) -> np.nda
 
 
 def is_among(scope: Scope, node: ast.expr, values: list[Any]) -> np.ndarray:
-    """R's `%in%`."""
+    """Whether each row's value is one of these, as with R's `%in%`."""
     value = scope.value(node)
     if values and not any(isinstance(x, Factor | str) for x in (value, *values)):
         numbers = scope.as_numbers(node, value)
@@ -57,7 +60,7 @@ def is_among(scope: Scope, node: ast.expr, values: list[Any]) -> np.ndarray:
 
 
 def _constant(node: ast.expr) -> Any:
-    """The number or the label that stands here, if one does."""
+    """The node's value if it is a literal number or label, and otherwise None."""
     try:
         return None if Variable(node).columns else literal(node)
     except ValueError:
@@ -110,7 +113,7 @@ def _ranks_by_text(one: Factor, other: Factor) -> Ranks:
 
 
 def _ranks_by_value(text: str, one: Factor, other: Factor) -> Ranks:
-    """The fitted levels decide whether the comparison `text` is of times, numbers or text."""
+    """Ranks as times, numbers or text, whichever the fitted levels are. `text` is for messages."""
     fitted = [side.levels[: side.known] for side in (other, one)]
     values: list[Any]
     if any(times_of(levels) for levels in fitted):
@@ -141,7 +144,7 @@ def _size(label: str) -> Decimal | str:
 
 
 def _times(text: str, one: Factor, other: Factor) -> list[pd.Timestamp]:
-    """Those of both sides' levels. A lone time with no zone is on the clock of the column."""
+    """Both sides' levels as times. A lone time with no zone takes that of the column."""
     left, right = ([_time(text, level) for level in side.levels] for side in (one, other))
     fitted, count = left[: one.known], len(left)
     left = on_the_clock_of(fitted, left)
@@ -156,7 +159,10 @@ def _is_local(times: Sequence[pd.Timestamp]) -> bool:
 
 
 def _time(text: str, label: str) -> pd.Timestamp:
-    """A year or a month alone comes just before its first day, as it does in text."""
+    """The label as a time.
+
+    A year or a month alone is just before its first day, as in text order.
+    """
     if re.fullmatch(r"[12]\d{3}(-0[1-9]|-1[0-2])?", label):
         return pd.Timestamp(label) - pd.Timedelta(microseconds=1)
     if (time := time_of(label)) is None:

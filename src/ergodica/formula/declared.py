@@ -9,6 +9,7 @@ from ergodica.formula.matching import positions_among
 
 
 def check_declared(name: str, factor: Factor, has_baseline: bool) -> None:
+    """Warn if declared levels are unused, or if the baseline is not the first declared."""
     if not factor.declared:
         return
     positions = positions_among(factor.declared, factor.levels)

@@ -81,7 +81,7 @@ class Evaluator(Scope):
         return value
 
     def _as_numeric(self, node: ast.expr) -> np.ndarray:
-        """Times count as days since 1970."""
+        """The node's value as numbers, where times count as days since 1970."""
         value = self.value(node)
         if isinstance(value, Factor) and all(times := [*map(time_of, value.levels)]):
             return value.by_row([time.timestamp() / 86_400 for time in times if time])

@@ -90,12 +90,12 @@ class Variable:
 
     @classmethod
     def of(cls, argument: ast.expr, source: str) -> "Variable":
-        """An argument of the `parsed_call` of `source`."""
+        """The variable for one argument of the `parsed_call` of `source`."""
         return cls(_vetted(argument, source))
 
     @classmethod
     def arguments(cls, source: str, count: int) -> list["Variable"]:
-        """Those of a call that marks a role, such as `offset(log(t))` or `cbind(a, b)`."""
+        """The `count` arguments of a call such as `offset(log(t))` or `cbind(a, b)`."""
         call = parsed_call(source)
         if call.keywords or len(call.args) != count:
             wanted = "one column or expression" if count == 1 else "two columns or expressions"
@@ -104,7 +104,7 @@ class Variable:
 
     @classmethod
     def all_arguments(cls, source: str) -> tuple[list["Variable"], dict[str, "Variable"]]:
-        """The same for any number of them: those by position, and those by keyword."""
+        """A call's arguments by position, and those by keyword."""
         call = parsed_call(source)
         named = {str(keyword.arg): cls.of(keyword.value, source) for keyword in call.keywords}
         return [cls.of(argument, source) for argument in call.args], named
@@ -115,7 +115,7 @@ class Variable:
 
     @property
     def name(self) -> str:
-        """What parameters call it: `C(month)` is `month`."""
+        """Its name in the parameters' names: `month` for `C(month)`."""
         node = self.tree
         while isinstance(node, ast.Call) and function_of(node) in ("C", "relevel"):
             node = node.args[0]
@@ -127,7 +127,7 @@ class Variable:
 
 
 def parsed_call(source: str) -> ast.Call:
-    """A call that marks a role. Its arguments are not yet vetted."""
+    """The tree of a call such as `s(x)` or `cens(c)`. Its arguments are not yet checked."""
     if not isinstance(call := _parse(source), ast.Call):
         raise _refusal(source, "is not a call")
     return call
@@ -175,7 +175,10 @@ def listed_by(node: ast.expr) -> list[Any]:
 
 
 def _parse(source: str) -> ast.expr:
-    """Column names are set aside while Python parses, so that any text can be one."""
+    """The tree of an expression in R's or Python's spelling.
+
+    Column names are set aside while Python parses, so that any text can be one.
+    """
     columns: dict[str, str] = {}
 
     def respell(word: re.Match[str]) -> str:
@@ -243,7 +246,10 @@ class _Angles(ast.NodeTransformer):
 
 
 def _walk(tree: ast.expr) -> Iterator[ast.AST]:
-    """Each node, before those below it are looked at. Options and listed values are left out."""
+    """The nodes breadth first, without options and listed values.
+
+    A node is yielded before its children are looked at, so that it can be checked first.
+    """
     pending = deque[ast.AST]([tree])
     while pending:
         yield (node := pending.popleft())
@@ -257,6 +263,7 @@ def _walk(tree: ast.expr) -> Iterator[ast.AST]:
 
 
 def _vetted(tree: ast.expr, source: str) -> ast.expr:
+    """The tree, once it is known to hold only the syntax and functions that formulas allow."""
     for node in _walk(tree):
         match node:
             case ast.Call():

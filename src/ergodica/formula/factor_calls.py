@@ -22,15 +22,11 @@ MAX_BINS = 10_000
 def factor_of(scope: Scope, call: ast.Call) -> Factor:
     if function_of(call) == "cut":
         return _binned(scope, call)
-    text, factor, (options, keywords) = (
-        ast.unparse(call),
-        scope.labels(call.args[0]),
-        options_of(call),
-    )
+    text, factor = ast.unparse(call), scope.labels(call.args[0])
+    options, keywords = options_of(call)
+    function = _with_levels if function_of(call) == "C" else _relevel
     with blaming_options(text):
-        factor = (_with_levels if function_of(call) == "C" else _relevel)(
-            factor, *options, **keywords
-        )
+        factor = function(factor, *options, **keywords)
     if scope.fitting and (row := factor.first_new()) is not None:
         raise DataError(
             f"`{text}` does not list {factor.label(row)!r}, which is {scope.rows.place(row)}. "
@@ -56,7 +52,10 @@ def _binned(scope: Scope, call: ast.Call) -> Factor:
 def _with_levels(
     factor: Factor, levels: Any = None, labels: Any = None, ordered: bool = False
 ) -> Factor:
-    """Levels that are not listed count as new. Listed ones have an order, `ordered` or not."""
+    """C(x, levels=…).
+
+    The listed levels are ordered whatever `ordered` is, and others count as new.
+    """
     if levels is None and labels is None:
         return factor
     order = list(
@@ -70,7 +69,7 @@ def _with_levels(
 
 
 def _relevel(factor: Factor, ref: Any) -> Factor:
-    """With `ref` first: a level, or if it is a number a level's position from 1."""
+    """The factor with `ref` as its first level. A number is a position from 1."""
     levels = factor.in_order(factor.declared).levels if factor.declared else factor.levels
     position = positions_among(levels, [ref])[0] if isinstance(ref, str) else ref - 1
     if position not in range(len(levels)):
@@ -79,7 +78,10 @@ def _relevel(factor: Factor, ref: Any) -> Factor:
 
 
 def _edges(x: np.ndarray, breaks: Any, *options: Any, **keywords: Any) -> list[float]:
-    """A number of bins splits the range evenly, and widens it by 0.1% each way."""
+    """The edges of cut()'s bins.
+
+    A number of bins splits the range evenly, widened by 0.1% each way.
+    """
     if isinstance(breaks, list):
         edges = sorted(map(float, breaks))
     elif 2 <= breaks <= MAX_BINS:
@@ -119,7 +121,7 @@ def _cut(
 
 
 def _bins(edges: list[float], include_lowest: bool, right: bool, least: int) -> list[str]:
-    """Such as `(0,2.5]`, with as many digits as tell the edges apart."""
+    """The bins' labels, such as `(0,2.5]`, with as many digits as tell the edges apart."""
     for digits in range(min(least, 17), 18):
         texts = [f"{edge + 0:.{digits}g}".replace("inf", "Inf") for edge in edges]
         if len(set(texts)) == len(texts):

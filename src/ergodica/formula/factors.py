@@ -16,7 +16,7 @@ from ergodica.formula.times import times_of
 
 @dataclass(frozen=True)
 class Factor:
-    """Labels, and for each row the position of its own. The last `new` were not in the fit.
+    """Levels, and each row's position among them. The last `new` levels were not in the fit.
 
     Attributes:
         declared: the levels as the user listed them, if so, whether or not they occur.
@@ -31,7 +31,10 @@ class Factor:
 
     @classmethod
     def of(cls, values: pd.Series) -> "Factor":
-        """Times and numbers sort by value, and equal ones share the shortest of their labels."""
+        """The column's distinct values as sorted levels.
+
+        Times and numbers sort by value, and equal ones share the shortest of their labels.
+        """
         codes, distinct = codes_of(values)
         if (kind := kind_of(values)).name.lower() == "float32":
             distinct = [as_typed_in_float32(float(value)) for value in distinct]
@@ -78,6 +81,7 @@ class Factor:
 
     @property
     def known(self) -> int:
+        """The number of levels that were in the fit."""
         return len(self.levels) - self.new
 
     def label(self, row: Any) -> str:
@@ -95,7 +99,7 @@ class Factor:
         return self.first_of(np.arange(len(self.levels)) >= self.known)
 
     def within(self, other: "Factor") -> np.ndarray | None:
-        """The level of `other` that each level lies in, if none straddles two."""
+        """For each level, the level of `other` that it is nested in. None if any is not nested."""
         parents = np.zeros(len(self.levels), int)
         for rows in slices(len(self)):
             parents[self.codes[rows]] = other.codes[rows]
@@ -103,14 +107,17 @@ class Factor:
         return parents if straddler is None else None
 
     def aligned(self, known: Sequence[str]) -> "Factor":
-        """The same rows with `known` for the first levels, however each was typed here."""
+        """The same rows, with `known` as the first levels.
+
+        A label matches by spelling or by value.
+        """
         positions = np.array(positions_among(known, self.levels), np.int32)
         new = np.flatnonzero(positions < 0)
         positions[new] = len(known) + np.arange(len(new))
         return Factor([*known, *(self.levels[i] for i in new)], self.by_row(positions), len(new))
 
     def in_order(self, order: Sequence[str]) -> "Factor":
-        """The levels that occur, as in `order`. Those that it lacks come last, and count as new."""
+        """The same rows, with the levels that occur in this `order`. Others come last, as new."""
         full = self.aligned(order := list(dict.fromkeys(order)))
         occurs = tally(full.codes, len(full.levels)) > 0
         used, codes = np.flatnonzero(occurs), full.by_row(occurs.cumsum(dtype=np.int32) - 1)
@@ -119,7 +126,7 @@ class Factor:
 
 
 def kind_of(column: pd.Series) -> Any:
-    """The type of its values, whether or not they are held as codes."""
+    """The dtype of a column's values, or of its categories if it has those."""
     return column.cat.categories.dtype if column.dtype == "category" else column.dtype
 
 

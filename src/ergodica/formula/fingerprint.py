@@ -15,7 +15,7 @@ LARGEST = 1e150  # whose square does not overflow
 
 
 def row_fingerprint(table: Any, rows: UsableRows) -> RowFingerprint:
-    """From evenly spaced rows of the columns used, and of some of the table's other columns."""
+    """A fingerprint from evenly spaced rows of the columns used, and of some other columns."""
     count = min(len(rows), SAMPLED_ROWS)
     positions = nonzero_at(rows.kept, np.arange(count) * len(rows) // count)
     direction = np.random.RandomState(0).standard_normal(count)  # the same in every NumPy
@@ -29,7 +29,7 @@ def row_fingerprint(table: Any, rows: UsableRows) -> RowFingerprint:
 
 
 def _other_columns(table: Any, rows: UsableRows) -> dict[Any, Any]:
-    """Only arrays of numbers, since a column that no formula uses may hold anything."""
+    """Some of the numeric columns that the formula does not use. Others may hold anything."""
     labels = [label for label in column_labels(table) if label not in rows.whole]
     columns = {label: table[label] for label in labels[:OTHER_COLUMNS]}
     return {
@@ -47,7 +47,10 @@ def _is_numeric(column: Any) -> bool:
 
 
 def _as_numbers(column: Any, positions: np.ndarray) -> np.ndarray:
-    """Labels are numbered as they first occur, so that their spelling does not matter."""
+    """These rows of a column.
+
+    Labels are numbered as they first occur, so spelling does not matter.
+    """
     cells = pd.Series(column.take(positions))
     if cells.dtype.kind not in "biuf":
         return pd.factorize(cells)[0].astype(float)
@@ -56,7 +59,10 @@ def _as_numbers(column: Any, positions: np.ndarray) -> np.ndarray:
 
 
 def _index_checksum(rows: UsableRows) -> int | None:
-    """A file's rows count from 0 here, as those of a frame that was read from it would."""
+    """A checksum of the kept rows' index, or None if that is 0, 1, 2 and so on.
+
+    A file's rows count from 0 here, as those of a frame that was read from it would.
+    """
     index, checksum = rows.whole.index, 0
     if index.name == "line" or index.equals(pd.RangeIndex(1, len(index) + 1)):
         index = pd.RangeIndex(len(index))

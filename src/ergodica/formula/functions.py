@@ -9,17 +9,20 @@ import numpy as np
 
 
 def _of_one(function: np.ufunc) -> Callable[[np.ndarray], np.ndarray]:
-    """A second argument would be where NumPy writes the result."""
+    """The ufunc with one argument only. NumPy would write its result into a second."""
     return lambda x: function(x)
 
 
 def _log(x: np.ndarray, base: Any = np.e) -> np.ndarray:
-    """Exact at the powers of 2 and of 10, where it may be compared or rounded down."""
+    """The logarithm.
+
+    It is exact at powers of 2 and 10, where it may be compared or rounded down.
+    """
     return np.select([base == 2, base == 10], [np.log2(x), np.log10(x)], np.log(x) / np.log(base))
 
 
 def _round(x: np.ndarray, digits: Any = 0) -> np.ndarray:
-    """To the nearer of the two candidates as floats hold them, and in a tie to the even one."""
+    """R's round(): to the nearer candidate as floats hold them, and in a tie to the even one."""
     scale = 10.0**digits
     low, high = np.floor(x * scale), np.ceil(x * scale)
     below, above = x - low / scale, high / scale - x
@@ -45,4 +48,4 @@ SIGNATURES = {
     "as_numeric": inspect.signature(lambda x: None),
     "ifelse": inspect.signature(lambda test, yes, no: None),
 }
-"""Of the functions whose arguments are all expressions. The rest take one, and then options."""
+"""Of the functions whose arguments are all expressions. Others take one, and then options."""

@@ -28,7 +28,10 @@ class Grid:
 
     @classmethod
     def over(cls, columns: Sequence[np.ndarray], most: int) -> "Grid":
-        """Past `most` values, half the nodes are quantiles and the others are evenly spaced."""
+        """A grid over the columns, with at most `most` nodes for each.
+
+        For a column of more values than that, half are quantiles and half are evenly spaced.
+        """
         nodes, exact = [], []
         for values in map(distinct, columns):
             exact.append(len(values) <= most)
@@ -40,11 +43,11 @@ class Grid:
 
     @property
     def points(self) -> np.ndarray:
-        """With axes (point, column)."""
+        """The grid's points, with axes (point, column)."""
         return np.stack(np.meshgrid(*self.nodes, indexing="ij"), -1).reshape(-1, len(self.nodes))
 
     def positions(self, columns: Sequence[np.ndarray]) -> np.ndarray:
-        """With axes (row, column): 2.5 is halfway between nodes 2 and 3."""
+        """The rows' places on the grid, (row, column): 2.5 is halfway between nodes 2 and 3."""
         pairs = zip(columns, self.nodes, strict=True)
         return np.column_stack([np.interp(x, nodes, np.arange(len(nodes))) for x, nodes in pairs])
 
@@ -62,7 +65,7 @@ class Grid:
         return corners
 
     def interpolated(self, table: Array, positions: Array) -> Array:
-        """At the `positions`, from a `table` with axes (point, function)."""
+        """The functions at these `positions`, from their `table` with axes (point, function)."""
         corners = self.corners(positions)
         if len(corners) == 1:
             return table.take(corners[0][0], axis=0)

@@ -12,7 +12,10 @@ from ergodica.formula.times import check_zones, on_the_clock_of, time_of
 
 
 def positions_among(known: Sequence[str], labels: Sequence[str]) -> list[int]:
-    """Each label's position in `known`, or −1: by its spelling, or else by a value that one has."""
+    """Each label's position in `known`, or −1.
+
+    A label matches by its spelling, or else by its value if just one known label has that.
+    """
     spelt = {label: position for position, label in enumerate(known)}
     if others := [label for label in labels if label not in spelt]:
         known_values, values = _values(known, others)
@@ -23,12 +26,12 @@ def positions_among(known: Sequence[str], labels: Sequence[str]) -> list[int]:
 
 
 def rounded(number: float) -> float:
-    """To 15 digits, at which 0.1 + 0.2 is 0.3. A whole number may be an ID, and keeps all."""
+    """The number to 15 digits, at which 0.1 + 0.2 is 0.3. A whole number, perhaps an ID, stays."""
     return number if number.is_integer() else float(f"{number:.15g}")
 
 
 def as_typed_in_float32(number: float) -> float:
-    """0.1, for the 0.10000000149 that float32 holds in its place."""
+    """The short decimal that a float32 stands for: 0.1 for 0.10000000149. Other numbers stay."""
     with np.errstate(over="ignore"):
         single = np.float32(number)
     return float(str(single)) if float(single) == number and not number.is_integer() else number

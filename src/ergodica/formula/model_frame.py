@@ -31,13 +31,13 @@ _SIDES = {"low": "the censoring on the right", "high": "the censoring on the lef
 
 @dataclass(frozen=True)
 class RightSide:
-    """The right side of one parameter's formula, in each row. Without offsets, those are 0.
+    """The right side of one parameter's formula, evaluated in each row. `offset` is 0 if absent.
 
     The arrays may be on disk: work on a block, `side[rows]`, at a time.
 
     Attributes:
         parameter: one of the family's `parameters`, or "" for the mean.
-        smooths: their penalised parts. Their lines are among the `terms`.
+        smooths: the smooths' penalised parts. Their linear parts are among the `terms`.
     """
 
     terms: list[Term]
@@ -73,7 +73,7 @@ class RightSide:
 
 @dataclass(frozen=True)
 class Predictors(RightSide):
-    """The mean's right side, and the `others`. Without trials, those are 1.
+    """All that a prediction needs of each row: the mean's right side, the `others`, and trials.
 
     Attributes:
         added: what se() and trunc() say of each row, and in a `ModelFrame` cens() too.
@@ -115,12 +115,15 @@ class Predictors(RightSide):
 
 @dataclass(frozen=True)
 class ModelFrame(Predictors):
-    """Both sides in each row, but for those of weight 0. Without weights, those are 1."""
+    """Both sides of the formula in each row that is used.
+
+    `weights` and `trials` are 1 if absent.
+    """
 
     response: Response
     weights: np.ndarray
     origin: RowFingerprint | None = None
-    """Which rows of which table these are. A block has none, nor has an old pickle."""
+    """Which rows of which table these are. It is None in a block, and in an old pickle."""
     dropped: int = 0
     """How many of the table's rows have a missing value, or a weight of 0."""
 
@@ -163,7 +166,7 @@ class ModelFrame(Predictors):
 
     @property
     def weights_checksum(self) -> int:
-        """Of the trials and the censoring too, which likewise say how much each row counts."""
+        """A checksum of the weights, trials and censoring, which say how much each row counts."""
         checksum = 0
         for column in (self.weights, self.trials, *self.censoring.values()):
             for block in each(np.float32, column):
@@ -172,7 +175,7 @@ class ModelFrame(Predictors):
 
     @property
     def censoring(self) -> dict[str, np.ndarray]:
-        """Whether each row has a lower end, and an upper one. It is empty if none has either."""
+        """Marks of the rows censored on the right, and on the left. Empty if no row is censored."""
         ends = {k: x for k, x in self.added.columns.items() if k in _SIDES}
         marks = {_SIDES[k]: mapped(np.isfinite, x) for k, x in ends.items()}
         return marks if any(x.any() for x in marks.values()) else {}

@@ -19,7 +19,7 @@ _STEPS = ("C", "ceil", "cut", "floor", "relevel", "round", "sign", "trunc")
 
 @dataclass(frozen=True, kw_only=True)
 class NudgedEvaluator(Evaluator):
-    """`column` has these `values`, wherever a variable depends on it smoothly."""
+    """An evaluator in which `column` has these `values`, except inside a step function."""
 
     column: str
     values: np.ndarray

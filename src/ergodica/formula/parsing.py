@@ -31,7 +31,7 @@ _SHOW = {hidden: sign for sign, hidden in _HIDE.items()}
 
 @dataclass(frozen=True)
 class GroupCall:
-    """`(effects | by)`, or with `||` if they are not `correlated`."""
+    """A group term as it is written: `(effects | by)`, or with `||` if not `correlated`."""
 
     effects: Sum
     by: tuple[Variable, ...]
@@ -51,7 +51,10 @@ class Summands:
     def read(
         cls, text: str, tokens: list[Token], version: int, columns: Sequence[str], taken: list[str]
     ) -> "Summands":
-        """A `.` stands for the `columns` that are not `taken`, and have no other role here."""
+        """Parse a right side.
+
+        A `.` stands for the `columns` that are not `taken` or otherwise used.
+        """
         plain, offsets, groups, smooths = _summands(text, tokens, version)
         taken = taken + _columns([*offsets, *(by for group in groups for by in group.by)])
         fixed = Sum.parse(text, plain or [Token("1", kind="value")], version, columns, taken)
@@ -74,7 +77,7 @@ class Formula(Summands):
         text: the formula as written.
         takes_rest: whether it has a `.`, for every column that has no other role.
         repeats_response: whether the response also stood as a term, which is left out.
-        others: those of the formulas after semicolons, by parameter.
+        others: the right sides of the formulas after semicolons, by parameter.
         added: the arguments of cens(), trunc() and se(): "cens", "y2", "lb", "ub", "se" and
             "sigma".
     """
@@ -96,7 +99,10 @@ class Formula(Summands):
         weights: str | None = None,
         version: int = VERSION,
     ) -> "Formula":
-        """`columns` are the table's, which `.` stands for. `weights` names one of them."""
+        """Parse the text.
+
+        `columns` are the table's, which `.` stands for, and `weights` names one.
+        """
         if not isinstance(text, str):
             raise ModelError(f"The formula comes first, and is a string. {_EXAMPLE}")
         if len(text) > MAX_LENGTH:
@@ -153,7 +159,7 @@ class Formula(Summands):
 
     @property
     def optional_columns(self) -> list[str]:
-        """Those that only the ends of intervals come from, which other rows may lack."""
+        """The columns used only for the ends of censored intervals, which other rows may lack."""
         return self.columns[len(_columns(self._needed)) :]
 
     @property
@@ -168,7 +174,7 @@ class Formula(Summands):
 
     @property
     def planned_trials(self) -> Variable | None:
-        """The trials, unless it takes the response to count them, as in `cbind`."""
+        """The trials, or None if they are counted from the response, as in `cbind`."""
         counted = self.trials and {*self.trials.columns} & {*self.response.columns}
         return None if counted else self.trials
 
@@ -187,7 +193,7 @@ def _brief(text: str) -> str:
 
 
 def _tokens(text: str) -> Iterator[Token]:
-    """formulaic joins neighbouring signs, as in `~-` and `|-`. Here each is a token.
+    """The formula's tokens, with each sign apart. formulaic would join some, as in `~-` and `|-`.
 
     It also counts the brackets in a quoted label, such as "(0, 5]", so those are hidden from it.
     R's names of packages, as in `splines::ns`, are dropped.
@@ -207,7 +213,7 @@ def _tokens(text: str) -> Iterator[Token]:
 
 
 def _sign(token: Token) -> str:
-    """An operator or a bracket, and nothing for a column that is named like one."""
+    """The token's text if it is an operator or a bracket, and otherwise ""."""
     return token.token if token.kind in (Token.Kind.OPERATOR, Token.Kind.CONTEXT) else ""
 
 
@@ -224,7 +230,7 @@ def _sides(text: str, tokens: list[Token]) -> tuple[list[Token], list[Token]]:
 
 
 def _roles(text: str, tokens: list[Token], weights: str | None) -> dict[str, Variable]:
-    """The left side, as in `y | trials(n) + weights(w)`, `p(y, n)` or `cbind(y, n - y)`."""
+    """The variables by role, from a left side such as `y | trials(n)` or `cbind(y, n - y)`."""
     roles = _response(tokens[0]) if tokens else {}
     if not (roles and roles["response"].columns) or [*map(_sign, tokens[1:2])] not in ([], ["|"]):
         raise ModelError(
@@ -259,7 +265,7 @@ def _response(token: Token) -> dict[str, Variable]:
 def _summands(
     text: str, tokens: list[Token], version: int
 ) -> tuple[list[Token], list[Variable], list[GroupCall], list[SmoothCall]]:
-    """The right side without its offsets, group terms and smooths, and those."""
+    """The right side in four parts: the fixed terms' tokens, offsets, group terms and smooths."""
     plain: list[Token] = []
     offsets: list[Variable] = []
     groups: list[GroupCall] = []
@@ -307,7 +313,7 @@ def _split(tokens: list[Token], signs: tuple[str, ...]) -> list[list[Token]]:
 
 
 def _varying(text: str, tokens: list[Token], version: int) -> list[GroupCall]:
-    """`(1|a/b)` is `(1|a) + (1|a:b)`."""
+    """The group terms in one pair of brackets. `(1|a/b)` gives `(1|a)` and `(1|a:b)`."""
     sides = _split(tokens[1:-1], ("|", "||"))
     if (_sign(tokens[0]), _sign(tokens[-1]), len(sides)) == ("(", ")", 2):
         effects, (bar, *by) = sides

@@ -41,7 +41,7 @@ class Response:
 
     @property
     def checksum(self) -> int:
-        """Of the observations in their order, however a family codes them."""
+        """A checksum of the responses in their order, however a family codes them."""
         decode, checksum = self._decoder(), 0
         is_binary = len(self.levels or ()) == 2 or (
             first(lambda part: ~np.isin(decode(part), (0, 1)), self.values) is None
@@ -52,7 +52,10 @@ class Response:
         return checksum
 
     def _decoder(self) -> Callable[[np.ndarray], np.ndarray]:
-        """Levels count as their numbers, or else by the order in which they first occur."""
+        """A function from values to numbers.
+
+        Levels that are not numbers count in order of occurrence.
+        """
         if not self.levels:
             return np.asarray
         numbers = numbers_of(self.levels)
@@ -141,7 +144,10 @@ def counts(variable: Variable, scope: Scope) -> Response:
 
 
 def binary(variable: Variable, scope: Scope) -> Response:
-    """The event is 1, true or yes. Of two other labels it is the second."""
+    """A response of two outcomes.
+
+    The event is 1, true or yes, or of two other labels the second.
+    """
     name, numeric = variable.name, not isinstance(_value(variable, scope), Factor)
     factor = scope.labels(variable.tree)
     if len(factor.declared) == 2 and _has_order(variable):
@@ -174,7 +180,7 @@ def unordered(variable: Variable, scope: Scope) -> Response:
 
 
 def ordered(variable: Variable, scope: Scope) -> Response:
-    """In the order given, or else by value, or else with a warning."""
+    """An ordinal response: in the declared order, or by value, or else sorted with a warning."""
     name, factor = variable.name, scope.labels(variable.tree)
     if not scope.fitting:
         return _leveled(name, factor, scope)
@@ -203,7 +209,7 @@ def is_not_count(values: np.ndarray) -> np.ndarray:
 
 
 def refuse(row: int | None, subject: str, values: np.ndarray, scope: Scope, need: str) -> None:
-    """Name the row that is wrong, if one is."""
+    """Raise a `DataError` about this row's value, unless `row` is None."""
     if row is not None:
         raise DataError(f"{subject} is {values[row]:.15g} {scope.rows.place(row)}, but {need}")
 
@@ -222,8 +228,11 @@ def _has_order(variable: Variable) -> bool:
 
 
 def _ranked(name: str, factor: Factor, scope: Scope, order: list[str]) -> Response:
-    """A level that no row has keeps its rank. At an end of the scale it gets no cutpoint, since
-    the data would bound that from one side only."""
+    """The response with its levels in this `order`.
+
+    A level that no row has keeps its rank. At an end of the scale it gets no cutpoint, since the
+    data would bound that from one side only.
+    """
     positions = positions_among(order, factor.levels)
     start, stop = min(positions), max(positions) + 1
     response = _leveled(name, factor.aligned(order[start:stop]), scope)

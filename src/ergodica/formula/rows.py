@@ -36,7 +36,7 @@ class UsableRows:
 
     @classmethod
     def of(cls, table: Any, columns: Sequence[str], optional: Sequence[str] = ()) -> "UsableRows":
-        """The `optional` ones among the columns may be missing in a row that is kept."""
+        """The table's complete rows in these columns. Those that are `optional` may be missing."""
         labels = column_labels(table)
         names = [str(label) for label in labels]
         used = {name: _column(table[labels[find_column(name, names)]], name) for name in columns}
@@ -56,7 +56,7 @@ class UsableRows:
 
     @classmethod
     def some(cls, table: Any, columns: Sequence[str], optional: Sequence[str] = ()) -> "UsableRows":
-        """The same, but a table with no such row is refused."""
+        """As `of`, but a table with no complete row is refused."""
         rows = cls.of(table, columns, optional)
         if not len(rows.kept):
             raise DataError("The table has no rows. Give it at least one below the column names.")
@@ -93,6 +93,7 @@ class UsableRows:
         return self.count
 
     def place(self, position: int) -> str:
+        """Where a row is in the user's table, in words such as `on line 7`."""
         return place_of(self.whole.index, nonzero_at(self.kept, np.array([position]))[0])
 
     def cell(self, name: str, position: int) -> Any:
@@ -105,7 +106,7 @@ class UsableRows:
             raise DataError(f"`{name}` holds neither numbers nor labels. Leave it out.") from error
 
     def numbers(self, name: str) -> np.ndarray:
-        """A column that has to be numbers, however they were typed."""
+        """The column as numbers, however they were typed. Any other cell is refused."""
         column = self.columns[name]
         numbers = _as_numbers(column)
         is_time = kind_of(column).kind in "mMc"
@@ -129,7 +130,7 @@ class UsableRows:
         return factor
 
     def _check_for_numbers(self, name: str, factor: Factor) -> None:
-        """A column that is about to be a factor may have been meant as numbers."""
+        """Refuse or warn if a column that is about to be a factor was probably meant as numbers."""
         words = self._refuse_stray_text(name, factor)
         example = f"{self.cell(name, 0)!r} {self.place(0)}"
         if _share_a_unit(factor.levels):
@@ -153,7 +154,10 @@ class UsableRows:
             every._refuse_stray_text(name, every.labels(name))
 
     def _refuse_stray_text(self, name: str, factor: Factor) -> int:
-        """Unless it refuses, the number of cells that do not read as numbers."""
+        """Refuse numbers with a little text among them.
+
+        Otherwise return the count of text cells.
+        """
         column = self.columns[name]
         is_word = np.array([not is_number(level.strip()) for level in factor.levels])
         words = int(tally(factor.codes, len(is_word)) @ is_word)
@@ -175,7 +179,7 @@ def _else(name: str) -> str:
 
 
 def column_labels(table: Any) -> list[Any]:
-    """Those of a pandas or Polars frame, a dict of columns, or a structured array."""
+    """The column labels of a pandas or Polars frame, a dict of columns, or a structured array."""
     if isinstance(table, Mapping):
         return list(table)
     if isinstance(table, np.ndarray) and table.dtype.names:
@@ -198,7 +202,10 @@ def _index(table: Any) -> pd.Index:
 
 
 def _column(column: Any, name: str) -> Any:
-    """Only a pandas Series has an index. A frame pairs the others with it by position."""
+    """The column in a form that pandas takes.
+
+    Only a Series keeps its index: others go by position.
+    """
     if isinstance(column, pd.Series | pd.Categorical):
         return column
     if type(getattr(column, "dtype", None)).__name__ == "Enum":
@@ -222,7 +229,7 @@ def _is_complete(rows: range, *columns: Any) -> np.ndarray:
 
 
 def _as_numbers(column: pd.Series) -> np.ndarray:
-    """Numbers stay where they are, in their own type. What is no number gives NaN."""
+    """The column as numbers, with no copy if it is numeric. A cell that is no number gives NaN."""
     if isinstance(cells := column.array, pd.Categorical):
         return mapped(_as_numbers(cells.categories.to_series()).take, cells.codes)
     if column.dtype.kind in "iuf":

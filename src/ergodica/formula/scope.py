@@ -23,7 +23,7 @@ from ergodica.formula.times import in_utc, time_of
 
 @dataclass(frozen=True)
 class Scope(ABC):
-    """Rows to evaluate variables on. They fill `state` when `fitting`, and otherwise follow it.
+    """Rows on which to evaluate variables. If `fitting`, that fills `state`, and else follows it.
 
     Attributes:
         branch: inside `ifelse`, the rows whose values will be used.
@@ -49,6 +49,7 @@ class Scope(ABC):
         return value
 
     def labels(self, node: ast.expr) -> Factor:
+        """The node's value as a factor, even if it is numeric."""
         if isinstance(node, ast.Name):
             return self.settled(node.id, self.rows.labels(node.id))
         if isinstance(value := self.value(node), Factor):
@@ -83,7 +84,10 @@ class Scope(ABC):
         return mapped(lambda *parts: function(*(x.astype(np.float64) for x in parts)), *columns)
 
     def settled(self, text: str, factor: Factor) -> Factor:
-        """`factor` with the levels that `text` had in the fit, followed by any new ones."""
+        """`factor` with the levels that `text` had in the fit, followed by any new ones.
+
+        When fitting, its levels are recorded as those.
+        """
         if self.fitting:
             self.state.levels[text] = factor.levels
             return factor

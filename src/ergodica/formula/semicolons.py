@@ -71,7 +71,7 @@ def _advice(part: str) -> str:
 
 
 def _refuse_other_spellings(text: str) -> None:
-    """Those of brms, mgcv and glmmTMB, which wrap formulas in a call or join them by commas."""
+    """Refuse formulas in a call or joined by commas, as in brms, mgcv and glmmTMB, with advice."""
     if _NON_LINEAR.search(_masked(text)):
         raise ModelError(
             "There are no non-linear formulas, as with brms's nl=TRUE or nlf(). Transform the "
@@ -94,7 +94,7 @@ def _parameter_of(argument: re.Match[str]) -> str:
 
 
 def _masked(text: str, keeping: str = "") -> str:
-    """With as many characters, and none of the signs that stand between quotes."""
+    """The text with every sign between quotes replaced by `_`, but for those in `keeping`."""
 
     def blanked(quoted: re.Match[str]) -> str:
         return re.sub(rf"[^\w{keeping}]", "_", quoted[0])
@@ -103,7 +103,7 @@ def _masked(text: str, keeping: str = "") -> str:
 
 
 def _cut(text: str, sign: str) -> list[str]:
-    """At each `sign` that is outside quotes and brackets."""
+    """The text split at each `sign` that is outside quotes and brackets."""
     pieces, start, depth = [], 0, 0
     for found in re.finditer(rf"[()\[\]{{}}{sign}]", _masked(text)):
         depth += (found[0] in "([{") - (found[0] in ")]}")

@@ -16,7 +16,7 @@ _MGCV_DEFAULTS = {"k": -1, "bs": "tp", "fx": False, "m": 2}
 
 @dataclass(frozen=True)
 class SmoothCall:
-    """`k` is the size of the basis, with the constant and the line, if the user gave it."""
+    """A parsed s(). `k` is the basis's size, constant and line included, or None by default."""
 
     variables: tuple[Variable, ...]
     by: Variable | None
@@ -49,7 +49,7 @@ class SmoothCall:
 
     @property
     def name(self) -> str:
-        """As mgcv has it: `s(x,z)`, or `s(x):g`."""
+        """Its name as in mgcv: `s(x,z)`, or `s(x):g`."""
         inside = ",".join(variable.name for variable in self.variables)
         return f"s({inside}):{self.by.name}" if self.by else f"s({inside})"
 
@@ -59,7 +59,7 @@ class SmoothCall:
 
 
 def each_once(calls: Iterable[SmoothCall]) -> tuple[SmoothCall, ...]:
-    """A smooth counts once, however often it is written."""
+    """The calls without repeats. Two that differ only in `k` are refused."""
     found = dict[Any, SmoothCall]()
     for call in calls:
         key = frozenset(x.name for x in call.variables), call.by and call.by.name
@@ -71,7 +71,7 @@ def each_once(calls: Iterable[SmoothCall]) -> tuple[SmoothCall, ...]:
 
 
 def _option(node: ast.expr) -> Any:
-    """Its value, or its text if it is not a plain one."""
+    """An option's value, or its text if it is not a literal."""
     try:
         return literal(node)
     except ValueError:

@@ -53,7 +53,7 @@ class Smooth:
 
     @property
     def levels(self) -> list[str]:
-        """Those of a factor `by` that have a curve."""
+        """The levels of a factor `by` that have a curve, or an empty list."""
         if self.by and isinstance(self.by.value, Factor):
             return self.by.value.levels[self.by.reduced :]
         return []
@@ -63,7 +63,7 @@ class Smooth:
         return max(1, len(self.levels)) * self.spline.size
 
     def basis(self) -> np.ndarray:
-        """With axes (row, function), for a block of rows."""
+        """The basis functions on a block of rows, with axes (row, function)."""
         points, places = np.unique(_packed(*self.columns), return_inverse=True)
         return self.spline(_unpacked(points))[places]
 
@@ -74,7 +74,7 @@ class Smooth:
 def with_smooths(
     terms: list[Term], calls: Sequence[SmoothCall], scope: Scope
 ) -> tuple[list[Term], tuple[Smooth, ...]]:
-    """The fixed `terms` with whatever they lack of the smooths' lines, and the smooths."""
+    """The fixed `terms` with the smooths' linear parts added where missing, and the smooths."""
     terms, smooths = list(terms), {}
     for call in sorted(calls, key=lambda call: call.by is not None):
         smooth, means = _evaluated(call, scope)
@@ -145,9 +145,8 @@ def _check_points(call: SmoothCall, points: np.ndarray) -> None:
             f"`{call.name}` meets a number too large to square. If it stands for a missing value, "
             "mark it as one. Otherwise rescale the column."
         )
-    if not sds.all() or np.linalg.matrix_rank((points - points.mean(0)) / sds, rtol=1e-6) < len(
-        sds
-    ):
+    centred = points - points.mean(0)
+    if not sds.all() or np.linalg.matrix_rank(centred / sds, rtol=1e-6) < len(sds):
         raise DataError(
             f"The points of `{call.name}` lie on one line, so they do not determine a surface. "
             f"Write s({typed[sds.argmax()]})."
@@ -162,7 +161,7 @@ def _check_points(call: SmoothCall, points: np.ndarray) -> None:
 
 
 def _lines(smooth: Smooth, means: list[float], terms: list[Term]) -> Iterator[Term]:
-    """What the penalty leaves free and the `terms` lack. A numeric `by` has a constant too."""
+    """The smooth's unpenalised terms that `terms` lack: its lines, and a numeric `by` itself."""
     by, rows = smooth.by, len(smooth)
     if by and not smooth.levels and not _spans(terms, [by]):
         yield Term((by,), rows)
@@ -197,7 +196,7 @@ def _identity(part: Part) -> tuple[str, bool]:
 
 
 def _grid(columns: list[np.ndarray], size: int) -> Grid:
-    """Fine enough to interpolate the wiggliest of so many functions."""
+    """A grid fine enough to interpolate the wiggliest of `size` basis functions."""
     return Grid.over(columns, max(2048, 64 * size) if len(columns) == 1 else 96 + size // 2)
 
 
@@ -207,5 +206,5 @@ def _packed(x: np.ndarray, z: np.ndarray | None = None) -> np.ndarray:
 
 
 def _unpacked(points: np.ndarray) -> np.ndarray:
-    """With axes (point, variable)."""
+    """The inverse of `_packed`, with axes (point, variable)."""
     return np.ascontiguousarray(points).view(float).reshape(len(points), -1)

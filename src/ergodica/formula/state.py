@@ -8,9 +8,10 @@ VERSION = 2
 
 @dataclass(frozen=True)
 class FormulaState:
-    """As JSON, by the text of each column or expression.
+    """Levels, knots and the like, as JSON values under the text of each column or expression.
 
     Attributes:
+        numeric: whether each column was fitted as numbers.
         version: of the rules that the formula is read by. A stored fit keeps its own, and
             docs/formulas.md says how they differ.
     """

@@ -47,7 +47,7 @@ class Part:
         return [f"{self.name}[{i + 1}]" for i in range(self.size)]
 
     def entries(self) -> list[tuple[np.ndarray | int, np.ndarray | float]]:
-        """Which of its columns a row has (−1 at a baseline), and the value there."""
+        """Pairs of each row's column among its own (−1 at a baseline), and the value there."""
         if isinstance(self.value, Factor):
             return [(self.value.codes - self.reduced, 1.0)]
         return list(enumerate(self.value.reshape(len(self.value), -1).T))
@@ -55,7 +55,7 @@ class Part:
 
 @dataclass(frozen=True)
 class Term:
-    """A product of variables, with a coefficient for each combination. The intercept has none.
+    """A product of variables, with a coefficient for each combination. The intercept has no parts.
 
     Its numbers are as the table had them, perhaps on disk. `term[rows]` has some in float64.
     """
@@ -80,7 +80,7 @@ class Term:
 
     @property
     def width(self) -> int:
-        """How many of its coefficients one row can meet."""
+        """How many of its columns can be nonzero in one row."""
         return math.prod(part.size for part in self.parts if not isinstance(part.value, Factor))
 
     @property
@@ -102,7 +102,7 @@ class Term:
         return not self.is_numeric and not any(part.reduced for part in self.parts)
 
     def entries(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """`width` pairs: each row's coefficient from 1, or 0 at a baseline, and its multiplier."""
+        """`width` pairs of each row's column (from 1, or 0 at a baseline) and the value there."""
         for combination in product(*(part.entries() for part in self.parts)):
             position, present, value = np.array(0), np.array(True), np.array(1.0)
             for part, (index, factor) in zip(self.parts, combination, strict=True):

@@ -21,7 +21,7 @@ RESOLVED = 1e-14  # the least eigenvalue, as a share of the largest, that is not
 
 @dataclass(frozen=True)
 class ThinPlate:
-    """The wiggly functions. Points have axes (point, dimension).
+    """The penalised basis functions of a smooth. Points have axes (point, dimension).
 
     Attributes:
         centre: what is subtracted from a point, which is then divided by `scale`.
@@ -36,7 +36,10 @@ class ThinPlate:
 
     @classmethod
     def through(cls, points: np.ndarray, k: int) -> "ThinPlate":
-        """For these distinct points. `k` counts the line's or the plane's coefficients too."""
+        """The basis for these distinct points.
+
+        `k` counts the line's or plane's coefficients too.
+        """
         centre, scale = points.mean(0), float(np.sqrt(points.var(0).mean()))
         most = max(KNOTS_A_DIMENSION * len(centre), KNOTS_A_FUNCTION * k)
         knots, sizes = _clusters((points - centre) / scale, most)
@@ -67,7 +70,7 @@ class ThinPlate:
         return replace(self, mixture=mixture @ turn.T * signs / np.linalg.norm(sizes))
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
-        """With axes (point, function)."""
+        """The functions' values, with axes (point, function)."""
 
         def values(some: np.ndarray) -> np.ndarray:
             return _features((some - self.centre) / self.scale, self.knots) @ self.mixture

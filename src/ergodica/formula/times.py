@@ -13,7 +13,7 @@ _TIME = re.compile(
 
 
 def time_of(label: str) -> pd.Timestamp | None:
-    """A date is its midnight. Times with a zone are equal if they are the same instant."""
+    """The label as a time, or None. A date is its midnight."""
     try:
         return pd.Timestamp(label.strip()) if _TIME.fullmatch(label.strip()) else None
     except ValueError:
@@ -25,7 +25,7 @@ def in_utc(label: str) -> str:
 
 
 def times_of(labels: Sequence[str]) -> list[pd.Timestamp] | None:
-    """If all the labels are times, those, in a form that can be compared."""
+    """The labels as times that can be compared, or None unless all are times."""
     times = []
     for label in labels:
         if (time := time_of(label)) is None:

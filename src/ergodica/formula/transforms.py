@@ -63,7 +63,10 @@ def transform(
     learnt: Any,
     version: int = VERSION,
 ) -> tuple[np.ndarray, Any]:
-    """The value of the call `text`, and as JSON what it learnt, unless that is given."""
+    """The value of the call `text`, and its state as JSON.
+
+    The state is `learnt`, if that is given.
+    """
     name = text.partition("(")[0]
     if name == "ns" and (version == 1 or keywords.keys() & _ONLY_OF_CR):
         name = "cr"
@@ -95,6 +98,7 @@ def transform(
 
 @contextmanager
 def blaming_options(text: str) -> Iterator[None]:
+    """Turn an error in a transform into a `ModelError` about the options of the call `text`."""
     try:
         yield
     except (TypeError, ValueError, LookupError, MemoryError) as error:
@@ -103,7 +107,7 @@ def blaming_options(text: str) -> Iterator[None]:
 
 
 def _in_formulaics_words(keywords: dict[str, Any]) -> dict[str, Any]:
-    """R's options of a spline."""
+    """The keywords, with R's options of a spline renamed to formulaic's."""
     found = dict(keywords)
     if "intercept" in found:
         found["include_intercept"] = found.pop("intercept")
@@ -115,7 +119,7 @@ def _in_formulaics_words(keywords: dict[str, Any]) -> dict[str, Any]:
 
 
 def _revived(learnt: dict[str, Any]) -> dict[str, Any]:
-    """JSON has no arrays, and no numbers for keys."""
+    """A state from JSON, with its lists as arrays and its keys as whole numbers again."""
     state = dict(learnt)
     for name, value in learnt.items():
         if isinstance(value, dict):

@@ -1,4 +1,4 @@
-"""Regression by formula. What is slow to import waits until progress is shown."""
+"""`eg.regression`. It imports the slow modules only once its progress bar is showing."""
 
 from collections.abc import Mapping
 from functools import partial

@@ -37,12 +37,12 @@ class FittedRegression(Fit):
     _stored: dict[str, Any] | None = None
     """The specification as JSON. Fits saved in format 1 have none."""
     _marks: list[str] = field(default_factory=list)
-    """What `ergodica fit --na` read as missing, for `ergodica predict` to do the same."""
+    """The values given to `ergodica fit --na`, which `ergodica predict` also reads as missing."""
     _cases: ModelFrame | None = field(default=None, metadata={"saved": False})
     prior_only: bool = False
     _table: FittedTable | None = field(default=None, metadata={"saved": False})
     _cells: np.ndarray | None = None
-    """What a saved fit keeps of `_table`. Those of the first release keep nothing."""
+    """The predictors' distinct rows, as a saved fit keeps them. Fits in older formats have none."""
 
     @classmethod
     def _of(cls, fit: Fit, problem: "Problem") -> Self:
@@ -71,15 +71,18 @@ class FittedRegression(Fit):
 
     @cached_property
     def _aligned(self) -> Any:
+        """The draws by name, cut to those at which every parameter was kept."""
         self._require_draws()
         return self._labelled.aligned().by_name()
 
     @cached_property
     def _stride(self) -> int:
+        """The spacing of those draws: above 1 if the effects of large terms were thinned."""
         return self._labelled.stride
 
     @property
     def _aligned_shape(self) -> tuple[int, ...]:
+        """The numbers of chains and of aligned draws in each."""
         return self.stats["step_size"][:, :: self._stride].shape
 
     def _named_draws(self, count: int | None = None) -> NamedDraws:
@@ -101,6 +104,7 @@ class FittedRegression(Fit):
         probabilities: bool = False,
         draws: int | None = None,
     ) -> Forecast:
+        """The draws, ready to be applied to rows. `draws` is the most to take of each chain."""
         specification, (chains, kept) = self._specification, self._aligned_shape
         require_count("seed", seed, minimum=0)
         require_count("draws", kept if draws is None else draws)
@@ -113,7 +117,7 @@ class FittedRegression(Fit):
         return Predictive(self._specification, predictors, self._named_draws(count), seed)
 
     def _log_likelihoods(self, cases: ModelFrame) -> Iterator[np.ndarray]:
-        """Blocks with axes (chain, draw, row)."""
+        """Each row's log likelihood, in blocks with axes (chain, draw, row)."""
         shape = self._aligned_shape
         for some in (cases[rows] for rows in slices(len(cases), cases.width)):
             for block in self._predictive(some, seed=0).log_likelihoods(
@@ -122,12 +126,13 @@ class FittedRegression(Fit):
                 yield np.moveaxis(block.reshape(-1, *shape), 0, -1)
 
     def _read(self, table: Any, columns: list[str], every_row: bool = False) -> Any:
-        """The table, or these columns of it if it is a file."""
+        """The table itself, or if it is a path, these columns of that file."""
         if not is_path(table):
             return table
         return read_as_fitted(table, self._specification, columns, self._marks, None, every_row)
 
     def _cases_of(self, table: Any) -> ModelFrame:
+        """The model frame of the table, or with None that of the fitted rows."""
         specification = self._specification
         if table is not None:
             table = self._read(table, specification.formula.columns)
@@ -138,20 +143,23 @@ class FittedRegression(Fit):
         return self._cases
 
     def _fitted_cases(self, table: Any) -> ModelFrame:
-        """The rows whose likelihood the draws are of."""
+        """As `_cases_of`, but a table that is not the fitted one is refused."""
         if self.prior_only:
             raise SettingError("These draws are of the prior. Fit the model without prior_only.")
         self._specification.require_fitted(cases := self._cases_of(table))
         return cases
 
     def _fitted_table(self, columns: list[str]) -> Any:
-        """With the formula's columns and these."""
+        """The table that was fitted, with the formula's columns and these others."""
         if self._table is None:
             raise _no_rows()
         return self._table.having(self._specification, columns, self._marks)
 
     def _fitted_rows(self, columns: list[str]) -> WeightedRows:
-        """Those used, with these columns. A fit that was loaded has them merged, in any order."""
+        """The rows that were fitted, with these columns.
+
+        A loaded fit has equal rows merged, in no particular order.
+        """
         fitted = self._specification
         if self._table is None:
             return fitted_rows.unpacked(fitted, self._cells, columns)
@@ -162,13 +170,14 @@ class FittedRegression(Fit):
         return self._table is not None or self._cells is not None
 
     def _rows_in_order(self, forecast: Forecast, table: Any) -> UsableRows:
+        """The table's usable rows, or with None the fitted rows in their own order."""
         if table is None:
             used = fitted_rows.used_rows(self._specification, self._fitted_table([]), [])
             table = {name: column.array for name, column in used.columns.items()}
         return forecast.rows(self._read(table, forecast.columns, True), forecast.columns)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """A pickle from before may hold a parsed specification, whose classes have changed."""
+        """An old pickle may hold a parsed specification. It is dropped, and parsed afresh."""
         vars(self).update({name: x for name, x in state.items() if name != "_specification"})
 
 

@@ -17,7 +17,10 @@ MAX_SMOOTH_COEFFICIENTS = 2_000
 
 
 def check_size(terms: list[Term], groups: list[Group], outputs: int) -> None:
-    """`outputs` is how many linear predictors the family has."""
+    """Refuse terms that are too large, and warn of constant ones.
+
+    `outputs` is the number of linear predictors that the mean has.
+    """
     every = [*terms, *(term for group in groups for term in group.terms)]
     for part in {part.name: part for term in every for part in term.parts}.values():
         _check_variable(part, every[0].rows)

@@ -18,12 +18,15 @@ FEW_EFFECTS = 300
 
 
 class RegressionPosterior(Posterior):
-    """The coefficients are placed once for all the blocks of rows, and their gradient is pulled
-    back once."""
+    """The log posterior and its gradient.
+
+    Each evaluation maps theta to the coefficients once, sums over the blocks of rows, and takes the
+    gradient back to theta once.
+    """
 
     target: ParameterisedModel
     _placed: tuple[np.ndarray, ...] | None = None
-    """The last thetas of `log_likelihoods`, which a pass asks for with each block, and theirs."""
+    """The last thetas given to `log_likelihoods`, with their coefficients and log `aux`."""
 
     def __init__(self, model: ParameterisedModel, likelihood: Likelihood) -> None:
         self.target, self.likelihood, self.dtype = model, likelihood, likelihood.dtype
@@ -35,7 +38,7 @@ class RegressionPosterior(Posterior):
 
     @property
     def needs_dense_metric(self) -> bool:
-        """Group effects are nearly independent standard normals in their coordinates."""
+        """False where most coordinates are group effects, which are nearly independent."""
         effects = self.target.regression.effects
         return super().needs_dense_metric and effects <= max(FEW_EFFECTS, 0.75 * self.dimension)
 
@@ -43,7 +46,10 @@ class RegressionPosterior(Posterior):
         return self.likelihood.block(number)
 
     def subset(self, rows: Rows, share: float, is_replicated: bool = False) -> Subset:
-        """With learnt sds, it is tilted to have the table's gradient in the anchor's coefficients.
+        """A batch of rows. If sds are learnt, it has a control variate in the coefficients.
+
+        That is a linear term, the `tilt`, which gives the batch the whole table's gradient at the
+        anchor.
 
         The sampler's own control variate would not do: it subtracts gradients in coordinates whose
         meaning changes with the sds, and most of a batch's error would be left.
@@ -76,7 +82,7 @@ class RegressionPosterior(Posterior):
         return self._in_lanes(thetas, rows, float(with_prior), with_values=True)
 
     def gradients(self, thetas: np.ndarray, rows: Subset | None = None) -> np.ndarray:
-        """The rows' log likelihoods would cost more than their scores, and are not computed."""
+        """The gradients alone, which cost less than the log likelihoods would."""
         values, gradients = self._in_lanes(thetas, rows, 1.0, with_values=False)
         gradients[~(np.isfinite(values) & np.isfinite(gradients).all(-1))] = np.nan
         return gradients
@@ -96,6 +102,7 @@ class RegressionPosterior(Posterior):
     def _in_lanes(
         self, thetas: np.ndarray, rows: Subset | None, prior_weight: float, with_values: bool
     ) -> tuple[np.ndarray, np.ndarray]:
+        """The log density and its gradient, for `points_at_once` thetas at a time."""
         points = self._rounded(thetas.reshape(-1, self.dimension))
         values, gradients = np.empty(len(points)), np.empty(points.shape)
         count = self.points_at_once
@@ -113,6 +120,7 @@ class RegressionPosterior(Posterior):
 
     @cached_property
     def _squares(self) -> SumsOfSquares | None:
+        """Sufficient statistics, if the family has them and they are cheaper than the rows."""
         squares = SumsOfSquares.of(self.likelihood, self.target.anchor.coefficients)
         self.passes += 2 * bool(squares)
         return squares if squares and squares.cost < self.table.size else None
@@ -133,6 +141,7 @@ class RegressionPosterior(Posterior):
         rows: Subset | None,
         with_values: bool,
     ) -> Sums:
+        """The log likelihood and its gradients, summed over these rows or, with None, over all."""
         if rows is None and self._squares:
             return self._squares.summed(coefficients, constants)
         likelihood, (outputs, size, points) = self.likelihood, coefficients.shape

@@ -37,7 +37,7 @@ Side = TypeVar("Side", bound=RightSide)
 
 @dataclass(frozen=True)
 class Problem:
-    """A regression with its rows, and what a reader of its results should be told.
+    """A regression with its rows, ready to be sampled.
 
     Attributes:
         given: the priors that the user chose.
@@ -63,7 +63,7 @@ class Problem:
         return self.specification.facts.get("event")
 
     def data_in(self, dtype: DTypeLike) -> dict[str, np.ndarray]:
-        """`data` is in float32. In float64 it is computed afresh, with the digits that it lost."""
+        """The rows in this precision. In float64 they are computed afresh from the table."""
         if np.dtype(dtype) == np.float32:
             return self.data
         return sampled_rows(*build(self.specification, self.cases, self.given), dtype)
@@ -83,7 +83,10 @@ def pose(
     report: Report = no_report,
     version: int = VERSION,
 ) -> Problem:
-    """Everything that can be refused about a regression is refused here, before any sampling."""
+    """The problem for `eg.regression`'s arguments.
+
+    All bad input is refused here, before sampling.
+    """
     chosen, given = find_family(family, df), parse_priors(priors, prior_scale)
     composed(chosen, link)  # which refuses a link before a large file is read
     if not isinstance(prior_only, bool | np.bool_):
@@ -113,9 +116,9 @@ def build(
     given: dict[str, Prior],
     orders: Mapping[int, np.ndarray] = MappingProxyType({}),
 ) -> tuple[Regression, ModelFrame]:
-    """The regression, and its rows with the response as sampled.
+    """The regression, and its model frame with the response on the scale that is sampled.
 
-    `orders` are those of the mean's group terms.
+    `orders` rearranges the effects of the mean's group terms, for the old coordinates.
     """
     family, others = specification.family, tuple(map(_without_empty_terms, cases.others))
     cases = replace(_without_empty_terms(cases), others=others)
@@ -147,7 +150,10 @@ def _predictor(
     cutpoints: Sequence[str] = (),
     orders: Mapping[int, np.ndarray] = MappingProxyType({}),
 ) -> LinearPredictor:
-    """`origin` is the predictor's value as written where the family, as sampled, is given 0."""
+    """The linear predictor of one right side.
+
+    `origin` is the value, on the formula's scale, that is 0 on the sampled scale.
+    """
     fixed = FixedTerms(side.terms, build_design(side.terms, weights), scale, suffixes, cutpoints)
     groups = [
         GroupTerm(f"group{i}", group, weights, scale.unit, suffixes, orders.get(i))
@@ -170,7 +176,11 @@ def _has_intercept(side: RightSide) -> bool:
 
 
 def _standardised(cases: ModelFrame, scale: Scale, family: Family) -> ModelFrame:
-    """With the offset in the predictor's unit, or else with a standardised response."""
+    """The model frame on the sampled scale.
+
+    A location-scale family has its response standardised, and any other has its offset divided by
+    the unit.
+    """
     if not family.is_location_scale:
         offset = cases.offset if scale.unit == 1 else mapped(lambda x: x / scale.unit, cases.offset)
         return replace(cases, offset=offset)
@@ -185,7 +195,7 @@ def _standardised(cases: ModelFrame, scale: Scale, family: Family) -> ModelFrame
 
 
 def _about_zero(scale: Scale, family: Family) -> Scale:
-    """For a model with no intercept, which cannot absorb a location."""
+    """The scale for a model with no intercept, whose predictor is centred on 0."""
     if family.has_edge:
         raise ModelError(
             f"With the link {family.links[0]}, the family {family.name} needs an intercept, or a "
@@ -199,7 +209,7 @@ def _about_zero(scale: Scale, family: Family) -> Scale:
 def sampled_rows(
     regression: Regression, cases: ModelFrame, dtype: DTypeLike = np.float32
 ) -> dict[str, np.ndarray]:
-    """The rows as the model reads them."""
+    """The rows as arrays of codes and standardised numbers, by the keys that the model reads."""
     family, has_weights = regression.family, first(lambda w: w != 1, cases.weights) is not None
     offsets = [bool(side.offset.any()) for side in cases.sides]
 

@@ -34,7 +34,7 @@ SHOWN_PRIORS = 60
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class RegressionFit(FittedRegression):
-    """A fit whose draws are by parameter name, on the scale of the formula.
+    """A fitted regression. Its draws are by parameter name, on the scale of the formula.
 
     Attributes:
         rows: how many rows were used.
@@ -46,7 +46,7 @@ class RegressionFit(FittedRegression):
 
     @property
     def formula(self) -> str | None:
-        """As it was written, or None for a fit that was saved without it."""
+        """The formula as it was written, or None for a fit that was saved without it."""
         return self._specification.text if self._stored else None
 
     @property
@@ -56,14 +56,14 @@ class RegressionFit(FittedRegression):
 
     @property
     def link(self) -> str | None:
-        """The link's name, likewise."""
+        """The link's name, or None for a fit that was saved without it."""
         if not self._stored:
             return None
         return self._specification.link or self._specification.family.links[0]
 
     @property
     def levels(self) -> list[str] | None:
-        """The response's labels in the order used, if it has any. An event is the second of two."""
+        """The response's levels in the model's order, or None. Of two, the second is the event."""
         return (self._specification.levels or None) if self._stored else None
 
     @property
@@ -74,7 +74,7 @@ class RegressionFit(FittedRegression):
     def predict_table(
         self, table: Any, level: float = 0.9, seed: int = 0, *, groups: bool = True
     ) -> pd.DataFrame:
-        """A prediction for each row of `table`, under its index. Worked in blocks.
+        """A prediction for each row of `table`, in a frame with the same index.
 
         Args:
             table: as for `eg.regression`, with `columns`. A row with one of them missing gets NaN.
@@ -189,7 +189,7 @@ class RegressionFit(FittedRegression):
         return effect.averaged(strata_of(self, forecast, table, effect.columns, by, weights), level)
 
     def hypothesis(self, text: str | Sequence[str], level: float = 0.9) -> pd.DataFrame:
-        """How probable a statement about the parameters is. It is never run as Python.
+        """The posterior probability of a statement about the parameters. It is never run as Python.
 
         Args:
             text: such as "`arm=high` > 2 * `arm=low`", or a list of them.
@@ -317,6 +317,7 @@ class RegressionFit(FittedRegression):
         return {name: text for name, text in facts.items() if text}, self.priors
 
     def _preamble(self) -> list[str]:
+        """The lines that stand above the summary: facts about the model, and its priors."""
         facts, priors = self._description()
         hidden = len(priors) - SHOWN_PRIORS
         return [

@@ -1,4 +1,4 @@
-"""A checkpoint holds draws of one design, so it goes on under the rules that made that design."""
+"""Resuming a checkpoint under the version of the formula rules that it was begun with."""
 
 import warnings
 from collections.abc import Callable
@@ -15,7 +15,11 @@ from ergodica.run.progress import Report
 def fit_or_resume(
     pose: Callable[..., Problem], options: dict[str, Any], report: Report
 ) -> RegressionFit:
-    """`pose` takes the `version` of the rules for formulas. A checkpoint does not record it."""
+    """Fit the problem that `pose` builds, or go on with its checkpoint.
+
+    A checkpoint does not record its version of the rules. So if it is refused, and version 1 gives
+    a different model, that model is tried.
+    """
     problem = pose()
     try:
         return fit_problem(RegressionFit, problem, options, report)
@@ -37,4 +41,5 @@ def fit_or_resume(
 
 
 def _outline(problem: Problem) -> tuple[Any, ...]:
+    """Enough of a problem to tell whether two versions of the rules gave different models."""
     return problem.rows, problem.regression.coordinate_names(), problem.specification.moments

@@ -30,12 +30,13 @@ _ADDED |= {"low": "starts of the intervals", "high": "ends of the intervals"}
 
 @dataclass(frozen=True)
 class Specification:
-    """Only text and numbers. The formula is parsed again whenever a fit is opened.
+    """A model in text and numbers only. The formula is parsed again whenever a fit is opened.
 
     Attributes:
         rest: the fitted table's columns, if the formula has a `.` to stand for them.
-        fingerprint: of the fitted responses, whatever the order of their rows.
-        moments: the same of each other variable, by name. Fits saved in format 2 have none.
+        state: the levels, knots and means that the formula learnt from the fitted rows.
+        fingerprint: the fitted responses' count, mean size and sd, by which a table is known again.
+        moments: like figures for each other variable, by name. Fits saved in format 2 have none.
     """
 
     text: str
@@ -85,7 +86,7 @@ class Specification:
 
     @property
     def levels(self) -> list[str]:
-        """The response's, if it has any."""
+        """The response's levels, or an empty list."""
         return fitted_levels(self.state) or []
 
     @property
@@ -99,7 +100,7 @@ class Specification:
 
     @property
     def facts(self) -> dict[str, str]:
-        """How the response was taken, such as which level is the event."""
+        """How the response was coded, in words, such as which level is the event."""
         own = self.family.facts(self.formula.response.name, self.levels)
         return own | censoring_facts(self.state)
 
@@ -109,14 +110,16 @@ class Specification:
         formula: Formula | None = None,
         scope: Callable[..., Scope] = Evaluator,
     ) -> Predictors:
-        """Of its formula, or of a part of that."""
+        """The right sides evaluated on new rows. `formula` may be a part of the fitted one."""
         formula, evaluator = formula or self.formula, scope(rows, self.state, fitting=False)
         return Predictors.of(formula, self.family, evaluator, formula.planned_trials)
 
     def cases(self, table: Any) -> ModelFrame:
+        """Both sides of the formula, evaluated on a table with the fitted levels and knots."""
         return ModelFrame.read(self.formula, self.family, table, self.state, fitting=False)
 
     def require_fitted(self, cases: ModelFrame) -> None:
+        """Refuse rows that are not the fitted ones. Their order does not matter."""
         found = _fingerprint(cases)
         if found[0] != self.fingerprint[0] or not np.allclose(found, self.fingerprint, 1e-6, 1e-9):
             raise DataError(
@@ -132,14 +135,14 @@ class Specification:
 
 
 def family_for(formula: Formula, plain: Family, link: str | None) -> Family:
-    """With the link, and whatever the formula's left side adds."""
+    """The family, wrapped for the link and for any se(), cens() or trunc() in the formula."""
     has = {role: role in formula.added for role in ("se", "sigma", "cens")}
     return composed(plain, link, **has, trunc=bool({"lb", "ub"} & {*formula.added}))
 
 
 @contextmanager
 def distrusting() -> Iterator[None]:
-    """A saved specification may be anything that JSON can hold."""
+    """Turn the errors that a damaged saved specification causes into a `FileError`."""
     try:
         yield
     except (LookupError, TypeError, AttributeError) as error:

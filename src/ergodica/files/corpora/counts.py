@@ -33,7 +33,7 @@ class Counts:
 
     @classmethod
     def collect(cls, chunks: Iterable[np.ndarray]) -> "Counts":
-        """From arrays of rows (document, word, count), numbered from 0, in any order."""
+        """The counts in arrays of rows (document, word, count), numbered from 0, in any order."""
         lengths, size, last, ordered = np.zeros(0, np.int32), 0, 0, True
         with ExitStack() as on_failure, scratch_file() as owners:
             pairs = on_failure.enter_context(scratch_file())
@@ -65,7 +65,7 @@ class Counts:
         return replace(self, vocabulary=vocabulary, columns=columns)
 
     def translated(self, vocabulary: Sequence[str]) -> "Counts":
-        """In the columns of another vocabulary, without the words that it lacks."""
+        """The counts in the columns of another vocabulary, without the words that it lacks."""
         if list(vocabulary) == list(self.vocabulary):
             return self
         places = {word: place for place, word in enumerate(vocabulary)}

@@ -51,7 +51,7 @@ def _visible_files(folder: Path) -> Iterator[Path]:
 
 
 def count_words(documents: Iterable[Any], tokeniser: Tokeniser) -> Counts:
-    """Each document's counts. It is a string, or a list of words, which are taken as they are."""
+    """The word counts of the documents. Each is a string, or a list of words taken as they are."""
     numbers: dict[str, int] = defaultdict(count().__next__)
     seen = unspaced = 0
 

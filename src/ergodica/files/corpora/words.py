@@ -47,13 +47,13 @@ ENGLISH_STOP_WORDS = frozenset(
 
 
 def spelling(word: str) -> str:
-    """As it is shown: in lower case and NFKC, with one kind of apostrophe and nothing invisible."""
+    """The word as shown: in lower case and NFKC, with plain apostrophes and nothing invisible."""
     lower = _INVISIBLE.sub("", unicodedata.normalize("NFKC", word).lower())
     return unicodedata.normalize("NFKC", lower.replace("’", "'")).strip()
 
 
 def folded(word: str) -> str:
-    """As it is matched, so that `Straße` is `STRASSE`."""
+    """The word as it is matched, so that `Straße` is `STRASSE`."""
     return unicodedata.normalize("NFKC", spelling(word).casefold())
 
 

@@ -90,7 +90,7 @@ def _unit_of(column: Column, filled: list[str]) -> str:
 
 
 def _settle(column: Column, numbers: dict[str, str], layout: TextLayout) -> Notation:
-    """The notation of a column whose 1,234 could mean two things, from the rest of the file."""
+    """The notation of a column in which 1,234 is ambiguous, judged from the rest of the file."""
     marked = {cell: text for cell, text in numbers.items() if "." in text or "," in text}
     if not marked:
         return POINT

@@ -20,7 +20,7 @@ SEPARATORS = "\t;|, "
 
 @dataclass(frozen=True)
 class TextLayout:
-    """One way to read the top of a file."""
+    """One reading of a file's first lines: a separator, the header, and the rows below it."""
 
     separator: str
     header: list[str]
@@ -52,13 +52,13 @@ class TextLayout:
 
     @cached_property
     def cells(self) -> int:
-        """The number that most rows do have: some programs end each row with a separator."""
+        """The number of cells that most rows have. Some programs end each row with a separator."""
         wider = sum(len(row) == len(self.names) + 1 for row in self.body)
         return len(self.names) + (2 * wider > len(self.body))
 
     @cached_property
     def key(self) -> list[str]:
-        """What a repeat of the header has in common with it."""
+        """The header's names in loose spelling, by which a repeat of the header is known."""
         return [loosely(name) for name in self.header if name]
 
     @cached_property
@@ -125,7 +125,10 @@ def find_layout(lines: Lines, wanted: Collection[str], marks: str = SEPARATORS) 
 
 
 def _layout(lines: Lines, head: range, separator: str, keys: set[str]) -> TextLayout:
-    """Titles are passed over because they are narrow. A header's first cell may be empty."""
+    """The layout under one separator.
+
+    The header is the line with most of `keys`, then the widest.
+    """
     comments = {i for i in head if is_comment(lines[i], separator)}
     rows, start = dict[range, list[str]](), head.start
     while start < head.stop:
@@ -147,7 +150,7 @@ def _layout(lines: Lines, head: range, separator: str, keys: set[str]) -> TextLa
 
 
 def _uncommented(line: str, keys: set[str]) -> str:
-    """NumPy writes its header as a comment, but a column may also be called `# of rooms`."""
+    """The line without the `#` that NumPy puts before a header, unless a name starts with one."""
     named = any(key.startswith("#") and loosely(line).startswith(key) for key in keys)
     return line if named else line.lstrip("# ")
 

@@ -81,19 +81,19 @@ class Lines:
 
 
 def loose_cells(line: str, separator: str) -> list[str]:
-    """The line's cells if its quotes hold nothing together."""
+    """The line's cells, split at every separator whether or not it is between quotes."""
     reader = csv.reader([line], delimiter=separator, skipinitialspace=True, quoting=csv.QUOTE_NONE)
     return [cell.strip('" ') if cell.startswith('"') else cell for cell in next(reader)]
 
 
 def _close_up(line: str, separator: str) -> str:
-    """Without the spaces that follow a closing quote."""
+    """The line without the spaces that follow a closing quote."""
     pattern = rf'(?<![{re.escape(separator)}"])(?<!^)" +(?={re.escape(separator)}|$)'
     return re.sub(pattern, '"', line) if '" ' in line else line
 
 
 def _cell_counts(text: bytes, separator: str) -> np.ndarray:
-    """Counted on the text's skeleton, which is its separators, quotes and line ends."""
+    """`Lines.cell_counts` for a block, from only its separators, quotes and line ends."""
     marks = f'{separator}"\n'.encode()
     skeleton = text.translate(None, bytes(set(range(256)) - set(marks)))
     starts, quotes = _line_starts(skeleton), _places(skeleton, '"')

@@ -23,9 +23,9 @@ class Record(NamedTuple):
     cells: list[str]
     lines: range
     like: Note | None = None
-    """What it looks like, if not a row."""
+    """What it looks like, or None if it looks like a row."""
     doubt: Note | None = None
-    """What to say if it is read as a row."""
+    """The warning to give if it is read as a row."""
 
 
 def unusual_records(lines: Lines, layout: TextLayout, na: Collection[str]) -> Iterator[Record]:
@@ -66,7 +66,10 @@ def _suspects(lines: Lines, layout: TextLayout) -> list[int]:
 
 
 def _record(lines: Lines, start: int, layout: TextLayout) -> Record:
-    """A quote is stray if CSV cannot read it, or if it would join lines that are mostly rows."""
+    """The record that starts on this line.
+
+    A quote is taken as stray if CSV cannot read it, or if it would join lines that are mostly rows.
+    """
     line, separator = lines[start], layout.separator
     record = lines.record(start, separator)
     cells, end = record or (loose_cells(line, separator), start + 1)
@@ -109,7 +112,7 @@ def _likeness(cells: list[str], line: str, layout: TextLayout) -> Note | None:
 
 
 def _are_units(record: Record, layout: TextLayout, na: Collection[str]) -> bool:
-    """Words over the numbers, and nothing that a row of data has.
+    """Whether the record is a row of units: words above the numbers, and nothing like data.
 
     A single word may as well be a bad cell, unless it is in brackets.
     """

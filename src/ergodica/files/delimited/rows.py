@@ -128,7 +128,7 @@ def _are_rows(
 
 
 def _whole_row(record: Record, line: int, layout: TextLayout) -> str:
-    """With a cell too many or too few, nothing says which values have moved."""
+    """The record as one line with every cell quoted. Too many or too few cells are refused."""
     excess, header = layout.excess(record.cells), layout.header_line
     if excess > 0:
         raise DataError(

@@ -17,7 +17,7 @@ _FEWEST_ROWS = 5
 
 
 def total_pattern(layout: TextLayout) -> str:
-    """The first cell of a row of totals, in lower case."""
+    """A pattern for the first cell of a row of totals, in lower case."""
     words = f"{_WORDS} {_AVERAGES}" if 0 in layout.numeric else _WORDS
     return f"(?:grand |gesamt)?(?:{'|'.join(words.split())})s?"
 

@@ -1,4 +1,4 @@
-"""The names by which the first release's pickles know a `RegressionFit`'s parts."""
+"""Stand-ins for the modules that the first release's pickles of a `RegressionFit` name."""
 
 import sys
 from functools import partial

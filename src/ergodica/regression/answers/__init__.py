@@ -1,1 +1,1 @@
-"""What is asked of a fitted regression: predictions, averages, effects and its merit."""
+"""The questions that a fitted regression answers: predictions, averages, effects and scores."""

@@ -30,7 +30,10 @@ def average(forecast: Forecast, strata: Strata, level: float) -> pd.DataFrame:
 def strata_of(
     fit: FittedRegression, forecast: Forecast, table: Any, columns: list[str], by: Any, weights: Any
 ) -> Strata:
-    """The rows of `table` that have the `columns`, or else the fitted ones with their weights."""
+    """The rows to average over, with their weights and their strata under `by`.
+
+    They are the rows of `table` that have the `columns`, or with None the fitted rows.
+    """
     by, weighting = column_names("by", by), column_names("weights", weights)
     if weighting[1:]:
         raise SettingError("weights is one column. Put their product in the table.")
@@ -55,7 +58,10 @@ def strata_of(
 def rows_of(
     fit: FittedRegression, forecast: Forecast, table: Any, columns: list[str]
 ) -> WeightedRows:
-    """Those of `table` that have the `columns`, or else the fitted ones. There is at least one."""
+    """The rows of `table` that have the `columns`, or with None the fitted rows.
+
+    There is at least one.
+    """
     if table is None:
         found = fit._fitted_rows(columns)
         table = found.rows.whole

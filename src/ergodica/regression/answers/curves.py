@@ -28,7 +28,7 @@ QUANTILES = 0.1, 0.5, 0.9  # at which a numeric `by` is held
 
 
 class TypicalValues:
-    """What a table's columns are like, from a sample of its rows."""
+    """The medians, commonest levels and ranges of a table's columns, from a sample of its rows."""
 
     def __init__(self, fit: FittedRegression, forecast: Forecast, table: Any) -> None:
         self._forecast, self._state = forecast, forecast.specification.state
@@ -53,7 +53,10 @@ class TypicalValues:
         return labels.levels[weights.argmax()]
 
     def quantiles(self, column: str, shares: Any) -> np.ndarray:
-        """Values that occur. A column of labels has none."""
+        """The column's weighted quantiles, each a value that occurs.
+
+        A column of labels has none.
+        """
         if not self._state.numeric.get(column):
             return np.zeros(0)
         x = self._some.numbers(column)
@@ -75,7 +78,7 @@ class TypicalValues:
         return np.union1d(dense, np.linspace(float(dense[0]), float(dense[-1]), GRID))
 
     def lines(self, column: str) -> list[Any]:
-        """A few values at which to hold it."""
+        """The values of a column `by` that each get a line: its levels, or three quantiles."""
         if not isinstance(grid := self.grid(column), list):
             return np.unique(self.quantiles(column, QUANTILES)).tolist()
         if len(grid) > MOST_LINES:
@@ -89,7 +92,7 @@ class TypicalValues:
 def curves_of(
     fit: FittedRegression, column: Any, by: Any, table: Any, level: float, probabilities: bool
 ) -> Iterator[Curves]:
-    """Those of the column, or else of each one that the expected response changes with.
+    """The curves of `column`, or with None of each column that the expected response depends on.
 
     Group effects are zero, unless a column that is asked for has no other part in the model.
     """
@@ -112,12 +115,12 @@ def curves_of(
 
 
 def _varies(bands: np.ndarray) -> bool:
-    """Whether a curve is more than flat, as that of a column in a formula for sigma alone is."""
+    """Whether any curve is not flat. That of a column in sigma's formula alone is flat."""
     return not np.allclose(bands, bands[:, :1], rtol=1e-12, atol=0)
 
 
 def _in_terms(forecast: Forecast) -> list[str]:
-    """The columns that stand in more than an offset."""
+    """The columns that are used in some term, and not only in offsets."""
     formula = forecast.formula
     terms = [x for x in formula.predictors if not any(x is offset for offset in formula.offsets)]
     return list(dict.fromkeys(name for variable in terms for name in variable.columns))

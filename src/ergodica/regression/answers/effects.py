@@ -36,7 +36,7 @@ NAME_VALUES = "Name the values to compare, as in values=[20, 40, 60], or --value
 
 @dataclass(frozen=True)
 class Effect(ABC):
-    """Of one column: differences between the means of some scenarios."""
+    """The effect of one column: the differences between some scenarios' mean responses."""
 
     forecast: Forecast
     column: str
@@ -44,11 +44,11 @@ class Effect(ABC):
     @property
     @abstractmethod
     def names(self) -> list[str]:
-        """One for each scenario after the first, which is the baseline."""
+        """A name for each scenario after the first, which is the baseline."""
 
     @property
     def columns(self) -> list[str]:
-        """Those that the rows must have."""
+        """The columns that the rows must have."""
         return self.forecast.columns
 
     @abstractmethod
@@ -56,12 +56,11 @@ class Effect(ABC):
         """The baseline, and then one for each of the `names`."""
 
     def check(self, rows: UsableRows) -> None:
-        """Give the refusals and warnings that name the table's own rows."""
+        """Evaluate the table's own rows once, so that errors and warnings name those rows."""
         self.forecast.predictors(rows)
 
     def averaged(self, strata: Strata, level: float, named: bool = False) -> pd.DataFrame:
-        """`RegressionFit.effects`. Within strata, a sole effect is left out of the index unless
-        it is to be `named`."""
+        """`RegressionFit.effects`. With strata, a sole effect is in the index only if `named`."""
         self.check(strata.rows)
         means = strata.means(self.forecast, self.columns, self.scenarios, 1 + len(self.names))
         found = estimates((x[:, 1:] - x[:, :1] for x in means), level)
@@ -71,7 +70,7 @@ class Effect(ABC):
 
 @dataclass(frozen=True)
 class Contrasts(Effect):
-    """Every row takes each of the `values` in turn."""
+    """The effects of setting the column to each of the `values` in every row."""
 
     values: list[Any]
     is_indicator: bool = False
@@ -109,7 +108,7 @@ class Contrasts(Effect):
 
 @dataclass(frozen=True)
 class Slope(Effect):
-    """By central differences, which are one-sided at the ends of the column's range."""
+    """The derivative in a numeric column, by central differences (one-sided at the ends)."""
 
     low: float
     high: float
@@ -135,7 +134,10 @@ class Slope(Effect):
 def effect_of(
     fit: FittedRegression, forecast: Forecast, column: str, table: Any, values: Any
 ) -> Effect:
-    """The kind of effect that suits the column, as the fitted rows have it if they are at hand."""
+    """`Contrasts` for a factor, an indicator or given `values`, and otherwise a `Slope`.
+
+    The fitted rows decide which, or `table` if the fit does not have them.
+    """
     column, state = predictor_named(forecast, column), forecast.specification.state
     if values is not None:
         return Contrasts(forecast, column, _values(values))
@@ -170,7 +172,7 @@ def _require_movable(formula: Formula, column: str) -> None:
 
 
 def is_read_as_days(forecast: Forecast, column: str) -> bool:
-    """Whether it holds times, which a smooth or as.numeric() turns into numbers."""
+    """Whether the column holds times, which a smooth or as.numeric() turns into numbers."""
     formula, levels = forecast.formula, forecast.specification.state.levels.get(column)
     smoothed = [x.text for side in formula.sides for one in side.smooths for x in one.variables]
     converted = any(f"as_numeric({column})" in x.text for x in formula.predictors)
@@ -200,7 +202,7 @@ def predictor_named(forecast: Forecast, name: Any) -> str:
 
 
 def levels_of(forecast: Forecast, column: str) -> list[str]:
-    """A factor's, in the order that the formula gives them, so that the baseline is first."""
+    """A factor's levels in the order that the formula gives them, with the baseline first."""
     known = forecast.specification.state.levels
     for variable in forecast.formula.predictors:
         order = known.get(variable.text, [])

@@ -21,7 +21,7 @@ def require_level(level: float) -> None:
 
 
 def estimates(blocks: Iterable[np.ndarray], level: float) -> pd.DataFrame:
-    """A row for each quantity, from blocks that have the draws along their last axis."""
+    """Each quantity's mean, sd and interval, from blocks with the draws along their last axis."""
     ends, parts = [(1 - float(level)) / 2, (1 + float(level)) / 2], []
     for block in blocks:
         draws = block.reshape(-1, block.shape[-1])
@@ -30,7 +30,7 @@ def estimates(blocks: Iterable[np.ndarray], level: float) -> pd.DataFrame:
 
 
 def index_of(keys: pd.DataFrame, **inner: list[str]) -> pd.Index:
-    """Each row of `keys` with each combination of the inner labels. Empty lists are left out."""
+    """An index of each row of `keys` with each combination of the non-empty `inner` labels."""
     for name, labels in inner.items():
         while name in keys:
             name += "_"

@@ -31,7 +31,7 @@ CHAINS = 4
 
 
 class UnreportedModel(RegressionModel):
-    """Another model, whose draws are left as its `params` have them."""
+    """A copy of a model, whose draws stay in the coordinates that are sampled."""
 
     def __init__(self, model: RegressionModel) -> None:
         vars(self).update(vars(model))
@@ -64,7 +64,7 @@ def log_evidence(fit: FittedRegression, table: Any, options: dict[str, Any]) -> 
 
 
 def _log_likelihood(problem: Problem, model: RegressionModel, theta: np.ndarray) -> float:
-    """Of the table's own rows at one point, normalised and in the response's units."""
+    """The table's log likelihood at one theta, normalised and in the response's units."""
     draws = NamedDraws(model._draws(theta[None, None]).by_name(), slice(None), 1)
     cases, total = problem.cases, 0.0
     for some in (cases[rows] for rows in slices(len(cases), cases.width)):

@@ -84,7 +84,10 @@ def _parsed(text: str, names: Container[str]) -> Variable:
 
 
 def _quoted(text: str, names: Container[str]) -> str:
-    """With backticks around the longest name at each place, and `==` for any `=` that is left."""
+    """The text with backticks around each parameter's name, and `==` for a lone `=`.
+
+    Where several names start at one place, the longest is taken.
+    """
     parts, done = [], 0
     while start := _START.search(text, done):
         parts.append(text[done : start.start()])

@@ -30,7 +30,7 @@ from ergodica.run.progress import reporting
 
 @dataclass(frozen=True, kw_only=True)
 class Fold(Problem):
-    """Only the rows marked as `training` are sampled."""
+    """A problem of which only the rows marked as `training` are sampled."""
 
     training: np.ndarray
 

@@ -8,7 +8,7 @@ from ergodica.regression.structure.priors import parse_priors
 
 
 def problem_of(fit: FittedRegression, table: Any) -> Problem:
-    """With the priors as they are printed. `table` must be the fitted one, or None."""
+    """The fit's problem, under its priors as printed. `table` must be the fitted one, or None."""
     specification, cases = fit._specification, fit._fitted_cases(table)
     given = parse_priors(fit.priors, None)
     regression, sampled = build(specification, cases, given)

@@ -59,7 +59,7 @@ class Strata:
         """Each of `count` scenarios' weighted mean, for some strata at a time.
 
         Args:
-            scenarios: of some rows, given their `columns`.
+            scenarios: gives the scenarios of some rows, from a frame of their `columns`.
 
         Yields:
             Draws with axes (stratum, scenario, outcome, draw).
@@ -80,7 +80,7 @@ class Strata:
             yield totals / np.where(sizes, sizes, np.nan)[:, None, None, None]
 
     def _cells(self, columns: list[str], strata: slice) -> Iterator[tuple[Cells, np.ndarray]]:
-        """Those in these strata, with each one's position among them, by which they are sorted."""
+        """Batches of the cells in these strata, sorted by stratum, with each cell's stratum."""
 
         def inside(block: Cells) -> Cells:
             codes = self.codes[block.rows]
@@ -107,7 +107,7 @@ def crossed(rows: UsableRows, names: list[str]) -> Factor:
 
 
 def column_names(name: str, given: Any) -> list[str]:
-    """The argument `name` as a list of them."""
+    """The argument called `name`, which is None, a column's name or several, as a list."""
     names = [] if given is None else [given] if isinstance(given, str) else given
     if not (isinstance(names, Sequence) and all(isinstance(one, str) for one in names)):
         raise SettingError(
@@ -118,7 +118,7 @@ def column_names(name: str, given: Any) -> list[str]:
 
 
 def weights_in(rows: UsableRows, name: str) -> np.ndarray:
-    """A column that must be finite and not negative."""
+    """The column `name` as weights, which must be finite, not negative and not all 0."""
     try:
         weights = mapped(np.float64, rows.numbers(name))
     except DataError as error:

@@ -18,7 +18,7 @@ FAR = 3.0  # sds from 0, short of which little can cancel
 
 
 def narrowed(hyper: Array, levers: np.ndarray) -> tuple[Array, Array]:
-    """With δ in place of x, and the log Jacobian."""
+    """`hyper` with δ in place of x, and the log Jacobian."""
     xp, (x, width) = namespace(hyper), _ratio_and_width(hyper, levers)
     ratio = xp.arcsinh(width * xp.sinh(x))
     return _shifted(hyper, levers, ratio - x), xp.log(width * xp.cosh(x) / xp.cosh(ratio))
@@ -31,6 +31,7 @@ def widened(hyper: np.ndarray, levers: np.ndarray) -> np.ndarray:
 
 
 def _ratio_and_width(hyper: Array, levers: np.ndarray) -> tuple[Array, Array]:
+    """δ, or x if that is what `hyper` holds, and w."""
     xp, count = namespace(hyper), 1 + len(levers)
     root = correlation_root(hyper[count:], count)
     sizes = levers[:, None].astype(hyper.dtype) * xp.exp(hyper[1:count])
@@ -40,6 +41,6 @@ def _ratio_and_width(hyper: Array, levers: np.ndarray) -> tuple[Array, Array]:
 
 
 def _shifted(hyper: Array, levers: np.ndarray, shift: Array) -> Array:
-    """With every slope's log sd raised by `shift` against the intercept's, which leaves r alone."""
+    """`hyper` with each slope's log sd raised by `shift` against the intercept's. r stays."""
     count = 1 + len(levers)
     return namespace(hyper).concatenate([hyper[:1], hyper[1:count] + shift, hyper[count:]])

@@ -21,18 +21,20 @@ from ergodica.regression.structure.stacks import inverse_root, times, transposed
 
 
 class Gradients(NamedTuple):
+    """The gradients in the arguments of `centred`."""
+
     z: np.ndarray
     root: np.ndarray
-    """Summed over the levels, if they share it."""
+    """Summed over the levels, if they share one root."""
     pull: np.ndarray
 
 
 class Centred(NamedTuple):
     effects: Array
     log_density: Array
-    """Of z under the prior, up to a constant."""
+    """The log prior of z, up to a constant."""
     pull_back: Callable[[np.ndarray, float], Gradients]
-    """From a gradient in the effects, and a weight for `log_density`."""
+    """Takes a gradient in the effects, and a weight for `log_density`."""
 
 
 def centred(z: Array, root: Array, information: Array, pull: Array) -> Centred:

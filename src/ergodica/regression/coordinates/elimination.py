@@ -29,13 +29,13 @@ ITERATIONS, TOLERANCE = 100, 1e-3  # for a direction's precision, as a share of 
 
 
 class BlockPrior(NamedTuple):
-    """A block with a variance.
+    """A block of coefficients with a learnt variance: its positions, and its prior's precision.
 
     Attributes:
-        span: its positions among the coefficients. An array takes those from the fixed ones.
+        span: its positions among the coefficients: a slice, or an array of some fixed ones'.
         precision: a level's under the prior, with axes (run, effect, effect). The levels lie in
             runs of one length that share it: a group term is one run, and so is each curve.
-        keeps_levels: whether they must not be combined, as they are in dense directions.
+        keeps_levels: whether its levels must not be rotated, which rules out dense directions.
     """
 
     span: Any
@@ -117,7 +117,7 @@ def _rearranged(
     anchor: np.ndarray,
     few_levels: int | None,
 ) -> PermutedCoordinates:
-    """`eliminate`, with the coefficients put block by block."""
+    """`eliminate` for blocks that are not contiguous: the coefficients are first permuted."""
     taken = [np.arange(len(anchor))[term.span] for term in groups]
     left = np.setdiff1d(np.arange(len(fixed_precisions)), np.concatenate(taken))
     at, ends = np.concatenate([left, *taken]), accumulate(map(len, taken), initial=len(left))
@@ -136,7 +136,7 @@ class _Freed(NamedTuple):
 def _dense(
     spans: list[slice], terms: dict[int, BlockPrior], finest_first: list[int], few_levels: int
 ) -> list[int]:
-    """The blocks with dense directions, in order. The coarsest terms have first claim."""
+    """The numbers of the blocks that get dense directions, in order. The coarsest choose first."""
     room, chosen = max(DENSE_COLUMNS, DENSE_NUMBERS // spans[-1].stop), list[int]()
     for i in reversed(finest_first):
         tied = terms[i].run if terms[i].run > 1 else terms[i].levels
@@ -148,6 +148,7 @@ def _dense(
 def _sparse_directions(
     hessian: sparse.csr_array, span: slice, effects: int, freed: list[_Freed]
 ) -> sparse.csr_array:
+    """A block's directions, made orthogonal under H to those of the terms that nest in it."""
     directions = _unit(hessian.shape[0], span)
     for finer in freed:
         overlap = finer.directions.T @ (hessian @ directions)
@@ -199,7 +200,7 @@ def _relax(
 
 
 def _rotated(term: BlockPrior, followers: np.ndarray | None, precision: np.ndarray) -> GroupBlock:
-    """In the combinations of each run's levels that come nearest to a block diagonal precision."""
+    """The block, in the combinations of each run's levels that best diagonalise its precision."""
     count, levels, run = term.effects, term.levels, term.run
     pairs = precision.reshape(count, levels, count, levels).swapaxes(1, 2)
     if run == 1:
@@ -216,7 +217,10 @@ def _group_block(
     precision: np.ndarray,
     basis: np.ndarray | None,
 ) -> GroupBlock:
-    """`precision` has axes (effect, effect, level). Rounding may leave it below the prior's."""
+    """The block with this posterior `precision`, of axes (effect, effect, level).
+
+    Its information is what exceeds the prior's precision, and rounding below that counts as 0.
+    """
     values, vectors = np.linalg.eigh(precision.T - term.by_level.T)
     information = (vectors * values.clip(0)[:, None] @ vectors.mT).T[..., None].copy()
     precision = information + term.by_level[..., None]

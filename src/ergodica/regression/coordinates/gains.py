@@ -1,4 +1,4 @@
-"""How much more the rows say of the mean's group effects as the dispersion leaves its anchor.
+"""How the rows' information on the mean's group effects changes with the dispersion.
 
 Their information is proportional to a power of the dispersion, and the coordinates follow it. If
 the dispersion differs by level, as in `y ~ (1|g); sigma ~ (1|g)`, each level follows its own.
@@ -35,13 +35,14 @@ class Gain(NamedTuple):
     by_level: sparse.csr_array | None = None
 
     def at(self, change: Array) -> Array:
-        """With axes (level, point), or (point,) if the levels share it."""
+        """The log gain, with axes (level, point), or (point,) if the levels share it."""
         shared = self.shared.astype(change.dtype) @ change
         if self.by_level is None:
             return shared
         return shared + product(self.by_level, change).astype(change.dtype)
 
     def pull_back(self, gradient: np.ndarray) -> np.ndarray:
+        """The gradient in the dispersion's coefficients, from that in the log gain."""
         if self.by_level is None:
             return self.shared[:, None] * gradient
         return self.shared[:, None] * gradient.sum(0) + self.by_level.T @ gradient
@@ -50,7 +51,10 @@ class Gain(NamedTuple):
 def gains_of(
     likelihood: Likelihood, blocks: Iterable[DesignBlock], anchor: Parameters
 ) -> list[list[Gain | None]]:
-    """By predictor, and by block with a variance. Only a dispersion's formula reads the rows."""
+    """Each block's gain or None, by predictor.
+
+    The rows are read only if the dispersion has a formula.
+    """
 
     def with_informations(block: DesignBlock) -> tuple[DesignBlock, np.ndarray]:
         at = anchor.coefficients[..., None], np.exp(anchor.log_aux[:, None])
@@ -80,7 +84,7 @@ def _of_the_mean(
 
 
 class _LevelMeans:
-    """The means of the columns of the dispersion's design, `overall` and in the mean's levels.
+    """The means of the dispersion's columns, `overall` and within each level of the mean's terms.
 
     `blocks` come with each row's information on the mean, by which it counts in its level.
     """
@@ -110,7 +114,7 @@ class _LevelMeans:
         self._coded = sparse.csr_array(sum(overlaps))
 
     def of(self, span: slice, levels: int) -> tuple[np.ndarray, sparse.csr_array | None]:
-        """For the group term at `span`: what its levels share, and the rest, if that matters.
+        """For the group term at `span`: the means that its levels share, and any of their own.
 
         A level has its own means of numeric columns and smooths, and of terms that it nearly
         nests in.

@@ -18,21 +18,21 @@ REPORT_NUMBERS = 2**17
 
 
 class MappedPoints(NamedTuple):
-    """Many points at once, along the last axis."""
+    """The parameters at many thetas, which are along the last axis."""
 
     coefficients: Array
     log_aux: Array
     log_prior: Array
-    """Of the unconstrained values, up to a constant."""
+    """That of theta, up to a constant."""
     pull_back: Callable[[np.ndarray, np.ndarray, float], np.ndarray]
-    """The gradient with axes (point, coordinate), from those in the coefficients and `log_aux`,
-    and a weight for `log_prior`."""
+    """Takes gradients in the coefficients and `log_aux`, and a weight for `log_prior`. Returns the
+    gradient in theta, with axes (point, coordinate)."""
 
 
 class ParameterisedModel(ClosedFormModel):
-    """It starts at the `anchor`, and has `coordinates` around that by predictor and output.
+    """A regression in `coordinates` around an `anchor`, at which it starts.
 
-    They follow the dispersion by `gains`, which are by predictor and term.
+    `coordinates` are by predictor and output, and `gains` by predictor and block.
     """
 
     _coordinates_name = "by elimination"
@@ -56,15 +56,15 @@ class ParameterisedModel(ClosedFormModel):
 
     @property
     def populations(self) -> list[list[Population]]:
-        """By block, and then by output."""
+        """The populations by block, and then by output."""
         return [own for mapping in self._maps for own in mapping.populations]
 
     def at(self, thetas: np.ndarray) -> MappedPoints:
-        """For thetas with axes (point, coordinate)."""
+        """The parameters at thetas with axes (point, coordinate), with a `pull_back`."""
         return self._at(self._leaves(thetas), lambda own, sampled: own.linearised(sampled))
 
     def parameters(self, theta: np.ndarray) -> Parameters:
-        """At one theta."""
+        """The parameters at one theta."""
         coefficients, log_aux, hyper = self._parameters(self._leaves(theta[None]))
         return Parameters(coefficients[..., 0], log_aux[:, 0], [own[..., 0] for own in hyper])
 
@@ -77,6 +77,7 @@ class ParameterisedModel(ClosedFormModel):
         return np.concatenate([found[name].ravel() for name in self._space.names])
 
     def _leaves(self, thetas: np.ndarray) -> dict[str, np.ndarray]:
+        """The thetas cut into the leaves of `params`, with points on their last axis."""
         pieces = self._space.pieces(np.asfortranarray(thetas))
         pairs = zip(self._space.names, pieces, strict=True)
         return {name: piece.transpose(*range(1, piece.ndim), 0) for name, piece in pairs}
@@ -86,9 +87,9 @@ class ParameterisedModel(ClosedFormModel):
         leaves: dict[str, Array],
         spread_of: Callable[..., CovarianceRoot] = lambda own, sampled: own.at(sampled),
     ) -> MappedPoints:
-        """For unconstrained leaves with points on their last axis, in NumPy or JAX.
+        """The parameters at unconstrained leaves with points on their last axis, in NumPy or JAX.
 
-        Its `pull_back` works if the `spread_of` a population has one.
+        The result's `pull_back` works only if `spread_of` is `Population.linearised`.
         """
         regression, free_aux = self.regression, self.regression.aux(leaves)
         xp, dtype = namespace(free_aux), free_aux.dtype
@@ -139,7 +140,7 @@ class ParameterisedModel(ClosedFormModel):
         return row_log_likelihood(self.regression, coefficients[..., 0], log_aux, row)
 
     def _parameters(self, leaves: dict[str, np.ndarray]) -> Parameters:
-        """For any number of points, a block at a time."""
+        """The parameters at any number of points, computed a block of points at a time."""
         regression, free_aux = self.regression, self.regression.aux(leaves)
         total = free_aux.shape[-1]
         size = max(8 if regression.is_wide else 32, REPORT_NUMBERS // self._space.size)

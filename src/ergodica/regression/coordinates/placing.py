@@ -1,4 +1,4 @@
-"""One linear predictor's coefficients and their populations, from what is sampled."""
+"""The map from what is sampled to one linear predictor's coefficients and sds."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -18,8 +18,9 @@ from ergodica.regression.structure.linear import LinearPredictor
 
 
 class PredictorMap:
-    """It has `coordinates` for each output, around an anchor at which the terms have `hyper`.
-    Those follow the dispersion by the terms' `gains`.
+    """One predictor's `coordinates` for each output, with its blocks' populations.
+
+    At the anchor the blocks have `hyper`. Their information follows the dispersion by `gains`.
 
     Leaves are the regression's, unconstrained, with points on their last axis, in NumPy or JAX.
 
@@ -55,10 +56,11 @@ class PredictorMap:
     def place(
         self, leaves: dict[str, Array], dispersion: Array, spread_of: Callable[..., CovarianceRoot]
     ) -> Placed:
-        """Coefficients with axes (output, coefficient, point), and the blocks' log prior.
+        """The coefficients, with axes (output, coefficient, point), and the blocks' log prior.
 
-        `dispersion` is how far its coefficients are from the anchor's. If the `spread_of` a
-        population has a `pull_back`, so has this: it gives the gradients by leaf, and in that.
+        `dispersion` is how far the dispersion's coefficients are from the anchor's. `spread_of` is
+        `Population.at` or `Population.linearised`. With the latter, the result's `pull_back`
+        returns the gradients by leaf, and the gradient in `dispersion`.
         """
         fixed, terms = self.predictor.fixed, self.predictor.blocks
         leaves = self.predictor.own(leaves) or leaves  # with no terms, only their shape is read
@@ -100,7 +102,7 @@ class PredictorMap:
         return self.predictor.marked(found)
 
     def hyper(self, leaves: dict[str, np.ndarray]) -> list[np.ndarray]:
-        """Each term's, with axes (output, parameter, point)."""
+        """Each block's `hyper` parameters, with axes (output, parameter, point)."""
         leaves = self.predictor.own(leaves)
         return [
             np.array([one.hyper(term.hyper(leaves)[one.output])[0] for one in own])

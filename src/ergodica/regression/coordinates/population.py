@@ -1,4 +1,4 @@
-"""A block's population: the covariance of its coefficients, from the numbers that are sampled.
+"""The covariance of a block's coefficients, from the numbers that are sampled.
 
 Below the least sd that the data can tell from zero, the posterior is flat in the sd. Its logarithm
 then has a long left tail, which is slow to cross at the step that the steep right side allows. So
@@ -27,12 +27,14 @@ class CovarianceRoot(NamedTuple):
     """The Cholesky factor of a level's covariance on the centred columns, or else each sd."""
     log_prior: Array
     pull_back: Any = None
-    """From a gradient in the root and a weight for the log prior, to one in what is sampled."""
+    """Takes a gradient in the root and a weight for the log prior, to one in what is sampled."""
 
 
 @dataclass(frozen=True)
 class Population(ABC):
-    """For one output. Points are along the last axis, in NumPy or JAX.
+    """The distribution of one output's effects in a block, given its sampled sds.
+
+    Points are along the last axis, in NumPy or JAX.
 
     Attributes:
         floors: for each of the term's `hyper` parameters, with an axis for the points.
@@ -47,7 +49,10 @@ class Population(ABC):
     def around(
         term: GroupTerm | ScaledTerm, output: int, hyper: np.ndarray, information: np.ndarray
     ) -> "Population":
-        """`information` is the data's, with axes (effect, effect, level, 1)."""
+        """The term's population, with floors set at `hyper`.
+
+        `information` is the data's, with axes (effect, effect, level, 1).
+        """
         if isinstance(term, ScaledTerm):
             floors = term.floors(output, hyper, information.reshape(-1, term.run))
             return ScaledPopulation(output, floors[:, None], None, term)
@@ -65,10 +70,10 @@ class Population(ABC):
 
     @abstractmethod
     def at(self, sampled: Array) -> CovarianceRoot:
-        """Perhaps without a `pull_back`."""
+        """The covariance's root and the log prior. The result may lack a `pull_back`."""
 
     def linearised(self, sampled: np.ndarray) -> CovarianceRoot:
-        """With a `pull_back`."""
+        """The same as `at`, with a `pull_back`."""
         return self.at(sampled)
 
     def hyper(self, sampled: Array) -> tuple[Array, Array]:
@@ -127,7 +132,7 @@ class GroupPopulation(Population):
         return CovarianceRoot(root, log_prior + log_jacobian)
 
     def linearised(self, sampled: np.ndarray) -> CovarianceRoot:
-        """These few numbers are differentiated by central differences, all in one call."""
+        """`at`, with a `pull_back` from central differences, which are all taken in one call."""
         count, points = sampled.shape
         steps = DIFFERENCE * np.hstack([np.eye(count), -np.eye(count), np.zeros((count, 1))])
         roots, priors, _ = self.at((sampled[:, None] + steps[..., None]).reshape(count, -1))

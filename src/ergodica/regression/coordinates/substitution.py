@@ -22,13 +22,13 @@ from ergodica.regression.structure.stacks import times
 
 
 class BlockInputs(NamedTuple):
-    """What is sampled, or a gradient in it.
+    """What `Coordinates.place` takes, or a gradient in that.
 
     Attributes:
         z: for each block, with axes (coefficient, point).
         roots: for each block, the Cholesky factor of a level's covariance, or each coefficient's
             sd, or None if it is fixed.
-        log_gains: for each block, that of the rows' information over what it is at the anchor's
+        log_gains: for each block, the log ratio of the rows' information to that at the anchor's
             dispersion, with axes (point,) or (level, point), or None.
     """
 
@@ -38,11 +38,13 @@ class BlockInputs(NamedTuple):
 
 
 class Placed(NamedTuple):
+    """Coefficients, with the function that takes a gradient back to what they came from."""
+
     coefficients: Array
     log_density: Array
-    """Of the z of the blocks with a variance, under their priors, up to a constant."""
+    """The log prior of z in the blocks with a variance, up to a constant."""
     pull_back: Callable[[np.ndarray, float], Any]
-    """From a gradient in the coefficients, and a weight for `log_density`."""
+    """Takes a gradient in the coefficients, and a weight for `log_density`."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ class CoefficientBlock:
     followers: np.ndarray | sparse.csr_array | None
 
     def place(self, z: Array, centre: Array, root: Array, log_gain: Array) -> Placed:
-        """Its `pull_back` gives the gradients in these four."""
+        """The block's coefficients. The `pull_back` returns the gradients in the four arguments."""
         return Placed(z + centre, 0.0, lambda gradient, weight: (gradient, gradient, None, None))
 
     def astype(self, dtype: DTypeLike) -> Self:
@@ -75,9 +77,9 @@ class GroupBlock(CoefficientBlock):
     Attributes:
         information: what the data say of each level once the followers have made up for it, with
             axes (effect, effect, level, 1).
-        precision: that and the prior's, at the anchor.
-        basis: orthonormal combinations of the levels that stand in for them, if the followers tie
-            them together. The prior is the same on those.
+        precision: the information plus the prior's precision, at the anchor.
+        basis: orthonormal combinations of the levels, which are centred in place of the levels if
+            the followers tie those together. The prior is unchanged by this rotation.
     """
 
     information: np.ndarray
@@ -128,7 +130,7 @@ class GroupBlock(CoefficientBlock):
 
 @dataclass(frozen=True)
 class Coordinates:
-    """At z = 0 and the anchor's sds, the coefficients are the anchor's.
+    """One output's change of variables. At z = 0 and the anchor's sds, it gives the `anchor`.
 
     Attributes:
         blocks: the fixed one and then those with a variance, end to end.
@@ -152,7 +154,7 @@ class Coordinates:
         return replace(self, anchor=coefficients)
 
     def place(self, inputs: BlockInputs) -> Placed:
-        """Its `pull_back` gives `BlockInputs`."""
+        """All the coefficients. The `pull_back` returns the gradient as `BlockInputs`."""
         centres, placed = self.anchor[:, None], dict[int, Placed]()
         for i in self.order:
             block, centre = self.blocks[i], centres[self.blocks[i].span]
@@ -179,10 +181,10 @@ class Coordinates:
 
 @dataclass(frozen=True)
 class PermutedCoordinates(Coordinates):
-    """For blocks that are not laid out end to end, as when a horseshoe takes some of the slopes.
+    """Coordinates whose blocks do not lie end to end, as when a horseshoe takes some slopes.
 
     Attributes:
-        positions: where the blocks' coefficients lie in the layout, and their z in `Inputs.z`.
+        positions: where the blocks' coefficients lie in the layout, and their z in the inputs.
     """
 
     positions: np.ndarray
@@ -203,7 +205,7 @@ class PermutedCoordinates(Coordinates):
 
 
 def product(matrix: np.ndarray | sparse.csr_array, values: Array) -> Array:
-    """`matrix @ values`, though the matrix be SciPy's and the values JAX's."""
+    """`matrix @ values`, which also works for a SciPy matrix and JAX values."""
     xp = namespace(values)
     if xp is np or isinstance(matrix, np.ndarray):
         return matrix @ values

@@ -1,4 +1,4 @@
-"""Terms as codes and standardised columns, and the map from their coefficients to those written."""
+"""Each kind of term's columns of the design, held as codes and standardised numbers."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -20,7 +20,7 @@ from ergodica.formula.terms import Group, Term
 
 @dataclass(frozen=True)
 class Design:
-    """How a row meets the vector of sampled coefficients, which multiply standardised columns.
+    """The fixed terms' columns, which are standardised for sampling.
 
     Attributes:
         names: each coefficient's, in the formula's order.
@@ -42,7 +42,7 @@ class Design:
 
     @classmethod
     def of(cls, terms: list[Term]) -> "Design":
-        """For the columns as they are written."""
+        """The design of the columns as they are written, neither centred nor scaled."""
         sizes, starts = [term.size for term in terms], _starts(terms)
         constant = np.repeat([float(term.is_constant) for term in terms], sizes)
         slopes = np.flatnonzero(np.repeat([bool(t.parts) and not t.is_coded for t in terms], sizes))
@@ -51,7 +51,7 @@ class Design:
         return cls(names, slopes, intercept, constant, zeros, zeros, zeros + 1)
 
     def data(self, terms: list[Term], dtype: DTypeLike) -> dict[str, np.ndarray]:
-        """A block of rows. A code is a position from 1, and 0 is a baseline.
+        """The codes and numbers of a block of rows. A code is a position from 1, and 0 a baseline.
 
         Columns are standardised in float64, so that an offset such as a year costs no precision.
         """
@@ -71,17 +71,20 @@ class Design:
         return {name: np.array(parts).T for name, parts in columns.items()}
 
     def as_written(self, b: np.ndarray, location: np.ndarray, unit: float) -> np.ndarray:
-        """The coefficients, along the last axis, of `location + unit *` the sampled predictor."""
+        """The coefficients on the formula's scale, from the sampled ones `b` along the last axis.
+
+        The predictor as written is `location` plus `unit` times the sampled one.
+        """
         raw = b * (unit / self.scales)
         return raw + (location - raw @ self.centres)[..., None] * self.constant
 
 
 @dataclass(frozen=True)
 class GroupDesign:
-    """How a row meets a group term's effects, which lie effect by effect and then level by level.
+    """A group term's columns. Its coefficients lie effect by effect, and then level by level.
 
     Attributes:
-        key: what its columns of the data begin with.
+        key: the prefix of its keys in the data.
         order: of the effects, by their positions in the formula.
         centres: what is subtracted from each effect's column.
         scales: what it is then divided by.
@@ -106,7 +109,7 @@ class GroupDesign:
         return len(self.order) * self.levels
 
     def data(self, group: Group, dtype: DTypeLike) -> dict[str, np.ndarray]:
-        """For a block of rows."""
+        """The levels' codes, and any standardised slopes' columns, for a block of rows."""
         codes = {f"{self.key}.code": group.factor.codes.astype(np.int32)}
         if self.only_intercept:
             return codes
@@ -120,10 +123,10 @@ class GroupDesign:
 
 @dataclass(frozen=True)
 class SmoothDesign:
-    """How a row meets a smooth's coefficients, which lie curve by curve.
+    """A smooth's columns. Its coefficients lie curve by curve.
 
     Attributes:
-        key: what its columns of the data begin with.
+        key: the prefix of its keys in the data.
         width: how many functions a curve has.
         levels: how many curves a factor `by` gives it, or 0.
         scale: what a numeric `by` is divided by.
@@ -144,7 +147,7 @@ class SmoothDesign:
 
     @classmethod
     def tabulated(cls, key: str, smooth: Smooth, weights: np.ndarray) -> "SmoothDesign":
-        """On its grid, unless that has more points than there are rows."""
+        """The design with the basis tabulated on a grid, unless that has more points than rows."""
         grid, design = smooth.grid(), cls.as_written(key, smooth)
         if smooth.by and not smooth.levels:
             _, (scale,) = standardise(Term((smooth.by,), len(smooth)), weights, centred=False)
@@ -160,7 +163,7 @@ class SmoothDesign:
         return max(1, self.levels) * self.width
 
     def data(self, smooth: Smooth, dtype: DTypeLike) -> dict[str, np.ndarray]:
-        """For a block of rows."""
+        """The positions on the grid, or else the basis, and any `by`, for a block of rows."""
         x = self.grid.positions(smooth.columns) if self.grid else smooth.basis()
         data, by = {"x": x.astype(dtype)}, smooth.by
         if by and isinstance(by.value, Factor):
@@ -171,21 +174,21 @@ class SmoothDesign:
         return {f"{self.key}.{name}": column for name, column in data.items()}
 
     def columns(self, data: dict[str, Array]) -> Array:
-        """What multiplies its curve's coefficients, for one row or many, in NumPy or JAX."""
+        """The basis functions times any numeric `by`, for one row or many, in NumPy or JAX."""
         x, by = data[f"{self.key}.x"], data.get(f"{self.key}.by")
         if self.grid:
             x = self.grid.interpolated(namespace(x).asarray(self.tables[x.dtype]), x)
         return x if by is None else x * by[..., None]
 
     def corners(self, data: dict[str, np.ndarray]) -> list[tuple[np.ndarray, Any]]:
-        """The points of its grid that the rows meet, each with its multiplier."""
+        """The grid points around each row, each with its interpolation weight times any `by`."""
         assert self.grid
         by = data.get(f"{self.key}.by", 1.0)
         return [(at, share * by) for at, share in self.grid.corners(data[f"{self.key}.x"])]
 
 
 def build_design(terms: list[Term], weights: np.ndarray) -> Design:
-    """For standardised columns."""
+    """The fixed terms' design, with each numeric column's weighted mean and sd."""
     design = Design.of(terms)
     means, centres, scales = design.means.copy(), design.centres.copy(), design.scales.copy()
     centred = bool(design.constant.any())
@@ -208,12 +211,15 @@ def _starts(terms: list[Term]) -> list[int]:
 
 
 def standardise(term: Term | Group, weights: np.ndarray, centred: bool) -> np.ndarray:
-    """Its columns' centres and scales. One of 0 and 1 keeps its scale, like a factor's level."""
+    """The centres and the scales of a term's columns. A column of 0 and 1 is not scaled."""
 
     def survey(some: Term | Group, weights: np.ndarray) -> np.ndarray:
         counted = slice(None) if weights.min() > 0 else weights > 0
         return np.array(
-            [(*_ends(x[counted]), np.sum(x * weights), _odd(x)) for x in some.columns()]
+            [
+                (*_ends(x[counted]), np.sum(x * weights), _is_not_indicator(x))
+                for x in some.columns()
+            ]
         )
 
     def squares(some: Term | Group, weights: np.ndarray) -> np.ndarray:
@@ -231,7 +237,7 @@ def _ends(column: np.ndarray) -> tuple[float, float]:
     return column.min(initial=np.inf), column.max(initial=-np.inf)
 
 
-def _odd(column: np.ndarray) -> bool:
+def _is_not_indicator(column: np.ndarray) -> bool:
     """Whether it holds anything but 0 and 1."""
     return column[0] not in (0, 1) or bool(((column != 0) & (column != 1)).any())
 

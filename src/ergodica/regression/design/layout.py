@@ -1,4 +1,4 @@
-"""The design matrix of any rows, by which both fitting and prediction get the linear predictor.
+"""The design matrix of any rows, for both fitting and prediction.
 
 It is a dense matrix for the intercept, the numeric columns and smooths, and a sparse one for
 factors, group terms and smooths by a factor. A fit standardises its columns and leaves a smooth's
@@ -21,7 +21,10 @@ from ergodica.regression.design.lookup import Lookup
 
 
 class DesignMatrix(NamedTuple):
-    """The columns of `dense` belong to the coefficients at `positions`. `sparse` may be None."""
+    """A design in three parts that add up: dense, sparse and looked up.
+
+    The columns of `dense` belong to the coefficients at `positions`. The other two may be None.
+    """
 
     dense: np.ndarray
     positions: np.ndarray
@@ -34,7 +37,10 @@ class DesignMatrix(NamedTuple):
         return np.hstack([self.dense, *self.lookup.columns()]) if self.lookup else self.dense
 
     def times(self, coefficients: np.ndarray) -> np.ndarray:
-        """From axes (output, coefficient, point) to (output, row, point)."""
+        """The design times coefficients of axes (output, coefficient, point).
+
+        The result has axes (output, row, point).
+        """
         (outputs, _, points), dtype = coefficients.shape, np.result_type(self.dense, coefficients)
         products = np.empty((outputs, len(self.dense), points), dtype)
         for own, of_output in zip(products, coefficients, strict=True):
@@ -50,7 +56,7 @@ class DesignMatrix(NamedTuple):
         return DesignMatrix(self.dense[rows], self.positions, some)
 
     def compact(self) -> tuple[np.ndarray, "DesignMatrix"]:
-        """The positions of the coefficients that the rows meet, and the matrix for those alone."""
+        """The positions of the coefficients that these rows use, and the design of those alone."""
         met = self.positions[:0] if self.sparse is None else self.sparse.indices
         touched, places = np.unique(np.concatenate([met, self.positions]), return_inverse=True)
         places, narrow = places.astype(np.int32), None
@@ -62,7 +68,7 @@ class DesignMatrix(NamedTuple):
 
 @dataclass(frozen=True)
 class Layout:
-    """Where a row meets a predictor's coefficients: the fixed ones, group terms' and smooths'."""
+    """The order of a predictor's coefficients: the fixed ones, the group terms', the smooths'."""
 
     fixed: Design
     groups: Sequence[GroupDesign]
@@ -76,6 +82,7 @@ class Layout:
 
     @cached_property
     def spans(self) -> list[slice]:
+        """The positions of the fixed coefficients, and then of each group term's and smooth's."""
         blocks: list[GroupDesign | SmoothDesign] = [*self.groups, *self.smooths]
         sizes = [len(self.fixed.names), *(block.size for block in blocks)]
         return [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
@@ -89,12 +96,12 @@ class Layout:
 
     @cached_property
     def shared(self) -> np.ndarray:
-        """The positions that every row meets: the `dense` ones, and then those looked up."""
+        """The positions of the coefficients that every row uses: `dense`, then those looked up."""
         return np.hstack([self.dense, *(np.r_[span] for x, span in self.curves if x.grid)])
 
     @cached_property
     def curves(self) -> list[tuple[SmoothDesign, slice]]:
-        """The smooths of one curve, whose every coefficient each row meets, and their positions."""
+        """The smooths that have no factor `by`, each with its coefficients' positions."""
         return [(smooth, span) for smooth, span in self._placed_smooths if not smooth.levels]
 
     @property
@@ -106,7 +113,7 @@ class Layout:
         return self.spans[-1].stop
 
     def data(self, side: RightSide, dtype: DTypeLike) -> dict[str, np.ndarray]:
-        """A block of rows as codes and numbers, in which a table of any length is small."""
+        """A block of rows as codes and numbers, which take far less memory than their design."""
         data = self.fixed.data(side.terms, dtype)
         for design, group in zip(self.groups, side.groups, strict=True):
             data |= design.data(group, dtype)
@@ -115,8 +122,10 @@ class Layout:
         return data
 
     def entries(self, data: dict[str, Any]) -> list[tuple[Any, Any]]:
-        """The sparse part, for one row of `data` or many, in NumPy or JAX: pairs of coefficients'
-        positions and their multipliers, along the last axis."""
+        """The design's sparse part, for one row of `data` or many, in NumPy or JAX.
+
+        Each pair holds coefficients' positions and their multipliers, along the last axis.
+        """
         found = []
         for name, values in [("codes", 1), ("slope_codes", data.get("slope_values"))]:
             if name in data:

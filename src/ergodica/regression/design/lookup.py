@@ -1,4 +1,4 @@
-"""Smooths' columns of a design as a product S T, which is not multiplied out.
+"""Smooths' columns of a design, kept as a product S T and never multiplied out.
 
 T holds each basis at the points of its grid, and the sparse S picks a row's points. So a row costs
 as much as a factor does, however many functions the basis has.
@@ -11,7 +11,7 @@ import numpy as np
 
 
 class Lookup(NamedTuple):
-    """For some rows.
+    """The product S T for some rows.
 
     Attributes:
         selector: S, with the points of all the grids end to end.
@@ -22,17 +22,17 @@ class Lookup(NamedTuple):
     tables: Sequence[tuple[slice, np.ndarray]]
 
     def times(self, coefficients: np.ndarray) -> np.ndarray:
-        """From axes (coefficient, point) to (row, point)."""
+        """S T times coefficients of axes (coefficient, point). The result has axes (row, point)."""
         curves = [table @ coefficients[span] for span, table in self.tables]
         return self.selector @ np.concatenate(curves)
 
     def add_transposed(self, by_node: np.ndarray, sums: np.ndarray) -> None:
-        """Add Tᵀ `by_node`, where that is Sᵀ times something of each row."""
+        """Add Tᵀ `by_node` to `sums`, where `by_node` is Sᵀ times a value for each row."""
         for span, table, nodes in self._parts():
             sums[span] += table.T @ by_node[nodes]
 
     def columns(self) -> list[np.ndarray]:
-        """Each smooth's, multiplied out."""
+        """Each smooth's columns, multiplied out."""
         return [self.selector[:, nodes] @ table for _, table, nodes in self._parts()]
 
     def _parts(self) -> Iterator[tuple[slice, np.ndarray, slice]]:

@@ -42,6 +42,8 @@ COARSEST = 0.01  # the rounding of the coefficients that will do, in conditional
 
 
 class Anchored(NamedTuple):
+    """The model, the passes over the rows spent on it, and whether float32 is too coarse."""
+
     model: RegressionModel
     passes: float = 0.0
     needs_float64: bool = False
@@ -86,12 +88,12 @@ def anchored(
 
 
 def _plain(anchor: np.ndarray) -> Coordinates:
-    """For a predictor without learnt sds."""
+    """The coordinates of a predictor with no learnt sds: its coefficients less the anchor's."""
     return Coordinates(anchor, [CoefficientBlock(slice(0, len(anchor)), None)], [0])
 
 
 def _some_rows(likelihood: Likelihood) -> Subset | None:
-    """A uniform sample, if the table is much longer than a rough fit needs."""
+    """A stratified sample of the rows, or None if the table is short enough to use whole."""
     total = likelihood.table.size
     count = max(ROUGH_ROWS, ROUGH_ROWS_A_COEFFICIENT * likelihood.regression.size)
     if total < 2 * count:
@@ -124,7 +126,7 @@ def _eliminated(
     gains: list[Gain | None],
     few_levels: int | None,
 ) -> list[Coordinates]:
-    """One predictor's coordinates, by output."""
+    """One predictor's coordinates, for each output."""
     if not predictor.blocks:
         return list(map(_plain, centres))
     coordinates, by_level = [], [gain is not None and gain.by_level is not None for gain in gains]
@@ -170,7 +172,7 @@ def _stationary(model: RegressionModel, at_anchor: Point) -> RegressionModel:
 
 
 def _rough_sds(posterior: RegressionPosterior, diagonals: np.ndarray) -> np.ndarray:
-    """Each coordinate's, given the others."""
+    """A guess at each coordinate's posterior sd given the others, to precondition the search."""
     model, regression = posterior.target, posterior.target.regression
     leaves = regression.split_aux(np.full(len(model.anchor.log_aux), posterior.table.size))
     for predictor, own in zip(regression.predictors, regression.split(diagonals), strict=True):

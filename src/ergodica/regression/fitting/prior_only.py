@@ -16,7 +16,7 @@ from ergodica.target.table import Rows
 
 
 class PriorOnlyPosterior(RegressionPosterior):
-    """The row is never evaluated. Far out in a wide prior it would overflow, and 0 × ∞ is NaN."""
+    """Its likelihood is 1. The row is never evaluated, since a wide prior would overflow it."""
 
     def log_likelihoods(self, thetas: np.ndarray, rows: Rows) -> np.ndarray:
         return np.zeros((len(thetas), len(rows.weights)), self.dtype)
@@ -34,7 +34,7 @@ class PriorOnlyPosterior(RegressionPosterior):
 
 
 class PriorOnlyModel(RegressionModel):
-    """In the coordinates of another model."""
+    """The prior of another model, in that model's coordinates."""
 
     def __init__(self, model: RegressionModel) -> None:
         vars(self).update(vars(model))
@@ -50,6 +50,6 @@ class PriorOnlyModel(RegressionModel):
 def prior_of(
     regression: Regression, data: dict[str, np.ndarray], edition: int = PRESENT_EDITION
 ) -> tuple[PriorOnlyModel, dict[str, np.ndarray]]:
-    """The model, and for its data one row of weight 0, under which no term is centred."""
+    """The prior's model, and its data: one row of weight 0, which leaves every term non-centred."""
     row = {name: np.array(x[:1]) for name, x in data.items()} | {"weight": np.zeros(1, np.float32)}
     return PriorOnlyModel(anchored(regression, row, edition=edition).model), row

@@ -35,7 +35,7 @@ Fitted = TypeVar("Fitted", bound=FittedRegression)
 
 
 class Prepared(NamedTuple):
-    """What to sample, the passes over the rows that it took to find, and whether in float64."""
+    """The model and data to sample, the passes spent on them, and whether to sample in float64."""
 
     model: Target
     data: dict[str, np.ndarray]
@@ -64,6 +64,7 @@ def fit_problem(
 
 
 def _with_notes(fit: Fit, regression: Regression) -> Verdict:
+    """The fit's verdict, with notes on default priors that matter and on a link's edge."""
     draws = LabelledDraws([x for x in fit._labelled.arrays if x.kind not in ("effects", "basis")])
     notes = prior_notes(regression, draws.by_name(), fit.verdict._least_ess)
     notes += [NEAR_THE_EDGE] * (regression.family.has_edge and not fit.verdict.ok)
@@ -71,16 +72,18 @@ def _with_notes(fit: Fit, regression: Regression) -> Verdict:
 
 
 def _stored_identity(checkpoint: Any) -> dict[str, Any] | None:
+    """What the checkpoint says of its run, or None if there is no such file."""
     exists = isinstance(checkpoint, str | PathLike) and Path(checkpoint).is_file()
     return Checkpoint(Path(checkpoint)).identity if exists else None
 
 
 def _edition_of(stored: dict[str, Any]) -> int:
-    """The checkpoint's, if it is known. Any other is refused later, as a different model."""
+    """The checkpoint's edition of the coordinates, or else the present one."""
     return stored[EDITION] if stored.get(EDITION) in range(2, PRESENT_EDITION) else PRESENT_EDITION
 
 
 def prepared(problem: Problem, options: dict[str, Any], edition: int = PRESENT_EDITION) -> Prepared:
+    """The problem's model in this edition's coordinates, and its rows arranged for sampling."""
     if problem.prior_only:
         prior, row = prior_of(problem.regression, problem.data, edition)
         prior._edition = edition
@@ -99,6 +102,7 @@ def prepared(problem: Problem, options: dict[str, Any], edition: int = PRESENT_E
 
 
 def _with_first_defaults(problem: Problem) -> Problem:
+    """The problem under the default priors of the first edition."""
     if not (first := problem.regression.family.first_priors):
         return problem
     given = {name: Prior.parse(text) for name, text in first.items()} | problem.given
@@ -107,9 +111,10 @@ def _with_first_defaults(problem: Problem) -> Problem:
 
 
 def _as_begun(problem: Problem, options: dict[str, Any], stored: dict[str, Any]) -> Prepared:
-    """For a checkpoint of the first edition, whose rows are rounded to float32 in any precision.
+    """The model and rows as a checkpoint of the first edition had them.
 
-    The release's are also in the old coordinates, and the oldest of those merged no rows.
+    Its rows are rounded to float32, whatever the precision. One that names no coordinates is in the
+    old ones, and the oldest of those merged no rows.
     """
     in_float64 = stored.get("JAX's precision") == "float64"
     if COORDINATES in stored:
@@ -124,6 +129,7 @@ def _as_begun(problem: Problem, options: dict[str, Any], stored: dict[str, Any])
 
 
 def _arranged(problem: Problem, dtype: np.dtype, options: dict[str, Any]) -> dict[str, np.ndarray]:
+    """The rows in this precision: merged where equal and, for a wide model, sorted by level."""
     data = _fewest_rows(problem.data_in(dtype), options)
     if problem.regression.is_wide and not isinstance(data["y"], np.memmap):
         return by_level(problem.regression, data)
@@ -138,7 +144,10 @@ def _fewest_rows(data: dict[str, np.ndarray], options: dict[str, Any]) -> dict[s
 
 
 def _loadable(data: dict[str, np.ndarray], options: dict[str, Any]) -> dict[str, np.ndarray]:
-    """`sample` never loads a memory map. Small data is quicker loaded, and NUTS needs it so."""
+    """The data, loaded into memory if it is small or if the user named a sampler.
+
+    `sample` itself never loads a memory map. Small data is quicker loaded, and NUTS needs it so.
+    """
     if options.get("sampler") or sum(x.nbytes for x in data.values()) <= RESIDENT_BYTES:
         return {name: np.asarray(x) for name, x in data.items()}
     return data

@@ -32,8 +32,11 @@ _WEAK_DATA = (
 
 
 class Sensitivity(NamedTuple):
-    """Were the posterior normal, the prior would have moved its mean by `shift` sd, and would
-    supply this `share` of its precision. Each is 0 unless it is clearly past its limit."""
+    """How far a default prior decides a parameter, were the posterior normal.
+
+    The prior moves its mean by `shift` sd, and supplies this `share` of its precision. Each is 0
+    unless it is clearly past its limit.
+    """
 
     slot: PriorSlot
     shift: float
@@ -69,7 +72,7 @@ def prior_notes(regression: Regression, draws: Mapping[str, np.ndarray], ess: fl
         ) + logs
 
     def sensitivities(slots: list[PriorSlot]) -> Iterator[Sensitivity]:
-        """Levels pull their baseline together, so a term's priors are also scaled all at once."""
+        """The slots whose priors matter, each alone or all of the term's scaled together."""
         together = [sum(watched(slot)[1] for slot in slots)] if slots[1:] else []
         for slot in slots:
             values, own = watched(slot)
@@ -87,7 +90,7 @@ def prior_notes(regression: Regression, draws: Mapping[str, np.ndarray], ess: fl
 
 
 def _to_the_means(predictor: LinearPredictor, draws: Mapping[str, np.ndarray]) -> dict[str, Any]:
-    """What each intercept or cutpoint gains with the numeric terms at their means."""
+    """The draws to add to each intercept or cutpoint, to move the numeric terms to their means."""
     fixed, design, gains = predictor.fixed, predictor.fixed.design, dict[str, Any]()
     for suffix in fixed.suffixes:
         names = [predictor.prefix + name + suffix for name in design.names]
@@ -118,7 +121,7 @@ def _naming(found: list[Sensitivity]) -> str:
 
 
 def _note(term: list[Sensitivity], is_scaled: bool) -> str:
-    """The default `is_scaled` if it follows the sd of a column."""
+    """The verdict's note on one term. `is_scaled` says that its default follows a column's sd."""
     slot, shift, share = term[0]
     prior, name = slot.default, slot.keys[0]
     effect = (

@@ -39,7 +39,7 @@ class WeightedDesign(NamedTuple):
     offset: np.ndarray | None
 
     def add_transposed(self, by_row: np.ndarray, sums: np.ndarray) -> None:
-        """Add ZᵀW `by_row`, for each output."""
+        """Add ZᵀW `by_row` to `sums`, for each output."""
         sums[:, self.matrix.positions] += self.dense_t @ by_row
         if self.matrix.sparse is not None:
             for own, of_output in zip(sums, by_row, strict=True):
@@ -67,8 +67,11 @@ class Sums(NamedTuple):
 
 
 class Likelihood:
-    """`coefficients` have axes (output, coefficient, point), and `constants`, the values of
-    the regression's `aux_leaves`, have axes (parameter, point)."""
+    """The rows, served in blocks with their designs, and the family's functions of them.
+
+    `coefficients` have axes (output, coefficient, point). `constants` are the values of the
+    regression's `aux_leaves`, with axes (parameter, point).
+    """
 
     def __init__(
         self, regression: Regression, data: Any, backend: Backend, dtype: np.dtype
@@ -91,7 +94,10 @@ class Likelihood:
         return cls(regression, data, Backend(usable_cores()), np.dtype(float))
 
     def block(self, number: int) -> DesignBlock:
-        """One of the table's."""
+        """The table's block of this number.
+
+        Its designs are kept for next time, if there is room.
+        """
         if (block := self._held.get(number)) is None:
             block = self.design(_counted(self.table.block(number)))
             room = max(HELD_BYTES, HELD_BYTES_A_COEFFICIENT * self.regression.size)
@@ -124,7 +130,7 @@ class Likelihood:
         return regression.arguments(etas, constants)
 
     def log_likelihoods(self, block: DesignBlock, eta: np.ndarray, aux: Aux) -> np.ndarray:
-        """Unweighted and up to a constant for each row, with axes (row, point)."""
+        """Each row's unweighted log likelihood up to a constant, with axes (row, point)."""
         return self.regression.family.log_kernel(block.y, block.known, eta, aux)
 
     def add_gradients(
@@ -146,7 +152,7 @@ class Likelihood:
     def information(
         self, blocks: Iterable[DesignBlock], coefficients: np.ndarray, constants: np.ndarray
     ) -> list[list[sparse.csr_array]]:
-        """By predictor and output, the information in these blocks on its coefficients."""
+        """The information in these blocks on the coefficients, by predictor and then by output."""
         sums = [[_Gram(own.layout) for _ in coefficients] for own in self.regression.predictors]
         for block in blocks:
             eta, aux = self.arguments(block, coefficients[..., None], constants[:, None])
@@ -161,8 +167,8 @@ class Likelihood:
     def _curvatures(self, block: DesignBlock, eta: np.ndarray, aux: Aux) -> list[np.ndarray]:
         """Each row's information on each predictor.
 
-        The mean's is Fisher's. Another's is the curvature observed. Where that is negative it
-        counts as 0, so the rest is scaled down, if need be, to the sum of the squared scores.
+        For the mean it is Fisher's, and for another parameter the observed curvature. Negative
+        curvatures count as 0, so the total is capped at the sum of the squared scores.
         """
         family = self.regression.family
         found = [family.information(block.known, eta, aux)]
@@ -209,7 +215,7 @@ class _Gram:
 
 
 def _weighted_transpose(matrix: Any, weights: np.ndarray) -> Any:
-    """Of a sparse design, whose rows all have as many entries."""
+    """ZᵀW for a sparse design Z whose rows all have the same number of entries."""
     if matrix is None:
         return None
     values = matrix.data * weights.repeat(matrix.nnz // max(1, len(weights)))
@@ -224,7 +230,7 @@ def add_in_pairs(terms: list[Any], new: Any) -> None:
 
 
 def _counted(rows: Rows) -> Rows:
-    """Without those of weight 0, which fill up a block."""
+    """The rows without those of weight 0, which only pad a block."""
     if rows.weights.all():
         return rows
     kept = np.flatnonzero(rows.weights)

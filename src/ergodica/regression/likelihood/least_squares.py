@@ -15,7 +15,7 @@ DENSE_SHARE = 0.1  # of nonzero entries, past which a dense product is quicker
 
 @dataclass(frozen=True)
 class SumsOfSquares:
-    """For the design Z, the weights W and the residuals r at the coefficients `origin`, in float64.
+    """ZᵀWZ, ZᵀWr and rᵀWr in float64, for the design Z, weights W and residuals r at `origin`.
 
     At origin + δ the weighted sum of squares is rᵀWr − 2δᵀZᵀWr + δᵀZᵀWZδ.
 
@@ -36,7 +36,10 @@ class SumsOfSquares:
 
     @classmethod
     def of(cls, rows: Likelihood, origin: np.ndarray) -> "SumsOfSquares | None":
-        """None if they would not serve. They may cancel to 8 digits, so the rows need float32."""
+        """The statistics of these rows, or None if the model cannot use them.
+
+        They may cancel to 8 digits, so they serve only a run in float32.
+        """
         regression, table = rows.regression, rows.table
         columns = len(regression.mean.layout.shared)
         suits = regression.family.is_least_squares and rows.dtype == np.float32
@@ -58,7 +61,10 @@ class SumsOfSquares:
         return cls(regression.family, origin[0, :, None], gram, pull[0], squares, weight, cost)
 
     def summed(self, coefficients: np.ndarray, aux: np.ndarray) -> Sums:
-        """The rows are equivalent to one, with their total weight and mean squared residual."""
+        """The log likelihood and gradients of all the rows.
+
+        They act as one row, with their total weight and their mean squared residual.
+        """
         change, aux = coefficients[0] - self.origin, aux.astype(float)
         pull = self.pull - self.gram @ change
         squares = self.squares - np.einsum("cp,cp->p", change, pull) - self.pull[:, 0] @ change

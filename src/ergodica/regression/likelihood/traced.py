@@ -26,7 +26,10 @@ def broadcasting(function: Callable[..., Any]) -> Callable[..., Any]:
 def row_log_likelihood(
     regression: Regression, coefficients: Array, log_aux: Array, row: dict[str, Array]
 ) -> Array:
-    """`coefficients` have axes (output, coefficient), and `log_aux` (parameter, 1)."""
+    """One row's weighted log likelihood.
+
+    `coefficients` have axes (output, coefficient), and `log_aux` has axes (parameter, 1).
+    """
     pairs = zip(regression.predictors, regression.split(coefficients), strict=True)
     etas = [_linear(predictor, own, predictor.own(row))[:, None] for predictor, own in pairs]
     eta, aux = regression.arguments(etas, jnp.exp(log_aux))
@@ -35,7 +38,7 @@ def row_log_likelihood(
 
 
 def _linear(predictor: LinearPredictor, coefficients: Array, row: dict[str, Array]) -> Array:
-    """Its value for each output."""
+    """The linear predictor of one row, for each output."""
     design = predictor.fixed.design
     eta = jnp.zeros(len(coefficients), coefficients.dtype) + row.get("offset", 0)
     eta += predictor.shift.astype(eta.dtype)

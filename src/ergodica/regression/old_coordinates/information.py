@@ -75,7 +75,10 @@ class Curvatures:
         return _constant((1 - np.sum(self._cases.observed.level_shares**3)) / 3)
 
     def _variances(self, successes: Quantity, factor: Factor) -> np.ndarray:
-        """Of a trial. A level's share is shrunk to the overall one, as by a prior sd of 1 logit."""
+        """A trial's variance by level.
+
+        Each share is shrunk to the overall one, by a prior sd of 1 logit.
+        """
         won, tried = self._totals(successes, factor), self._totals(lambda x: x.trials, factor)
         overall = (won.sum() + 0.5) / (tried.sum() + 1)
         prior = 1 / (overall * (1 - overall))
@@ -83,7 +86,7 @@ class Curvatures:
         return share * (1 - share)
 
     def _totals(self, quantity: Quantity, factor: Factor) -> np.ndarray:
-        """By level, weighted."""
+        """The weighted sum of the quantity in each level."""
         totals, cases = np.zeros(len(factor.levels)), replace(self._cases, terms=[], groups=[])
         for rows in slices(len(cases)):
             some = cases[rows]

@@ -40,7 +40,10 @@ def old_model(problem: Problem) -> tuple[Model, dict[str, np.ndarray]]:
 
 
 class OldModel(Model):
-    """`directions` has for each effect the fixed coefficients that can stand in for its mean."""
+    """A regression in the old coordinates.
+
+    `directions` has for each effect the fixed coefficients that can stand in for its mean.
+    """
 
     _indices_in_range = True
 
@@ -182,7 +185,7 @@ def _counterpart(design: Design, term: Term, name: str) -> np.ndarray:
 def _information(
     term: GroupTerm, group: Group, curvature: Curvature, cases: ModelFrame
 ) -> np.ndarray:
-    """With axes (output, effect, effect, level)."""
+    """The data's information on each level's effects, with axes (output, effect, effect, level)."""
     count, cases = len(term.effects), replace(cases, terms=[], groups=[])
     sums = np.zeros((len(term.suffixes), count, count, len(term.levels)))
     for rows in slices(len(group)):

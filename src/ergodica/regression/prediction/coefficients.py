@@ -18,7 +18,7 @@ POOL = 2**16  # how many different sequences of effects new groups can have
 
 @dataclass(frozen=True)
 class NamedDraws:
-    """Some of a fit's draws, by their positions with the chains laid end to end.
+    """Some of a fit's draws, by name. `chosen` are their positions, with the chains end to end.
 
     Attributes:
         prefix: what stands before each name that is asked for.
@@ -38,7 +38,7 @@ class NamedDraws:
 
 @dataclass(frozen=True)
 class Coefficients:
-    """One linear predictor's, as `Layout.as_written` lays them out.
+    """The draws of one output's coefficients, in the order of `Layout.as_written`.
 
     Attributes:
         suffix: what this predictor adds to its parameters' names.
@@ -53,7 +53,7 @@ class Coefficients:
     seed: list[int]
 
     def fill(self, positions: np.ndarray, table: np.ndarray) -> None:
-        """Write the draws of those at these increasing positions into the rows of `table`."""
+        """Fill the rows of `table` with the draws of the coefficients at these sorted positions."""
         fixed, spans = self.layout.fixed, self.layout.spans
         cuts = np.searchsorted(positions, [span.start for span in spans[1:]])
         own, rows = np.split(positions, cuts), np.split(table, cuts)
@@ -84,7 +84,7 @@ class Coefficients:
                 table[i] = (root[:, which[i]] * normals[:, start]).sum(0)
 
     def _covariance_root(self, group: Group) -> np.ndarray:
-        """With axes (normal, effect, draw)."""
+        """A root of a level's covariance at each draw, with axes (normal, effect, draw)."""
         effects, draws = group.effects, self.draws
         correlation = np.tile(np.eye(len(effects)), (draws.count, 1, 1))
         for i, j in combinations(range(len(effects)) if group.correlated else (), 2):

@@ -6,7 +6,7 @@ import numpy as np
 
 
 class Curves(NamedTuple):
-    """One column's.
+    """The expected response along one column, with its interval.
 
     Attributes:
         values: along the column: numbers, times, or a list of levels.

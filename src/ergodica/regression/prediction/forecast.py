@@ -29,7 +29,7 @@ Blocks = Iterator[tuple[slice, np.ndarray]]
 
 @dataclass(frozen=True)
 class Forecast:
-    """The draws, and what is to be computed from them.
+    """A fit's draws, with the options under which they are applied to rows.
 
     Attributes:
         seed: for the effects of new groups, and for simulations.
@@ -57,13 +57,17 @@ class Forecast:
 
     @cached_property
     def formula(self) -> Formula:
-        """As far as it matters. A success's probability is that of one trial, untruncated."""
+        """The formula without the parts that these options ignore.
+
+        A success's probability is that of one trial, untruncated.
+        """
         formula = self.specification.formula
         formula = formula if self.groups else formula.without_groups()
         return replace(formula, trials=None, added={}) if self.probabilities else formula
 
     @property
     def columns(self) -> list[str]:
+        """The columns that a table must have."""
         return self.formula.predictor_columns
 
     @property
@@ -93,16 +97,17 @@ class Forecast:
             return Predictive(self.specification, predictors, self.draws, self.seed)
 
     def expectations(self, predictors: Predictors) -> Blocks:
+        """The expected responses, in blocks."""
         by_level = bool(self.outcomes)
         return self._blocks(predictors, lambda some: some.expectations(by_level))
 
     def expected(self, rows: UsableRows) -> np.ndarray:
-        """With axes (chain, draw, row), and then one of `outcomes` if there are any."""
+        """The expected responses, with axes (chain, draw, row) and one more for any `outcomes`."""
         values = self._gathered(rows, self.expectations, len(self.outcomes) or 1)
         return values if self.outcomes else values[..., 0]
 
     def simulate(self, rows: UsableRows) -> np.ndarray:
-        """With axes (chain, draw, row)."""
+        """New responses, with axes (chain, draw, row)."""
         rng = np.random.default_rng([self.seed, 0])
 
         def responses(predictors: Predictors) -> Blocks:
@@ -118,7 +123,7 @@ class Forecast:
     def _gathered(
         self, rows: UsableRows, of: Callable[[Predictors], Blocks], outcomes: int
     ) -> np.ndarray:
-        """With axes (chain, draw, row, outcome), and NaN in the rows that were dropped."""
+        """The blocks joined, with axes (chain, draw, row, outcome). A dropped row has NaN."""
         shape = len(rows.kept), outcomes, self.chains, self.draws.count // self.chains
         if math.prod(shape) > MOST_NUMBERS:
             raise SettingError(

@@ -27,7 +27,10 @@ GATHERED_NUMBERS = 2**22  # coefficients × draws, past which the rows are taken
 
 
 class Predictive:
-    """Arrays have axes (row, draw), after an axis of outputs or levels where there is one."""
+    """The predictive distribution of some rows.
+
+    Arrays have axes (row, draw), after an axis of outputs or levels where there is one.
+    """
 
     def __init__(
         self, specification: Specification, predictors: Predictors, draws: NamedDraws, seed: int
@@ -58,7 +61,7 @@ class Predictive:
 
     @staticmethod
     def no_summary(specification: Specification) -> dict[str, Any]:
-        """What `summarise` would give for no rows."""
+        """The columns of `summarise`, with their types and no rows."""
         family, levels = specification.family, specification.levels
         aux = np.ones((len(specification.cutpoints[1:]) + len(family.parameters), 1))
         summary = family.summary(levels, 1, 0.5, np.random.default_rng(0))
@@ -84,7 +87,7 @@ class Predictive:
         return columns
 
     def expectations(self, by_level: bool) -> Iterator[tuple[slice, np.ndarray]]:
-        """Blocks of each level's probability, or else of the expected response as the only one."""
+        """Blocks of each level's probability if `by_level`, or else of the expected response."""
         family, size = self._family, EXPECTED_NUMBERS // self._count // max(len(self._levels), 1)
         for rows, eta, aux in self._predictors(max(1, size)):
             if by_level and isinstance(family, LeveledFamily):
@@ -99,7 +102,7 @@ class Predictive:
             yield rows, self._family.simulate(self._known[rows, None], eta, aux, uniforms)
 
     def simulate(self) -> np.ndarray:
-        """All the `simulations`."""
+        """All the `simulations` in one array."""
         rng = np.random.default_rng([self._seed, 0])
         return np.concatenate([block for _, block in self.simulations(rng)])
 
@@ -151,9 +154,9 @@ class Predictive:
     def _parts(
         self, start: int, stop: int
     ) -> Iterator[tuple[int, list[tuple[np.ndarray, DesignMatrix]]]]:
-        """Runs of rows that meet few enough group effects and levels to gather all their draws.
+        """Runs of rows that use few enough coefficients for all their draws to be gathered.
 
-        Each comes as its first row, and for each side the coefficients met and their matrix.
+        Each comes as its first row, and for each side the coefficients used and their design.
         """
         parts = [matrix.take(slice(start, stop)).compact() for matrix in self._matrices]
         met = sum(len(touched) - len(matrix.positions) for touched, matrix in parts)
@@ -165,7 +168,7 @@ class Predictive:
 
 
 def _gathered(outputs: list[Coefficients], positions: np.ndarray) -> np.ndarray:
-    """Their draws, with axes (output, coefficient, draw)."""
+    """The draws of the coefficients at `positions`, with axes (output, coefficient, draw)."""
     table = np.empty((len(outputs), len(positions), outputs[0].draws.count))
     for output, own in zip(outputs, table, strict=True):
         output.fill(positions, own)

@@ -17,7 +17,7 @@ class Cells(NamedTuple):
 
 
 def cells_of(columns: Iterable[pd.Series], blocks: Iterable[Cells], most: int) -> Iterator[Cells]:
-    """The blocks' rows as cells, which are yielded whenever there are more than `most`."""
+    """The blocks' rows merged into cells. A batch is yielded once it has more than `most` cells."""
     columns, held = list(columns), Cells(np.zeros(0, int), np.zeros(0))
     for block in blocks:
         rows, weights = map(np.concatenate, zip(held, block, strict=True))
@@ -35,7 +35,7 @@ def cells_of(columns: Iterable[pd.Series], blocks: Iterable[Cells], most: int) -
 
 
 def blocks_of(weights: np.ndarray) -> Iterator[Cells]:
-    """Each row whose weight is not 0 as a cell of its own."""
+    """Blocks of the rows whose weight is not 0, with each row as a cell of its own."""
     for start in range(0, len(weights), BLOCK_ROWS):
         rows = start + np.flatnonzero(weights[start : start + BLOCK_ROWS])
         yield Cells(rows, np.asarray(weights[rows], float))

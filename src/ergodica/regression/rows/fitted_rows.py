@@ -1,4 +1,4 @@
-"""The rows that were fitted: whole in memory, and in a saved fit only their predictors' cells."""
+"""The rows that were fitted. A saved fit keeps only the distinct rows of its predictors."""
 
 import warnings
 from dataclasses import dataclass, replace
@@ -22,7 +22,7 @@ MOST_CELLS, MOST_VALUES = 100_000, 2**21  # past which a saved fit keeps a rando
 
 
 class WeightedRows(NamedTuple):
-    """Each of the `rows` stands for `counts` of a table's. They may be a random sample of those."""
+    """Rows that each stand for `counts` rows of a table, of which they may be a random sample."""
 
     rows: UsableRows
     counts: np.ndarray
@@ -42,7 +42,7 @@ class FittedTable:
 
     @classmethod
     def of(cls, table: Any, columns: list[str], source: Any) -> "FittedTable":
-        """What is in memory is copied, since its owner may go on to edit it."""
+        """Columns in memory are copied, since the user may go on to edit the table."""
         whole = UsableRows.of(table, columns).whole
         own = {name: x if _is_on_disk(x) else x.copy() for name, x in whole.items()}
         if isinstance(source, pd.DataFrame):
@@ -67,7 +67,7 @@ class FittedTable:
 
 
 def used_rows(fitted: Specification, table: Any, others: list[str]) -> UsableRows:
-    """Those of the fitted table that the fit used, and that have the other columns too."""
+    """The rows of the fitted table that the fit used, and that have the `others` columns too."""
     needed = [x for x in fitted.formula.columns if x not in fitted.formula.optional_columns]
     rows = UsableRows.of(table, list(dict.fromkeys([*needed, *others])))
     drops = fitted.formula.weights and fitted.state.version > 1 and len(rows)
@@ -75,7 +75,7 @@ def used_rows(fitted: Specification, table: Any, others: list[str]) -> UsableRow
 
 
 def weights_of(fitted: Specification, rows: UsableRows) -> np.ndarray:
-    """Those that the formula gives the rows."""
+    """Each row's weight under the formula's weights(), or else 1."""
     if (weights := fitted.formula.weights) is None:
         return np.broadcast_to(1.0, len(rows))
     return Evaluator(rows, fitted.state, fitting=False).numbers(weights.tree)
@@ -106,7 +106,7 @@ def packed(fitted: Specification, table: Any) -> np.ndarray:
 
 
 def unpacked(fitted: Specification, stored: np.ndarray | None, others: list[str]) -> WeightedRows:
-    """What `packed` kept, which must include the other columns."""
+    """The rows that `packed` stored. They must have the `others` columns."""
     if stored is None:
         raise SettingError(
             "This fit was saved without its predictors, by an earlier release. Pass the table, as "

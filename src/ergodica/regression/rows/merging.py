@@ -12,7 +12,7 @@ FEWEST_REPEATS = 0.01
 
 
 def merged(data: dict[str, np.ndarray]) -> dict[str, np.ndarray] | None:
-    """Each different row once, with the same total log likelihood, if that halves the rows."""
+    """The distinct rows, weighted by their counts, or None unless that halves the rows."""
     record = np.dtype([(name, x.dtype, x.shape[1:]) for name, x in data.items()])
     total, counts = len(data["y"]), Counter[bytes]()
     most = min(total // 2, MOST_ROWS, MOST_BYTES // record.itemsize)

@@ -1,4 +1,4 @@
-"""Reading from a file what a model needs of it, with labels told from numbers as the model does."""
+"""Reading a model's columns from a file, as labels or as numbers according to the formula."""
 
 from collections.abc import Sequence
 from os import PathLike
@@ -22,6 +22,7 @@ def table_to_fit(
     na: Sequence[str] = (),
     encoding: str | None = None,
 ) -> pd.DataFrame:
+    """The columns of the file that the formula uses."""
     parsed = Formula.parse(formula, weights=weights)
     labels = dict.fromkeys(_only_labels(parsed), ())
     return read_table(
@@ -37,7 +38,10 @@ def read_as_fitted(
     encoding: str | None = None,
     every_row: bool = False,
 ) -> pd.DataFrame:
-    """These columns, from the rows that a fit would use or else from `every_row`."""
+    """These columns of the file, with labels spelt as the fit knows them.
+
+    With `every_row`, rows of totals and of empty cells are kept too.
+    """
     columns = list(dict.fromkeys(columns))
     labels = _known_labels(fitted, columns)
     return read_table(file, columns, na=na, encoding=encoding, labels=labels, every_row=every_row)

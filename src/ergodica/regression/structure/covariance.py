@@ -22,7 +22,9 @@ class Covariance(NamedTuple):
 
 
 def covariance(scales: Array, angles: Array, centring: np.ndarray) -> Covariance:
-    """`scales` holds the log sd of the term's whole contribution, then the log ratios of its sds.
+    """The covariance at each point.
+
+    `scales` holds the log sd of the term's whole contribution, then the log ratios of its sds.
 
     On an uncentred column, the data fix that contribution far better than any one sd. The map to
     the log sds is a shear, so its Jacobian is 1.
@@ -52,6 +54,7 @@ def correlation_root(angles: Array, count: int) -> Array:
 
 
 def angles_of(correlation: np.ndarray) -> np.ndarray:
+    """The angles that give this correlation matrix: the inverse of `correlation_root`."""
     root = np.linalg.cholesky(correlation + 1e-12 * np.eye(len(correlation)))
     left = np.sqrt(np.cumsum(root[:, ::-1] ** 2, axis=1)[:, ::-1])
     below = np.tril_indices(len(root), -1)
@@ -64,7 +67,7 @@ def lkj(angles: Array, count: int, concentration: float) -> Array:
 
 
 def lkj_log_integral(count: int, concentration: float) -> float:
-    """Of the exponential of `lkj`. That of sech to the power p is B(p/2, 1/2)."""
+    """The log of the integral of exp(`lkj`). That of sech to the power p is B(p/2, 1/2)."""
     return float(special.betaln(_lkj_powers(count, concentration) / 2, 0.5).sum())
 
 

@@ -1,4 +1,4 @@
-"""The fixed terms' share of the model, with the cutpoints of an ordinal response."""
+"""The fixed terms' parameters, priors and reported draws, with an ordinal response's cutpoints."""
 
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
@@ -24,7 +24,7 @@ OWN_LEAF = 300  # a larger term of codes is a leaf of `params`, where the metric
 
 
 class FixedTerms:
-    """`b` holds the coefficients of standardised columns, in units of the response's spread.
+    """The fixed coefficients `b`: those of standardised columns, in units of the response's spread.
 
     The map to the coefficients as written is affine, so a prior on those needs no Jacobian.
 
@@ -34,7 +34,8 @@ class FixedTerms:
             intercept, and the rest by the gaps between them.
 
     Attributes:
-        shrunk: the horseshoes, by the slopes' positions. Their density is a `HorseshoeTerm`'s.
+        shrunk: the horseshoe prior of each slope that has one, by position. A `HorseshoeTerm`
+            supplies its density.
     """
 
     def __init__(
@@ -66,14 +67,14 @@ class FixedTerms:
         return params | ({"gaps": positive(len(self.cutpoints) - 1)} if self.cutpoints[1:] else {})
 
     def coordinate_names(self) -> dict[str, list[str]]:
-        """By leaf of `params`."""
+        """The names of its coordinates, by leaf of `params`."""
         every = np.array([*self.cutpoints[:1], *self.design.names[self._first :]], object)
         own = {leaf: every[positions] for leaf, positions in self._positions.items()}
         leaves = {k: [name + s for s in self.suffixes for name in v] for k, v in own.items()}
         return leaves | ({"gaps": [*self.cutpoints[1:]]} if self.cutpoints[1:] else {})
 
     def slots(self) -> list[PriorSlot]:
-        """The coefficients, output by output, and then the cutpoints."""
+        """A slot for the prior of each coefficient, output by output, and then of each cutpoint."""
         at_means, slots = bool(self.design.means.any()), []
         for suffix, location in zip(self.suffixes, np.atleast_1d(self.location), strict=True):
             slots += self._slots(suffix, float(location), at_means)[self._first :]
@@ -83,7 +84,7 @@ class FixedTerms:
         return slots
 
     def set_priors(self, priors: list[Prior]) -> None:
-        """One for each of `slots`."""
+        """Take a prior for each of `slots`."""
         design, first, count = self.design, self._first, len(self.cutpoints)
         shrunk = horseshoes_among(priors, len(self.suffixes))
         self.shrunk = {place + first: prior for place, prior in shrunk.items()}
@@ -113,26 +114,26 @@ class FixedTerms:
 
     @property
     def precisions(self) -> np.ndarray:
-        """Roughly the priors', with axes (output, coefficient)."""
+        """One over the squares of the priors' scales, with axes (output, coefficient)."""
         each = self._prior.precisions.reshape(len(self.suffixes), -1)
         return np.roll(each[:, : self.size], self._first, axis=1)
 
     def coefficients(self, leaves: dict[str, Array]) -> Array:
-        """With axes (output, coefficient, point), from leaves with points on their last axis."""
+        """`b`, with axes (output, coefficient, point), from the leaves of `params`."""
         like = next(iter(leaves.values()))
         xp, outputs, points = namespace(like), len(self.suffixes), like.shape[-1]
         pieces = [leaves[leaf].reshape(outputs, -1, points)[:, own] for leaf, own in self._pieces]
         return xp.concatenate([xp.zeros((outputs, 0, points), like.dtype), *pieces], axis=1)
 
     def leaves(self, coefficients: np.ndarray) -> dict[str, np.ndarray]:
-        """The inverse of `coefficients`, but that each leaf has an axis of outputs."""
+        """The inverse of `coefficients`, except that each leaf has an axis of outputs."""
         return {leaf: coefficients[:, own] for leaf, own in self._positions.items()}
 
     def log_prior(self, b: Array, gaps: Array) -> Array:
         return self._prior.log_density(self._with_priors(b, gaps))
 
     def log_prior_integral(self) -> float:
-        """Of the exponential of `log_prior`. The map to what has the priors keeps volumes."""
+        """The log of the integral of exp(`log_prior`). The map in `_with_priors` has Jacobian 1."""
         count = len(self.cutpoints)
         if count < 2:
             return self._prior.log_integral()
@@ -144,6 +145,7 @@ class FixedTerms:
         return self._prior.log_integral() + self._prior.log_chance_of_order(count)
 
     def prior_gradient(self, b: np.ndarray, gaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The gradients of `log_prior` in `b` and in the gaps between cutpoints."""
         slopes = self._prior.gradient(self._with_priors(b, gaps)).reshape(len(b), -1, b.shape[-1])
         by_b, by_gaps = slopes, gaps
         if self.cutpoints:
@@ -184,6 +186,7 @@ class FixedTerms:
         return values.reshape(-1, b.shape[-1])
 
     def _consecutive_pieces(self) -> list[tuple[str, slice]]:
+        """The runs of coefficients that lie in one leaf: each as that leaf, and a slice of it."""
         changes = np.flatnonzero(self._leaves[1:] != self._leaves[:-1]) + 1
         pieces, taken = [], dict.fromkeys(self.params, 0)
         for run in np.split(self._leaves, changes) if len(self._leaves) else ():

@@ -27,9 +27,9 @@ class Parameters(NamedTuple):
     """A regression's parameters on the standardised scale. Points, if any, are on a last axis.
 
     Attributes:
-        coefficients: with axes (output, coefficient): each linear predictor's in turn.
-        log_aux: the logarithms of those of the family's `aux` that have no formula.
-        hyper: each block's, with axes (output, parameter).
+        coefficients: with axes (output, coefficient). The linear predictors' lie end to end.
+        log_aux: the logs of the family's other parameters, such as sigma, that have no formula.
+        hyper: each block's unconstrained sds and correlations, with axes (output, parameter).
     """
 
     coefficients: Array
@@ -38,17 +38,21 @@ class Parameters(NamedTuple):
 
 
 class Regression:
-    """It keeps none of the rows. A family of several outputs has no predictor but the mean's.
+    """A generalised linear mixed model, without its rows.
+
+    An output is one of the mean's linear predictors. Only the family categorical has several, one
+    for each level but the first, and it has no other parameters.
 
     Attributes:
         predictors: the mean's, and then those of the family's `parameters` that have formulas.
-        unit: that of the dispersion.
-        constants: the names of the rest of its `parameters`.
+        unit: what the dispersion as sampled is multiplied by, to be on the response's scale.
+        constants: the names of the family's `parameters` that have no formula.
+        aux_leaves: those, and "gaps" if there are gaps between cutpoints.
         groups: every predictor's group terms.
-        blocks: every predictor's terms with a variance: those, smooths and any horseshoe.
+        blocks: every predictor's terms with a learnt variance: groups, smooths and any horseshoe.
         extents: the positions of each predictor's coefficients.
         priors: each prior in words, by what it applies to.
-        defaults: the places for a prior that the user left alone.
+        defaults: the parameters for which the user gave no prior.
     """
 
     def __init__(
@@ -62,10 +66,8 @@ class Regression:
         self.family, self.predictors = family, predictors
         self.groups = [term for own in predictors for term in own.groups]
         self.unit = self.mean.fixed.unit if family.is_location_scale else 1.0
-        self._typical_dispersion, modelled = (
-            typical_dispersion,
-            [own.parameter for own in predictors],
-        )
+        self._typical_dispersion = typical_dispersion
+        modelled = [own.parameter for own in predictors]
         self.constants = [name for name in family.parameters if name not in modelled]
         self.aux_leaves = self.constants + ["gaps"] * bool(len(self.mean.fixed.typical_gaps))
         ends = accumulate((own.layout.size for own in predictors), initial=0)
@@ -82,44 +84,47 @@ class Regression:
 
     @property
     def effects(self) -> int:
-        """How many the group terms and smooths have, over all the outputs."""
+        """The number of group effects and smooths' coefficients, over all the outputs."""
         return sum(term.size for term in self.blocks) * len(self.mean.fixed.suffixes)
 
     @property
     def is_wide(self) -> bool:
+        """Whether there are so many effects that a block of rows uses only a few of them."""
         return self.effects > MANY_EFFECTS
 
     @property
     def start(self) -> Parameters:
-        """Where the responses alone would put them."""
+        """The starting point: the fit of an intercept alone, with every other coefficient 0."""
         coefficients = np.zeros((len(self.mean.fixed.suffixes), self.size))
         aux = [1.0 if x == self.family.chance else self._typical_dispersion for x in self.constants]
         log_aux = np.log([*aux, *self.mean.fixed.typical_gaps])
         return Parameters(coefficients, log_aux, [term.start for term in self.blocks])
 
     def split(self, coefficients: Array) -> list[Array]:
-        """Each predictor's, as views. Coefficients are along the second axis."""
+        """Views of each predictor's coefficients, which are along the second axis."""
         return [coefficients[:, extent] for extent in self.extents]
 
     def by_predictor(self, by_term: Sequence[T]) -> list[list[T]]:
-        """Something that each of `blocks` has, in a list for each predictor."""
+        """A list with an item for each of `blocks`, cut into a list for each predictor."""
         remaining = iter(by_term)
         return [list(islice(remaining, len(own.blocks))) for own in self.predictors]
 
     def params(self, hyper: Sequence[np.ndarray]) -> dict[str, Any]:
+        """The `params` of the model that is sampled, with the blocks starting at `hyper`."""
         params: dict[str, Any] = dict.fromkeys(self.constants, positive())
         for predictor, own in zip(self.predictors, self.by_predictor(hyper), strict=True):
             params |= predictor.params(own)
         return params
 
     def coordinate_names(self) -> list[str]:
+        """The name of each coordinate of theta."""
         leaves = {name: [name] for name in self.constants}
         for predictor in self.predictors:
             leaves |= predictor.coordinate_names()
         return [name for leaf in sorted(leaves) for name in leaves[leaf]]
 
     def aux(self, leaves: dict[str, Array]) -> Array:
-        """The `aux_leaves` in one array, with points on the last axis as they have them."""
+        """The values of the `aux_leaves` in one array, with axes (parameter, point)."""
         like = next(iter(leaves.values()))
         xp, own = namespace(like), [leaves[name] for name in self.aux_leaves]
         none = xp.zeros((0, like.shape[-1]), like.dtype)
@@ -136,7 +141,7 @@ class Regression:
         return etas[0], aux_of(self.family, constants, dict(zip(modelled, etas[1:], strict=True)))
 
     def log_prior(self, coefficients: Array, log_aux: Array) -> Array:
-        """Of the fixed coefficients and of `log_aux`, at each point, in float64 if there is one."""
+        """The log prior of the fixed coefficients and `log_aux` at each point."""
         log_aux = log_aux.astype(float)
         aux, count = namespace(log_aux).exp(log_aux), len(self.constants)
         total = self._constants_prior.log_density(aux[:count], log_aux[:count]) + log_aux.sum(0)
@@ -147,13 +152,13 @@ class Regression:
         return total
 
     def log_prior_integral(self) -> float:
-        """The log of the constant that the whole prior's density, as sampled, leaves out."""
+        """The log of the normalising constant that the sampled prior density leaves out."""
         terms = [*(own.fixed for own in self.predictors), *self.blocks]
         constants = self._constants_prior.log_integral(lowest=0)
         return constants + sum(term.log_prior_integral() for term in terms)
 
     def add_prior_gradient(self, at: Parameters, gradient: Parameters, weight: float) -> None:
-        """Add `weight` times that of `log_prior`."""
+        """Add `weight` times the gradient of `log_prior` to `gradient`, in place."""
         aux, count = np.exp(at.log_aux, dtype=float), len(self.constants)
         by_aux = [self._constants_prior.gradient(aux[:count], at.log_aux[:count])]
         pairs = zip(self.split(at.coefficients), self.split(gradient.coefficients), strict=True)
@@ -167,7 +172,10 @@ class Regression:
     def report(
         self, draws: Parameters, log_sds: list[np.ndarray], shape: tuple[int, ...]
     ) -> LabelledDraws:
-        """Every parameter as written, with draws in this shape. It overwrites `draws`."""
+        """Every parameter on the formula's scale, with draws of this `shape`.
+
+        It overwrites `draws`.
+        """
         aux, count = np.exp(draws.log_aux, dtype=float), len(self.constants)
         fixed, scales, effects = list[LabelledArray](), list[LabelledArray](), []
         by_term = self.by_predictor([*zip(log_sds, draws.hyper, strict=True)])
@@ -190,6 +198,7 @@ class Regression:
             yield by_output(name, [""], written[None])
 
     def _set_priors(self, given: dict[str, Prior], observed: ObservedResponse) -> dict[str, str]:
+        """Give each term its priors, and return all of them as text."""
         for predictor in self.predictors[1:]:
             if predictor.parameter in given:
                 raise SettingError(

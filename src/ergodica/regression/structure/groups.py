@@ -1,4 +1,4 @@
-"""A group term's share of a regression: its columns, parameters, priors and report."""
+"""A group term's columns, parameters, priors and reported draws."""
 
 from collections.abc import Iterator, Sequence
 from itertools import combinations
@@ -27,12 +27,12 @@ FARTHEST = 1000  # a column's mean, in sds, up to which float32 will do for its 
 
 
 class GroupTerm:
-    """Effects are sampled on standardised columns, in units of the response's spread.
+    """A term such as (1 + x|g). Its effects are sampled on standardised columns.
 
     Its `hyper` parameters are the `scales` and then any `angles` of `covariance`.
 
     Args:
-        key: what its leaves of `params` and its columns of the data begin with.
+        key: the prefix of its leaves of `params`, and of its keys in the data.
         suffixes: what each output adds to a parameter's name.
         order: in which its effects are sampled, if not the formula's.
     """
@@ -73,7 +73,7 @@ class GroupTerm:
 
     @property
     def start(self) -> np.ndarray:
-        """`hyper` by output, where effects on the centred columns are independent, if they may."""
+        """The first `hyper` of each output. Correlated effects start independent once centred."""
         hyper = np.zeros(len(self.effects))
         if self.correlated:
             sds = np.sqrt(np.diag(uncentred := self._uncentred_covariance))
@@ -81,18 +81,18 @@ class GroupTerm:
         return np.tile(hyper, (len(self.suffixes), 1))
 
     def params(self, hyper: np.ndarray) -> dict[str, Any]:
-        """Its leaves, starting at `hyper`."""
+        """Its leaves of `params`, starting at `hyper`."""
         count = len(self.effects)
         starts = self.leaves(hyper.reshape(*self.outputs, -1, 1), np.zeros((count, 0)))
         effects = {f"{self.key}.z{i}": real(*self.outputs, len(self.levels)) for i in range(count)}
         return {name: x[..., 0] for name, x in starts.items() if name not in effects} | effects
 
     def hyper(self, leaves: dict[str, Array]) -> Array:
-        """With axes (output, parameter, point), from leaves with points on their last axis."""
+        """Its unconstrained sds and correlations, with axes (output, parameter, point)."""
         return self._joined(leaves, ["scales", "angles"][: 1 + self.correlated])
 
     def z(self, leaves: dict[str, Array]) -> Array:
-        """With axes (output, coefficient, point)."""
+        """Its effects' sampled coordinates, with axes (output, coefficient, point)."""
         return self._joined(leaves, [f"z{i}" for i in range(len(self.effects))])
 
     def leaves(self, hyper: np.ndarray, z: np.ndarray) -> dict[str, np.ndarray]:
@@ -104,7 +104,7 @@ class GroupTerm:
         return {f"{self.key}.{leaf}": values for leaf, values in leaves.items()}
 
     def coordinate_names(self) -> dict[str, list[str]]:
-        """By leaf of `params`."""
+        """The names of its coordinates, by leaf of `params`."""
         leaves = {"scales": [names.sd(effect, self.name) for effect in self.effects]}
         if self.correlated:
             below = zip(*np.tril_indices(len(self.effects), -1), strict=True)
@@ -117,9 +117,10 @@ class GroupTerm:
         }
 
     def slots(self) -> list[PriorSlot]:
-        """The sds, output by output, and then the correlations.
+        """A slot for the prior of each sd, output by output, and then one for the correlations.
 
-        An intercept at 0, far from the data, varies with the slopes. Its default allows for that.
+        If x = 0 is far from the data, the intercept there varies with the slopes, so the default
+        for its sd is wider.
         """
         reach = np.sqrt(np.diag(self._uncentred_covariance)) if self.correlated else 1.0
         slots = []
@@ -140,19 +141,19 @@ class GroupTerm:
         return slots
 
     def set_priors(self, priors: list[Prior]) -> None:
-        """One for each of `slots`."""
+        """Take a prior for each of `slots`."""
         count, self._concentration = len(self.effects), priors[-1].shape
         starts = range(0, count * len(self.suffixes), count)
         self._sd_priors = [IndependentPriors(priors[i : i + count], self.units) for i in starts]
 
     def log_prior(self, output: int, log_sds: Array, angles: Array) -> Array:
-        """Of one output's `hyper`, at each point."""
+        """The log prior of one output's log sds and angles, at each point."""
         prior = self._sd_priors[output].log_density(namespace(log_sds).exp(log_sds), log_sds)
         correlations = lkj(angles, len(log_sds), self._concentration) if self.correlated else 0
         return prior + log_sds.sum(0) + correlations
 
     def log_prior_integral(self) -> float:
-        """Of the exponential of `log_prior` and of the effects' kernels, over all the outputs."""
+        """The log normalising constant of `log_prior` and the effects' density, for all outputs."""
         angles = lkj_log_integral(len(self.effects), self._concentration) if self.correlated else 0
         own = angles + self.size * LOG_ROOT_TWO_PI
         return sum(own + prior.log_integral(lowest=0) for prior in self._sd_priors)
@@ -162,13 +163,13 @@ class GroupTerm:
         return self._sd_priors[output].precisions
 
     def precision(self, hyper: np.ndarray) -> np.ndarray:
-        """The prior's on the centred columns, as `Effects` has it, at one output's `hyper`."""
+        """A level's prior precision at one output's `hyper`, as a `BlockPrior` holds it."""
         scales, angles = np.split(hyper[:, None], [len(self.effects)])
         inverse = np.linalg.pinv(covariance(scales, angles, self.centring).root[..., 0])
         return (inverse.T @ inverse)[None]
 
     def log_sds(self, hyper: np.ndarray) -> np.ndarray:
-        """With axes (output, effect, draw)."""
+        """The effects' log sds on the sampled scale, with axes (output, effect, draw)."""
         count, hyper = len(self.effects), hyper.astype(float)
         return np.array([covariance(x[:count], x[count:], self.centring).log_sds for x in hyper])
 
@@ -183,7 +184,7 @@ class GroupTerm:
             yield names.by_output(self._correlation_name(i, j), self.suffixes, correlations)
 
     def report_effects(self, effects: np.ndarray) -> Iterator[LabelledArray]:
-        """The same for those on the centred columns, with axes (output, coefficient, draw).
+        """The effects as written, from those on the centred columns with draws on the last axis.
 
         They stay in the sampler's precision, and are changed in place, unless a column is so far
         from 0 that its slopes would swamp the intercepts' digits.

@@ -1,4 +1,4 @@
-"""The horseshoe's share of a regression: some of the fixed slopes, each with an sd of its own."""
+"""The fixed slopes that have a horseshoe prior, each with an sd of its own."""
 
 from collections.abc import Iterator
 
@@ -19,7 +19,7 @@ class HorseshoeTerm(ScaledTerm):
     The fixed terms keep the slopes' leaves and report them, so it has no coefficients of its own.
 
     Args:
-        rows: the sum of their weights.
+        rows: the sum of the rows' weights.
     """
 
     def __init__(self, key: str, fixed: FixedTerms, rows: float) -> None:
@@ -42,7 +42,7 @@ class HorseshoeTerm(ScaledTerm):
 
     @property
     def start(self) -> np.ndarray:
-        """With little shrinkage, so that no strong slope is left at zero."""
+        """The first `hyper`, which shrinks little, so that no strong slope is left at zero."""
         return np.tile(self._start, (len(self.suffixes), 1))
 
     @property
@@ -69,7 +69,7 @@ class HorseshoeTerm(ScaledTerm):
         return []
 
     def set_priors(self, priors: list[Prior]) -> None:
-        """It has no `slots`, since its priors are the arguments of horseshoe()."""
+        """Nothing to do: its priors are the arguments of horseshoe(), so it has no `slots`."""
 
     def report_scales(self, logs: np.ndarray, hyper: np.ndarray) -> Iterator[LabelledArray]:
         for name, own in [("hs_global", logs[:, 0]), ("hs_slab", -logs[:, 1] / 2)]:

@@ -41,7 +41,7 @@ class HorseshoePrior(Prior):
 
 
 def parse_horseshoe(text: Any) -> HorseshoePrior | None:
-    """None if the text is not a call of horseshoe()."""
+    """The prior that the text gives, or None if it is not a call of horseshoe()."""
     if not (isinstance(text, str) and (call := _CALL.fullmatch(text))):
         return None
     given, values = call[1].split(",") if call[1].strip() else [], dict[str, Any]()
@@ -61,7 +61,10 @@ def parse_horseshoe(text: Any) -> HorseshoePrior | None:
 
 
 def horseshoes_among(priors: list[Prior], outputs: int) -> dict[int, HorseshoePrior]:
-    """By their places within an output, for priors that lie output by output. All are alike."""
+    """The horseshoe priors by position within an output. `priors` lie output by output.
+
+    All must have the same arguments, and every output must have them in the same places.
+    """
     found = {prior.text: prior for prior in priors if isinstance(prior, HorseshoePrior)}
     if len(found) > 1:
         raise SettingError(

@@ -26,7 +26,10 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, eq=False)
 class LinearPredictor:
-    """Its terms know nothing of the parameter. It marks their names, leaves and columns of data.
+    """The terms of one formula.
+
+    The terms do not know which parameter they serve. The predictor prefixes their names, their
+    leaves of `params` and their keys in the data.
 
     Attributes:
         parameter: one of the family's `parameters`, or "" for the mean.
@@ -47,12 +50,12 @@ class LinearPredictor:
 
     @cached_property
     def blocks(self) -> list[GroupTerm | ScaledTerm]:
-        """Its terms with a variance."""
+        """Its terms whose variance is learnt: group terms, smooths and any horseshoe."""
         return [*self.groups, *self.smooths, *filter(None, [self.horseshoe])]
 
     @property
     def spans(self) -> list[Any]:
-        """The positions among its own coefficients of the fixed ones, and of each of `blocks`."""
+        """The positions, among its coefficients, of the fixed ones and of each of `blocks`."""
         return [*self.layout.spans, *([self.horseshoe.positions] if self.horseshoe else [])]
 
     @property
@@ -60,11 +63,11 @@ class LinearPredictor:
         return names.prefix(self.parameter)
 
     def marked(self, own: Mapping[str, T]) -> dict[str, T]:
-        """Its leaves or its columns of data, under their keys in the whole regression."""
+        """Its leaves or columns of data, with its prefix added to each key."""
         return {self._mark + key: value for key, value in own.items()}
 
     def own(self, whole: Mapping[str, T]) -> dict[str, T]:
-        """The inverse of `marked`. The mean has no mark, so it is given everything."""
+        """The inverse of `marked`. The mean has no prefix, so it gets every entry."""
         mark = self._mark
         return {key.removeprefix(mark): x for key, x in whole.items() if key.startswith(mark)}
 
@@ -75,19 +78,22 @@ class LinearPredictor:
         return self.marked(params)
 
     def coordinate_names(self) -> dict[str, list[str]]:
-        """By leaf of `params`."""
+        """The names of its coordinates, by leaf of `params`."""
         leaves = self.fixed.coordinate_names()
         for term in self.blocks:
             leaves |= term.coordinate_names()
         return self.marked({leaf: self._named(own) for leaf, own in leaves.items()})
 
     def data(self, side: RightSide, dtype: DTypeLike, has_offset: bool) -> dict[str, np.ndarray]:
-        """For a block of rows."""
+        """Its codes, numbers and any offset, for a block of rows."""
         offset = {"offset": side.offset.astype(dtype)} if has_offset else {}
         return self.marked(self.layout.data(side, dtype) | offset)
 
     def slots(self, term: FixedTerms | GroupTerm | ScaledTerm) -> list[PriorSlot]:
-        """One of its terms'. A prior for every coefficient is the mean's; `zi_*` is that of zi."""
+        """A term's slots for priors, under prefixed names.
+
+        The key "every coefficient" covers only the mean's. For zi it is `zi_*`, and so on.
+        """
         if not self.parameter:
             return term.slots()
         return [
@@ -119,14 +125,14 @@ class LinearPredictor:
 
 
 def with_horseshoe(predictor: LinearPredictor, weights: np.ndarray) -> LinearPredictor:
-    """With a block for the slopes whose prior is a horseshoe, if there are any."""
+    """The predictor, with a block for any slopes whose prior is a horseshoe."""
     if not predictor.fixed.shrunk:
         return predictor
     return replace(predictor, horseshoe=HorseshoeTerm("horseshoe", predictor.fixed, weights.sum()))
 
 
 def aux_of(family: Family, constants: Array, etas: Mapping[str, Array]) -> Aux:
-    """From the linear predictors of the parameters that have them, and the values of the rest."""
+    """The family's `aux`: exp(eta) for each parameter that has a formula, and else its constant."""
     if not etas:
         return constants
     rest, xp = iter(constants), namespace(constants)

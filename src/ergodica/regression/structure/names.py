@@ -12,7 +12,7 @@ from ergodica.target.labelled import LabelledArray
 
 
 def prefix(parameter: str) -> str:
-    """What the names in a parameter's formula begin with. The mean's have nothing."""
+    """The prefix of the names in a parameter's formula, such as `sigma_`. The mean has none."""
     return parameter and f"{parameter}_"
 
 
@@ -59,7 +59,7 @@ def subscripts(levels: Sequence[str], suffixes: Sequence[str]) -> list[str]:
 
 
 def by_output(name: str, suffixes: Sequence[str], draws: np.ndarray) -> LabelledArray:
-    """A parameter of each linear predictor, from draws with axes (output, draw)."""
+    """One parameter's draws, with axes (output, draw), labelled by output if there are several."""
     if not any(suffixes):
         return LabelledArray(name, draws, [name], "named")
     return LabelledArray(name, draws, [suffix[1:-1] for suffix in suffixes], "indexed")

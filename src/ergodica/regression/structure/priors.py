@@ -23,7 +23,7 @@ _DOMAINS = {
 
 
 class PriorSlot(NamedTuple):
-    """A parameter's place for a prior.
+    """A parameter that needs a prior.
 
     Attributes:
         keys: what a user may call it, from its own name to the most general.
@@ -75,6 +75,7 @@ def assign(slots: list[PriorSlot], given: dict[str, Prior]) -> tuple[list[Prior]
 
 
 def _resolved(key: str, known: Mapping[str, None]) -> str:
+    """The known key that the user's `key` spells. An unknown one is refused, with a guess."""
     if key in known:
         return key
     spellings = {_plain(other): other for other in known}
@@ -93,6 +94,6 @@ def _resolved(key: str, known: Mapping[str, None]) -> str:
 
 
 def _plain(key: str) -> str:
-    """What the spellings of one term in a formula have in common."""
+    """A key without the spaces, quotes, case and C() that may differ between its spellings."""
     key = re.sub(r"\s|`|\bnp\.", "", key).replace("^", "**").replace('"', "'")
     return re.sub(r"\bC\(([^()]*)\)", r"\1", key).casefold()

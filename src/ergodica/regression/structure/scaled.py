@@ -16,19 +16,19 @@ from ergodica.target.supports import real
 
 class LogSds(NamedTuple):
     values: Array
-    """With axes (run, point)."""
+    """The log sd of each run of coefficients, with axes (run, point)."""
     pull_back: Callable[[np.ndarray], np.ndarray]
-    """From a gradient in them to one in `hyper`."""
+    """Takes a gradient in the values, and returns that in `hyper`."""
 
 
 class ScaledTerm(ABC):
-    """It serves wherever a `GroupTerm` does. Its `hyper` parameters are logs of positive numbers.
+    """A smooth or a horseshoe. It has `GroupTerm`'s methods, and its `hyper` parameters are logs.
 
     Attributes:
-        hyper_names: what they are called.
-        own_names: those of the coefficients whose z are leaves of this term.
+        hyper_names: the names of the `hyper` parameters.
+        own_names: the names of the coefficients that are leaves of this term.
         run: how many neighbouring coefficients share an sd.
-        hyper_priors: for each output, the priors of the positive numbers.
+        hyper_priors: for each output, the priors of exp(`hyper`).
     """
 
     hyper_priors: list[IndependentPriors]
@@ -46,11 +46,11 @@ class ScaledTerm(ABC):
 
     @abstractmethod
     def sds_at(self, hyper: Array) -> LogSds:
-        """For one output's `hyper`, with points on the last axis, in NumPy or JAX."""
+        """The log sds at one output's `hyper`, with points on the last axis, in NumPy or JAX."""
 
     @abstractmethod
     def floors(self, output: int, hyper: np.ndarray, information: np.ndarray) -> np.ndarray:
-        """Below which the posterior of each of `hyper` is only its prior's tail.
+        """For each of `hyper`, the value below which the likelihood is flat in it.
 
         The data's `information` has axes (run, coefficient).
         """
@@ -60,15 +60,15 @@ class ScaledTerm(ABC):
 
     @abstractmethod
     def set_priors(self, priors: list[Prior]) -> None:
-        """One for each of `slots`."""
+        """Take a prior for each of `slots`."""
 
     @abstractmethod
     def report_scales(self, logs: np.ndarray, hyper: np.ndarray) -> Iterator[LabelledArray]:
-        """In arrays with axes (label, draw), from `log_sds`."""
+        """The sds as written, in arrays with axes (label, draw). `logs` come from `log_sds`."""
 
     @abstractmethod
     def report_effects(self, effects: np.ndarray) -> Iterator[LabelledArray]:
-        """The same, from coefficients with axes (output, coefficient, draw)."""
+        """The coefficients as written, from sampled ones with axes (output, coefficient, draw)."""
 
     @property
     def governed(self) -> Any:
@@ -80,16 +80,16 @@ class ScaledTerm(ABC):
         return np.zeros((len(self.suffixes), len(self.hyper_names)))
 
     def params(self, hyper: np.ndarray) -> dict[str, Any]:
-        """Its leaves, starting at `hyper`."""
+        """Its leaves of `params`, starting at `hyper`."""
         own = {f"{self.key}.z": real(len(self.suffixes), self.size)} if self.size else {}
         return {f"{self.key}.scales": hyper[..., 0]} | own
 
     def hyper(self, leaves: dict[str, Array]) -> Array:
-        """With axes (output, parameter, point), from leaves with points on their last axis."""
+        """Its `hyper` parameters, with axes (output, parameter, point)."""
         return leaves[f"{self.key}.scales"]
 
     def z(self, leaves: dict[str, Array]) -> Array:
-        """With axes (output, coefficient, point)."""
+        """Its coefficients' sampled coordinates, with axes (output, coefficient, point)."""
         return leaves.get(f"{self.key}.z", self.hyper(leaves)[:, :0])
 
     def leaves(self, hyper: np.ndarray, z: np.ndarray) -> dict[str, np.ndarray]:
@@ -97,26 +97,29 @@ class ScaledTerm(ABC):
         return {f"{self.key}.scales": hyper, f"{self.key}.z": z}
 
     def coordinate_names(self) -> dict[str, list[str]]:
-        """By leaf of `params`."""
+        """The names of its coordinates, by leaf of `params`."""
         return {
             f"{self.key}.{leaf}": [name + suffix for suffix in self.suffixes for name in own]
             for leaf, own in [("scales", self.hyper_names), ("z", self.own_names)]
         }
 
     def log_sds(self, hyper: np.ndarray) -> np.ndarray:
-        """What it reports from, with axes (output, parameter, draw): `hyper` in float64."""
+        """`hyper` in float64, with axes (output, parameter, draw), for `report_scales`."""
         return hyper.astype(float)
 
     def log_prior_integral(self) -> float:
-        """Of the kernels of `hyper_priors` and of the coefficients, over all the outputs."""
+        """The log normalising constant of its sds' and coefficients' priors, for all outputs."""
         normals = self.run * len(self.sds_at(self.start[0, :, None]).values) * LOG_ROOT_TWO_PI
         return sum(normals + prior.log_integral(lowest=0) for prior in self.hyper_priors)
 
     def precision(self, hyper: np.ndarray) -> np.ndarray:
-        """The prior's, as `Effects` has it, at one output's `hyper`."""
+        """Each run's prior precision at one output's `hyper`, as a `BlockPrior` holds it."""
         return np.exp(-2 * self.sds_at(hyper[:, None]).values)[..., None]
 
 
 def least_log_sd(information: np.ndarray, prior_precision: Any) -> np.ndarray:
-    """The least that the data, or else the prior, can tell from zero. Sums over the last axis."""
+    """The log of the least sd that the data, or else the prior, can tell from zero.
+
+    The coefficients that share the sd are along the last axis of `information`.
+    """
     return -np.log((information**2).sum(-1) + prior_precision**2) / 4

@@ -1,4 +1,4 @@
-"""A smooth's share of a regression: a variance for each curve, its prior, and the report."""
+"""A smooth's variance for each curve, its prior, and its reported draws."""
 
 from collections.abc import Iterator, Sequence
 
@@ -37,7 +37,7 @@ class SmoothTerm(ScaledTerm):
         return least_log_sd(information, self.hyper_priors[output].precisions)
 
     def slots(self) -> list[PriorSlot]:
-        """The default's tail is heavy, since a curve of many bends needs a large sds."""
+        """A slot for each curve's sds. The default has a heavy tail, for curves of many bends."""
         scale, label = DEFAULT_SCALE * self._unit, names.sds(self.name)
         default = Prior("HalfStudentT", f"HalfStudentT(3, {scale:.4g})", scale=scale, shape=3)
         return [

@@ -1,5 +1,8 @@
-"""Many small matrices at once, in NumPy or JAX. Rows and columns are the first two axes, so that
-each operation runs along the long ones that follow. A vector is a matrix of one column."""
+"""Products and roots of many small matrices at once, in NumPy or JAX.
+
+Rows and columns are the first two axes, so that each operation runs along the long axes that
+follow. A vector is a matrix of one column.
+"""
 
 from functools import reduce
 from operator import add
