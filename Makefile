@@ -14,7 +14,7 @@ IN_PYTHON := beside_bambi topic_rivals
 CHECKS := calibration ranks kills
 MEASURE = PYTHONPATH=benchmarks MADE_BY="make $@"
 
-.PHONY: demo test test-slow test-install test-oldest lint docs
+.PHONY: demo test test-slow test-torch test-install test-oldest lint docs
 .PHONY: bench rivals calibration papers mnist bench-gpu bytecode
 
 demo: .venv/.demo
@@ -25,6 +25,9 @@ test: .venv/.test
 
 test-slow: .venv/.test
 	$(BIN)/pytest -q -n 2 -m slow $(TESTS)
+
+test-torch: .venv/.test .venv/.torch
+	$(BIN)/pytest -q -m "slow or not slow" tests/pytorch
 
 test-install:
 	PYTHON=$(PYTHON) .ci/install

@@ -66,6 +66,7 @@ def test_the_api_page_has_every_public_name():
 
 def test_docstring_examples_hold():
     names = [module.name for module in pkgutil.walk_packages(ergodica.__path__, "ergodica.")]
-    modules = [importlib.import_module(name) for name in names if not name.endswith("__main__")]
+    names = [name for name in names if not re.search(r"__main__|torch", name)]  # which is an extra
+    modules = [importlib.import_module(name) for name in names]
     failed, tried = map(sum, zip(*map(doctest.testmod, modules), strict=True))
     assert tried > 0 and failed == 0

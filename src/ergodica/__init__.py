@@ -1,5 +1,6 @@
 """Bayesian inference on data too large for ordinary MCMC."""
 
+import importlib as _importlib
 import inspect as _inspect
 
 import lazy_loader
@@ -20,6 +21,8 @@ def __getattr__(name: str) -> object:
     """Every public function is wrapped here, so that a mistake in calling it is explained."""
     from ergodica.mistakes.calls import explained
 
+    if name == "torch":  # which is left out of `__all__`, since PyTorch is optional
+        return _importlib.import_module("ergodica.torch")
     if _inspect.isfunction(public := _imported(name)):
         public = explained(public)
         public.__module__ = __name__  # where pickle looks for it

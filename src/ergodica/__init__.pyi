@@ -11,6 +11,7 @@ from .errors import SettingError as SettingError
 from .files.numeric import read_parquet as read_parquet
 from .interop.numpyro import from_numpyro as from_numpyro
 from .interop.pymc import from_pymc as from_pymc
+from .interop.pytorch.bridge import from_torch as from_torch
 from .loading import load as load
 from .recipe.blocks import elementwise as elementwise
 from .recipe.completeness import recover_curl as recover_curl

@@ -1,6 +1,7 @@
-"""Random numbers from a JAX key, or from a NumPy generator in its place."""
+"""Random numbers from a JAX key, or from a generator of NumPy or PyTorch in its place."""
 
 import math
+import sys
 from collections.abc import Sequence
 from itertools import cycle
 from typing import Any, TypeAlias
@@ -12,7 +13,7 @@ from ergodica.backend.compiling import unfused
 from ergodica.backend.lazy import DTypeLike, jax, jnp
 
 Key: TypeAlias = Any
-"""A JAX key, or a `numpy.random.Generator`."""
+"""A JAX key, a `numpy.random.Generator` or a `torch.Generator`."""
 
 _ROTATIONS = (13, 15, 26, 6, 17, 29, 16, 24)
 _PARITY = 0x1BD11BDA
@@ -20,7 +21,7 @@ _PARITY = 0x1BD11BDA
 
 def split(key: Key, count: int = 2) -> list[Key]:
     """Independent keys. In JAX that costs as much as a small step, so one key is not split."""
-    if isinstance(key, np.random.Generator) or count == 1:
+    if isinstance(key, np.random.Generator) or _torch_of(key) or count == 1:
         return [key] * count
     return list(jax.random.split(key, count))
 
@@ -28,6 +29,8 @@ def split(key: Key, count: int = 2) -> list[Key]:
 def uniform(key: Key, shape: tuple[int, ...], dtype: Any) -> Array:
     if isinstance(key, np.random.Generator):
         return np.asarray(key.random(shape, dtype))
+    if torch := _torch_of(key):
+        return torch.rand(shape, generator=key, dtype=dtype, device=key.device)
     return jax.random.uniform(key, shape, dtype)
 
 
@@ -39,6 +42,8 @@ def normal(key: Key, shape: tuple[int, ...], dtype: Any) -> Array:
     """
     if isinstance(key, np.random.Generator):
         return key.standard_normal(shape, dtype)
+    if torch := _torch_of(key):
+        return torch.randn(shape, generator=key, dtype=dtype, device=key.device)
     words = jax.random.key_data(key)
     if words.shape == (2,):
         key = jax.random.wrap_key_data(words, impl="philox4x32")
@@ -51,12 +56,20 @@ def quick_normal(key: Key, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     On a CPU this takes a third of the time of `normal`, because all of it is vectorised: XLA's own
     sine and inverse error function are not. The tails reach 6.6 sd.
     """
+    if _torch_of(key):
+        return normal(key, shape, dtype)
     words = jax.random.key_data(key)
     if words.shape != (2,) or dtype != jnp.float32 or jax.default_backend() != "cpu":
         return normal(key, shape, dtype)
     zero = jnp.uint32(0)
     mixed = jnp.stack(threefry(words, zero, zero, 20))  # since keys only count up
     return unfused(lambda: _box_muller(mixed, math.prod(shape)), words[0]).reshape(shape)
+
+
+def _torch_of(key: Key) -> Any:
+    """The module `torch`, if this is one of its generators."""
+    torch = sys.modules.get("torch")
+    return torch if torch and isinstance(key, torch.Generator) else None
 
 
 def _box_muller(words: Array, size: int) -> Array:

@@ -43,7 +43,12 @@ class CompiledDriver:
         self._capacity = 1 if layered else min(max(room, 1), MOST_DRAWS)
         transform, anchor = jax.device_put(self._rounded((setup.transform, setup.anchor)))
         self._without_rows = CompiledOracle(
-            posterior.target, posterior.table.size, transform, anchor, layered=layered
+            posterior.target,
+            posterior.table.size,
+            transform,
+            anchor,
+            layered=layered,
+            prior_weight=float(setup.prior_weight),
         )
 
     def start(self, position: np.ndarray, step: int) -> Walkers:

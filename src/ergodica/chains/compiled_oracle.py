@@ -24,6 +24,7 @@ class CompiledOracle(Oracle):
         offsets: what the control variate adds to each batch, worked out ahead if batches recur.
         picks: which of the batches this step may use.
         layered: whether theta is a network's weights, which are differentiated layer by layer.
+        prior_weight: the power to which such a network's prior is raised.
     """
 
     target: Target = field(metadata={"static": True})
@@ -36,6 +37,7 @@ class CompiledOracle(Oracle):
     offsets: ArrayLike | None = None
     picks: Array | None = None
     layered: bool = field(default=False, metadata={"static": True})
+    prior_weight: ArrayLike = 1.0
 
     def gradient(self, key: Array, position: Array, pick: ArrayLike = 0) -> Array:
         rows = self._batch(pick)
@@ -96,5 +98,7 @@ class CompiledOracle(Oracle):
     def _batch_gradient(self, theta: Array, rows: Rows) -> Array:
         if self.layered:
             assert self.picks is not None
-            return density.layered_gradient(self.target, theta, rows, self.picks[0])
+            return density.layered_gradient(
+                self.target, theta, rows, self.picks[0], self.prior_weight
+            )
         return jax.grad(density.log_density, argnums=1)(self.target, theta, rows)

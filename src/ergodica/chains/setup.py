@@ -58,6 +58,7 @@ class Setup:
 
     Attributes:
         driver: makes the loop from a posterior, this setup, a seed and a number of walkers.
+        prior_weight: the power to which a network's prior is raised.
     """
 
     sampler: Sampler
@@ -65,6 +66,7 @@ class Setup:
     transform: Transform = field(default_factory=Identity)
     anchor: Anchor | None = None
     batches: Batches | None = None
+    prior_weight: float = 1.0
 
 
 def accumulating(info: Info) -> list[str]:

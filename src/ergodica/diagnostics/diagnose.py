@@ -10,7 +10,7 @@ from ergodica.backend.resources import available_backend
 from ergodica.backend.trees import PyTree
 from ergodica.diagnostics.verdict import Sample, Verdict, judge
 from ergodica.errors import DataError
-from ergodica.posterior.autodiff import AutodiffPosterior
+from ergodica.posterior.autodiff import posterior_of
 from ergodica.posterior.checks import check_indices
 from ergodica.posterior.symmetry import find_symmetry
 from ergodica.recipe.arguments import require_positive
@@ -53,7 +53,7 @@ def diagnose(
     widens = np.result_type(*{x.dtype for x in leaves}) == np.float64 and not jax.enable_x64.value
     with available_backend() as backend, ExitStack() as stack:
         stack.enter_context(jax.enable_x64(widens or jax.enable_x64.value))
-        posterior = AutodiffPosterior(model, data, backend)
+        posterior = posterior_of(model, data, backend)
         if widens:
             stack.enter_context(without_traces(posterior.target, posterior.table))
         symmetry = None

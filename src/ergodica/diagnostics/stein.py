@@ -10,8 +10,9 @@ import numpy as np
 from ergodica.backend.resources import available_backend
 from ergodica.backend.trees import PyTree
 from ergodica.errors import DataError, ModelError
-from ergodica.posterior.autodiff import AutodiffPosterior
+from ergodica.posterior.autodiff import posterior_of
 from ergodica.posterior.checks import check_indices
+from ergodica.posterior.protocol import Posterior
 from ergodica.target.model import Target
 
 BLOCK = 192  # draws a side, so that a block of pairs stays in cache
@@ -43,10 +44,10 @@ def stein_discrepancy(draws: PyTree, model: Target, data: Any = None) -> float:
         True
     """
     with available_backend() as backend:
-        return _discrepancy(draws, AutodiffPosterior(model, data, backend))
+        return _discrepancy(draws, posterior_of(model, data, backend))
 
 
-def _discrepancy(draws: PyTree, posterior: AutodiffPosterior) -> float:
+def _discrepancy(draws: PyTree, posterior: Posterior) -> float:
     model = posterior.target
     if any(np.size(leaf) == 0 for leaf in jax.tree.leaves(draws)):
         raise DataError("There are no draws to score.")

@@ -1,10 +1,12 @@
 """Euler-Maruyama steps, which suit any recipe."""
 
+from functools import partial
+
 from ergodica.backend import random
 from ergodica.backend.arrays import namespace
 from ergodica.backend.random import Key
 from ergodica.integrators.step import Step
-from ergodica.recipe.recipe import Variables
+from ergodica.recipe.recipe import Entry, Variables
 
 
 def euler(key: Key, step: Step, z: Variables) -> Variables:
@@ -23,10 +25,15 @@ def _in_stages(key: Key, step: Step, z: Variables, stages: list[list[str]]) -> V
     noisy = list(step.noise_rates(z))
     keys = dict(zip(noisy, random.split(key, len(noisy)), strict=True))
     for names in stages:
-        drift, rates = step.drift(z, lambda entry: True), step.noise_rates(z)
+        drift = step.drift(z, partial(_moves, names))
+        rates = step.noise_rates(z)
         moved = {name: z[name] + step.size * drift[name] for name in names}
         for name in filter(rates.__contains__, names):
             normal = step.normal(keys[name], z[name].shape, z[name].dtype)
-            moved[name] += namespace(normal).sqrt(step.size) * step.noise(normal, rates[name])
+            moved[name] += namespace(step.size).sqrt(step.size) * step.noise(normal, rates[name])
         z = z | moved
     return z
+
+
+def _moves(names: list[str], entry: Entry) -> bool:
+    return entry.row in names

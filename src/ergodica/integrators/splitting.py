@@ -33,10 +33,10 @@ def splitting(key: Key, step: Step, z: Variables) -> Variables:
 
 def splitting_obstacle(recipe: Recipe, z: Variables) -> str | None:
     """What the recipe lacks for a splitting, if anything."""
-    if recipe.is_constant:  # which only the named Hamiltonian samplers declare
-        return None
     if not recipe.kinetic:
         return "a momentum with a declared kinetic energy, as in kinetic={'r': eg.gaussian()}"
+    if recipe.is_constant:  # so it is one of the named Hamiltonian samplers
+        return None
     if recipe.energy and (shared := dependence(recipe.energy, z) & recipe.kinetic.keys()):
         return f"all the energy of {min(shared)!r} to be in `kinetic`, and none in `energy`"
     for entry, reads in recipe.reads(z).items():
@@ -80,7 +80,8 @@ def _friction(key: Key, step: Step, z: Variables) -> Variables:
 def _coordinatewise(
     step: Step, momentum: Array, mass: Array, friction: Block, noise: Block, normal: Array
 ) -> Array:
-    xp, rate = namespace(momentum), friction.value / mass
+    rate = friction.value / mass
+    xp = namespace(rate)
     spread = xp.sqrt(_duration(2 * rate, step.size))
     return xp.exp(-step.size * rate) * momentum + spread * step.noise(normal, noise)
 

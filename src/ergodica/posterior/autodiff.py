@@ -17,8 +17,16 @@ from ergodica.backend.forks import refuse_if_forked
 from ergodica.backend.lazy import Array, jax, jnp
 from ergodica.backend.resources import Backend
 from ergodica.errors import DataError, ModelError
-from ergodica.posterior.protocol import FEWEST_AT_ONCE, Posterior
-from ergodica.target.density import log_likelihood, log_likelihoods, log_prior, terms_at_points
+from ergodica.posterior.networks import LayeredPosterior, TensorModel
+from ergodica.posterior.protocol import FEWEST_AT_ONCE
+from ergodica.target.density import (
+    layered_gradient,
+    log_likelihood,
+    log_likelihoods,
+    log_prior,
+    terms_at_points,
+)
+from ergodica.target.layers import Layers
 from ergodica.target.model import Target
 from ergodica.target.snapshot import snapshot, without_traces
 from ergodica.target.table import Rows, Table
@@ -30,7 +38,7 @@ LANE_NUMBERS = 2**24  # in all lanes' intermediate arrays, which leaves a Gaussi
 CACHED_ROWS, SHORTEST_PART, PARAMETERS_A_ROW = 2**15, 2048, 6
 
 
-class AutodiffPosterior(Posterior):
+class AutodiffPosterior(LayeredPosterior):
     """A target whose functions are written in JAX.
 
     Attributes:
@@ -79,6 +87,13 @@ class AutodiffPosterior(Posterior):
                 gradients[points][~np.isfinite(priors)] = np.nan
         return values, gradients
 
+    def layers(self) -> Layers:
+        return Layers.of(self.target, self.table)
+
+    def batch_gradient(self, theta: np.ndarray, rows: Rows, prior_weight: float) -> np.ndarray:
+        point = self._rounded(theta)
+        return np.asarray(_of_layers(self.target, point, rows, float(prior_weight), 0))
+
     def at_one_point(self, theta: np.ndarray, rows: Rows) -> list[np.ndarray]:
         """On a block of the table: the log likelihoods, on a long table their gradient, and for
         each row whether it or the prior has an index out of range."""
@@ -118,6 +133,18 @@ class AutodiffPosterior(Posterior):
                 values, priors, gradients = map(np.asarray, found)
                 results = values[:, :count], priors[:count], gradients[:count]
                 yield lanes, slice(number * size, (number + 1) * size), results
+
+
+def posterior_of(target: Target, data: Any, backend: Backend) -> LayeredPosterior:
+    """By the autodiff of the library that the target is written in."""
+    if isinstance(target, TensorModel):
+        return target._posterior(data, backend)
+    return AutodiffPosterior(target, data, backend)
+
+
+@compiled
+def _of_layers(target: Target, theta: Array, rows: Rows, prior_weight: float, step: Array) -> Array:
+    return layered_gradient(target, theta, rows, step, prior_weight)
 
 
 @compiled
@@ -165,7 +192,7 @@ def _require_matching(target: object, data: Any) -> None:
         raise ModelError(
             f"Expected an eg.Model or an eg.Density, but got a {type(target).__name__}. "
             "For NumPyro, write eg.sample(*eg.from_numpyro(model, ...)), and for PyMC, "
-            "eg.sample(*eg.from_pymc(model))."
+            "eg.sample(*eg.from_pymc(model)). For PyTorch, make the model with eg.from_torch."
         )
     if target.log_likelihood and not jax.tree.leaves(data):
         raise DataError("An eg.Model needs data. For a target with none, use eg.Density.")

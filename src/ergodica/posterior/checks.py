@@ -32,9 +32,9 @@ def check_start(posterior: AutodiffPosterior, theta: np.ndarray) -> None:
         )
 
 
-def check_indices(posterior: AutodiffPosterior, theta: np.ndarray) -> None:
+def check_indices(posterior: Posterior, theta: np.ndarray) -> None:
     """Refuse an index out of range. Only a model that computes an index needs a pass for that."""
-    if posterior.has_indexing:
+    if isinstance(posterior, AutodiffPosterior) and posterior.has_indexing:
         _check_row_by_row(posterior, theta)
         nearby = theta + wave(len(theta)) / 10  # where effects differ
         warn_of_wrapping(posterior.table, lambda rows: posterior.at_one_point(nearby, rows)[::2])

@@ -112,6 +112,10 @@ class Posterior(Protocol):
         count = VAST_PROBES if self.is_vast else PROBES
         return rng.choice([-1.0, 1.0], (count, self.dimension)) @ factor.T
 
+    def checksums(self) -> dict[str, str]:
+        """Of each column of the user's data, by which a checkpoint knows it."""
+        return self.table.checksums()
+
     def block(self, number: int) -> Any:
         """One of the table's blocks, as `sum_over` gives it."""
         return self.table.block(number)

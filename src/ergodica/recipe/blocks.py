@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from ergodica.backend.arrays import Array, namespace
+from ergodica.backend.arrays import Array, converted, namespace
 from ergodica.backend.lazy import ArrayLike, jax, jnp, pytree
 from ergodica.errors import SettingError
 
@@ -25,7 +25,7 @@ class Block:
         """Read what a user wrote for the block that maps variable `columns` to variable `rows`."""
         if not isinstance(given, Block):
             given = Block(_numbers(given, rows, name))
-        value, declared = given.value.astype(rows.dtype), given.elementwise
+        value, declared = converted(given.value, rows), given.elementwise
         height, width = full = tuple(x.shape[-1] if x.ndim else 1 for x in (rows, columns))
         if height == width:
             allowed = [(), (height,), full]
@@ -47,7 +47,7 @@ class Block:
         return Block(self.value.T, self.elementwise)
 
     def __rmul__(self, factor: ArrayLike) -> "Block":
-        factor = namespace(self.value).asarray(factor, self.value.dtype)
+        factor = converted(factor, self.value)
         return Block(self.value * factor, self.elementwise)
 
     def __add__(self, other: "Block") -> "Block":
@@ -121,7 +121,7 @@ def elementwise(value: ArrayLike) -> Block:
 
 def _numbers(given: Any, like: Array, name: str) -> Array:
     try:
-        return namespace(like).asarray(given).astype(like.dtype)
+        return converted(given, like)
     except (TypeError, ValueError) as error:
         raise SettingError(f"{name} must be a number or an array, but is {given!r}.") from error
 

@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 from ergodica.backend import random
-from ergodica.backend.arrays import Array, namespace, stop_gradient, total
+from ergodica.backend.arrays import Array, converted, namespace, stop_gradient, total
 from ergodica.backend.lazy import ArrayLike, jnp
 from ergodica.backend.random import Key
 from ergodica.errors import SettingError
@@ -101,7 +101,7 @@ class Relativistic(Kinetic):
     def mass_given(self, key: Key, momentum: Array, temperature: ArrayLike) -> Array:
         _, limit = self._constants(momentum)
         moving = self._moving_mass(momentum)
-        variance = namespace(momentum).asarray(temperature, momentum.dtype) / (moving * limit**2)
+        variance = converted(temperature, momentum) / (moving * limit**2)
         normal_key, uniform_key = random.split(key)
         normal = random.normal(normal_key, moving.shape, moving.dtype)
         uniform = random.uniform(uniform_key, moving.shape, moving.dtype)
@@ -143,12 +143,12 @@ def relativistic(
 def _hypot(a: Array, b: Array) -> Array:
     """√(a² + b²) without overflow. `jnp.hypot` has a wrong second derivative at a = b."""
     xp = namespace(b)
-    scale = stop_gradient(xp.maximum(a, abs(b)))
+    scale = stop_gradient(abs(b).clip(min=a))
     return scale * xp.sqrt((a / scale) ** 2 + (b / scale) ** 2)
 
 
 def _fitted(name: str, value: ArrayLike, momentum: Array) -> Array:
-    array = namespace(momentum).asarray(value, momentum.dtype)
+    array = converted(value, momentum)
     if array.shape not in [(), momentum.shape[-1:]]:
         raise SettingError(
             f"{name} has shape {array.shape}, but must be a number or have shape {momentum.shape}."

@@ -117,9 +117,10 @@ class Recipe:
     def is_constant(self) -> bool:
         """Whether D and Q are declared constant, and H is U plus kinetic energies.
 
-        Then the drift needs no derivative but the log density's, so NumPy can compute it.
+        Then the drift needs no derivative but the log density's, so NumPy or PyTorch can
+        compute it.
         """
-        declared = isinstance(self.diffusion, Constant) and isinstance(self.curl, Constant)
+        declared = isinstance(self.diffusion, Constant) and isinstance(self.curl, Constant | None)
         return declared and self.energy is None
 
     @property
@@ -200,7 +201,7 @@ class Recipe:
         blocks = {at: block for at, block in (blocks or self.blocks(z)).items() if only(at)}
         slopes = self.slopes(z, gradient, {entry.column for entry in blocks})
         reads = {} if self.correction or self.is_constant else self.reads(z)
-        drift = {name: namespace(x).zeros(x.shape, x.dtype) for name, x in z.items()}
+        drift = {name: namespace(x).zeros_like(x) for name, x in z.items()}
         for entry, block in blocks.items():
             term = block @ slopes[entry.column]
             if entry.column in reads.get(entry, ()):

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ergodica.errors import ModelError
+from ergodica.posterior.networks import TensorModel
 from ergodica.posterior.protocol import ClosedFormModel, Posterior
 from ergodica.reparameterisation.hierarchy import (
     Hierarchy,
@@ -85,7 +86,7 @@ def _may_be_mapped(request: Request) -> bool:
     ones already, and so has a mapped one that is restarted in float64.
     """
     posterior, target = request.posterior, request.posterior.target
-    is_settled = isinstance(target, ClosedFormModel | Reparameterised)
+    is_settled = isinstance(target, ClosedFormModel | Reparameterised | TensorModel)
     if request.sampler or request.is_noisy or is_settled:
         return False
     return 1 < posterior.dimension <= MOST_COORDINATES and not prior_has_open_loop(target)

@@ -13,7 +13,7 @@ from ergodica.diagnostics.modes import RELABELLED
 from ergodica.errors import ModelError, SettingError
 from ergodica.geometry.metrics import Dense
 from ergodica.geometry.transforms import Preconditioner
-from ergodica.posterior.autodiff import AutodiffPosterior
+from ergodica.posterior.autodiff import posterior_of
 from ergodica.posterior.protocol import MOST_DENSE, Posterior
 from ergodica.run.fit import Fit
 from ergodica.target.model import Target
@@ -49,7 +49,7 @@ def log_evidence(fit: Fit, model: Target, data: Any = None, *, seed: int = 0) ->
     """
     theta = usable_draws(fit, model)
     with available_backend() as backend, jax.enable_x64():
-        posterior = AutodiffPosterior(model, data, backend)
+        posterior = posterior_of(model, data, backend)
         with without_traces(posterior.target, posterior.table):
             evidence = bridged(posterior, theta, np.random.default_rng(seed))
     if doubt := doubt_about(evidence, fit):

@@ -138,7 +138,7 @@ class Fit(ExplainedResult):
         wide, draws = self.settings.precision == "float64", self._draws
         draws = draws.aligned().by_name() if isinstance(draws, LabelledDraws) else draws
         with jax.default_matmul_precision("highest"), jax.enable_x64(wide):
-            return map_draws(function, draws, columns_of(x))
+            return map_draws(function, draws, x)
 
     def to_arviz(
         self, *, log_likelihood: bool = False, table: Any = None, model: Model | None = None
@@ -160,14 +160,15 @@ class Fit(ExplainedResult):
 
     def _pointwise_groups(self, table: Any, model: Model | None) -> dict[str, Any]:
         """ArviZ's group `log_likelihood`, and `observed_data` if the fit knows its response."""
-        if table is None or not (of_row := getattr(model, "log_likelihood", None)):
+        if table is None or not (isinstance(model, Model) and (of_row := model.log_likelihood)):
             raise SettingError(
                 "This fit holds neither its model nor its data. Give the eg.Model and the data "
                 "that eg.sample had: fit.to_arviz(log_likelihood=True, model=model, table=data). "
                 "For any other function of the draws, use fit.predict."
             )
         values = empty_log_likelihoods((*self.stats["step_size"].shape, Table(table).size), "Give")
-        values[:] = self.predict(jax.vmap(of_row, (None, 0)), table).reshape(values.shape)
+        of_rows = model._batched_log_likelihood or jax.vmap(of_row, (None, 0))
+        values[:] = self.predict(of_rows, columns_of(table)).reshape(values.shape)
         return {"log_likelihood": dataset({"rows": values})}
 
     def save(self, path: str | PathLike[str]) -> None:

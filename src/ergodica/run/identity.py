@@ -44,7 +44,7 @@ def identify(
         "keep_draws": request.keep_draws,
         "network": network,
         "JAX's precision": str(posterior.dtype),
-        "the data's columns": list(checksums := posterior.table.checksums()),
+        "the data's columns": list(checksums := posterior.checksums()),
         **{f"the data in `{name}`": checksum for name, checksum in checksums.items()},
         **({COORDINATES: target._coordinates_name} if target._coordinates_name else {}),
         **({EDITION: target._edition} if target._edition else {}),

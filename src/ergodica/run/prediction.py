@@ -1,22 +1,52 @@
 """A user's function at every draw, with only a block of the draws on the device at a time."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
-from ergodica.backend.arrays import working_dtype
+from ergodica.backend.arrays import is_tensor, on_host, working_dtype
 from ergodica.backend.compiling import intermediates
 from ergodica.backend.lazy import jax
 from ergodica.backend.trees import PyTree
+from ergodica.target.table import columns_of
 
 BLOCK_BYTES = 2**26
 MOST_DRAWS = 256
 
 
-def map_draws(function: Callable[[PyTree, Any], PyTree], draws: PyTree, x: PyTree) -> PyTree:
+class TensorFunction(ABC):
+    """A function of `(p, x)` that PyTorch computes."""
+
+    @abstractmethod
+    def at(self, x: Any) -> Callable[[PyTree], PyTree]:
+        """As a function of `p` alone, with whatever does not depend on `p` worked out."""
+
+
+def map_draws(function: Callable[[PyTree, Any], PyTree], draws: PyTree, x: Any) -> PyTree:
     """`function(p, x)` as NumPy arrays, with the leading axes (chain, draw) of `draws`."""
+    if isinstance(function, TensorFunction):
+        return _one_by_one(function.at(x), draws)
+    if tensors := [leaf for leaf in jax.tree.leaves(x) if is_tensor(leaf)]:
+        import torch
+
+        as_tensor = partial(torch.tensor, device=tensors[0].device)
+        return _one_by_one(lambda p: function(jax.tree.map(as_tensor, p), x), draws)
+    return _in_blocks(function, draws, columns_of(x))
+
+
+def _one_by_one(function: Callable[[PyTree], PyTree], draws: PyTree) -> PyTree:
+    shape = jax.tree.leaves(draws)[0].shape[:2]
+    each = (function(jax.tree.map(itemgetter(place), draws)) for place in np.ndindex(shape))
+    results = [jax.tree.map(on_host, result) for result in each]
+    return jax.tree.map(lambda *ys: np.reshape(ys, (*shape, *ys[0].shape)), *results)
+
+
+def _in_blocks(function: Callable[[PyTree, Any], PyTree], draws: PyTree, x: PyTree) -> PyTree:
     shape = jax.tree.leaves(draws)[0].shape[:2]
     one = jax.tree.map(_one_draw, draws)
     x = jax.device_put(x)

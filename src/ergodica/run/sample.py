@@ -17,7 +17,7 @@ from ergodica.backend.processes import Processes
 from ergodica.backend.resources import Backend, available_backend
 from ergodica.backend.trees import PyTree
 from ergodica.errors import FileError, SettingError
-from ergodica.posterior.autodiff import AutodiffPosterior
+from ergodica.posterior.autodiff import AutodiffPosterior, posterior_of
 from ergodica.posterior.checks import needs_float64
 from ergodica.posterior.protocol import ClosedFormModel, Posterior
 from ergodica.posterior.symmetry import find_symmetry
@@ -149,7 +149,7 @@ def sample(
 def _posterior(model: Target, data: Any, sampler: Sampler | None, backend: Backend) -> Posterior:
     if isinstance(model, ClosedFormModel) and sampler is None and backend.is_cpu:
         return model._posterior(data, backend)
-    return AutodiffPosterior(model, data, backend)
+    return posterior_of(model, data, backend)
 
 
 def _strategy(

@@ -2,10 +2,14 @@
 
 from dataclasses import dataclass
 
-from ergodica.backend.lazy import Array, jnp, pytree
+from ergodica.backend.arrays import Array, converted, namespace
+from ergodica.backend.lazy import pytree
+from ergodica.backend.random import Key
 from ergodica.posterior.oracle import Oracle
 from ergodica.recipe.recipe import Variables
 from ergodica.samplers.base import Info, Sampler, State, static
+
+MEAN_DECAY, SQUARE_DECAY, EPSILON = 0.9, 0.999, 1e-8
 
 
 @pytree
@@ -21,15 +25,16 @@ class Adam(Sampler):
     def batches_per_step(self) -> int:
         return 1
 
-    def advance(self, key: Array, state: State, oracle: Oracle) -> tuple[State, Info]:
-        import optax
-
-        gradient = oracle.gradient(key, state.position)
-        before = optax.ScaleByAdamState(state.steps, *map(state.auxiliary.get, ("mean", "square")))
-        direction, (steps, mean, square) = optax.scale_by_adam().update(gradient, before)
-        size = self.step_size_at(state.steps, gradient.dtype)
-        moved = State(state.position + size * direction, {"mean": mean, "square": square}, steps)
+    def advance(self, key: Key, state: State, oracle: Oracle) -> tuple[State, Info]:
+        gradient, steps = oracle.gradient(key, state.position), state.steps + 1
+        mean, square = state.auxiliary["mean"], state.auxiliary["square"]
+        mean = MEAN_DECAY * mean + (1 - MEAN_DECAY) * gradient
+        square = SQUARE_DECAY * square + (1 - SQUARE_DECAY) * gradient * gradient
+        size, count = self.step_size_at(state.steps, gradient), converted(steps, gradient)
+        unbiased = size * (1 - SQUARE_DECAY**count) ** 0.5 / (1 - MEAN_DECAY**count)
+        move = unbiased * mean / (namespace(square).sqrt(square) + EPSILON)
+        moved = State(state.position + move, {"mean": mean, "square": square}, steps)
         return moved, {"step_size": size}
 
-    def start_auxiliaries(self, key: Array, theta: Array) -> Variables:
-        return {"mean": jnp.zeros_like(theta), "square": jnp.zeros_like(theta)}
+    def start_auxiliaries(self, key: Key, theta: Array) -> Variables:
+        return {name: namespace(theta).zeros_like(theta) for name in ("mean", "square")}

@@ -75,7 +75,7 @@ class Amagold(Sampler):
         self, key: Array, state: State, log_density: LogDensity, estimate: Estimate
     ) -> tuple[State, Info]:
         start, kinetic, keys = state.position, gaussian(self.mass), jax.random.split(key, 3)
-        size = self.step_size_at(state.steps, start.dtype)
+        size = self.step_size_at(state.steps, start)
         temperature = jnp.asarray(self.temperature, start.dtype)
         order, uniform = jax.random.uniform(keys[0], (2,), start.dtype)
         # The test is fair only if the batches are as likely to come in reverse order.

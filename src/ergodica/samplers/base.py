@@ -7,8 +7,8 @@ from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ergodica.backend.arrays import Array, namespace
-from ergodica.backend.lazy import ArrayLike, DTypeLike, flatten_util, import_jax, jax, jnp
+from ergodica.backend.arrays import Array, converted
+from ergodica.backend.lazy import ArrayLike, flatten_util, import_jax, jax, jnp
 from ergodica.backend.random import Key
 from ergodica.backend.trees import PyTree
 from ergodica.errors import SettingError
@@ -88,9 +88,9 @@ class Sampler(ABC):
     def check(self, z: Variables) -> None:  # noqa: B027
         """Refuse settings whose values cannot work at the concrete start `z`."""
 
-    def step_size_at(self, steps: Array, dtype: DTypeLike) -> Array:
+    def step_size_at(self, steps: Array, like: Array) -> Array:
         size = self.step_size(steps) if callable(self.step_size) else self.step_size
-        return namespace(steps).asarray(size, dtype)
+        return converted(size, like)
 
 
 def common_settings(

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias, TypedDict
 
-from ergodica.backend.arrays import Array, namespace
+from ergodica.backend.arrays import Array, converted, namespace
 from ergodica.backend.lazy import ArrayLike, flatten_util, jax, jnp, pytree
 from ergodica.backend.random import Key, normal, quick_normal
 from ergodica.backend.trees import PyTree
@@ -63,6 +63,13 @@ class Dynamics(Sampler):
     def batches_per_step(self) -> int:
         return 1
 
+    @property
+    def is_eager(self) -> bool:
+        """Whether a step needs nothing of JAX, so that it can move PyTorch's tensors too."""
+        corrects_noise = self.noise_from_batch or self.noise_estimate is not None
+        is_plain = not (self.redraw_every or self.control_variate or corrects_noise)
+        return self.recipe.is_constant and is_plain
+
     @explained
     def step(self, key: Array, state: State, gradient: PyTree) -> tuple[State, Info]:
         """Move once, given the gradient of the log density at `state.position`."""
@@ -83,7 +90,7 @@ class Dynamics(Sampler):
             sampler = replace(self, noise_estimate=oracle.batch_noise(state.position))
         gradient = oracle.gradient(key, state.position)
         if self.largest_kick:
-            steepest = self.largest_kick / self.step_size_at(state.steps, gradient.dtype)
+            steepest = self.largest_kick / self.step_size_at(state.steps, gradient)
             gradient = gradient.clip(-steepest, steepest)
         return sampler._move(key, state, gradient)
 
@@ -118,15 +125,15 @@ class Dynamics(Sampler):
         noise = None
         if self.noise_estimate is not None:
             noise = Block.between(gradient, gradient, self.noise_estimate, "noise_estimate")
-        size = self.step_size_at(steps, gradient.dtype)
-        temperature = namespace(size).asarray(self.temperature, size.dtype)
+        size = self.step_size_at(steps, gradient)
+        temperature = converted(self.temperature, gradient)
         due = steps % self.redraw_every == 0 if self.redraw_every else None
         constant = self.recipe.blocks(z) if self.recipe.is_constant else None
         draw = quick_normal if self.quick_noise else normal
         return Step(self.recipe, size, temperature, gradient, noise, due, draw, constant)
 
     def _info(self, step: Step, z: Variables) -> Info:
-        xp, info = namespace(step.size), {"step_size": step.size}
+        xp, info = namespace(step.gradient), {"step_size": step.size}
         if momenta := self.recipe.kinetic.items():
             terms = [xp.atleast_1d(z[name] * own.velocity(z[name])) for name, own in momenta]
             info["kinetic_temperature"] = xp.concatenate(terms, -1).mean(-1)

@@ -70,7 +70,7 @@ class Hamiltonian(Sampler):
         theta, xp = state.position, namespace(state.position)
         momentum_key, path_key = random.split(key)
         root = Block.between(theta, theta, self.metric_root, "metric")
-        size = self.step_size_at(state.steps, theta.dtype)
+        size = self.step_size_at(state.steps, theta)
         temperature = xp.asarray(self.temperature, theta.dtype)
 
         def along_the_path(x: Array) -> tuple[Array, Array]:

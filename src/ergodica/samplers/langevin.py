@@ -6,7 +6,7 @@ from typing import Unpack
 from jax.typing import ArrayLike
 
 from ergodica.errors import SettingError
-from ergodica.recipe.recipe import Recipe
+from ergodica.recipe.recipe import Constant, Recipe
 from ergodica.samplers.base import StepSize
 from ergodica.samplers.dynamics import Dynamics, Options, from_recipe
 from ergodica.samplers.metric import Metric, check_metric, inverse_root, square
@@ -28,6 +28,8 @@ def sgrld(
     """
     check_metric(metric)
     recipe = Recipe(diffusion=lambda z: {"theta": square(inverse_root(metric, z["theta"]))})
+    if metric is None:
+        recipe = Recipe(diffusion=Constant(lambda z: {"theta": 1.0}))
     sampler = from_recipe(recipe, step_size, **options)
     return replace(sampler, name="sgrld", has_metric=metric is not None)
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from ergodica.backend.arrays import namespace
 from ergodica.backend.lazy import Array, jnp, pytree
 from ergodica.errors import SettingError
 from ergodica.recipe.arguments import require_count, require_positive
@@ -42,8 +43,9 @@ class Cooling:
     period: int
 
     def __call__(self, steps: Array) -> Array:
-        phase = (jnp.asarray(steps % self.period, float) + 0.5) / self.period
-        return self.peak * (LEAST_SHARE + (1 - LEAST_SHARE) * jnp.cos(0.5 * jnp.pi * phase) ** 2)
+        xp = namespace(steps)
+        phase = (xp.asarray(steps % self.period, float) + 0.5) / self.period
+        return self.peak * (LEAST_SHARE + (1 - LEAST_SHARE) * xp.cos(0.5 * xp.pi * phase) ** 2)
 
 
 def polynomial_schedule(first: float, delay: float = 1.0, power: float = 0.55) -> Polynomial:

@@ -23,7 +23,7 @@ def log_likelihood(target: Target, theta: Array, row: PyTree) -> Array:
 
 def log_likelihoods(target: Target, theta: Array, rows: Rows) -> Array:
     """One unweighted value for each row."""
-    return jax.vmap(lambda row: log_likelihood(target, theta, row.values))(rows)
+    return _of_rows(target, target._space.constrain(theta)[0], rows, theta)
 
 
 def log_density(target: Target, theta: Array, rows: Rows) -> Array:
@@ -66,7 +66,7 @@ def terms_at_points(
 
 
 def layered_gradient(
-    target: Target, theta: Array, rows: Rows, step: Array, prior_weight: float = 1.0
+    target: Target, theta: Array, rows: Rows, step: Array, prior_weight: ArrayLike
 ) -> Array:
     """The gradient of `log_density` for a network. `step` is any integer known only at run time.
 
@@ -76,12 +76,18 @@ def layered_gradient(
 
     def total(pieces: list[Array]) -> Array:
         params, log_jacobian = target._space.constrain_pieces(pieces)
-        values = jax.vmap(lambda row: _log_likelihood(target, params, row, theta))(rows.values)
+        values = _of_rows(target, params, rows, theta)
         prior = _log_prior(target, params, log_jacobian)
         return jnp.sum(values * rows.weights) + prior_weight * prior
 
     slopes = jax.grad(total)(target._space.pieces(theta))
     return unfused(lambda: jnp.concatenate([slope.ravel() for slope in slopes]), step)
+
+
+def _of_rows(target: Target, params: PyTree, rows: Rows, like: Array) -> Array:
+    if target._batched_log_likelihood:
+        return target._batched_log_likelihood(params, rows.values)
+    return jax.vmap(lambda row: _log_likelihood(target, params, row.values, like))(rows)
 
 
 def _log_prior(target: Target, params: PyTree, log_jacobian: Array) -> Array:

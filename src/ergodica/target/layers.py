@@ -60,6 +60,7 @@ class Layers:
             counts only for the entries that it finds.
         multiplications: in matrix products and convolutions, as a measure of the row's cost.
         matrices: the parameters, by their place among the leaves, that are in those products.
+        fan_ins: for those, how many terms each entry of the product adds up.
         read: the parameters that the likelihood depends on at all.
         looks_up: whether the row indexes a parameter.
         random: whether it draws random numbers from a fixed key, as dropout does.
@@ -69,6 +70,7 @@ class Layers:
     weights: int = 0
     multiplications: int = 0
     matrices: set[int] = field(default_factory=set)
+    fan_ins: dict[int, int] = field(default_factory=dict)
     read: frozenset[int] = frozenset()
     looks_up: bool = False
     random: bool = False
@@ -131,7 +133,9 @@ class Layers:
         if name in LOOKUPS:
             self.looks_up |= inputs[0].is_weight and _Source.joined(inputs).row
         if name in _PRODUCTS:
-            self.multiplications += repeats * _multiplications(equation)
+            self.multiplications += (
+                repeats * math.prod(_shape(equation.outvars[0])) * _fan_in(equation)
+            )
         if name not in _ARITHMETIC:
             return
         for atom, own, other in zip(equation.invars, inputs, inputs[::-1], strict=True):
@@ -139,6 +143,7 @@ class Layers:
                 self.weights += math.prod(_shape(atom))
                 if name in _PRODUCTS:
                     self.matrices |= own.leaves
+                    self.fan_ins |= dict.fromkeys(own.leaves, _fan_in(equation))
                     self.hidden |= other.activated
                 elif name == "mul" and math.prod(_shape(atom)) > 1:
                     self.hidden |= other.activated and other.maker in _UNMISTAKABLE
@@ -163,10 +168,10 @@ def _carried(
     return [*inputs[:first], *map(_Source.joined, carried), *inputs[first + count :]]
 
 
-def _multiplications(product: "core.JaxprEqn") -> int:
+def _fan_in(product: "core.JaxprEqn") -> int:
     kernel, numbers = _shape(product.invars[1]), product.params["dimension_numbers"]
     axes = numbers[0][1] if product.primitive.name == "dot_general" else numbers.rhs_spec[1:]
-    return math.prod(_shape(product.outvars[0])) * math.prod(kernel[axis] for axis in axes)
+    return math.prod(kernel[axis] for axis in axes)
 
 
 def _shape(atom: object) -> tuple[int, ...]:

@@ -28,6 +28,8 @@ class Target:
     """The size of a constant that it adds to its parameters, which are then rounded with it."""
     _has_bulky_arrays = False
     """Whether it reports `LabelledDraws` of which some arrays are too large to keep every draw."""
+    _batched_log_likelihood: Callable[[PyTree, PyTree], Array] | None = None
+    """One whose `log_likelihood` is slow under `jax.vmap` gives it for many rows at once."""
     _has_open_loop = False
     """Whether its trace has a loop of no fixed length, as an ODE solver's does."""
 

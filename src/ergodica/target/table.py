@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ergodica.backend import trees
-from ergodica.backend.arrays import Array, working_dtype
+from ergodica.backend.arrays import Array, on_host, working_dtype
 from ergodica.backend.lazy import is_jax_in_use, jax
 from ergodica.backend.processes import Processes
 from ergodica.backend.resources import Backend
@@ -234,7 +234,7 @@ def _as_arrays(leaf: Any) -> Any:
         row = np.argwhere(leaf.mask)[0, 0]
         raise DataError(f"The data is masked at row {row}. Drop or fill the masked rows.")
     if not hasattr(leaf, "columns"):
-        return np.asarray(leaf) if not isinstance(leaf, np.memmap) else leaf
+        return on_host(leaf) if not isinstance(leaf, np.memmap) else leaf
     if len(set(leaf.columns)) < len(leaf.columns):
         raise DataError(f"The data frame repeats a column name: {list(leaf.columns)}.")
     columns = {name: np.asarray(leaf[name]) for name in leaf.columns}

@@ -11,13 +11,15 @@ import numpy as np
 from ergodica.chains.chains import Chains
 from ergodica.chains.compiled_driver import CompiledDriver
 from ergodica.chains.setup import Draws, Setup
+from ergodica.chains.tensor_driver import TensorDriver
 from ergodica.diagnostics.predictions import judge_predictions, row_log_likelihoods
 from ergodica.diagnostics.verdict import Fault, Finding, Sample, Verdict
 from ergodica.errors import SettingError
 from ergodica.geometry.metrics import LowRank
 from ergodica.geometry.transforms import Preconditioner
 from ergodica.posterior.batches import Epochs
-from ergodica.posterior.protocol import ClosedFormModel, Posterior
+from ergodica.posterior.networks import LayeredPosterior, TensorPosterior
+from ergodica.posterior.protocol import ClosedFormModel
 from ergodica.recipe.kinetic import gaussian
 from ergodica.samplers.adam import Adam
 from ergodica.samplers.base import Sampler
@@ -68,7 +70,8 @@ def network_layers(request: Request, network: bool | None) -> Layers | None:
     )
     if not (may_be if network is None else network):
         return None
-    layers = Layers.of(posterior.target, posterior.table)
+    assert isinstance(posterior, LayeredPosterior)
+    layers = posterior.layers()
     if not (network or layers.is_network):
         return None
     obstacle = _obstacle(request.sampler, posterior.dimension)
@@ -161,6 +164,8 @@ class NetworkWarmup(Strategy[Starts]):
 
     def untuned(self, name: str) -> Setup:
         sampler = Adam() if name == Adam.name else self._dynamics
+        if isinstance(self._posterior, TensorPosterior) and self._dynamics.is_eager:
+            return Setup(sampler, TensorDriver)
         return Setup(sampler, partial(CompiledDriver, layered=True))
 
     def stored(self, state: Starts) -> Stored:
@@ -228,7 +233,8 @@ class NetworkWarmup(Strategy[Starts]):
         return is_sparse and layers.looks_up and not layers.hidden
 
     @property
-    def _posterior(self) -> Posterior:
+    def _posterior(self) -> LayeredPosterior:
+        assert isinstance(self.request.posterior, LayeredPosterior)
         return self.request.posterior
 
     @property

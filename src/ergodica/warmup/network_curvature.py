@@ -4,12 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ergodica.backend.compiling import compiled
-from ergodica.backend.lazy import Array
 from ergodica.posterior.batches import Batches
-from ergodica.posterior.protocol import Posterior
-from ergodica.target.density import layered_gradient
-from ergodica.target.model import Target
+from ergodica.posterior.networks import LayeredPosterior
 from ergodica.target.table import Rows
 
 NOISE_BATCHES, STIFF_BATCHES, POWER_ITERATIONS = 32, 6, 6
@@ -36,7 +32,11 @@ class NetworkCurvature:
 
     @classmethod
     def at(
-        cls, posterior: Posterior, theta: np.ndarray, batches: Batches, rng: np.random.Generator
+        cls,
+        posterior: LayeredPosterior,
+        theta: np.ndarray,
+        batches: Batches,
+        rng: np.random.Generator,
     ) -> "NetworkCurvature":
         """Pooled over the chains' positions, which are the rows of theta."""
         probe, rows = _Probe(posterior, batches, rng), posterior.table.size
@@ -56,7 +56,7 @@ class NetworkCurvature:
 class _Probe:
     """Measurements from gradients on single batches, so that one small function is compiled."""
 
-    posterior: Posterior
+    posterior: LayeredPosterior
     batches: Batches
     rng: np.random.Generator
 
@@ -108,10 +108,4 @@ class _Probe:
     def _slope(self, theta: np.ndarray, rows: Rows, prior_weight: float = 1) -> np.ndarray:
         posterior = self.posterior
         posterior.passes += self.batches.size / posterior.table.size
-        point = np.asarray(theta, posterior.dtype)
-        return np.asarray(_gradient(posterior.target, point, rows, float(prior_weight), 0))
-
-
-@compiled
-def _gradient(target: Target, theta: Array, rows: Rows, prior_weight: float, step: Array) -> Array:
-    return layered_gradient(target, theta, rows, step, prior_weight)
+        return posterior.batch_gradient(theta, rows, prior_weight)

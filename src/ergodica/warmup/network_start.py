@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from ergodica.errors import ModelError
+from ergodica.posterior.autodiff import AutodiffPosterior
 from ergodica.posterior.protocol import Posterior
 from ergodica.target.layers import Layers
 from ergodica.target.snapshot import FREEZE_STATISTICS, snapshot
@@ -51,6 +52,8 @@ def check_layers(
     posterior: Posterior, layers: Layers, theta: np.ndarray, rng: np.random.Generator
 ) -> None:
     """Refuse a network left in training mode, whose rows have no likelihood of their own."""
+    if not isinstance(posterior, AutodiffPosterior):  # a PyTorch module has checks of its own
+        return
     target, table, space = posterior.target, posterior.table, posterior.target._space
     if layers.random or snapshot(target, table) != snapshot(target, table):
         raise ModelError(
