@@ -16,11 +16,11 @@ extra_css: [theme/style.css]
 exclude_docs: |
   *.py
   __pycache__/
-hooks: [docs/theme/equations.py]
+hooks: [docs/theme/equations.py, docs/theme/tables.py, docs/theme/tutorials.py]
 markdown_extensions:
   - tables
   - toc: { permalink: true }
-  - pymdownx.highlight
+  - pymdownx.highlight: { pygments_lang_class: true }
   - pymdownx.superfences
   - pymdownx.arithmatex: { generic: true, tex_inline_wrap: ["", ""], tex_block_wrap: ["", ""] }
 validation:
@@ -28,7 +28,7 @@ validation:
   anchors: warn
 plugins:
   - search
-  - markdown-exec
+  - markdown-exec: { ansi: "off", languages: [bash, python] }
   - mkdocstrings:
       handlers:
         python:
@@ -41,43 +41,53 @@ plugins:
             show_source: false
             docstring_options: { warnings: false }
 nav:
-  - index.md
-  - Use:
-      - regression.md
-      - families.md
-      - formulas.md
-      - smooths.md
-      - answers.md
-      - command.md
-      - files.md
-      - sampling.md
-      - interop.md
-      - topics.md
-      - factorisations.md
-      - networks.md
-      - large.md
-      - clusters.md
-  - Results:
-      - verdict.md
-      - results.md
-      - saving.md
-  - Samplers:
-      - samplers.md
-      - recipes.md
-      - optimiser.md
+  - Home: index.md
+  - Tutorials:
+      - tutorials/regression.md
+      - tutorials/multilevel.md
+      - tutorials/counts.md
+      - tutorials/verdict.md
+      - tutorials/sampler.md
+      - translation.md
+  - Reference:
+      - Regression:
+          - regression.md
+          - formulas.md
+          - families.md
+          - smooths.md
+          - answers.md
+          - command.md
+          - files.md
+      - Other models:
+          - sampling.md
+          - interop.md
+          - funnels.md
+          - factorisations.md
+          - topics.md
+          - networks.md
+      - Results:
+          - verdict.md
+          - results.md
+          - saving.md
+      - Scale:
+          - large.md
+          - clusters.md
+          - limits.md
+      - Samplers:
+          - samplers.md
+          - recipes.md
+          - optimiser.md
+          - method.md
+      - api.md
   - Evidence:
       - benchmarks.md
-      - funnels.md
-      - hard.md
       - rivals.md
+      - hard.md
       - calibration.md
       - papers.md
       - papers/ma.md
       - papers/ma-topics.md
       - papers/lu.md
       - papers/mnist.md
-  - Reference:
-      - limits.md
-      - api.md
-      - method.md
+  - Contributing:
       - architecture.md
