@@ -264,6 +264,12 @@ def _leveled(name: str, factor: Factor, scope: Scope) -> Response:
 def _not_binary(name: str, factor: Factor, numeric: bool, scope: Scope, row: int) -> DataError:
     cell = factor.label(row) if numeric else repr(factor.label(row))
     operand = as_typed(name)
+    if numeric and 0 < float(cell) < 1:
+        return DataError(
+            f"The response `{name}` is the proportion {cell} {scope.rows.place(row)}, but this "
+            "family needs two outcomes. If it is k successes out of n trials, write "
+            "`k | trials(n)` with the family binomial. Otherwise use the family beta."
+        )
     other = (
         f"Successes out of n trials are written `{operand} | trials(n)`, with the family binomial."
     )

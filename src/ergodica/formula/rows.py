@@ -215,7 +215,8 @@ def _column(column: Any, name: str) -> Any:
     values = column.to_numpy() if hasattr(column, "to_numpy") else column
     shape = np.shape(values if hasattr(values, "shape") else np.array(values, object))
     if len(shape) != 1:
-        raise DataError(f"A column holds one value a row, but one has shape {shape}.")
+        fault = f"has shape {shape}" if shape else "is a single value. Put it in a list"
+        raise DataError(f"A column holds one value a row, but `{name}` {fault}.")
     if isinstance(values, np.ndarray) and (values.dtype.kind in "SUT" or not values.dtype.isnative):
         return gathered(pieces_of({name: values}), pd.RangeIndex(len(values)))[name].array
     return pd.Series(values, copy=False).array

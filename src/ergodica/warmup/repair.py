@@ -117,7 +117,7 @@ class _Shortfall:
         )
         note = (
             f"No {'further ' * bool(self.stage.repairs)}repair was tried, since {bound}. A draw "
-            f"cost {self._gradients:.0f} gradients, of the {self._most_gradients} that it may here."
+            f"cost {self._gradients:.0f} gradients, and the bound here is {self._most_gradients}."
         )
         if self.verdict._faults == {Fault.SLOW} and self.verdict._least_ess > 0:
             factor = max(2, 2 * LEAST_ESS / self.verdict._least_ess)
