@@ -18,6 +18,11 @@ def pytest_configure(config):
         os.environ.setdefault("XLA_FLAGS", hasty)  # a later XLA aborts on the first of these
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cpu") and jax.default_backend() != "cpu":
+        pytest.skip("this holds only on a CPU")
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     folder = Path(__file__).resolve().parents[2] / "shared/data"

@@ -106,6 +106,7 @@ def hierarchy(rows):
     ],
     ids=["density", "small table", "long table"],
 )
+@pytest.mark.cpu
 def test_a_default_run_compiles_at_most_three_programs(make, compilations):
     jax.clear_caches()
     assert eg.sample(*make()).verdict.ok
@@ -178,6 +179,7 @@ class ClosedForm(Posterior):
 
 
 @pytest.mark.parametrize("rows", [500, 20_000])
+@pytest.mark.cpu
 def test_a_posterior_in_closed_form_is_sampled_with_nothing_compiled(rows, compilations):
     data, mean, covariance = linear_data(rows)
     fit = Job(GeneralWarmup(Request(ClosedForm(data)))).start(np.zeros(4))

@@ -34,6 +34,7 @@ def test_a_gaussian_fit_far_from_the_origin_matches_the_exact_posterior():
     np.testing.assert_array_less(errors, 4 / np.sqrt(2 * summary["ess_tail"][:-1]))
 
 
+@pytest.mark.cpu
 def test_fitting_saving_and_predicting_compile_nothing(compilations, tmp_path):
     rng = np.random.default_rng(0)
     table = {"x": rng.normal(size=3000), "g": rng.integers(10, size=3000)}
@@ -44,6 +45,7 @@ def test_fitting_saving_and_predicting_compile_nothing(compilations, tmp_path):
     assert not compilations
 
 
+@pytest.mark.cpu
 def test_many_fits_in_one_process_leave_nothing_behind(compilations):
     def held_after(seeds):
         for seed in seeds:

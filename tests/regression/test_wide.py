@@ -50,6 +50,7 @@ def whole(small_limits):
         return eg.regression(FORMULA, TABLE)
 
 
+@pytest.mark.cpu
 def test_only_the_effects_of_large_terms_are_thinned(fit, whole):
     assert fit.verdict.ok and list(fit.draws) == list(whole.draws)
     for name, draws in whole.draws.items():
@@ -58,6 +59,7 @@ def test_only_the_effects_of_large_terms_are_thinned(fit, whole):
     assert fit.stats["step_size"].shape == (4, 1000)
 
 
+@pytest.mark.cpu
 def test_means_and_sds_are_those_of_all_the_draws(fit, whole):
     draws = np.array(list(whole.draws.values()), float).reshape(len(whole.draws), -1)
     np.testing.assert_allclose(fit.summary()["mean"], draws.mean(1), atol=1e-6)
@@ -86,6 +88,7 @@ def test_predictions_use_the_draws_that_have_every_effect(fit):
     assert pointwise.shape == (4, 63, ROWS) and list(pointwise["draw"]) == list(range(0, 1000, 16))
 
 
+@pytest.mark.cpu
 def test_a_run_resumes_with_its_running_summaries(fit, tmp_path):
     options = {"checkpoint": tmp_path / "run.npz"}
     eg.regression(FORMULA, TABLE, draws=130, **options)

@@ -4,14 +4,13 @@ import pickle
 import subprocess
 import sys
 
-import jax
 import numpy as np
 import pandas as pd
 import pytest
 
 import ergodica as eg
 
-pytestmark = pytest.mark.skipif(jax.default_backend() != "cpu", reason="an accelerator needs JAX")
+pytestmark = pytest.mark.cpu
 
 FIT = """
 import sys

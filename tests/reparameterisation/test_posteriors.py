@@ -163,6 +163,7 @@ def test_a_random_walk_with_small_steps_is_right():
 
 
 @slow
+@pytest.mark.cpu
 def test_a_run_resumes_in_its_own_coordinates(tmp_path):
     whole = eg.sample(FUNNEL, draws=300)
     eg.sample(FUNNEL, draws=250, checkpoint=tmp_path / "run.npz")

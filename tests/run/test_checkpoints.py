@@ -41,6 +41,7 @@ def interrupt_at(monkeypatch, stop):
 
 
 @pytest.mark.parametrize("options", [PUBLISHED, {}, SMALL], ids=["published", "tuned", "hmc"])
+@pytest.mark.cpu
 def test_asking_for_more_draws_extends_a_run_and_repeats_nothing(tmp_path, options):
     straight, path = run(options=options), tmp_path / "run"
     short = run(path, options, draws=400)
@@ -52,6 +53,7 @@ def test_asking_for_more_draws_extends_a_run_and_repeats_nothing(tmp_path, optio
 
 
 @pytest.mark.parametrize("options", [PUBLISHED, {}], ids=["published", "tuned"])
+@pytest.mark.cpu
 def test_summaries_resume_too(tmp_path, options):
     summarised = partial(run, options=options, keep_draws=False)
     summarised(tmp_path / "run", draws=1510)
@@ -60,6 +62,7 @@ def test_summaries_resume_too(tmp_path, options):
 
 
 @pytest.mark.parametrize("options", [PUBLISHED, {}], ids=["published", "tuned"])
+@pytest.mark.cpu
 def test_an_interrupt_keeps_the_real_draws_and_says_so(tmp_path, monkeypatch, options):
     straight = run(options=options)
     interrupt_at(monkeypatch, lambda stage, record: record.seen >= 600)
@@ -88,6 +91,7 @@ def test_an_interrupted_repair_gives_the_better_attempt(tmp_path, monkeypatch, s
         assert fit.settings.repairs and f"cut short at {pressed[0]} of" in fit.verdict.reasons[0]
 
 
+@pytest.mark.cpu
 def test_an_interrupted_pilot_is_resumed(tmp_path, monkeypatch):
     straight = run(options={})
     interrupt_at(monkeypatch, lambda stage, record: stage.pilot_steps and record.seen > 20)

@@ -95,6 +95,8 @@ def test_a_model_may_call_back_into_python_from_every_core():
 def test_a_fit_outlives_the_main_thread():
     code = """
 import threading, ergodica as eg
+
+pytestmark = pytest.mark.cpu
 normal = eg.Density(lambda x: -0.5 * x**2, eg.real())
 eg.sample(normal, draws=9)
 def later():

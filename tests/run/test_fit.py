@@ -130,6 +130,7 @@ def in_a_worker(method, **options):
         return pool.submit(scheduled_fit, **options).result(timeout=120)
 
 
+@pytest.mark.cpu
 def test_a_spawned_process_gives_the_serial_draws_and_its_checkpoint_resumes_here(tmp_path):
     serial = scheduled_fit().draws["mean"]
     spawned = in_a_worker("spawn", draws=400, checkpoint=tmp_path / "run")

@@ -19,6 +19,8 @@ import ergodica as eg
 from ergodica.posterior.batches import Scores, Weighted
 from ergodica.target.checksums import concatenated
 
+pytestmark = pytest.mark.cpu
+
 PROGRAM = Path(__file__).with_name("on_a_mesh.py")
 DATA, MEAN, COVARIANCE = linear_data(9001)
 SD = np.sqrt(np.diag(COVARIANCE))

@@ -91,6 +91,7 @@ def test_dtypes_follow_jax_and_not_the_start(x64):
 SGHMC = eg.sghmc(0.3)
 
 
+@pytest.mark.cpu
 def test_the_seed_decides_the_draws_and_chains_differ():
     first, again, other = (eg.sample(STANDARD_NORMAL, sampler=SGHMC, seed=s) for s in (1, 1, 2))
     np.testing.assert_array_equal(first.draws, again.draws)

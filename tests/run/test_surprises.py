@@ -54,6 +54,7 @@ def test_a_changed_global_changes_the_posterior():
         assert moment_errors(eg.sample(density, sampler=sampler, thin=8).draws, **settings) < LIMIT
 
 
+@pytest.mark.cpu
 def test_a_frames_text_is_left_out_and_a_mask_is_refused():
     frame = pd.DataFrame({"y": [1.0, 2.0], "name": ["a", "b"]})
     fits = [eg.sample(NORMAL_MEAN, data, sampler=SGLD) for data in (frame, {"y": [1.0, 2.0]})]
@@ -75,6 +76,7 @@ def test_divergences_count_when_draws_are_not_kept_but_not_in_the_warm_up():
     assert stored.stats["passes"].max() == 4
 
 
+@pytest.mark.cpu
 def test_failures_in_the_warm_up_do_not_make_the_seed_matter_less(tmp_path):
     edged = eg.Density(lambda x: -0.5 * x**2 + 0 * jnp.sqrt(9 - x**2), eg.real())
     sampler = eg.sghmc()

@@ -30,6 +30,7 @@ def test_planted_topics_are_recovered(fit):
     assert abs(fit.draws["topics"].mean((0, 1)) - fit.topics).sum(1).max() < 0.03
 
 
+@pytest.mark.cpu
 def test_the_held_out_documents_are_scored_and_never_learnt_from(fit):
     assert fit.perplexity == fit.score(COUNTS[100:])
     same = eg.topics(COUNTS[:100], 4)

@@ -126,6 +126,7 @@ def test_a_factorisation_needs_no_settings():
     assert_matches_gibbs(fit.draws)
 
 
+@pytest.mark.cpu
 def test_a_checkpoint_resumes_exactly(tmp_path):
     options = {"warmup": 40, "thin": 1}
     short = eg.sample(MODEL, DATA, draws=20, checkpoint=tmp_path / "run", **options)

@@ -114,6 +114,7 @@ def test_draws_have_the_exact_moments(truth, sampler):
 
 
 @pytest.mark.slow
+@pytest.mark.cpu
 def test_a_checkpoint_keeps_the_metric(tmp_path):
     options = {"warmup": 64, "thin": 1, "chains": 2}
     eg.sample(MODEL, DATA, draws=4, checkpoint=tmp_path / "run", **options)

@@ -70,6 +70,7 @@ def test_modes_of_unlike_widths_get_their_weights_whatever_the_approximation(mon
     assert "starts reached the best" in fit.verdict.notes[0] and "2 modes" in fit.verdict.notes[1]
 
 
+@pytest.mark.cpu
 def test_a_run_that_jumps_resumes_exactly(tmp_path):
     eg.sample(NORMALS, draws=300, checkpoint=tmp_path / "run.npz")
     resumed, straight = eg.sample(NORMALS, checkpoint=tmp_path / "run.npz"), eg.sample(NORMALS)
