@@ -17,7 +17,7 @@ from ergodica.files.notation import MISSING, is_number
 _UNIT = re.compile(r"\(?(1/|[^\W\d_]|[%‰°]|[$€£¥](?! ?[-\d.])).{0,24}|\[.*\]|\(-\)")
 
 
-class Record(NamedTuple):
+class TextRecord(NamedTuple):
     """Cells, and their lines: several, if a quoted cell holds line breaks."""
 
     cells: list[str]
@@ -28,7 +28,7 @@ class Record(NamedTuple):
     """The warning to give if it is read as a row."""
 
 
-def unusual_records(lines: Lines, layout: TextLayout, na: Collection[str]) -> Iterator[Record]:
+def unusual_records(lines: Lines, layout: TextLayout, na: Collection[str]) -> Iterator[TextRecord]:
     """The records that may not be plain rows, in order. All others have the right cell count."""
     end = layout.header_line
     for start in _suspects(lines, layout):
@@ -65,7 +65,7 @@ def _suspects(lines: Lines, layout: TextLayout) -> list[int]:
     return np.flatnonzero(suspect).tolist()
 
 
-def _record(lines: Lines, start: int, layout: TextLayout) -> Record:
+def _record(lines: Lines, start: int, layout: TextLayout) -> TextRecord:
     """The record that starts on this line.
 
     A quote is taken as stray if CSV cannot read it, or if it would join lines that are mostly rows.
@@ -75,7 +75,7 @@ def _record(lines: Lines, start: int, layout: TextLayout) -> Record:
     cells, end = record or (loose_cells(line, separator), start + 1)
     is_marked = is_comment(line, separator)
     if is_marked and not (line[0] == "#" and end == start + 1 and layout.fits(cells)):
-        return Record([], range(start, start + 1), Note.COMMENT)
+        return TextRecord([], range(start, start + 1), Note.COMMENT)
     doubt = None if record else Note.QUOTE
     if end > start + 1 and sum(rows := rows_within(range(start, end), lines, layout)) > 1:
         doubt = Note.JOINED
@@ -89,7 +89,7 @@ def _record(lines: Lines, start: int, layout: TextLayout) -> Record:
         )
     if is_marked or (line.startswith("#") and is_number(cells[0][1:]) and 0 in layout.numeric):
         doubt = Note.HASH
-    return Record(cells, range(start, end), like, doubt)
+    return TextRecord(cells, range(start, end), like, doubt)
 
 
 def _likeness(cells: list[str], line: str, layout: TextLayout) -> Note | None:
@@ -111,7 +111,7 @@ def _likeness(cells: list[str], line: str, layout: TextLayout) -> Note | None:
     return Note.TOTALS if re.fullmatch(f"{total_pattern(layout)} ?:?", first) else None
 
 
-def _are_units(record: Record, layout: TextLayout, na: Collection[str]) -> bool:
+def _are_units(record: TextRecord, layout: TextLayout, na: Collection[str]) -> bool:
     """Whether the record is a row of units: words above the numbers, and nothing like data.
 
     A single word may as well be a bad cell, unless it is in brackets.

@@ -14,7 +14,7 @@ from ergodica.errors import DataError
 from ergodica.files.delimited.layout import TextLayout
 from ergodica.files.delimited.lines import Lines
 from ergodica.files.delimited.notes import Note, announce
-from ergodica.files.delimited.records import Record, rows_within, unusual_records
+from ergodica.files.delimited.records import TextRecord, rows_within, unusual_records
 from ergodica.files.delimited.totals import is_lone_summary, lines_of_totals
 from ergodica.files.notation import Notation, is_number
 
@@ -98,7 +98,7 @@ def find_body(
 
 
 def _are_rows(
-    records: list[Record], lines: Lines, layout: TextLayout, every_row: bool
+    records: list[TextRecord], lines: Lines, layout: TextLayout, every_row: bool
 ) -> list[bool]:
     """Whether each record is a row, found from the end up, since that can depend on the next."""
     totals = sum(record.like is Note.TOTALS for record in records)
@@ -127,7 +127,7 @@ def _are_rows(
     return found[::-1]
 
 
-def _whole_row(record: Record, line: int, layout: TextLayout) -> str:
+def _whole_row(record: TextRecord, line: int, layout: TextLayout) -> str:
     """The record as one line with every cell quoted. Too many or too few cells are refused."""
     excess, header = layout.excess(record.cells), layout.header_line
     if excess > 0:
