@@ -1,6 +1,6 @@
 from . import optim as optim
+from .diagnostics.compare import compare as compare
 from .diagnostics.diagnose import diagnose as diagnose
-from .diagnostics.loo import compare as compare
 from .diagnostics.stein import stein_discrepancy as stein_discrepancy
 from .diagnostics.verdict import Verdict as Verdict
 from .errors import DataError as DataError

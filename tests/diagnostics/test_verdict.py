@@ -6,8 +6,9 @@ from hypothesis import strategies as st
 from known import LIMIT, LINEAR, STANDARD_NORMAL, linear_data
 
 import ergodica as eg
+from ergodica.diagnostics.checks import judge
 from ergodica.diagnostics.moments import Moments
-from ergodica.diagnostics.verdict import Sample, judge
+from ergodica.diagnostics.verdict import Sample
 from ergodica.posterior.autodiff import AutodiffPosterior
 
 DATA, MEAN, COVARIANCE = linear_data(3000)

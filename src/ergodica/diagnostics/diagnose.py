@@ -8,7 +8,8 @@ import numpy as np
 
 from ergodica.backend.resources import available_backend
 from ergodica.backend.trees import PyTree
-from ergodica.diagnostics.verdict import Sample, Verdict, judge
+from ergodica.diagnostics.checks import judge
+from ergodica.diagnostics.verdict import Sample, Verdict
 from ergodica.errors import DataError
 from ergodica.posterior.autodiff import posterior_of
 from ergodica.posterior.checks import check_indices

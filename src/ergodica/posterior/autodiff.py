@@ -95,8 +95,9 @@ class AutodiffPosterior(LayeredPosterior):
         return np.asarray(_of_layers(self.target, point, rows, float(prior_weight), 0))
 
     def at_one_point(self, theta: np.ndarray, rows: Rows) -> list[np.ndarray]:
-        """On a block of the table: the log likelihoods, on a long table their gradient, and for
-        each row whether it or the prior has an index out of range."""
+        """For one theta and a block of the table: each row's log likelihood; their weighted
+        gradient, if the table is long; and whether each row, or the prior, has an index out of
+        range."""
         wanted = _Wanted(self.target, self._is_long, self.has_indexing)
         return list(map(np.asarray, _at_one_point(wanted, self._rounded(theta), rows)))
 
@@ -118,7 +119,8 @@ class AutodiffPosterior(LayeredPosterior):
     def _in_lanes(
         self, thetas: np.ndarray, rows: Rows, with_prior: bool
     ) -> Iterator[tuple[slice, slice, tuple]]:
-        """Which points and rows, with their log likelihoods, log priors and gradients.
+        """Yields slices of the points and of the rows, with their log likelihoods, log priors and
+        gradients.
 
         The last group of points is filled up with repeats, so that all calls have one shape.
         """
@@ -136,7 +138,7 @@ class AutodiffPosterior(LayeredPosterior):
 
 
 def posterior_of(target: Target, data: Any, backend: Backend) -> LayeredPosterior:
-    """By the autodiff of the library that the target is written in."""
+    """The target's posterior, by the autodiff of the library that it is written in."""
     if isinstance(target, TensorModel):
         return target._posterior(data, backend)
     return AutodiffPosterior(target, data, backend)

@@ -52,7 +52,7 @@ def needs_float64(posterior: Posterior, theta: np.ndarray) -> bool:
 
 
 def wave(size: int) -> np.ndarray:
-    """A fixed direction with no pattern that a model could share."""
+    """A fixed vector with entries from −1 to 1, in no pattern that a model could share."""
     return np.sin(1.0 + np.arange(size))
 
 
@@ -66,7 +66,8 @@ def _check_row_by_row(posterior: AutodiffPosterior, theta: np.ndarray) -> None:
 
 
 def _refuse_block(posterior: Posterior, theta: np.ndarray, number: int) -> None:
-    """Name what is wrong with the prior or with a row of this block, if anything is."""
+    """Raise an error that names what is wrong with the prior or a row of this block, if
+    anything."""
     table, block = posterior.table, posterior.table.block(number)
     found = _with_constants_folded(posterior.target, theta.astype(posterior.dtype), block)
     prior, (errors, values) = jax.device_get(found)
@@ -80,7 +81,8 @@ def _refuse_block(posterior: Posterior, theta: np.ndarray, number: int) -> None:
 
 @compiled
 def _with_constants_folded(target: Target, theta: Array, rows: Rows) -> tuple:
-    """`with_index_checks`, but not of constants: `jnp.tril_indices` drops indices on purpose."""
+    """`with_index_checks`, except on constant indices, which `jnp.tril_indices` puts out of
+    range."""
     with jax.ensure_compile_time_eval():
         return with_index_checks(target, theta, rows)
 

@@ -10,13 +10,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ergodica.backend import trees
-from ergodica.backend.arrays import Array, on_host, working_dtype
-from ergodica.backend.lazy import is_jax_in_use, jax
+from ergodica.backend.arrays import Array, working_dtype
+from ergodica.backend.lazy import jax
 from ergodica.backend.processes import Processes
 from ergodica.backend.resources import Backend
 from ergodica.backend.trees import PyTree
 from ergodica.errors import DataError
 from ergodica.target.checksums import concatenated
+from ergodica.target.columns import (
+    WHOLE_TABLE,
+    check_values,
+    columns_of,
+    common_length,
+    is_fragile,
+    narrowed,
+    rows_at,
+)
 
 # On a CPU, a block's intermediate arrays for all the walkers should stay in cache. The longer the
 # table, the more it matters that calls are few.
@@ -26,11 +35,6 @@ BLOCK_ROWS = {VAST_ROWS: (2048, 16384), 2**16: (1024, 8192), 2**15: (1024, 1024)
 LONGEST_BLOCK, BLOCK_BYTES = 32768, 2**21  # an accelerator's blocks are the longest
 HELD_BLOCKS = 4  # so few are read at each step of an exact sampler, and are kept
 RESIDENT_BYTES = 2**29  # a larger table is streamed from the user's arrays, and never copied
-
-_WHOLE_TABLE = (
-    'Give every process the whole table, as from np.load(path, mmap_mode="r"): each reads only '
-    "its own share of it."
-)
 
 
 class Rows(NamedTuple):
@@ -54,8 +58,8 @@ class Rows(NamedTuple):
 
 
 class Rounded(dict[str, np.ndarray]):
-    """Columns that were computed and then rounded. Widening them would not bring back their
-    digits, so a table in another precision has them computed again, by `in_dtype`."""
+    """Columns that were computed and then rounded. Widening would not restore their digits, so
+    `in_dtype` computes them again in another precision."""
 
     def __init__(self, in_dtype: Callable[[np.dtype], dict[str, np.ndarray]]) -> None:
         self.in_dtype = cache(in_dtype)
@@ -63,7 +67,7 @@ class Rounded(dict[str, np.ndarray]):
 
 
 class Table:
-    """A pytree of arrays with one leading length. With no data, one row that holds nothing.
+    """The data: a pytree of arrays with one leading length. A density has one row with no columns.
 
     Attributes:
         own: the rows that this process reads. Any others come from the other `processes`, which
@@ -83,11 +87,11 @@ class Table:
         backend = backend or Backend()
         columns = columns_of(data.in_dtype(working_dtype()) if isinstance(data, Rounded) else data)
         self._columns, (_, self._structure) = trees.named(columns, "data"), trees.flatten(columns)
-        self.size = _common_length(self._columns)
+        self.size = common_length(self._columns)
         self.processes = backend.processes if self.size > 1 else Processes()
         self._require_one_table(backend.processes)
         self.own = self.processes.share_of(self.size)
-        self.row_bytes = 4 + sum(_narrow(column[:1]).nbytes for _, column in self._columns)
+        self.row_bytes = 4 + sum(narrowed(column[:1]).nbytes for _, column in self._columns)
         self.block_size, self.pass_rows = sizes or self._block_sizes(parameters, backend.is_cpu)
         self.block_count = -(-len(self.own) // self.pass_rows)
         if self.fits_twice and not backend.is_cpu:  # a block stays on the device that first asks
@@ -95,7 +99,7 @@ class Table:
         elif self.block_count <= HELD_BLOCKS:
             self.block = cache(self.block)  # type: ignore[method-assign]
         for name, column in self._columns:
-            _check_values(name, self._parts(column))
+            check_values(name, self._parts(column))
 
     def _block_sizes(self, parameters: int, is_cpu: bool) -> tuple[int, int]:
         least, longer = next(sizes for rows, sizes in BLOCK_ROWS.items() if self.size > rows)
@@ -108,7 +112,7 @@ class Table:
         return block, max(block, longer) if least < longer <= 4 * fitting else block
 
     def _require_one_table(self, processes: Processes) -> None:
-        """Tables of one length, each of a process's own rows, must not be taken for the same."""
+        """Refuse processes that were each given a different table, even of the same length."""
         if processes.count == 1:
             return
         ends = [np.asarray(column[[0, -1]], "<f8").tobytes() for _, column in self._columns]
@@ -116,7 +120,7 @@ class Table:
         processes.require_same(
             "their data",
             f"{shapes}, whose first and last rows have checksum {zlib.crc32(b''.join(ends)):08x}",
-            _WHOLE_TABLE,
+            WHOLE_TABLE,
         )
         if self.size < self.processes.count:
             raise DataError(f"{self.size} rows are too few for {self.processes.count} processes.")
@@ -137,10 +141,11 @@ class Table:
     def is_fragile(self) -> bool:
         """Whether arithmetic on some column might go wrong in the working precision."""
         parts = (part for _, column in self._columns for _, part in self._parts(column))
-        return any(self.processes.gathered("fragile", any(map(_is_fragile, parts))))
+        return any(self.processes.gathered("fragile", any(map(is_fragile, parts))))
 
     def negative_integers(self) -> Iterator[tuple[int, str, int, int]]:
-        """For each column with any: its position, its name, the first such row, and its maximum."""
+        """For each integer column with a negative entry: its position, its name, the first such
+        row, and its maximum."""
         for position, (name, column) in enumerate(self._columns):
             if column.dtype.kind != "i":
                 continue
@@ -158,17 +163,18 @@ class Table:
         ordered, places = index.ravel()[order], order.argsort().reshape(index.shape)
         own = self._take_own(ordered[self._owns(ordered)], weights).values
         shares = self.processes.gathered(f"rows {zlib.crc32(ordered.astype('<i8').data)}", own)
-        return Rows(trees.map(lambda *x: np.concatenate(x)[places], *shares), _narrow(weights))
+        return Rows(trees.map(lambda *x: np.concatenate(x)[places], *shares), narrowed(weights))
 
     def take_own(self, index: np.ndarray, weights: np.ndarray) -> Rows:
-        """This process's own among those rows, or if it has none, one row of weight 0."""
+        """This process's share of the rows at `index`, or one row of weight 0 if it has none."""
         own = self._owns(index)
         if own.any():
             return self._take_own(index[own], weights[own])
         return self._take_own(np.array(self.own[:1]), np.zeros(1))
 
     def block(self, number: int) -> Rows:
-        """`pass_rows` of its own rows. The last block is filled up with rows of weight 0."""
+        """A block of `pass_rows` of this process's rows. The last is padded with rows of weight
+        0."""
         start, end = self.own.start + number * self.pass_rows, self.own.stop
         if (stop := start + self.pass_rows) <= end:
             return self._take_own(slice(start, stop), np.ones(self.pass_rows))
@@ -195,8 +201,8 @@ class Table:
         return jax.device_put(self.take(np.arange(self.size), np.ones(self.size)))
 
     def _take_own(self, index: np.ndarray | slice, weights: np.ndarray) -> Rows:
-        columns = [_gathered(column, index) for _, column in self._columns]
-        return Rows(self._structure.unflatten(columns), _narrow(weights))
+        columns = [rows_at(column, index) for _, column in self._columns]
+        return Rows(self._structure.unflatten(columns), narrowed(weights))
 
     def _owns(self, index: np.ndarray) -> np.ndarray:
         return (self.own.start <= index) & (index < self.own.stop)
@@ -211,101 +217,5 @@ class Table:
 
     @cached_property
     def fits_twice(self) -> bool:
+        """Whether the table is in memory, and small enough to be copied."""
         return not self._is_mapped and self.size * self.row_bytes <= RESIDENT_BYTES
-
-
-def columns_of(data: Any) -> PyTree:
-    """The same tree with NumPy arrays for leaves."""
-    return trees.map(_as_arrays, data, is_leaf=_is_list_of_numbers)
-
-
-def _is_list_of_numbers(node: Any) -> bool:
-    if not (isinstance(node, list) and node):
-        return False
-    return np.isscalar(node[0]) or _is_list_of_numbers(node[0])
-
-
-def _as_arrays(leaf: Any) -> Any:
-    """An array, or for a pandas or Polars frame a dict of its numeric columns."""
-    is_jax = is_jax_in_use() and isinstance(leaf, jax.Array)
-    if is_jax and not (leaf.is_fully_addressable or leaf.is_fully_replicated):
-        raise DataError(f"The data is a JAX array that is split between processes. {_WHOLE_TABLE}")
-    if np.ma.is_masked(leaf):
-        row = np.argwhere(leaf.mask)[0, 0]
-        raise DataError(f"The data is masked at row {row}. Drop or fill the masked rows.")
-    if not hasattr(leaf, "columns"):
-        return on_host(leaf) if not isinstance(leaf, np.memmap) else leaf
-    if len(set(leaf.columns)) < len(leaf.columns):
-        raise DataError(f"The data frame repeats a column name: {list(leaf.columns)}.")
-    columns = {name: np.asarray(leaf[name]) for name in leaf.columns}
-    return {name: column for name, column in columns.items() if column.dtype.kind in "biuf"}
-
-
-def _gathered(column: np.ndarray, index: np.ndarray | slice) -> np.ndarray:
-    column = np.asarray(column)  # a memory map's own indexing is slower
-    if isinstance(index, slice) or not column.flags.c_contiguous:  # which `take` would copy whole
-        return _narrow(column[index])
-    return _narrow(column.take(index, 0))
-
-
-def _narrow(array: np.ndarray) -> np.ndarray:
-    """The array in the working precision."""
-    dtype = working_dtype(array.dtype.newbyteorder("="))
-    if dtype == array.dtype:
-        return np.asarray(array)
-    with np.errstate(over="ignore"):
-        return np.asarray(array, dtype)
-
-
-def _common_length(columns: list[tuple[str, np.ndarray]]) -> int:
-    for name, column in columns:
-        if column.dtype.kind not in "biuf":
-            raise DataError(
-                f"`{name}` holds {column.dtype} values, but data must be numbers with none "
-                "missing. Leave it out, or turn its labels into codes from 0."
-            )
-    lengths = {column.shape[:1] for _, column in columns} or {(1,)}
-    if len(lengths) > 1 or lengths == {()}:
-        shapes = ", ".join(f"`{name}` {column.shape}" for name, column in columns)
-        raise DataError(
-            f"Every array in the data needs the same number of rows, but the shapes are {shapes}. "
-            "A constant belongs in the model's functions, not in the data."
-        )
-    if lengths == {(0,)}:
-        raise DataError("The data has no rows.")
-    return lengths.pop()[0]
-
-
-def _is_fragile(part: np.ndarray) -> bool:
-    """Integers whose cubes overflow, or floats whose spread is nearly lost beside their size."""
-    if _narrow(part[:0]).itemsize == part.itemsize:
-        return False
-    low, high = part.min(0).astype(float), part.max(0).astype(float)
-    size = np.maximum(abs(low), abs(high))
-    return bool(
-        np.any(
-            size**3 > 2**31
-            if part.dtype.kind != "f"
-            else (low < high) & (size > 1e3 * (high - low))
-        )
-    )
-
-
-def _check_values(name: str, parts: Iterator[tuple[int, np.ndarray]]) -> None:
-    """Refuse a NaN, and a number that the working precision would turn into another."""
-    for start, part in parts:
-        narrow = _narrow(part)
-        if part.dtype.kind != "f":
-            bad = narrow != part
-        elif np.isfinite(narrow).all():
-            continue
-        else:
-            bad = np.isnan(part) | (np.isinf(narrow) & np.isfinite(part))
-        if bad.any():
-            where = tuple(np.argwhere(bad)[0])
-            advice = (
-                "Drop or fill the rows with missing values."
-                if np.isnan(part[where])
-                else f"That is too large for {narrow.dtype}: rescale it, or use jax.enable_x64()."
-            )
-            raise DataError(f"`{name}` is {part[where]} at row {start + where[0]}. {advice}")

@@ -16,9 +16,10 @@ from ergodica.chains.chains import Chains
 from ergodica.chains.compiled_driver import CompiledDriver
 from ergodica.chains.numpy_driver import NumpyDriver
 from ergodica.chains.setup import Draws, Setup
+from ergodica.diagnostics.checks import judge
 from ergodica.diagnostics.identified import invariants
 from ergodica.diagnostics.mixing import FEWEST_DRAWS
-from ergodica.diagnostics.verdict import Fault, Finding, Sample, Verdict, judge
+from ergodica.diagnostics.verdict import Fault, Finding, Sample, Verdict
 from ergodica.geometry.metrics import Factor, LowRank
 from ergodica.geometry.transforms import Preconditioner
 from ergodica.posterior.batches import Scores

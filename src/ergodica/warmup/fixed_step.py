@@ -9,7 +9,8 @@ from ergodica.backend.lazy import jax
 from ergodica.chains.chains import Chains
 from ergodica.chains.compiled_driver import CompiledDriver
 from ergodica.chains.setup import Draws, Setup
-from ergodica.diagnostics.verdict import Finding, Sample, Verdict, judge
+from ergodica.diagnostics.checks import judge
+from ergodica.diagnostics.verdict import Finding, Sample, Verdict
 from ergodica.errors import SettingError
 from ergodica.posterior.batches import Uniform
 from ergodica.posterior.oracle import Anchor

@@ -10,8 +10,9 @@ from ergodica.chains.chains import Chains
 from ergodica.chains.compiled_driver import CompiledDriver
 from ergodica.chains.numpy_driver import NumpyDriver
 from ergodica.chains.setup import Draws, Setup
+from ergodica.diagnostics.checks import judge
 from ergodica.diagnostics.modes import Modes, mode_findings, mode_notes
-from ergodica.diagnostics.verdict import Fault, Finding, Sample, Verdict, judge
+from ergodica.diagnostics.verdict import Fault, Finding, Sample, Verdict
 from ergodica.geometry.mixture import Mixture
 from ergodica.geometry.transforms import Preconditioner
 from ergodica.posterior.batches import Scores, Weighted
