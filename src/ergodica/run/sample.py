@@ -81,9 +81,10 @@ def sample(
         init: constrained values laid out as `params`; such values for each chain, in a list or
             along a first axis; or an earlier fit, whose chains' last draws are taken. Tuning seeks
             modes from there, and a sampler with a step size starts its chains there.
-        seed: the same seed gives the same draws.
-        progress: False shows nothing. By default a terminal or notebook gets a bar, and the log of
-            a long run a line now and then.
+        seed: the same seed gives the same draws, on the same CPU and versions of JAX and NumPy.
+            On a GPU they need not repeat exactly.
+        progress: by default a terminal or notebook shows a bar, and other output gets a line every
+            30 seconds. True adds a line there as each phase begins, and False shows nothing.
         checkpoint: a file that is written as the run goes, and resumed from if it exists.
         keep_draws: False keeps only summaries, in memory that does not grow with `draws`.
         network: whether the model is a neural network, which gets a warm start, a diagonal
