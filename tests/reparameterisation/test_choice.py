@@ -1,5 +1,7 @@
 """Which models are mapped, and how the map meets starts, modes and the rest of a run."""
 
+from unittest.mock import Mock
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,6 +13,7 @@ from known import LIMIT, moment_errors
 import ergodica as eg
 from ergodica.posterior.autodiff import AutodiffPosterior
 from ergodica.posterior.protocol import ClosedFormModel
+from ergodica.reparameterisation import choice
 from ergodica.reparameterisation.choice import reparameterised
 from ergodica.warmup.newton import NeedsFloat64
 from ergodica.warmup.strategy import Request
@@ -76,8 +79,9 @@ def test_a_mode_in_the_neck_does_not_hide_a_funnel(has_rows):
         assert not is_left_alone(eg.Density(lambda p: prior(p) + school(p, data), params))
 
 
-def test_a_centred_model_that_captures_a_numpy_array_can_change_to_float64():
-    halves = np.array([0.5, 0.5])
+def test_a_centred_model_with_a_numpy_constant_changes_to_float64_after_one_search(monkeypatch):
+    halves, search = np.array([0.5, 0.5]), Mock(wraps=choice.find_mode)
+    monkeypatch.setattr(choice, "find_mode", search)
 
     def likelihood(p, row):
         return normal(row["y"], (p["theta"][row["school"]] * halves).sum(), row["se"])
@@ -85,6 +89,7 @@ def test_a_centred_model_that_captures_a_numpy_array_can_change_to_float64():
     model = eg.Model(centred_prior, likelihood, PARAMS)
     settings = eg.sample(model, SCHOOLS, draws=10, warmup=0).settings
     assert settings.precision == "float64" and "theta" in settings.reparameterised
+    assert search.call_count == 1
 
 
 def test_each_chains_start_is_carried_into_the_new_coordinates():

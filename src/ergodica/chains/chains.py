@@ -47,7 +47,7 @@ class Chains:
 
     @property
     def sound_steps(self) -> int:
-        """The steps before any failure. Unlike `steps`, that is not up to where a chunk ended."""
+        """The number of steps before the first failure, or `steps` if there was none."""
         return self.failure.step if self.failure else self.steps
 
     def run(self, draws_at: np.ndarray, period: int = NEVER) -> Iterator[Draws]:

@@ -125,7 +125,7 @@ def _moved_once(
 def _advance(
     sampler: Sampler, key: Array, state: State, oracle: CompiledOracle
 ) -> tuple[State, Info]:
-    """Under `jit`, so that starting and running share one trace."""
+    """`sampler.advance` under `jit`, so that starting and running share one trace."""
     return jax.jit(_step, inline=True)(sampler, key, state, oracle)
 
 
@@ -134,7 +134,7 @@ def _step(sampler: Sampler, key: Array, state: State, oracle: CompiledOracle) ->
 
 
 def _cleared(walkers: Walkers, drawn: Array) -> Walkers:
-    """With what was accumulated for a draw back at zero, if that draw has been taken."""
+    """The walkers with their accumulated info set to zero, if a draw has just been taken."""
     info = walkers.info
     zeroed = {
         name: jnp.where(drawn, jnp.zeros_like(info[name]), info[name])
@@ -144,6 +144,7 @@ def _cleared(walkers: Walkers, drawn: Array) -> Walkers:
 
 
 def _key(words: Array, number: Array) -> Array:
-    """Threefry gives an independent stream for every key, so counting costs less than hashing."""
+    """A step's key: the seed plus its number. Threefry's keys are independent, so no hash is
+    needed."""
     counted = words + jnp.array([0, 1], jnp.uint32) * number.astype(jnp.uint32)
     return jax.random.wrap_key_data(counted, impl="threefry2x32")

@@ -15,14 +15,15 @@ class Interleaving(NamedTuple):
     """
 
     walkers: int = 1
-    """Of each chain."""
+    """How many each chain has."""
 
     @property
     def block(self) -> int:
         return BLOCK if self.walkers > 1 else 1
 
     def sources(self, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For these draws of a chain: which of its walkers gives each, and as which of its own."""
+        """For each of these draws of a chain: the walker that made it, and its index in that
+        walker."""
         turn, place = np.divmod(draws, self.block)
         return turn % self.walkers, turn // self.walkers * self.block + place
 

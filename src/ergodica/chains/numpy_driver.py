@@ -23,7 +23,7 @@ class Evaluation(NamedTuple):
 
 @dataclass(frozen=True)
 class PosteriorOracle(Oracle):
-    """Answers for all the walkers at once, on a batch with its control variate or on all rows."""
+    """The oracle of all the walkers at once, on a batch with its control variate or on all rows."""
 
     posterior: Posterior
     transform: Transform
@@ -40,7 +40,7 @@ class PosteriorOracle(Oracle):
         return self.transform.pull_back(position, gradient)
 
     def exact(self, start: np.ndarray) -> tuple[ValueAndGradient, float]:
-        """Values are in float64, and need no baseline."""
+        """The log density and its gradient, with a baseline of 0 since values are in float64."""
 
         earlier, self._ends[:] = self._ends[:], []
 
@@ -62,7 +62,7 @@ class PosteriorOracle(Oracle):
 
 
 class NumpyDriver:
-    """For HMC, or a recipe with constant blocks, whose walkers share each batch."""
+    """Drives HMC, or a recipe with constant blocks, with walkers that share each batch."""
 
     def __init__(self, posterior: Posterior, setup: Setup, seed: int, walkers: int) -> None:
         self._sampler, self._seed, self._dtype = setup.sampler, seed, posterior.dtype
@@ -71,7 +71,7 @@ class NumpyDriver:
         self._pool, self._stretch = Pool(posterior, setup, seed, walkers), -1
 
     def start(self, position: np.ndarray, step: int) -> Walkers:
-        """The info has no entries until the first step."""
+        """Walkers at the rows of `position`. Their info has no entries until the first step."""
         count, position = len(position), position.astype(self._dtype)
         auxiliary = self._sampler.start_auxiliaries(self._generator(NEVER), position)
         state = State(position, auxiliary, np.zeros(count, np.int32))
@@ -124,7 +124,7 @@ class NumpyDriver:
 
 
 def _among(ends: list[Evaluation], position: np.ndarray) -> Evaluation | None:
-    """The point at `position`, if every walker is at the first or the last of these."""
+    """The known evaluation at `position`, if each walker is at the first or last of `ends`."""
     if not ends:
         return None
     found = select((ends[-1].position == position).all(-1), ends[-1], ends[0])

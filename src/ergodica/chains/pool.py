@@ -11,8 +11,8 @@ from ergodica.posterior.batches import Epochs, Selection, Weighted
 from ergodica.posterior.protocol import Posterior, Subset
 from ergodica.target.table import Rows
 
-POOL_BATCHES, POOL_STEPS, POOL_WALKER_STEPS = 32, 1024, 8192  # where batches recur
-POOL_BYTES, FRESH_STEPS = 2**25, 256  # the most, where each is used once
+POOL_BATCHES, POOL_STEPS, POOL_WALKER_STEPS = 32, 1024, 8192  # of a pool whose batches are reused
+POOL_BYTES, FRESH_STEPS = 2**25, 256  # the most for a pool whose batches are used once
 
 
 @dataclass(frozen=True)
@@ -36,12 +36,12 @@ class Pool:
 
     @property
     def is_indexed(self) -> bool:
-        """Whether the loop should read rows by their indices: epochs would only copy the table."""
+        """Whether the loop reads rows from the table by index, since a pool would only copy it."""
         return isinstance(self.setup.batches, Epochs) and self.posterior.table.fits_twice
 
     @property
     def steps(self) -> int:
-        """The length of a stretch."""
+        """How many steps one pool serves, which is called a stretch."""
         batches, each = self.setup.batches, self.setup.sampler.batches_per_step
         if batches is None:
             return NEVER

@@ -11,8 +11,9 @@ from ergodica.backend.lazy import pytree
 RANK_STEP = 8
 
 
-class Factor(ABC):
-    """A square matrix that multiplies NumPy or JAX arrays, and factors of its own kind, by `@`."""
+class MetricFactor(ABC):
+    """A square matrix F. With `@` it multiplies NumPy or JAX arrays, and factors of its own
+    kind."""
 
     kind: ClassVar[str]
     __array_ufunc__ = None  # so that `array @ factor` comes here
@@ -29,7 +30,7 @@ class Factor(ABC):
     def __rmatmul__(self, rows: Any) -> Any: ...
 
     def __matmul__(self, other: Any) -> Any:
-        if isinstance(other, Factor):
+        if isinstance(other, MetricFactor):
             return self._times(other)
         return self.T.__rmatmul__(other.T).T
 
@@ -60,7 +61,7 @@ class Factor(ABC):
 
 @pytree
 @dataclass(frozen=True, eq=False)
-class Dense(Factor):
+class Dense(MetricFactor):
     kind = "dense"
 
     factor: np.ndarray
@@ -100,7 +101,7 @@ class Dense(Factor):
 
 @pytree
 @dataclass(frozen=True, eq=False)
-class LowRank(Factor):
+class LowRank(MetricFactor):
     """diag(diagonal) + left @ right.T, for a matrix that is too large to write out."""
 
     kind = "low-rank"
@@ -116,7 +117,8 @@ class LowRank(Factor):
 
     @classmethod
     def stretching(cls, axes: np.ndarray, factors: np.ndarray) -> Self:
-        """By these factors along orthonormal columns, and the identity elsewhere."""
+        """The matrix that scales along orthonormal `axes` by `factors`, and is elsewhere the
+        identity."""
         return cls(np.ones(len(axes)), axes * (factors - 1), axes)
 
     @property
@@ -149,12 +151,13 @@ class LowRank(Factor):
         return np.sqrt(abs(self.diagonal**2 + np.vecdot(self.left, cross)))
 
     def singular_values(self) -> np.ndarray:
-        """Those on the span of the outer products, and the rows' norms: a slightly narrow range."""
+        """An approximation: those on the span of the low-rank part, and the rows' norms."""
         image = self @ orthonormal(np.hstack([self.left, self.right]))
         return np.hstack([np.sqrt(abs(np.linalg.eigvalsh(image.T @ image))), self.row_norms()])
 
     def aligned(self) -> "LowRank":
-        """Its stretches are symmetric already. The rank is rounded up, so that code is reused."""
+        """The same factor, which is aligned already, with its rank padded so that code is
+        reused."""
         used = self.left.any(0)
         padding = ((0, 0), (0, -used.sum() % RANK_STEP))
         left, right = (np.pad(side[:, used], padding) for side in (self.left, self.right))

@@ -53,16 +53,16 @@ class Mixture:
         return _own(gradient @ self.factors, mode)
 
     def carried(self, theta: np.ndarray, mode: np.ndarray, to: np.ndarray) -> np.ndarray:
-        """The points that lie in the modes `to` as these lie in their own."""
+        """Each point mapped from its `mode` to the mode `to`, keeping its whitened position."""
         return self.origins[to] + self.offset(_own(self._positions(theta), mode), to)
 
     def draw_modes(self, theta: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """A mode for each point, with its memberships for chances."""
+        """A random mode for each point, with its memberships as the probabilities."""
         logs = self._log_memberships(np.sum(self._positions(theta) ** 2, axis=-1))
         return np.argmax(logs + rng.gumbel(size=logs.shape), axis=0)
 
     def log_membership(self, theta: np.ndarray, mode: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Of each point in its own mode, and the gradient."""
+        """The log of each point's membership of its own mode, and its gradient."""
         positions = self._positions(theta)
         logs = self._log_memberships(squares := np.sum(positions**2, axis=-1))
         pulls = (DEGREES + theta.shape[-1]) / (DEGREES + squares)

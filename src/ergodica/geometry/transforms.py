@@ -8,7 +8,7 @@ import numpy as np
 
 from ergodica.backend.arrays import Array
 from ergodica.backend.lazy import pytree
-from ergodica.geometry.metrics import Dense, Factor, LowRank
+from ergodica.geometry.metrics import Dense, LowRank, MetricFactor
 
 
 class Transform(Protocol):
@@ -19,7 +19,7 @@ class Transform(Protocol):
     def position(self, theta: np.ndarray) -> np.ndarray: ...
 
     def pull_back(self, position: Array, gradient: Array) -> Array:
-        """The gradient of the position's log density, from that of theta's."""
+        """The log density's gradient in the position, from its gradient in theta."""
 
     def stored(self) -> dict[str, np.ndarray]:
         """Its arrays by name, for a checkpoint."""
@@ -52,7 +52,7 @@ class Preconditioner:
     """theta = origin + factor·z, under which a normal with that mean and metric is standard."""
 
     origin: np.ndarray
-    factor: Factor
+    factor: MetricFactor
 
     @classmethod
     def restored(cls, stored: dict[str, np.ndarray]) -> "Preconditioner":
@@ -66,7 +66,7 @@ class Preconditioner:
         return self.restored({name: x.astype(dtype) for name, x in self.stored().items()})
 
     @cached_property
-    def inverse(self) -> Factor:
+    def inverse(self) -> MetricFactor:
         return self.factor.inverse()
 
     @cached_property

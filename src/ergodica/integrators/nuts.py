@@ -22,7 +22,7 @@ class Span(NamedTuple):
 
 
 class Tally(NamedTuple):
-    """A run of points: one drawn in proportion to exp(−energy), and totals over all of them."""
+    """A run of points, summarised: one drawn in proportion to exp(−energy), and totals over all."""
 
     draw: PhasePoint
     log_weight: Array
@@ -33,7 +33,7 @@ class Tally(NamedTuple):
 
     @classmethod
     def at(cls, start: PhasePoint) -> "Tally":
-        """The start alone. Weights are relative to its own."""
+        """The tally of the start alone. Weights are relative to the start's."""
         zero, no = jnp.zeros_like(start.energy), jnp.zeros((), bool)
         return cls(start, zero, zero, jnp.zeros((), jnp.int32), no, no)
 
@@ -99,7 +99,8 @@ def no_u_turn_path(
 def _subtree(
     key: Array, leapfrog: Leapfrog, start: PhasePoint, path: Path, max_depth: int
 ) -> tuple[PhasePoint, Span, Tally]:
-    """As many points again as `path` has, unless they diverge or any aligned run of them turns."""
+    """The next doubling of `path`. It stops early if it diverges, or if any subtree makes a
+    U-turn."""
 
     def continues(carry: tuple[PhasePoint, Span, Tally]) -> Array:
         *_, tally = carry
@@ -124,7 +125,8 @@ def _subtree(
 
 
 def _push(kinetic: Kinetic, stack: Span, count: Array, momentum: Array) -> tuple[Span, Array]:
-    """Add a point to `count` others, as one is added to a binary number, and say if a run turned.
+    """Add a point after `count` others, as in a binary counter, and say whether a merged run
+    turned.
 
     Where bit k of `count` is set, level k of the stack holds a run of 2^k points. Each carry joins
     two runs of equal length.

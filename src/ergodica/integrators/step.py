@@ -32,7 +32,7 @@ class Step(NamedTuple):
     def drift(
         self, z: Variables, only: Callable[[Entry], bool], given_correction: bool = True
     ) -> Variables:
-        """The part of the drift that comes through `only` some blocks."""
+        """The part of the drift that comes through the blocks for which `only` is true."""
         arguments = (self.gradient, self.temperature, only, given_correction, self.constant_blocks)
         return self.recipe.drift(z, *arguments)
 
@@ -85,7 +85,7 @@ class Step(NamedTuple):
         return rates | {name: rates[name] + (-size) * carrier.sandwich(self.gradient_noise)}
 
     def noise(self, normal: Array, covariance: Block) -> Array:
-        """N(0, covariance), from N(0, I). Where εB̂ has taken more than there was, none is drawn."""
+        """N(0, covariance), from N(0, I). No noise is added in directions where εB̂ exceeds 2TD."""
         root = covariance.root(self.gradient_noise is not None)
         return (root @ normal).reshape(normal.shape)
 

@@ -1,44 +1,45 @@
-"""All that the warm-up, the NumPy driver and the verdict know of a model and its data."""
+"""The interface through which the warm-up, the NumPy driver and the verdict see a model."""
 
 from abc import abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from ergodica.backend.resources import Backend
-from ergodica.geometry.metrics import Factor
+from ergodica.geometry.metrics import MetricFactor
 from ergodica.posterior.batches import PART, Scores
+from ergodica.posterior.differences import hessian_products
 from ergodica.target.model import Target
 from ergodica.target.table import VAST_ROWS, Rows, Table
 
 MOST_DENSE = 1000  # parameters, in a dense metric
 MOST_AT_ONCE, FEWEST_AT_ONCE = 32, 8  # points that are evaluated together
-MOVING_NUMBERS, HELD_NUMBERS = 2**23, 2**25  # in those, and in all that one measurement takes
+MOVING_NUMBERS = 2**23  # the most entries in the points that are evaluated together
+HELD_NUMBERS = 2**25  # the most entries in an array of one measurement
 MOST_TASKS = 64  # into which a pass is cut, however many threads there are
-LARGE_SAMPLE_A_PARAMETER = 2048  # rows that give curvature to 1 or 2%
-DIFFERENCE = 0.1  # in posterior sd: the step of a central difference
-RESOLVED = 1e-4  # the least change in a slope, as a share of it, that float32 measures well
+LARGE_SAMPLE_A_PARAMETER = 2048  # rows a parameter that give curvature to 1 or 2%
 PROBES, VAST_PROBES = 15, 7  # with their opposites and the anchor, 31 points and 15
 MOST_INFLUENCE = 10.0  # in nats; a few rows past this would leave the others no share of a batch
 LEAST_MEAN_DIFFERENCE = 1e-4  # in nats: well above the float32 rounding of a log likelihood
 
 
 class Subset(NamedTuple):
-    """Weighted rows that stand for the table, in blocks, and their number over the table's."""
+    """Weighted rows that stand for the table, in blocks. `share` is their number ÷ the table's."""
 
     blocks: list[Any]
     share: float
     is_replicated: bool = False
     """Whether every process holds all of them, and not just its own."""
     tilt: Any = None
-    """A linear term, of the posterior's own making, that brings their sum nearer to the table's."""
+    """A linear term that the posterior adds to their log density, to match the table's gradient."""
 
 
 class Posterior(Protocol):
-    """A target with its data. All follows from `log_likelihoods` and `log_density`.
+    """A target with its data. All else follows from `log_likelihoods` and `log_density`.
 
     One that has exact curvature or influence cheaply may override `hessian_times` or `influence`.
 
@@ -69,7 +70,8 @@ class Posterior(Protocol):
 
     @abstractmethod
     def in_precision(self, dtype: DTypeLike) -> AbstractContextManager["Posterior"]:
-        """The same posterior in this precision. Its work is added to this one's."""
+        """A context with the same posterior in this precision. Its passes are added to this
+        one's."""
 
     @property
     def dimension(self) -> int:
@@ -87,7 +89,7 @@ class Posterior(Protocol):
 
     @property
     def pass_cost(self) -> int:
-        """Of evaluating the whole table, in rows. Sufficient statistics make it fewer than all."""
+        """The cost of a pass over the table, in rows: less than N with sufficient statistics."""
         return self.table.size
 
     @property
@@ -96,7 +98,7 @@ class Posterior(Protocol):
 
     @property
     def needs_dense_metric(self) -> bool:
-        """If not, a diagonal plus low rank is enough, or is all that can be afforded."""
+        """Whether the metric is dense. If not, it is a diagonal plus low rank."""
         return self.dimension <= MOST_DENSE
 
     @property
@@ -104,7 +106,7 @@ class Posterior(Protocol):
         """Whether passes over the rows take so long that few can be afforded."""
         return self.pass_cost > max(VAST_ROWS, 4 * LARGE_SAMPLE_A_PARAMETER * self.dimension)
 
-    def probes(self, factor: Factor, rng: np.random.Generator) -> np.ndarray:
+    def probes(self, factor: MetricFactor, rng: np.random.Generator) -> np.ndarray:
         """Offsets for `influence`: one sd up or down along each of a whitening `factor`'s axes.
 
         A rare level lies along one axis, so unlike normal draws, random signs cannot underrate it.
@@ -113,17 +115,19 @@ class Posterior(Protocol):
         return rng.choice([-1.0, 1.0], (count, self.dimension)) @ factor.T
 
     def checksums(self) -> dict[str, str]:
-        """Of each column of the user's data, by which a checkpoint knows it."""
+        """A checksum of each column of the user's data, by which a checkpoint recognises it."""
         return self.table.checksums()
 
     def block(self, number: int) -> Any:
-        """One of the table's blocks, as `sum_over` gives it."""
+        """One of the table's blocks, in the form that `sum_over` passes to its `add`."""
         return self.table.block(number)
 
     def subset(self, rows: Rows, share: float, is_replicated: bool = False) -> Subset:
+        """A `Subset` of rows that have been gathered already."""
         return Subset(rows.blocks(self.table.block_size), share, is_replicated)
 
     def select(self, index: np.ndarray, weights: np.ndarray) -> Subset:
+        """A `Subset` of the table's rows at `index`."""
         share = int(np.count_nonzero(weights)) / self.table.size
         return self.subset(self.table.take_own(index, weights), share)
 
@@ -187,28 +191,8 @@ class Posterior(Protocol):
     def hessian_times(
         self, theta: np.ndarray, columns: np.ndarray, rows: Subset | None
     ) -> np.ndarray:
-        """The Hessian of minus the log density times `columns`, each about a posterior sd long.
-
-        These are central differences of the gradient. A step that turns out to span more than one
-        sd, or to leave the support, is taken again shorter, but not so short as to be lost in the
-        rounding of theta or of a steep slope.
-        """
-        directions, steps = columns.T, np.full((columns.shape[1], 1), DIFFERENCE)
-        products, todo = np.zeros(directions.shape), np.flatnonzero(directions.any(1))
-        with np.errstate(all="ignore"):
-            for _ in range(10):
-                if not len(todo):
-                    break
-                moves = steps[todo] * directions[todo]
-                behind, ahead = self.gradients(np.stack([theta - moves, theta + moves]), rows)
-                bends = abs(np.vecdot(behind - ahead, moves)) / 2  # the step in sd, squared
-                seen = bends != 0
-                products[todo[seen]] = ((behind - ahead) / (2 * steps[todo]))[seen]
-                rises = abs(np.vecdot(behind + ahead, moves)) / 2
-                factors = np.fmax(DIFFERENCE / bends**0.5, RESOLVED * rises / bends)
-                steps[todo, 0] *= np.fmax(factors, 0.01)
-                todo = todo[seen & ~(factors > DIFFERENCE)]
-        return products.T
+        """The Hessian of minus the log density times `columns`, each about a posterior sd long."""
+        return hessian_products(partial(self.gradients, rows=rows), theta, columns)
 
     def influence(self, anchor: np.ndarray, offsets: np.ndarray) -> Scores:
         """For each own row, the root mean square of ℓ(a + δ) + ℓ(a − δ) − 2ℓ(a) over offsets δ.

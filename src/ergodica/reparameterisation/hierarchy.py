@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ergodica.geometry.metrics import Factor
+from ergodica.geometry.metrics import MetricFactor
 from ergodica.posterior.checks import wave
 from ergodica.posterior.protocol import Posterior
 from ergodica.warmup.ascent import Point, lbfgs, run_searches
@@ -66,7 +66,7 @@ def find_hierarchy(posterior: Posterior, theta: np.ndarray, candidates: np.ndarr
 
 @np.errstate(all="ignore")
 def has_deep_funnel(
-    posterior: Posterior, hierarchy: Hierarchy, mode: np.ndarray, basis: Factor
+    posterior: Posterior, hierarchy: Hierarchy, mode: np.ndarray, basis: MetricFactor
 ) -> bool:
     """Whether a plausible scale narrows most of its children much, or the mode is in a neck.
 
@@ -102,7 +102,7 @@ def data_dominate_prior(posterior: Posterior, hierarchy: Hierarchy, fit: Mode) -
 
 
 def _prior_shares(
-    posterior: Posterior, hierarchy: Hierarchy, thetas: np.ndarray, basis: Factor
+    posterior: Posterior, hierarchy: Hierarchy, thetas: np.ndarray, basis: MetricFactor
 ) -> np.ndarray:
     """At each theta, the prior's curvature in each child over its whole precision under `basis`."""
     sds = _conditional_sds(basis)
@@ -110,7 +110,7 @@ def _prior_shares(
     return _curvature_times(posterior, thetas, nudge) * nudge / 2
 
 
-def _conditional_sds(basis: Factor) -> np.ndarray:
+def _conditional_sds(basis: MetricFactor) -> np.ndarray:
     return 1 / basis.inverse().T.row_norms()
 
 

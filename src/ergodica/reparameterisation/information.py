@@ -1,15 +1,13 @@
 """The likelihood's observed information on its coefficients, at a rough fit."""
 
-from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike
 
+from ergodica.posterior.differences import hessian_products
 from ergodica.posterior.protocol import MOST_DENSE, Posterior, Subset
 from ergodica.reparameterisation.assembly import SparsityPattern
 from ergodica.reparameterisation.posterior import multipliers_at, safe_divide
-from ergodica.target.table import Rows
 
 PROBES = 32
 EXPLAINED = 0.5  # the share of a coordinate's information for which the latent ones can stand in
@@ -53,12 +51,16 @@ def measure_information(
     from products with random signs."""
     if not posterior.target.log_likelihood:
         return Information(places, np.zeros(len(places)), None)
-    multipliers, likelihood = multipliers_at(posterior, theta), _Likelihood(posterior)
+    multipliers = multipliers_at(posterior, theta)
+
+    def gradients(thetas: np.ndarray) -> np.ndarray:
+        values, slopes = posterior.evaluate(thetas, rows, with_prior=False)
+        return np.where(np.isfinite(values)[..., None], slopes, np.nan)
 
     def times(columns: np.ndarray) -> np.ndarray:
         steps = np.zeros((len(theta), columns.shape[1]))
         steps[places] = safe_divide(columns.T, multipliers[places]).T
-        products = likelihood.hessian_times(theta, steps, rows)[places]
+        products = hessian_products(gradients, theta, steps)[places]
         return np.nan_to_num(safe_divide(products.T, multipliers[places]).T, posinf=0, neginf=0)
 
     length = max(1, abs(theta * multipliers)[places].max())  # a step that is too long is shortened
@@ -95,27 +97,3 @@ def candidate_patterns(
         return [diagonal]
     edges = np.argwhere(np.triu(abs(correlations) > 1e-5, 1))
     return [SparsityPattern(joined, np.searchsorted(joined, ties), edges), diagonal]
-
-
-class _Likelihood(Posterior):
-    """A posterior without its prior."""
-
-    def __init__(self, whole: Posterior) -> None:
-        self._whole, self.target, self.table = whole, whole.target, whole.table
-        self.backend, self.dtype = whole.backend, whole.dtype
-
-    def evaluate(
-        self, thetas: np.ndarray, rows: Subset | None = None, with_prior: bool = True
-    ) -> tuple[np.ndarray, np.ndarray]:
-        return self._whole.evaluate(thetas, rows, False)
-
-    def log_likelihoods(self, thetas: np.ndarray, rows: Rows) -> np.ndarray:
-        return self._whole.log_likelihoods(thetas, rows)
-
-    def log_density(
-        self, thetas: np.ndarray, rows: Rows, with_prior: bool
-    ) -> tuple[np.ndarray, np.ndarray]:
-        return self._whole.log_density(thetas, rows, False)
-
-    def in_precision(self, dtype: DTypeLike) -> AbstractContextManager[Posterior]:
-        return self._whole.in_precision(dtype)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ergodica.backend.arrays import Array, namespace
-from ergodica.geometry.metrics import Factor
+from ergodica.geometry.metrics import MetricFactor
 from ergodica.posterior.protocol import MOST_AT_ONCE, Posterior, Subset
 
 SPACING, WIDTH = 0.75, 0.3  # of the knots, and of the bend at each
@@ -47,7 +47,11 @@ class TailMap(NamedTuple):
 
 
 def fit_tails(
-    posterior: Posterior, mode: np.ndarray, basis: Factor, scales: np.ndarray, rows: Subset | None
+    posterior: Posterior,
+    mode: np.ndarray,
+    basis: MetricFactor,
+    scales: np.ndarray,
+    rows: Subset | None,
 ) -> TailMap:
     """The map for those of the `scales` whose profile has a heavy tail.
 

@@ -58,7 +58,7 @@ def log_evidence(fit: Fit, model: Target, data: Any = None, *, seed: int = 0) ->
 
 
 def doubt_about(evidence: Evidence, fit: Fit) -> str | None:
-    """Why not to trust it, if there is a reason."""
+    """A warning on why the evidence may be wrong, or None."""
     if not fit.verdict.ok:
         return "The fit failed its verdict, so the evidence may be wrong."
     if RELABELLED in fit.verdict.notes:
@@ -75,7 +75,7 @@ def doubt_about(evidence: Evidence, fit: Fit) -> str | None:
 
 
 def draws_needed(dimension: int) -> int:
-    """Over all the chains. Too many parameters are refused."""
+    """How many draws the estimate needs over all the chains. Refuses too many parameters."""
     if dimension > MOST_DENSE:
         raise SettingError(
             f"The evidence is for up to {MOST_DENSE:,} parameters, and the model has "
@@ -85,7 +85,8 @@ def draws_needed(dimension: int) -> int:
 
 
 def usable_draws(fit: Fit, model: Target) -> np.ndarray:
-    """Unconstrained, in order, with axes (draw, coordinate)."""
+    """The fit's unconstrained draws, with axes (draw, coordinate). Refuses those that cannot
+    serve."""
     if fit.settings.temperature != 1 or fit.weights is not None:
         raise SettingError("The evidence needs draws at temperature 1, with a constant step size.")
     least = draws_needed(model._space.size)
@@ -108,7 +109,11 @@ def _fitting_points(dimension: int) -> int:
 
 
 def bridged(posterior: Posterior, theta: np.ndarray, rng: np.random.Generator) -> Evidence:
-    """The first half of the draws fit the normal. The rest are used in doubling numbers."""
+    """The evidence by bridge sampling from the draws theta.
+
+    Their first half fits the normal. The rest are used in doubling numbers, until the standard
+    error is small.
+    """
     first, rest = np.array_split(theta, 2)
     normal = _fitted_normal(posterior, first[:: len(first) // _fitting_points(posterior.dimension)])
     constant = np.linalg.slogdet(normal.factor @ np.eye(posterior.dimension))[1]
@@ -132,7 +137,8 @@ def bridged(posterior: Posterior, theta: np.ndarray, rng: np.random.Generator) -
 
 
 def _fitted_normal(posterior: Posterior, theta: np.ndarray) -> Preconditioner:
-    """Under it the draws and their gradients vary alike. On a normal that is exact."""
+    """The normal under which the draws and their gradients vary alike. Exact for a normal
+    target."""
     gradients = posterior.gradients(theta)
     mean = gradients.mean(0)
     if not (abs(mean) <= MISMATCH * gradients.std(0)).all():
@@ -147,9 +153,11 @@ def _fitted_normal(posterior: Posterior, theta: np.ndarray) -> Preconditioner:
 
 
 def _optimal_bridge(at_draws: np.ndarray, at_normal: np.ndarray) -> Evidence:
-    """From log ratios l at equally many points of each kind, the z at which the mean of σ(z − l)
-    over the draws is that of σ(l − z) over the normal's. The error is Frühwirth-Schnatter's (2004),
-    which allows for the draws' autocorrelation."""
+    """The optimal bridge's estimate, from log density ratios l at the draws and the normal's.
+
+    It is the z at which the mean of σ(z − l) over the draws equals that of σ(l − z) over the
+    normal's. The error is Frühwirth-Schnatter's (2004), which allows for autocorrelation.
+    """
 
     def terms(z: float) -> tuple[np.ndarray, np.ndarray]:
         return special.expit(z - at_draws), special.expit(at_normal - z)

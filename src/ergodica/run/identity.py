@@ -25,7 +25,7 @@ _IN_WORDS = {"the start (init)": "the start (init, or a regression's family or p
 def identify(
     request: Request, start: np.ndarray, network: bool | None, resumes: bool
 ) -> dict[str, Any]:
-    """Facts as JSON values, each under the words that a refusal uses for it.
+    """The facts that identify a run, as JSON values under the words that a refusal uses for them.
 
     If the run `resumes`, the model's gradients come with a measure of their rounding.
     """
@@ -59,6 +59,7 @@ def identify(
 
 
 def first_difference(stored: dict[str, Any], present: dict[str, Any]) -> str | None:
+    """In words, the first stored fact that no longer holds, or None."""
     for name, then in stored.items():
         now = present.get(name)
         if not isinstance(then, dict):
@@ -106,7 +107,8 @@ def _digest(array: Any, *nudged: Any) -> dict[str, list[float]]:
 
 
 def _is_close(then: list[float], digest: list[float], rounding: Any = 0.0) -> bool:
-    """Equal but for float32 rounding, which differs between processors and between releases.
+    """Whether two digests are equal but for rounding, which differs between processors and
+    releases.
 
     A sum whose terms nearly cancel keeps the rounding of a typical one.
     """

@@ -36,7 +36,7 @@ from ergodica.warmup.factorisation import FactorisationWarmup
 from ergodica.warmup.fixed_step import FixedStep
 from ergodica.warmup.general import GeneralWarmup
 from ergodica.warmup.network import NetworkWarmup, network_layers
-from ergodica.warmup.newton import NeedsFloat64
+from ergodica.warmup.newton import Mode, NeedsFloat64
 from ergodica.warmup.strategy import Request, Strategy
 
 logger = logging.getLogger("ergodica")
@@ -169,37 +169,37 @@ def _run(job: Job, stored: Checkpoint | None, start: np.ndarray) -> Fit:
     try:
         if stored:
             request = job.strategy.request
-            job = _with(job, replace(request, posterior=stored.mapped(request.posterior)))
+            job = _with_request(job, replace(request, posterior=stored.mapped(request.posterior)))
             with _in_precision(job, stored.precision) as resumed:
                 return resumed.resume(stored.position(resumed.strategy))
         if needs_float64(job.strategy.request.posterior, start):
             raise NeedsFloat64(start)
-        job, start = _in_best_coordinates(job, start)
+        job, start = _reparameterised(job, start)
         return job.start(start)
     except NeedsFloat64 as coarse:
         announce(WIDENED)
-        with _in_precision(job, "float64") as wide:
-            wide, start = _in_best_coordinates(wide, coarse.theta)
+        with _in_precision(job, "float64", coarse.mode) as wide:
+            wide, start = _reparameterised(wide, coarse.theta)
             return wide.start(start)
 
 
-def _in_best_coordinates(job: Job, start: np.ndarray) -> tuple[Job, np.ndarray]:
+def _reparameterised(job: Job, start: np.ndarray) -> tuple[Job, np.ndarray]:
     if not isinstance(job.strategy, GeneralWarmup):
         return job, start
     request, start = reparameterised(job.strategy.request, start)
-    return _with(job, request), start
+    return _with_request(job, request), start
 
 
-def _with(job: Job, request: Request) -> Job:
+def _with_request(job: Job, request: Request) -> Job:
     strategy: Any = job.strategy
     return replace(job, strategy=replace(strategy, request=request))
 
 
 @contextmanager
-def _in_precision(job: Job, precision: str) -> Iterator[Job]:
+def _in_precision(job: Job, precision: str, mode: Mode | None = None) -> Iterator[Job]:
     request = job.strategy.request
     with request.posterior.in_precision(precision) as posterior:
-        yield _with(job, replace(request, posterior=posterior, mode=None))
+        yield _with_request(job, replace(request, posterior=posterior, mode=mode))
 
 
 def _require_one_request(

@@ -61,7 +61,7 @@ def finite_starts(posterior: AutodiffPosterior, starts: np.ndarray, is_given: bo
 def _finite_near(
     posterior: AutodiffPosterior, start: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray | None:
-    """The nearest of some random points at which both are finite."""
+    """The nearest of some random points whose log density and gradient are finite, or None."""
     count = max(FEWEST_TRIES, posterior.lanes)
     for nearest, furthest in REACHES:
         reaches = np.geomspace(nearest, furthest, count)[:, None]
@@ -93,7 +93,7 @@ def _last_draws(model: Target, fit: Fit, chains: int) -> np.ndarray:
 
 
 def _by_chain(init: PyTree, chains: int) -> list[PyTree]:
-    """From a list with a tree for each chain, or a tree of arrays whose first axis is the chain."""
+    """Each chain's init, from a list of trees or a tree of arrays whose first axis is the chain."""
     if isinstance(init, list) and len(init) == chains:
         return init
     arrays = trees.map(partial(np.asarray, dtype=object), init, is_leaf=_is_list_of_numbers)

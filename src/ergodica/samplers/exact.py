@@ -110,7 +110,7 @@ class HMC(Hamiltonian):
         longest = xp.minimum(self.duration / leapfrog.size, LONGEST_PATH)
         steps = (longest * (1 + 2 * share) / 3).round().clip(1)
         end, info = fixed_path(key, leapfrog, start, steps.astype("int32"))
-        # Programs may read this from any default exact fit: a tree as long as the path is so deep.
+        # Programs read NUTS's tree_depth from any default exact fit, so give that of a like path.
         return end, info | {"tree_depth": xp.ceil(xp.log2(steps + 1)).astype("int32")}
 
 
@@ -223,7 +223,7 @@ def nuts(
 
 
 def with_baseline(info: Info, baseline: Array, temperature: ArrayLike) -> Info:
-    """The info of a step on a log density from which `baseline` was taken."""
+    """A step's info with `baseline` added back to its log density and energy."""
     return info | {"energy": info["energy"] - baseline / temperature, "lp": info["lp"] + baseline}
 
 

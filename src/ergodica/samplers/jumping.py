@@ -16,7 +16,7 @@ from ergodica.samplers.exact import HMC
 class JumpingHMC(HMC):
     """Three moves, each of which keeps the law π(θ)·rₖ(θ) of a point and its mode k in `mixture`.
 
-    The mode is drawn given the point. The point is offered the like place in a mode j, chosen with
+    The mode is drawn given the point. A jump is proposed to the same place in a mode j, chosen with
     chance pⱼ, and with F for a mode's factor it jumps with probability
 
         min(1, π(θ′) rⱼ(θ′) |Fⱼ| pₖ / (π(θ) rₖ(θ) |Fₖ| pⱼ))
@@ -51,8 +51,8 @@ class JumpingHMC(HMC):
 def _jumped(
     rng: np.random.Generator, mixture: Mixture, theta: np.ndarray, oracle: Oracle
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each walker's point and mode. Small modes are offered more often than their shares, in case
-    those are too low."""
+    """Each walker's point and mode after one proposed jump. Small modes are proposed more often
+    than their shares, in case those are too low."""
     log_density, _ = oracle.exact(theta)
     mode, chances = mixture.draw_modes(theta, rng), np.sqrt(mixture.shares)
     other = rng.choice(len(chances), len(theta), p=chances / chances.sum())

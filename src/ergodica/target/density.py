@@ -27,8 +27,11 @@ def log_likelihoods(target: Target, theta: Array, rows: Rows) -> Array:
 
 
 def log_density(target: Target, theta: Array, rows: Rows) -> Array:
-    """The log prior and the weighted log likelihoods, with a NaN gradient where the prior is not
-    finite. Past a bound written with `jnp.where` it would be finite, and hide that a chain left."""
+    """The log prior plus the weighted log likelihoods.
+
+    Its gradient is NaN where the prior is not finite. Past a bound written with `jnp.where` it
+    would otherwise be finite, and hide that a chain had left the support.
+    """
     prior = log_prior(target, theta)
     guard = theta.sum() * jnp.where(jnp.isfinite(prior), 0, jnp.nan).astype(prior.dtype)
     return jnp.sum(log_likelihoods(target, theta, rows) * rows.weights) + prior + guard

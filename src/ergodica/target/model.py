@@ -19,11 +19,11 @@ class Target:
 
     gradient_noise: ArrayLike | None = None
     _indices_in_range = False
-    """A ready-made model that makes its own codes says so, and is spared the pass to check them."""
+    """Whether the model made its own indices, so that no pass is needed to check them."""
     _coordinates_name: str | None = None
-    """One whose coordinates have changed between releases names them, for its checkpoints."""
+    """The name that checkpoints store for its coordinates, if those differ between releases."""
     _edition: int | None = None
-    """One whose default priors or data have changed between releases numbers them, likewise."""
+    """The version that checkpoints store for its default priors and data, likewise."""
     _hidden_offset = 0.0
     """The size of a constant that it adds to its parameters, which are then rounded with it."""
     _has_bulky_arrays = False

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from ergodica.geometry.metrics import Factor
+from ergodica.geometry.metrics import MetricFactor
 
 T = TypeVar("T")
 
@@ -112,7 +112,9 @@ def line_search(start: Point, direction: np.ndarray) -> Search[Point | None]:
     return found
 
 
-def lbfgs(point: Point, basis: Factor, held: np.ndarray, steps: int, near: float) -> Search[Point]:
+def lbfgs(
+    point: Point, basis: MetricFactor, held: np.ndarray, steps: int, near: float
+) -> Search[Point]:
     """The end of up to `steps` of L-BFGS, preconditioned by `basis`, with `held` entries fixed.
 
     It stops once it estimates the top to be nearer than `near`, in sd.

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from ergodica.geometry.metrics import Dense, Factor, LowRank
+from ergodica.geometry.metrics import Dense, LowRank, MetricFactor
 from ergodica.posterior.batches import Scores, Weighted
 from ergodica.posterior.protocol import Posterior, Subset
 from ergodica.warmup import krylov
@@ -38,8 +38,12 @@ def subsample(
 
 
 def whitening(
-    posterior: Posterior, theta: np.ndarray, guess: Factor, held: np.ndarray, rows: Subset | None
-) -> tuple[Factor, np.ndarray | None]:
+    posterior: Posterior,
+    theta: np.ndarray,
+    guess: MetricFactor,
+    held: np.ndarray,
+    rows: Subset | None,
+) -> tuple[MetricFactor, np.ndarray | None]:
     """A basis that whitens the Hessian's absolute value, and its most negative direction if any.
 
     Differentiating along a `guess` that nearly whitens it keeps float32 accurate. The `held`

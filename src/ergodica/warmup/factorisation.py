@@ -20,7 +20,7 @@ from ergodica.diagnostics.checks import judge
 from ergodica.diagnostics.identified import invariants
 from ergodica.diagnostics.mixing import FEWEST_DRAWS
 from ergodica.diagnostics.verdict import Fault, Finding, Sample, Verdict
-from ergodica.geometry.metrics import Factor, LowRank
+from ergodica.geometry.metrics import LowRank, MetricFactor
 from ergodica.geometry.transforms import Preconditioner
 from ergodica.posterior.batches import Scores
 from ergodica.posterior.protocol import FEWEST_AT_ONCE, Posterior
@@ -186,7 +186,7 @@ class FactorisationWarmup(Strategy[FactorisationState]):
         setup, _, theta = tuner.tune(self.untuned(""), theta, None)
         return Plan(self._pilot(replace(stage, setup=setup, state=state), length), theta)
 
-    def _basis(self, theta: np.ndarray, earlier: Factor, rng: np.random.Generator) -> LowRank:
+    def _basis(self, theta: np.ndarray, earlier: MetricFactor, rng: np.random.Generator) -> LowRank:
         """A factor that scales every coordinate, and at theta[0] also whitens the identified
         parameters that the likelihood reads, such as intercepts that can stand in for one
         another."""
@@ -221,7 +221,7 @@ def _stuck(posterior: Posterior, theta: np.ndarray) -> np.ndarray:
 
 
 def _climbed(
-    posterior: Posterior, theta: np.ndarray, basis: Factor, held: np.ndarray
+    posterior: Posterior, theta: np.ndarray, basis: MetricFactor, held: np.ndarray
 ) -> np.ndarray:
     points = map(Point, theta, *posterior.evaluate(theta))
     climbs = [lbfgs(point, basis, held, CLIMB_STEPS, near=1) for point in points]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ergodica.geometry.metrics import Dense, Factor, LowRank
+from ergodica.geometry.metrics import Dense, LowRank, MetricFactor
 from ergodica.geometry.transforms import Preconditioner
 from ergodica.posterior.batches import Scores
 from ergodica.posterior.protocol import MOST_DENSE, Posterior, Subset
@@ -52,7 +52,7 @@ class Mode(NamedTuple):
     """
 
     theta: np.ndarray
-    basis: Factor
+    basis: MetricFactor
     scores: Scores
     held: np.ndarray
     converged: bool = False
@@ -102,7 +102,7 @@ def find_mode(
     return fallback._replace(basis=basis, converged=False, ran_out=released.ran_out)
 
 
-def is_too_coarse(posterior: Posterior, theta: np.ndarray, basis: Factor) -> bool:
+def is_too_coarse(posterior: Posterior, theta: np.ndarray, basis: MetricFactor) -> bool:
     """Whether float32 cannot resolve a posterior with this centre and spread."""
     fitted = Preconditioner(abs(theta) + posterior.target._hidden_offset, basis)
     return posterior.dtype == np.float32 and not fitted.resolution(posterior.dtype) < COARSEST
@@ -202,7 +202,9 @@ class Newton:
         most = MOST_ROWS // (gradients * (rows or self.posterior.pass_cost))
         return min(iterations, max(FEWEST_ITERATIONS, most))
 
-    def _subsample_step(self, here: Point, basis: Factor, rows: Subset, near: float) -> np.ndarray:
+    def _subsample_step(
+        self, here: Point, basis: MetricFactor, rows: Subset, near: float
+    ) -> np.ndarray:
         """The step to the top of a subsample's log density, after a linear term is added to give it
         the whole table's gradient `here`."""
         value, gradient = self.posterior.evaluate(here.theta, rows)
@@ -216,15 +218,15 @@ class Newton:
         (top,) = run_searches(evaluate, self._lbfgs(start, basis, near))
         return basis @ self._slope(here, basis) if top is start else top.theta - here.theta
 
-    def _lbfgs(self, start: Point, basis: Factor, near: float) -> Search[Point]:
+    def _lbfgs(self, start: Point, basis: MetricFactor, near: float) -> Search[Point]:
         is_costly = self.posterior.dimension > COSTLY_PARAMETERS
         steps = COSTLY_QUASI_NEWTON_STEPS if is_costly else QUASI_NEWTON_STEPS
         return lbfgs(start, basis, self.held, steps, near)
 
-    def _whitening(self, mode: Mode, rows: Subset | None) -> tuple[Factor, np.ndarray | None]:
+    def _whitening(self, mode: Mode, rows: Subset | None) -> tuple[MetricFactor, np.ndarray | None]:
         return whitening(self.posterior, mode.theta, mode.basis, self.held, rows)
 
-    def _slope(self, point: Point, basis: Factor) -> np.ndarray:
+    def _slope(self, point: Point, basis: MetricFactor) -> np.ndarray:
         return np.where(self.held, 0, point.gradient @ basis)
 
     def _rescored(self, mode: Mode) -> Mode:
@@ -232,7 +234,9 @@ class Newton:
         return mode._replace(scores=self.posterior.influence(mode.theta, offsets))
 
     @staticmethod
-    def _ratio(one: Factor, other: Factor, among: np.ndarray | slice = slice(None)) -> float:
+    def _ratio(
+        one: MetricFactor, other: MetricFactor, among: np.ndarray | slice = slice(None)
+    ) -> float:
         """The largest factor by which a parameter's sd differs in the two."""
         return np.exp(abs(np.log(one.row_norms() / other.row_norms()))[among].max())
 

@@ -12,7 +12,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ergodica.geometry.metrics import Factor
+from ergodica.geometry.metrics import MetricFactor
 from ergodica.posterior.protocol import Posterior, Subset
 from ergodica.warmup.ascent import Point, Search, lbfgs, limited_to, run_searches
 from ergodica.warmup.curvature import whitening
@@ -173,7 +173,7 @@ class Peaks:
             self.found.append(new)
         return is_finite
 
-    def _top_from(self, theta: np.ndarray, basis: Factor) -> Point:
+    def _top_from(self, theta: np.ndarray, basis: MetricFactor) -> Point:
         return run_searches(self.evaluate, ascend(theta, basis, self.first, FINISH))[0]
 
     def _is_at(self, point: Point, peak: Peak, top: Point, evaluate: Evaluate) -> bool:
@@ -197,7 +197,7 @@ class Peaks:
         self.whole_passes += (self.posterior.passes - before) * bool(self.rows)
 
 
-def ascend(theta: np.ndarray, basis: Factor, first: Mode, evaluations: int) -> Search[Point]:
+def ascend(theta: np.ndarray, basis: MetricFactor, first: Mode, evaluations: int) -> Search[Point]:
     """The end of L-BFGS from theta. Hyperparameters keep their values in the `first` mode, or the
     climb would end in their funnel."""
     point = yield np.where(first.held, first.theta, theta)
@@ -205,7 +205,9 @@ def ascend(theta: np.ndarray, basis: Factor, first: Mode, evaluations: int) -> S
     return (yield from limited_to(evaluations, point, climb))
 
 
-def are_joined(points: list[Point], top: Point, basis: Factor, evaluate: Evaluate) -> np.ndarray:
+def are_joined(
+    points: list[Point], top: Point, basis: MetricFactor, evaluate: Evaluate
+) -> np.ndarray:
     """For each point, whether the line from it to `top` has no valley, and nothing above `top`."""
     if not points:
         return np.zeros(0, bool)

@@ -4,7 +4,7 @@ from enum import Enum, auto
 
 import numpy as np
 
-from ergodica.geometry.metrics import Factor
+from ergodica.geometry.metrics import MetricFactor
 from ergodica.target.labelled import LabelledDraws
 from ergodica.target.model import Target
 
@@ -20,7 +20,7 @@ class ModeRelation(Enum):
 
 
 def relation_between(
-    target: Target, mode: np.ndarray, basis: Factor, other: np.ndarray
+    target: Target, mode: np.ndarray, basis: MetricFactor, other: np.ndarray
 ) -> ModeRelation:
     """How `other` is related to a `mode` of the same height, whose Hessian `basis` whitens.
 

@@ -11,7 +11,7 @@ from ergodica.backend.arrays import Array, namespace
 from ergodica.backend.compiling import compiled
 from ergodica.backend.lazy import jax
 from ergodica.chains.setup import Setup
-from ergodica.geometry.metrics import Factor
+from ergodica.geometry.metrics import MetricFactor
 from ergodica.geometry.transforms import Preconditioner
 from ergodica.posterior.protocol import Posterior, Subset
 from ergodica.recipe.recipe import Recipe
@@ -28,7 +28,7 @@ class GradientNoise(NamedTuple):
 
     errors: np.ndarray
 
-    def variance(self, factor: Factor) -> np.ndarray:
+    def variance(self, factor: MetricFactor) -> np.ndarray:
         """The error's variance in each coordinate that `factor` whitens."""
         return np.mean([np.mean((error @ factor) ** 2, axis=0) for error in self.errors], axis=0)
 

@@ -10,7 +10,7 @@ from ergodica.backend.lazy import ArrayLike, jax, jnp
 from ergodica.chains.numpy_driver import NumpyDriver
 from ergodica.chains.pool import POOL_BATCHES
 from ergodica.chains.setup import Setup
-from ergodica.geometry.metrics import Factor
+from ergodica.geometry.metrics import MetricFactor
 from ergodica.geometry.transforms import Preconditioner
 from ergodica.posterior.batches import Uniform, Weighted
 from ergodica.posterior.oracle import Anchor
@@ -183,7 +183,7 @@ def most_rows(posterior: Posterior) -> float:
     return min(posterior.pass_cost / 2, max(LARGE_BATCH, 2 * posterior.table.size / POOL_BATCHES))
 
 
-def _variance_in(factor: Factor, given: ArrayLike, dimension: int) -> np.ndarray:
+def _variance_in(factor: MetricFactor, given: ArrayLike, dimension: int) -> np.ndarray:
     """The gradient's variance in each whitened coordinate, from its covariance in theta."""
     like = jnp.zeros(dimension)
     root = np.asarray(Block.between(like, like, given, "noise_estimate").root().value, float)
