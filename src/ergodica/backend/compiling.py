@@ -49,8 +49,7 @@ def intermediates(program: "core.Jaxpr") -> Iterator[Any]:
 
 
 def unfused(compute: Callable[[], Array], integer: Array) -> Array:
-    """`compute()`, forced into memory. XLA would otherwise fuse it into a loop that is not
-    vectorised.
+    """`compute()`, forced into memory. XLA would otherwise fuse it and not vectorise it.
 
     XLA does not fuse across a branch. `integer` is any whole number known only at run time.
     """

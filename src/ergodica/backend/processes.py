@@ -33,8 +33,7 @@ class Processes:
     index, count = 0, 1
 
     def listed(self, topic: str, items: list[T], like: T) -> list[T]:
-        """Every process's items, joined in order. Each item is a tree of arrays shaped as `like`
-        is.
+        """All the processes' items, in order. Each is a tree of arrays structured as `like` is.
 
         The `topic` must be the same in all, which shows that they are at the same point of the run.
         """

@@ -74,8 +74,7 @@ _blas_lock, _blas_users = threading.Lock(), list[Any]()
 
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
-    """Limit BLAS to one thread. Its sums depend on their number, and they spin on the cores that
-    the pool needs."""
+    """Limit BLAS to one thread. More would change its sums, and spin on the pool's cores."""
     with _blas_lock:  # fits in several threads share one limit, which the last of them lifts
         _blas_users.append(_blas_users[0] if _blas_users else threadpool_limits(1, "blas"))
     try:

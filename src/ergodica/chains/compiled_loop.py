@@ -144,7 +144,6 @@ def _cleared(walkers: Walkers, drawn: Array) -> Walkers:
 
 
 def _key(words: Array, number: Array) -> Array:
-    """A step's key: the seed plus its number. Threefry's keys are independent, so no hash is
-    needed."""
+    """A step's key: the seed plus its number. Threefry needs no hash between its keys."""
     counted = words + jnp.array([0, 1], jnp.uint32) * number.astype(jnp.uint32)
     return jax.random.wrap_key_data(counted, impl="threefry2x32")

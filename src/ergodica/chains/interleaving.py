@@ -22,8 +22,7 @@ class Interleaving(NamedTuple):
         return BLOCK if self.walkers > 1 else 1
 
     def sources(self, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For each of these draws of a chain: the walker that made it, and its index in that
-        walker."""
+        """For each of a chain's `draws`: the walker that made it, and its index there."""
         turn, place = np.divmod(draws, self.block)
         return turn % self.walkers, turn // self.walkers * self.block + place
 

@@ -55,8 +55,7 @@ def excess_temperature(posterior: Posterior, theta: np.ndarray, temperature: flo
 
 
 def invariants(posterior: Posterior, symmetry: Symmetry, theta: np.ndarray) -> list[LabelledArray]:
-    """Draws that no symmetry changes: some rows' log likelihoods, and each moved parameter's
-    norm."""
+    """What no symmetry changes: some rows' log likelihoods, and each moved parameter's norm."""
     table, space = posterior.table, posterior.target._space
     index = np.random.default_rng(0).choice(table.size, min(ROWS, table.size), replace=False)
     length = len(index) + -len(index) % table.block_size

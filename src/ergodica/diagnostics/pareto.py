@@ -14,8 +14,7 @@ FACTORS = 4  # multiplied before a logarithm is taken; more would cancel too man
 
 
 def tail_length(draws: int, efficiency: float = 1.0) -> int:
-    """How many weights are smoothed. Correlated draws, of low `efficiency` (ESS ÷ draws), need
-    more."""
+    """How many weights are smoothed. Draws of low `efficiency` (ESS ÷ draws) need more."""
     return max(math.ceil(min(draws / 5, 3 * math.sqrt(draws / efficiency))), SHORTEST_TAIL)
 
 

@@ -59,8 +59,7 @@ class RunningMixing(NamedTuple):
 
 
 def beyond_chance(summary: RunningSummary, chains: int, draws: int) -> RunningSummary:
-    """The summary with ESS and R-hat discounted for chance, which puts the worst of a million far
-    out.
+    """The summary with ESS and R-hat corrected for chance, since a million are tested at once.
 
     Each correlation is lowered by the largest error that any is likely to have. An R-hat counts as
     1 if chains that agree would reach it: the variance of their means is then a χ².

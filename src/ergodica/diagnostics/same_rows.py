@@ -66,8 +66,7 @@ class RowFingerprint:
     columns: Mapping[str, Sketch]
 
     def difference(self, other: "RowFingerprint") -> str | None:
-        """Why two fits with equal responses seem to be of different rows, or None if they do
-        not."""
+        """Why two fits with equal responses seem to be of different rows, or else None."""
         if self.length == other.length and self.kept != other.kept:
             return "each dropped rows that the other used"
         pairs = {n: (x, other.columns[n]) for n, x in self.columns.items() if n in other.columns}

@@ -19,8 +19,7 @@ QUANTILES = {"q5": 0.05, "q50": 0.5, "q95": 0.95}
 def summarise(
     columns: Columns, weights: np.ndarray | None, moments: Moments | None = None
 ) -> "pd.DataFrame":
-    """The summary table. If `columns` are a sample of a longer run, `moments` are the whole
-    run's."""
+    """The summary table. If `columns` sample a longer run, `moments` are the whole run's."""
     import pandas as pd
 
     stride = max(array.stride for array in columns.arrays)

@@ -12,8 +12,7 @@ RANK_STEP = 8
 
 
 class MetricFactor(ABC):
-    """A square matrix F. With `@` it multiplies NumPy or JAX arrays, and factors of its own
-    kind."""
+    """A square matrix F, whose `@` takes NumPy or JAX arrays, and factors of its own kind."""
 
     kind: ClassVar[str]
     __array_ufunc__ = None  # so that `array @ factor` comes here
@@ -117,8 +116,7 @@ class LowRank(MetricFactor):
 
     @classmethod
     def stretching(cls, axes: np.ndarray, factors: np.ndarray) -> Self:
-        """The matrix that scales along orthonormal `axes` by `factors`, and is elsewhere the
-        identity."""
+        """The matrix that scales by `factors` along orthonormal `axes`, and by 1 elsewhere."""
         return cls(np.ones(len(axes)), axes * (factors - 1), axes)
 
     @property
@@ -156,8 +154,7 @@ class LowRank(MetricFactor):
         return np.hstack([np.sqrt(abs(np.linalg.eigvalsh(image.T @ image))), self.row_norms()])
 
     def aligned(self) -> "LowRank":
-        """The same factor, which is aligned already, with its rank padded so that code is
-        reused."""
+        """It is aligned already, so only its rank is padded, for compiled code to be reused."""
         used = self.left.any(0)
         padding = ((0, 0), (0, -used.sum() % RANK_STEP))
         left, right = (np.pad(side[:, used], padding) for side in (self.left, self.right))

@@ -99,8 +99,7 @@ def no_u_turn_path(
 def _subtree(
     key: Array, leapfrog: Leapfrog, start: PhasePoint, path: Path, max_depth: int
 ) -> tuple[PhasePoint, Span, Tally]:
-    """The next doubling of `path`. It stops early if it diverges, or if any subtree makes a
-    U-turn."""
+    """The next doubling of `path`, which stops early at a divergence or a U-turn."""
 
     def continues(carry: tuple[PhasePoint, Span, Tally]) -> Array:
         *_, tally = carry
@@ -125,8 +124,7 @@ def _subtree(
 
 
 def _push(kinetic: Kinetic, stack: Span, count: Array, momentum: Array) -> tuple[Span, Array]:
-    """Add a point after `count` others, as in a binary counter, and say whether a merged run
-    turned.
+    """Add a point after `count` others, as in a binary counter, and say if a merged run turned.
 
     Where bit k of `count` is set, level k of the stack holds a run of 2^k points. Each carry joins
     two runs of equal length.

@@ -89,8 +89,7 @@ def _coordinatewise(
 def _coupled(
     step: Step, momentum: Array, mass: Array, friction: Block, noise: Block, normal: Array
 ) -> Array:
-    """`_coordinatewise` for dense blocks, in the decay's eigenbasis and for momenta in units of
-    √w."""
+    """`_coordinatewise` for dense blocks, in the decay's eigenbasis and in units of √w."""
     unit = Block(mass**-0.5 * jnp.ones(momentum.size, momentum.dtype))
     rates, axes = jnp.linalg.eigh(unit.sandwich(friction).matrix(momentum.size))
     back, forth = Block(axes), Block(axes.T)

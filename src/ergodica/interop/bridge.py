@@ -28,8 +28,7 @@ Bridged = tuple[Model | Density, dict[str, np.ndarray] | None]
 
 
 def bridge(source: Source) -> Bridged:
-    """The model and its data by rows, or with a warning a density and None if it cannot be
-    split."""
+    """The model and its rows. If it cannot be split, a warning is given and a density returned."""
     if not source.origin:
         raise ModelError("The model has no latent variable, so there is nothing to sample.")
     programs = _traced(source)

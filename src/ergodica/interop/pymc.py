@@ -214,8 +214,7 @@ def _translated(inputs: Values, outputs: PyTree) -> Callable[[Values], PyTree]:
 
 
 def _erfcx(x: Any) -> Any:
-    """The scaled complementary error function. JAX 0.10's has a loop, which cannot be split by
-    row."""
+    """The scaled erfc. JAX 0.10's own has a loop, which cannot be split by row."""
     x = jax.numpy.asarray(x, float)
     return 2 * jax.numpy.exp(x**2 + jax.scipy.special.log_ndtr(-(2**0.5) * x))
 

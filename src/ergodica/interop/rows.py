@@ -32,8 +32,7 @@ class RowSlicer:
         self._done: dict[tuple[Node, RowAxis | None], Node] = {}
 
     def at(self, node: Node, along: RowAxis | None) -> Node:
-        """The row's slice of `node` on the axis `along`. With None, the whole node, which rows
-        share."""
+        """The row's slice of `node` on the axis `along`, or with None the whole node."""
         if (node, along) not in self._done:
             self._done[node, along] = self._slice(node, along) if along else self._share(node)
         return self._done[node, along]
@@ -107,8 +106,7 @@ def _advice(kind: str) -> str:
 
 
 class _Body(RowSlicer):
-    """The slicer for the body of a function with a custom derivative, whose caller slices the
-    arguments."""
+    """Slices the body of a function with a custom derivative. Its caller slices the arguments."""
 
     def __init__(self, size: int) -> None:
         super().__init__(size, GatheredColumns({}))

@@ -108,8 +108,7 @@ class JointSpace(Space):
         )
 
     def unconstrain(self, values: PyTree, leading: int = 0) -> np.ndarray:
-        """Theta for these values. Deterministic sites, which a fit's draws have too, are
-        ignored."""
+        """Theta for these values. Any deterministic sites among them are ignored."""
         if not (isinstance(values, Mapping) and values.keys() >= set(self.names)):
             raise ModelError(f"Expected one value for each of {list(self.names)}.")
         arrays = {name: np.asarray(values[name], float) for name in self.names}

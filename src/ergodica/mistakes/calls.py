@@ -51,8 +51,7 @@ def explained(function: Function) -> Function:
 
 
 class ExplainedResult:
-    """The base of the fits. Their public methods are `explained`, and a missing attribute gets
-    advice."""
+    """The fits' base class: it wraps their methods in `explained`, and advises on missing ones."""
 
     def __init_subclass__(cls) -> None:
         for name, member in list(vars(cls).items()):
@@ -105,8 +104,7 @@ class Signature:
         return call
 
     def explain(self, call: inspect.BoundArguments, error: Exception) -> ErgodicaError | None:
-        """The refusal to raise in place of `error`, or None if it does not seem the caller's
-        fault."""
+        """The refusal that replaces `error`, or None if it does not seem the caller's fault."""
         if _is_users_class(type(error)):
             return None  # A class of the caller's own is there to be caught.
         cause = advice.cause_of(error)

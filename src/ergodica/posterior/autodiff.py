@@ -119,8 +119,7 @@ class AutodiffPosterior(LayeredPosterior):
     def _in_lanes(
         self, thetas: np.ndarray, rows: Rows, with_prior: bool
     ) -> Iterator[tuple[slice, slice, tuple]]:
-        """Yields slices of the points and of the rows, with their log likelihoods, log priors and
-        gradients.
+        """Slices of points and of rows, each with their log likelihoods, priors and gradients.
 
         The last group of points is filled up with repeats, so that all calls have one shape.
         """

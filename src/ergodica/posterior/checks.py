@@ -66,8 +66,7 @@ def _check_row_by_row(posterior: AutodiffPosterior, theta: np.ndarray) -> None:
 
 
 def _refuse_block(posterior: Posterior, theta: np.ndarray, number: int) -> None:
-    """Raise an error that names what is wrong with the prior or a row of this block, if
-    anything."""
+    """Raise an error that names any fault of the prior, or of a row in this block."""
     table, block = posterior.table, posterior.table.block(number)
     found = _with_constants_folded(posterior.target, theta.astype(posterior.dtype), block)
     prior, (errors, values) = jax.device_get(found)
@@ -81,8 +80,7 @@ def _refuse_block(posterior: Posterior, theta: np.ndarray, number: int) -> None:
 
 @compiled
 def _with_constants_folded(target: Target, theta: Array, rows: Rows) -> tuple:
-    """`with_index_checks`, except on constant indices, which `jnp.tril_indices` puts out of
-    range."""
+    """`with_index_checks`, but not of constant indices: `jnp.tril_indices` drops some by design."""
     with jax.ensure_compile_time_eval():
         return with_index_checks(target, theta, rows)
 

@@ -23,8 +23,7 @@ class Oracle(Protocol):
         """An unbiased estimate of the gradient, from this step's batch number `pick`."""
 
     def exact(self, start: Array) -> tuple[ValueAndGradient, Array]:
-        """A function that gives the log density on all rows, less a baseline, and its gradient; and
-        that baseline.
+        """A function for the log density on all rows less a baseline, and that baseline.
 
         A float32 total over a million rows is too coarse for a Metropolis test, and the baseline
         keeps values small around `start`.

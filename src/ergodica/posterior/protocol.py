@@ -70,8 +70,7 @@ class Posterior(Protocol):
 
     @abstractmethod
     def in_precision(self, dtype: DTypeLike) -> AbstractContextManager["Posterior"]:
-        """A context with the same posterior in this precision. Its passes are added to this
-        one's."""
+        """A context with this posterior in another precision. Its passes count here too."""
 
     @property
     def dimension(self) -> int:

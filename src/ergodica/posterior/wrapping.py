@@ -1,5 +1,4 @@
-"""Warning of a negative code, such as a missing label's -1, which as an index counts from the
-end."""
+"""A warning for a negative code, such as a missing label's -1, that wraps round as an index."""
 
 import warnings
 from collections.abc import Callable

@@ -46,8 +46,7 @@ class Elimination(NamedTuple):
 
 
 def plan_elimination(size: int, edges: np.ndarray) -> Elimination | None:
-    """A minimum-degree ordering for distinct edges with axes (edge, 2), or None if the factor would
-    be too dense."""
+    """A minimum-degree ordering for distinct `edges`, or None if the factor is too dense."""
     if len(edges) > UPDATES_A_ROW * size:
         return None
     slots = {

@@ -29,8 +29,7 @@ class Information(NamedTuple):
         return Information(places, self.diagonal[own], whole)
 
     def entries(self, edges: np.ndarray) -> np.ndarray:
-        """The diagonal, with a ridge that makes the matrix positive definite, then the `edges`'
-        entries."""
+        """The diagonal, with a ridge for positive definiteness, then the entries at `edges`."""
         if self.correlations is None or not len(edges):
             return self.diagonal
         (i, j), kept = edges.T, np.eye(len(self.places))

@@ -82,8 +82,7 @@ class Transport:
     tails: TailMap
 
     def __call__(self, positions: np.ndarray) -> "Image":
-        """The image of at most `POINTS` positions, in NumPy. Only the model's terms are
-        compiled."""
+        """The image of at most `POINTS` positions. Only the model's terms are compiled."""
         return Image(self, positions.astype(float), lambda x: self.compiled(x)[0])
 
     def traced(self, positions: Array) -> "Image":

@@ -85,8 +85,7 @@ def draws_needed(dimension: int) -> int:
 
 
 def usable_draws(fit: Fit, model: Target) -> np.ndarray:
-    """The fit's unconstrained draws, with axes (draw, coordinate). Refuses those that cannot
-    serve."""
+    """The fit's theta, with axes (draw, coordinate). Refuses a fit that cannot serve."""
     if fit.settings.temperature != 1 or fit.weights is not None:
         raise SettingError("The evidence needs draws at temperature 1, with a constant step size.")
     least = draws_needed(model._space.size)
@@ -137,8 +136,7 @@ def bridged(posterior: Posterior, theta: np.ndarray, rng: np.random.Generator) -
 
 
 def _fitted_normal(posterior: Posterior, theta: np.ndarray) -> Preconditioner:
-    """The normal under which the draws and their gradients vary alike. Exact for a normal
-    target."""
+    """The normal under which draws and their gradients vary alike. Exact for a normal target."""
     gradients = posterior.gradients(theta)
     mean = gradients.mean(0)
     if not (abs(mean) <= MISMATCH * gradients.std(0)).all():

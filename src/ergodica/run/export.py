@@ -37,8 +37,7 @@ def to_datatree(
 
 
 def spaced(kept: "xr.Dataset", stride: int) -> "xr.Dataset":
-    """The dataset with its draws numbered as in the whole run, of which every `stride`-th was
-    kept."""
+    """The dataset with each draw's number in the whole run, given that they are `stride` apart."""
     return kept.assign_coords(draw=kept["draw"] * stride)
 
 

@@ -107,8 +107,7 @@ def _digest(array: Any, *nudged: Any) -> dict[str, list[float]]:
 
 
 def _is_close(then: list[float], digest: list[float], rounding: Any = 0.0) -> bool:
-    """Whether two digests are equal but for rounding, which differs between processors and
-    releases.
+    """Whether two digests are equal but for rounding, which differs between machines.
 
     A sum whose terms nearly cancel keeps the rounding of a typical one.
     """

@@ -69,8 +69,7 @@ class Progress:
         self._origin = self._began, 0.0
 
     def report(self, phase: str, share: float | None) -> None:
-        """Record the phase and its share done. Its end is predicted from its pace over 1 s or
-        more."""
+        """Set the phase and its share done. Its end is predicted from 1 s or more of its pace."""
         now, is_new = time.monotonic(), phase != self.phase
         if is_new or share is None or self.share is None or share < self.share:
             self._origin, self._due = (now, share or 0.0), now

@@ -17,8 +17,7 @@ THINNED_NUMBERS = 2**28  # the most that are kept of a model with bulky arrays
 
 
 class Record(NamedTuple):
-    """A stage's draws so far: every `stride`-th of those `seen`. The stride is 1 unless memory is
-    short.
+    """A stage's draws so far: every `stride`-th of those `seen`, which is all if memory allows.
 
     Attributes:
         parts: the chains' draws, in order.
@@ -63,8 +62,7 @@ class Record(NamedTuple):
         return self.interleaving.sources(np.arange(0, self.seen, stride))[0]
 
     def extended(self, target: Target, new: Draws, most: int) -> "Record":
-        """The record after the walkers' `new` draws. Each chain takes from them up to `most` in
-        all."""
+        """The record with the walkers' `new` draws, until each chain has `most`."""
         each, block = self.interleaving.walkers, self.interleaving.block
         pending = new if self.pending is None else _joined((self.pending, new))
         made = self.made + new.theta.shape[1]

@@ -45,8 +45,7 @@ class Running(NamedTuple):
         return cls(*kept, bulky, theta)
 
     def completed(self, kept: LabelledDraws, stride: int) -> LabelledDraws:
-        """The reported draws: small arrays whole, and bulky ones as `kept`, with their
-        summaries."""
+        """The reported draws: small arrays whole, and bulky ones as `kept` with summaries."""
         return LabelledDraws(
             [
                 replace(array, stride=stride, summary=self.bulky[str(i)].summary())

@@ -112,8 +112,7 @@ def stem_and_label(name: str) -> tuple[str, str] | None:
 
 
 def of_leaf(name: str, leaf: np.ndarray, groups: Container[str] = ()) -> LabelledArray:
-    """A leaf as a labelled array. A scalar's name tells its term: `g[a]` is of `g`, and `f=a` of
-    `f`."""
+    """A leaf as a labelled array. A scalar named `g[a]` is of the term `g`, and `f=a` of `f`."""
     if leaf.ndim > 2:
         return LabelledArray(name, leaf)
     if indexed := stem_and_label(name):

@@ -173,8 +173,7 @@ class Table:
         return self._take_own(np.array(self.own[:1]), np.zeros(1))
 
     def block(self, number: int) -> Rows:
-        """A block of `pass_rows` of this process's rows. The last is padded with rows of weight
-        0."""
+        """A block of `pass_rows` own rows. The last one is padded with rows of weight 0."""
         start, end = self.own.start + number * self.pass_rows, self.own.stop
         if (stop := start + self.pass_rows) <= end:
             return self._take_own(slice(start, stop), np.ones(self.pass_rows))

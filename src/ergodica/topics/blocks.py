@@ -61,8 +61,7 @@ class Blocks:
     def of(
         cls, corpus: Counts, totals: CorpusTotals, rng: np.random.Generator, by_token: bool = False
     ) -> Iterator["Blocks"]:
-        """The corpus in shuffled blocks. A slot holds a word and its count, or if `by_token` a
-        single token."""
+        """The corpus in shuffled blocks. A slot holds a word's count, or if `by_token` a token."""
         lengths = totals.tokens if by_token else totals.distinct
         used = np.flatnonzero(lengths)
         typical = lengths.sum() / len(used)
@@ -85,8 +84,7 @@ class Blocks:
         )
 
     def epochs(self, rng: np.random.Generator, batches: int) -> Iterator[np.ndarray]:
-        """Each batch's block numbers, without end. Each pass of `batches` holds every block
-        once."""
+        """Each batch's block numbers, without end. A pass of `batches` holds each block once."""
         while True:
             yield from rng.permutation(-(-self.size // batches) * batches).reshape(batches, -1)
 

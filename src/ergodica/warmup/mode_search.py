@@ -82,8 +82,7 @@ class ModeSearch:
 
     @property
     def is_settled(self) -> bool:
-        """Whether another mode with mass is unlikely. True too if there is no mode, as in a
-        funnel."""
+        """Whether an unseen mode with mass is unlikely. Also true in a funnel, with no mode."""
         peaks = self.peaks
         if self.has_one_mode or not peaks.best.mode.converged:
             return True

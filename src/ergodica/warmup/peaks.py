@@ -30,8 +30,7 @@ Evaluate: TypeAlias = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 @dataclass(eq=False)
 class Peak:
-    """A mode, its top on the subsample, its log density on all rows, and the climbs that ended
-    there.
+    """A mode, its top on the subsample, its log density on all rows, and how many climbs came.
 
     Attributes:
         is_rough: whether the mode is only the subsample's.
@@ -158,8 +157,7 @@ class Peaks:
         return True
 
     def _add_rough(self, top: Point) -> bool:
-        """Record `top` as a peak, with a Hessian on the subsample. Returns whether that is
-        finite."""
+        """Add `top` as a peak with the subsample's Hessian. Returns whether that is finite."""
         posterior, mode = self.posterior, self.first
         for _ in range(3):
             basis, _ = whitening(posterior, top.theta, mode.basis, mode.held, self.rows)

@@ -192,8 +192,7 @@ class _Shortfall:
 
     @property
     def _is_mendable(self) -> bool:
-        """Whether more work may mend the faults. Slow mixing under the user's own `thin` is
-        left."""
+        """Whether more work may mend the faults. Slow mixing under a given `thin` is left."""
         faults = self.verdict._faults
         if self.request.thin and faults == {Fault.SLOW}:
             return False

@@ -90,8 +90,7 @@ class Stability:
             return np.prod(growth[-AVERAGED:], axis=0) ** (1 / AVERAGED)
 
     def heating(self, noise: GradientNoise) -> float:
-        """εB̂/2TD at ε = 1: the largest share that gradient noise adds to a variable's
-        temperature."""
+        """εB̂/2TD at ε = 1: the largest share that gradient noise adds to any temperature."""
         if not noise.errors.any():
             return 0.0
         still = np.zeros((len(self._points), self._size))

@@ -38,8 +38,7 @@ class StartDistribution(NamedTuple):
     def around(
         cls, posterior: Posterior, start: np.ndarray, mode: Mode, rng: np.random.Generator
     ) -> "StartDistribution":
-        """The distribution around `start`. A first `mode` sets the units, and the held
-        coordinates."""
+        """The distribution around `start`. A first `mode` sets its units and held values."""
         start = np.where(mode.held, mode.theta, start)
         unit = np.fmax(1, posterior.target._written_units(start))
         furthest = FURTHEST_WITH_LOOP if posterior.target._has_open_loop else FURTHEST

@@ -26,8 +26,7 @@ def decorrelation_lag(theta: np.ndarray) -> int:
 
 
 def _correlations(theta: np.ndarray, lags: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """At each lag, the autocorrelations summed over parameters and over squares, and the
-    largest."""
+    """At each lag, the summed autocorrelations of parameters and of squares, and the largest."""
     walkers, draws, _ = theta.shape
     centred = theta - theta.mean((0, 1), float)
     series = np.concatenate([centred, centred**2 - centred.var((0, 1))], axis=-1)

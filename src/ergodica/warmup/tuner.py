@@ -105,8 +105,7 @@ class Tuner:
     def _unadjusted(
         self, setup: Setup, sampler: Dynamics, coordinates: Preconditioner, slack: float
     ) -> tuple[Setup, bool]:
-        """`setup` with the largest stable step and quiet enough batches, and whether it is
-        rough."""
+        """`setup` with a stable step and quiet enough batches, and whether it is rough."""
         posterior, typical = self.posterior, self.typical
         z = traits.variables(sampler, posterior.dimension)
         start = coordinates.position(typical.points[0]).astype(posterior.dtype)

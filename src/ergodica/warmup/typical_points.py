@@ -46,8 +46,7 @@ class TypicalPoints(NamedTuple):
         temperature: float,
         rng: np.random.Generator,
     ) -> "TypicalPoints":
-        """Draws from the `fitted` normal, each pulled towards its mean until its gradient is
-        modest."""
+        """Draws from the `fitted` normal, pulled towards its mean where gradients are steep."""
         spread = np.sqrt(temperature or 1)
         z = spread * rng.normal(size=(posterior.points_at_once, posterior.dimension))
         rows = subsample(posterior, scores, rng)
