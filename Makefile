@@ -8,7 +8,6 @@ BIN := .venv/bin
 
 # The modules of benchmarks/. `make bench-NAME` runs one, and rewrites its tables in the manual.
 OURS := speed command simulated_groups answers topics bridges recipes scale parquet_scale hard
-RACES := race networks
 IN_R := mixed_models smooths families formulas
 IN_PYTHON := beside_bambi topic_rivals
 CHECKS := calibration ranks kills
@@ -48,13 +47,13 @@ lint: .venv/.lint
 docs: .venv/.docs
 	$(BIN)/mkdocs build --strict
 
-bench: $(addprefix bench-,$(OURS) $(RACES))
+bench: $(addprefix bench-,$(OURS) race networks)
 
 rivals: $(addprefix bench-,$(IN_R) multilevel $(IN_PYTHON))
 
 calibration: $(addprefix bench-,$(CHECKS))
 
-$(addprefix bench-,$(OURS) $(RACES) $(CHECKS)): bench-%: bytecode
+$(addprefix bench-,$(OURS) race $(CHECKS)): bench-%: bytecode
 	$(MEASURE) $(BIN)/python -m $* --data $(DATA)
 
 $(addprefix bench-,$(IN_R)): bench-%: bytecode
@@ -65,6 +64,9 @@ $(addprefix bench-,$(IN_PYTHON)): bench-%: .venv/rivals/.installed
 
 bench-multilevel: .venv/rivals/.installed
 	$(MEASURE) .venv/rivals/bin/python -m multilevel --data $(DATA) --rscript $(RSCRIPT)
+
+bench-networks: .venv/networks/.installed
+	$(MEASURE) .venv/networks/bin/python -m networks --data $(DATA)
 
 papers: .venv/.bench
 	$(MEASURE) $(BIN)/python -m papers.ma
@@ -83,7 +85,7 @@ bytecode: .venv/.bench
 	$(BIN)/python -m compileall -q src
 	$(BIN)/python -m compileall -qq -j 0 .venv/lib || true
 
-# The rivals and CUDA have environments of their own: $(call environment,PYTHON,REQUIREMENTS).
+# The rivals, the networks and CUDA have environments of their own: $(call environment,PYTHON,REQUIREMENTS).
 define environment
 	$(BIN)/python -m pip install --quiet uv
 	$(BIN)/uv venv --quiet --clear --python $(1) $(@D)
@@ -94,6 +96,9 @@ endef
 
 .venv/rivals/.installed: pyproject.toml | $(BIN)/python
 	$(call environment,$(RIVALS_PYTHON),".[rivals]")
+
+.venv/networks/.installed: pyproject.toml | $(BIN)/python
+	$(call environment,$(BIN)/python,".[bench-networks]")
 
 .venv/$(CUDA)/.installed: pyproject.toml | $(BIN)/python
 	@nvidia-smi -L || { echo "This needs an NVIDIA GPU, and nvidia-smi found none."; exit 1; }

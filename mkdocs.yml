@@ -65,6 +65,7 @@ nav:
           - factorisations.md
           - topics.md
           - networks.md
+          - pytorch.md
       - Results:
           - verdict.md
           - results.md
@@ -83,6 +84,7 @@ nav:
       - benchmarks.md
       - rivals.md
       - hard.md
+      - network-benchmarks.md
       - calibration.md
       - papers.md
       - papers/ma.md

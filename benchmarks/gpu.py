@@ -68,8 +68,8 @@ def fit_network(rows):
 
     start = {"in": rng.normal(0, 0.05, (784, 100)), "out": rng.normal(0, 0.1, (100, 10))}
     model = eg.Model(lambda p: -sum((w**2).sum() for w in p.values()) / 0.18, log_likelihood, start)
-    sampler, began = eg.sghmc(temperature=0.1), time.perf_counter()
-    fit = eg.sample(model, data, sampler=sampler, chains=2, draws=25, progress=False)
+    began = time.perf_counter()
+    fit = eg.sample(model, data, chains=5, draws=8, progress=False)
     return {"seconds": time.perf_counter() - began, "ok": fit.verdict.ok}
 
 
@@ -79,8 +79,8 @@ def cases(folder, rows):
         "logistic, midsize": (speed.measure, None, "synthetic", 0),
         f"logistic, {30 * rows:,} rows": (scale.measure, folder),
         "mixture": (fit_hard, "mixture", 0),
-        f"network, {rows:,} rows": (fit_network, rows),
         f"crossed terms, {rows // 2:,} rows": (simulated_groups.measure, "crossed", rows // 2),
+        f"network, {rows:,} rows": (fit_network, rows),
     }
 
 

@@ -98,29 +98,3 @@ class MemoryWatch(threading.Thread):
         while self.status.exists():
             self.peak = max(self.peak, self.allocated())
             time.sleep(0.02)
-
-
-def add_release_option(parser):
-    parser.add_argument("--release", metavar="PYTHON", help="has the release, to be timed in turn")
-
-
-def in_turn(measure, release, **case):
-    """The run `measure(python, **case)` of the release, if given, and then of the present code."""
-    sides = {"release": release, "present": sys.executable}
-    return [
-        reported({"code": code} | case | measure(python, **case))
-        for code, python in sides.items()
-        if python
-    ]
-
-
-def compared(runs, by, figures, time="seconds"):
-    """The present code's `figures` and median time, and the release's time over that: `ratio`."""
-    import pandas as pd
-
-    sides = {code: own.groupby(by, sort=False) for code, own in pd.DataFrame(runs).groupby("code")}
-    table = sides["present"].agg(figures | {time: "median"})
-    if "release" in sides:
-        table["release"] = sides["release"][time].median()
-        table["ratio"] = table["release"] / table[time]
-    return table

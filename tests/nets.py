@@ -44,3 +44,19 @@ CURVE = eg.Model(
     lambda p, row: jax.scipy.stats.norm.logpdf(row["y"], output(p, row["x"]), p["noise"]),
     WEIGHTS | {"noise": eg.positive()},
 )
+
+
+def separable_data(first=0):
+    """1,000 rows that are exact in binary, with labels that have no noise."""
+    rows = np.arange(first, first + 1000)[:, None]
+    x = (rows * [3, 7, 19, 31, 43, 59] % [61, 67, 71, 73, 79, 83] - 35) / np.float32(32)
+    return {"x": x.astype(np.float32), "y": x[:, 0] * x[:, 1] > 0}
+
+
+SEPARABLE = eg.Model(
+    lambda p: standard_normal(p) / 0.1**2,
+    lambda p, row: jax.nn.log_sigmoid(
+        (2 * row["y"] - 1) * (jax.nn.relu(row["x"] @ p["v"] + p["b"]) @ p["w"])
+    ),
+    {"b": eg.real(16), "v": eg.real(6, 16), "w": eg.real(16)},
+)

@@ -11,7 +11,6 @@ from pathlib import Path
 
 import arguments
 import jax
-import manual
 from gpu import require_gpu
 
 from papers import mnist_tables
@@ -19,10 +18,6 @@ from papers.mnist_training import OPTIMISERS, evaluate, read_digits
 
 RESULTS = Path(__file__).with_suffix(".json")
 NETWORKS = {"784-100-10": (100,), "784-500-300-10": (500, 300), "784-400-400-10": (400, 400)}
-
-
-def hardware():
-    return manual.machine()
 
 
 def train(folder):

@@ -24,7 +24,8 @@ def verdict(theta, kinetic=0.5):
 
 def test_settled_chains_pass_and_the_limits_are_stated():
     passed = verdict(NOISE)
-    assert passed.ok and "held-out rows" in passed.notes[0] and "temperature 0.5" in passed.notes[1]
+    assert passed.ok and "held-out rows" in passed.notes[1]
+    assert "not from the posterior: their temperature is 0.5, not 1." in passed.notes[0]
 
 
 @pytest.mark.parametrize(
@@ -50,6 +51,8 @@ def test_weights_far_wider_than_their_prior_fail_without_a_momentum():
     posterior = AutodiffPosterior(model, np.arange(ROWS))
     assert judge_predictions(posterior, NOISE / 2, {}, 1.0).ok
     assert "configurational" in judge_predictions(posterior, NOISE, {}, 1.0).reasons[0]
+    widened = judge_predictions(posterior, NOISE, {}, 0.5, prior_weight=1 / 8)
+    assert widened.ok and "prior is 2.8 times as wide" in widened.notes[0]
 
 
 @pytest.mark.parametrize(("kinetic", "message"), [(1.5, "is 3 times"), (0.1, "is 0.2 times")])

@@ -44,6 +44,13 @@ def test_epochs_hold_each_row_once_however_they_are_cut(rows, size, cut, seed):
     assert rows < 12 or len(np.unique(epochs, axis=0)) == len(epochs)
 
 
+@given(used=st.integers(5, 30), held_out=st.integers(1, 300), seed=st.integers(0, 99))
+def test_an_epoch_and_its_held_out_rows_make_up_the_table(used, held_out, seed):
+    batches = Epochs(used + held_out, 5, held_out)
+    for epoch in batches.sweep(seed, 1, 0, used).rows.reshape(5, used):
+        assert sorted([*epoch, *batches.held_out_rows]) == list(range(used + held_out))
+
+
 @given(seed=st.integers(0, 2**32), size=st.integers(1, 39), skew=st.floats(0, 8))
 def test_weighted_batches_give_every_row_a_weight_of_one(seed, size, skew):
     rng, count = np.random.default_rng(seed), 2000

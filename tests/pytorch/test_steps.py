@@ -20,14 +20,14 @@ from ergodica.geometry.transforms import Preconditioner
 from ergodica.posterior.autodiff import posterior_of
 from ergodica.posterior.batches import Epochs
 from ergodica.samplers import dynamics
-from ergodica.samplers.adam import Adam
+from ergodica.samplers.adam import AdamW
 from ergodica.samplers.base import State
 from ergodica.samplers.schedules import Cooling
 
 SIZE = 6
 SETTINGS = {"friction": 0.7, "mass": 1.8, "temperature": 0.4}
 SAMPLERS = {
-    "adam": Adam(step_size=Cooling(0.1, 9)),
+    "adam": AdamW(step_size=Cooling(0.1, 9), decay=0.3),
     "sgld": eg.sgld(eg.polynomial_schedule(0.1), temperature=2.0),
     "vectors": eg.sghmc(0.1, friction=np.linspace(1, 2, SIZE), mass=np.linspace(3, 1, SIZE)),
     "joint": eg.relativistic_sghmc(0.3, separable=False, speed_limit=0.5, integrator="splitting"),

@@ -39,6 +39,8 @@ def test_a_network_of_zeros_is_fitted_with_nothing_set(fit):
     assert fit.verdict.ok, fit.verdict
     assert_follows_the_curve(fit)
     assert (fit.settings.metric, fit.settings.batches) == ("diagonal", "reshuffled epochs")
+    assert (fit.settings.temperature, fit.settings.prior_widening) == (1, 1)
+    assert "no clear gain" in repr(fit) and "not from the posterior" not in repr(fit)
     assert "does not mean that the draws follow the posterior" in repr(fit)
 
 
@@ -56,6 +58,7 @@ def test_the_fit_is_summarised_and_saved_like_any_other(fit, tmp_path):
     assert loaded.settings == fit.settings
 
 
+@pytest.mark.cpu
 @pytest.mark.parametrize("pilots", [0, 2, 3])
 def test_a_run_resumes_from_any_stage_with_the_same_draws(tmp_path, monkeypatch, pilots):
     straight, save = eg.sample(CURVE, DATA, **BRIEF), job.Job._save
@@ -96,8 +99,8 @@ def test_a_run_that_is_still_learning_fails(warmup):
 
 
 def test_steps_that_blow_up_are_made_smaller(monkeypatch):
-    stretch = ForceResponse.stretch
-    monkeypatch.setattr(ForceResponse, "stretch", lambda *given: 8 * stretch(*given))
+    scales = ForceResponse.scales
+    monkeypatch.setattr(ForceResponse, "scales", lambda *given: 8 * scales(*given))
     fit = eg.sample(CURVE, DATA, **BRIEF)
     assert fit.draws["noise"].shape == (2, 12) and np.isfinite(fit.draws["w2"]).all()
 
@@ -114,7 +117,7 @@ def test_draws_that_would_fill_the_memory_are_refused():
         ({"sampler": eg.sgld(metric=2.0), "network": True}, "with a metric"),
         ({"sampler": eg.sghmc(control_variate=True), "network": True}, "control_variate"),
         ({"sampler": eg.sghmc(friction=0)}, "friction above 0"),
-        ({"draws": 10**8, "keep_draws": False}, "draws=25.*thin=50"),
+        ({"draws": 10**8, "keep_draws": False}, "draws=8.*thin=50"),
         ({"network": "yes"}, "True, False or None"),
     ],
 )
@@ -166,6 +169,7 @@ def test_a_published_sampler_is_judged_by_its_predictions(fit, step_size, messag
 
 
 @pytest.mark.slow
+@pytest.mark.cpu
 def test_a_memory_map_gives_the_same_draws_and_summaries_need_no_draws(tmp_path):
     np.save(tmp_path / "x.npy", DATA["x"])
     mapped = DATA | {"x": np.load(tmp_path / "x.npy", mmap_mode="r")}
@@ -201,3 +205,26 @@ def test_a_million_weights_take_memory_in_proportion(monkeypatch):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert fit.draws["w2"].shape == (1, 8, 1000, 1000) and peak < 50 * 4e6
+
+
+@pytest.mark.slow
+def test_idle_units_that_wake_do_not_heat_the_chains():
+    """Labels that are noise, on inputs far from 0, leave most units idle after the warm start."""
+    rng = np.random.default_rng(0)
+    data = rng.random((8000, 400), np.float32), rng.integers(10, size=8000)
+    model = eg.Model(
+        standard_normal,
+        lambda p, row: jax.nn.log_softmax(jax.nn.relu(row[0] @ p[0] + p[1]) @ p[2] + p[3])[row[1]],
+        [eg.real(400, 50), eg.real(50), eg.real(50, 10), eg.real(10)],
+    )
+    options = {"chains": 2, "draws": 8, "warmup": 1000, "thin": 300}
+    assert eg.sample(model, data, sampler=eg.sghmc(temperature=0.1), **options).verdict.ok
+
+
+def test_a_pilot_that_runs_hot_is_followed_by_smaller_steps(monkeypatch):
+    monkeypatch.setattr(motion, "HEATING", 400)
+    monkeypatch.setattr(motion, "ROUGH", 1e6)
+    options = BRIEF | {"sampler": eg.sghmc(temperature=0.01)}
+    assert eg.sample(CURVE, DATA, **options).verdict.ok
+    monkeypatch.setattr("ergodica.warmup.network.HOT", np.inf)
+    assert "kinetic temperature" in eg.sample(CURVE, DATA, **options).verdict.reasons[0]

@@ -33,12 +33,16 @@ def judge_predictions(
     theta: np.ndarray,
     stats: Mapping[str, np.ndarray],
     temperature: float,
+    prior_weight: float = 1.0,
     known: Sequence[Finding] = (),
 ) -> Verdict:
-    """The verdict on draws of theta, with axes (chain, draw, weight), and on `known` faults."""
+    """The verdict on draws of theta, with axes (chain, draw, weight), and on `known` faults.
+
+    Their target is (likelihood × prior^`prior_weight`)^(1/`temperature`).
+    """
     notes = [_CAVEAT.format(rows=min(ROWS, posterior.table.size))]
     if temperature != 1:
-        notes.append(f"The target is the posterior at temperature {temperature:g}, not at 1.")
+        notes.insert(0, _tempering_note(temperature, prior_weight))
     if any(finding.fault == Fault.NOT_FINITE for finding in known):
         return Verdict(tuple(known), notes=tuple(notes))
     values = row_log_likelihoods(posterior, theta)
@@ -50,28 +54,41 @@ def judge_predictions(
         f"A typical row's log likelihood has R-hat {r_hat:.2f}, and "
         f"{size:.0f} effective draws in the {values[..., 0].size} that were judged."
     )
-    heat = list(_kinetic(stats, temperature)) or _configurational(posterior, theta, temperature)
+    kinetic = list(_kinetic(stats, temperature))
+    heat = kinetic or _configurational(posterior, theta, temperature, prior_weight)
     findings = (*known, *_unsettled(values, moving), *_apart(values), *heat)
     return Verdict(findings, {}, {}, size, tuple(notes))
 
 
-def row_log_likelihoods(posterior: Posterior, theta: np.ndarray) -> np.ndarray:
-    """Of a fixed sample of rows, at evenly spaced draws: (chain, draw, row)."""
+def row_log_likelihoods(
+    posterior: Posterior, theta: np.ndarray, index: np.ndarray | None = None
+) -> np.ndarray:
+    """Of these rows, or else a fixed sample, at evenly spaced draws: (chain, draw, row)."""
     table, (chains, draws, _) = posterior.table, theta.shape
-    index = np.random.default_rng(0).choice(table.size, min(ROWS, table.size), replace=False)
-    rows = table.take(np.sort(index), np.ones(len(index))).blocks(table.block_size)
+    if index is None:
+        index = np.sort(np.random.default_rng(0).choice(table.size, min(ROWS, table.size), False))
+    count = len(index)
+    rows = table.take(index, np.ones(count)).blocks(table.block_size)
     no_rows = rows[0]._replace(weights=0 * rows[0].weights)
     judged = theta[:, :: max(1, -(-draws // DRAWS))]
 
     def at(draw: np.ndarray) -> np.ndarray:
         """Not finite where the prior is not, since the loop does not look at its value."""
         values = np.hstack([posterior.log_likelihoods(draw[None], block)[0] for block in rows])
-        return values[: len(index)] + 0 * posterior.log_density(draw[None], no_rows, True)[0]
+        return values[:count] + 0 * posterior.log_density(draw[None], no_rows, True)[0]
 
     with np.errstate(invalid="ignore"):
         values = [at(draw.astype(posterior.dtype)) for chain in judged for draw in chain]
-    posterior.passes += len(values) * len(index) / table.size
-    return np.array(values, float).reshape(chains, judged.shape[1], len(index))
+    posterior.passes += len(values) * count / table.size
+    return np.array(values, float).reshape(chains, judged.shape[1], count)
+
+
+def _tempering_note(temperature: float, prior_weight: float) -> str:
+    prior = f", and their prior is {prior_weight**-0.5:.2g} times as wide" * (prior_weight != 1)
+    return (
+        f"These draws are not from the posterior: their temperature is {temperature:.2g}, not 1"
+        f"{prior}. Use them to predict, and do not read their spread as a credible interval."
+    )
 
 
 def _unusable(values: np.ndarray, temperature: float) -> Iterator[Finding]:
@@ -152,7 +169,7 @@ def _kinetic(stats: Mapping[str, np.ndarray], temperature: float) -> Iterator[Fi
 
 
 def _configurational(
-    posterior: Posterior, theta: np.ndarray, temperature: float
+    posterior: Posterior, theta: np.ndarray, temperature: float, prior_weight: float
 ) -> Iterator[Finding]:
     """θ·∇U averages to T a weight. Far more shows weights that were flung out, momentum or none.
 
@@ -160,7 +177,12 @@ def _configurational(
     """
     flat = theta.reshape(-1, theta.shape[-1])
     points = flat[np.linspace(0, len(flat) - 1, HEAT_DRAWS).astype(int)]
-    heats = np.array([-np.mean(point * posterior.evaluate(point)[1]) for point in points])
+
+    def slope(point: np.ndarray) -> np.ndarray:
+        prior = posterior.evaluate(point, posterior.no_rows())[1]
+        return posterior.evaluate(point, with_prior=False)[1] + prior_weight * prior
+
+    heats = np.array([-np.mean(point * slope(point)) for point in points])
     ratio = Estimate.mean_of(heats / temperature)
     if ratio.value > 0 and ratio.at_least > MOST_HEAT:
         yield Finding(

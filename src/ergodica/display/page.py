@@ -102,7 +102,7 @@ def _settings(fit: Displayable) -> dict[str, str]:
     chosen = {
         name.replace("_", " "): words(value)
         for name, value in asdict(fit.settings).items()
-        if value not in (None, ())
+        if value not in (None, ()) and (name, value) != ("prior_widening", 1)
     }
     cost = f"{fit.cost.seconds:,.1f} s, {fit.cost.full_gradients:,.0f} passes over the data"
     where = "1 chain" if chains == 1 else f"each of {chains} chains"

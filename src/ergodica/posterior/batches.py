@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -88,12 +88,20 @@ class Epochs(Batches):
 
     Each row counts once an epoch, so the batches' errors cancel over it (Shaw and Whalley 2025).
     A batch may straddle two epochs: no row is left over.
+
+    Attributes:
+        held_out: how many rows, which are a fixed random sample, `sweep` leaves out.
     """
 
     kind = "reshuffled epochs"
 
     table_size: int
     size: int
+    held_out: int = 0
+
+    @cached_property
+    def held_out_rows(self) -> np.ndarray:
+        return np.sort(np.random.default_rng(1).choice(self.table_size, self.held_out, False))
 
     def draw(self, rng: np.random.Generator, count: int) -> Selection:
         """Independent uniform batches, which serve for measurements."""
@@ -106,13 +114,18 @@ class Epochs(Batches):
         return Selection(index, np.broadcast_to(self.table_size / self.size, index.shape))
 
     def _rows(self, seed: int, chain: int, first: int, count: int) -> np.ndarray:
-        epoch, begin = divmod(first * self.size, self.table_size)
+        used = self.table_size - self.held_out
+        epoch, begin = divmod(first * self.size, used)
         end = begin + count * self.size
         parts = [
-            _order(self.table_size, seed, chain, epoch + later)[max(0, begin - past) : end - past]
-            for later, past in enumerate(range(0, end, self.table_size))
+            _order(used, seed, chain, epoch + later)[max(0, begin - past) : end - past]
+            for later, past in enumerate(range(0, end, used))
         ]
-        return np.concatenate(parts).reshape(count, self.size)
+        places = np.concatenate(parts).reshape(count, self.size)
+        if not self.held_out:
+            return places
+        skipped = np.searchsorted(self.held_out_rows - np.arange(self.held_out), places, "right")
+        return places + skipped
 
 
 @lru_cache(maxsize=16)

@@ -44,7 +44,7 @@ def _version_of(file: BinaryIO) -> int:
 
 FORMAT = FileFormat(
     "checkpoint",
-    version=5,
+    version=6,
     sealed_since=5,
     version_of=_version_of,
     advice="It is untouched. Remove it to start afresh, or choose another path.",
@@ -77,6 +77,9 @@ def save_checkpoint(
         "duration": sampler.duration if isinstance(sampler, HMC) else None,
         "batches": batches and batches.kind,
         "batch_size": batches and batches.size,
+        "held_out": batches.held_out if isinstance(batches, Epochs) else 0,
+        "temperature": float(np.asarray(sampler.temperature)),
+        "prior_weight": setup.prior_weight,
         **{name: getattr(record, name) for name in ("flags", "made", "seen", "stride")},
     }
     draws = record.draws() if record.parts else None
@@ -172,6 +175,7 @@ class Checkpoint:
         if strategy.request.tunes:
             step_size = Cooling(**header["cooling"]) if header["cooling"] else header["step_size"]
             sampler = replace(sampler, integrator=header["integrator"], step_size=step_size)
+            sampler = replace(sampler, temperature=header.get("temperature", sampler.temperature))
             if isinstance(sampler, Dynamics):
                 noise = stored.get("tuned", {}).get("noise_estimate")
                 sampler = replace(sampler, noise_estimate=noise, noise_from_batch=False)
@@ -186,14 +190,17 @@ class Checkpoint:
             transform=Preconditioner.restored(transform) if transform else Identity(),
             anchor=Anchor(**stored["anchor"]) if "anchor" in stored else None,
             batches=self._batches(strategy.request.posterior),
+            prior_weight=header.get("prior_weight", 1.0),
         )
 
     def _batches(self, posterior: Posterior) -> Batches | None:
         (header, stored), table = self._contents, posterior.table
         if not (size := header["batch_size"]):
             return None
+        if header["batches"] == Epochs.kind:
+            return Epochs(table.size, size, header.get("held_out", 0))
         if header["batches"] != Weighted.kind:
-            return (Epochs if header["batches"] == Epochs.kind else Uniform)(table.size, size)
+            return Uniform(table.size, size)
         scores, probes, order = map(stored["tuned"].get, ("scores", "probes", "order"))
         if scores is not None and table.processes.count == 1:
             return Weighted(Scores(scores, probes, order), size)

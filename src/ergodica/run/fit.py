@@ -49,6 +49,8 @@ class Settings:
         warmup: the steps that each chain took before the first kept draw's.
         repairs: what was changed after an attempt fell short, and why.
         reparameterised: the parameters that were sampled in coordinates free of their scales.
+        prior_widening: the factor s on a network's prior that was chosen with its temperature. The
+            prior is raised to the power 1/s², which makes a normal one s times as wide.
     """
 
     sampler: str
@@ -65,6 +67,7 @@ class Settings:
     precision: str
     repairs: tuple[str, ...]
     reparameterised: tuple[str, ...] = ()
+    prior_widening: float = 1.0
 
 
 @dataclass(frozen=True)

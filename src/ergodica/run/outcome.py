@@ -82,11 +82,12 @@ def _settings(strategy: Strategy, stage: Stage) -> Settings:
         batches=setup.batches.kind if setup.batches else "all rows",
         control_variate=setup.anchor is not None,
         metric=strategy.metric(stage),
-        temperature=request.temperature,
+        temperature=float(np.asarray(sampler.temperature)),
         warmup=stage.first,
         thin=stage.thin,
         seed=request.seed,
         precision=str(request.posterior.dtype),
         repairs=stage.repairs,
         reparameterised=target.names if isinstance(target, Reparameterised) else (),
+        prior_widening=setup.prior_weight**-0.5,
     )

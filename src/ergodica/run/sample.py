@@ -89,7 +89,8 @@ def sample(
         keep_draws: False keeps only summaries, in memory that does not grow with `draws`.
         network: whether the model is a neural network, which gets a warm start, a diagonal
             preconditioner, cyclical steps and a verdict on its predictions. By default, one with a
-            hidden layer and 100 weights is, unless the sampler is exact.
+            hidden layer and 100 weights is, unless the sampler is exact. With no `sampler`, its
+            draws are tempered if that clearly predicts better, and the verdict then says so.
 
     Examples:
         >>> import numpy as np, ergodica as eg
@@ -218,7 +219,7 @@ def _check_memory(posterior: Posterior, chains: int, draws: int) -> None:
         raise SettingError(
             f"{chains} chains of {draws:,} draws of {posterior.dimension:,} parameters would take "
             f"{each * draws / 1e9:.1f} GB, and there is room here for draws={int(room // each)}. "
-            "Ask for fewer (chains=2, draws=25 suits a neural network), or pass keep_draws=False."
+            "Ask for fewer (chains=5, draws=8 suits a neural network), or pass keep_draws=False."
         )
 
 

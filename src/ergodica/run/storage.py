@@ -45,7 +45,7 @@ def _version_of(file: BinaryIO) -> int:
 
 FORMAT = FileFormat(
     "saved fit",
-    version=3,
+    version=4,
     sealed_since=3,
     version_of=_version_of,
     advice="Use another copy, or fit again.",

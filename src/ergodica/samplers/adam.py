@@ -1,4 +1,4 @@
-"""Adam in a sampler's shape, so that a warm start runs, and is saved, like any other stage."""
+"""AdamW in a sampler's shape, so that a warm start runs, and is saved, like any other stage."""
 
 from dataclasses import dataclass
 
@@ -14,12 +14,20 @@ MEAN_DECAY, SQUARE_DECAY, EPSILON = 0.9, 0.999, 1e-8
 
 @pytree
 @dataclass(frozen=True, kw_only=True)
-class Adam(Sampler):
-    """Gradient ascent, in which a step moves each coordinate by about `step_size` at most."""
+class AdamW(Sampler):
+    """Gradient ascent, in which a step moves each coordinate by about `step_size` at most.
+
+    Each step also shrinks the position by `step_size * decay` (Loshchilov and Hutter 2019).
+    """
 
     exact = False
 
     name: str = static("adam")
+    decay: float = 0.0
+
+    @property
+    def is_eager(self) -> bool:
+        return True
 
     @property
     def batches_per_step(self) -> int:
@@ -33,7 +41,8 @@ class Adam(Sampler):
         size, count = self.step_size_at(state.steps, gradient), converted(steps, gradient)
         unbiased = size * (1 - SQUARE_DECAY**count) ** 0.5 / (1 - MEAN_DECAY**count)
         move = unbiased * mean / (namespace(square).sqrt(square) + EPSILON)
-        moved = State(state.position + move, {"mean": mean, "square": square}, steps)
+        position = (1 - size * self.decay) * state.position + move
+        moved = State(position, {"mean": mean, "square": square}, steps)
         return moved, {"step_size": size}
 
     def start_auxiliaries(self, key: Key, theta: Array) -> Variables:

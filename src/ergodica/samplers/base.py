@@ -59,6 +59,11 @@ class Sampler(ABC):
         """How many minibatch gradients a step takes."""
         return 0
 
+    @property
+    def is_eager(self) -> bool:
+        """Whether a step needs nothing of JAX, so that it can move PyTorch's tensors too."""
+        return False
+
     @abstractmethod
     def advance(self, key: Key, state: State, oracle: Oracle) -> tuple[State, Info]:
         """One `step` of a flat position, asking `oracle` for what it needs. Drivers call this."""

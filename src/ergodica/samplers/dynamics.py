@@ -57,6 +57,7 @@ class Dynamics(Sampler):
     noise_from_batch: bool = static(False)
     quick_noise: bool = static(False)
     largest_kick: float | None = static(None)
+    """The bound on each entry of step size × gradient, in units of √temperature."""
     noise_estimate: ArrayLike | None = None
 
     @property
@@ -65,7 +66,6 @@ class Dynamics(Sampler):
 
     @property
     def is_eager(self) -> bool:
-        """Whether a step needs nothing of JAX, so that it can move PyTorch's tensors too."""
         corrects_noise = self.noise_from_batch or self.noise_estimate is not None
         is_plain = not (self.redraw_every or self.control_variate or corrects_noise)
         return self.recipe.is_constant and is_plain
@@ -90,7 +90,8 @@ class Dynamics(Sampler):
             sampler = replace(self, noise_estimate=oracle.batch_noise(state.position))
         gradient = oracle.gradient(key, state.position)
         if self.largest_kick:
-            steepest = self.largest_kick / self.step_size_at(state.steps, gradient)
+            largest = self.largest_kick * converted(self.temperature, gradient) ** 0.5
+            steepest = largest / self.step_size_at(state.steps, gradient)
             gradient = gradient.clip(-steepest, steepest)
         return sampler._move(key, state, gradient)
 

@@ -59,21 +59,22 @@ class Layers:
         weights: how many of them the row meets in sums and products. A table that it looks up
             counts only for the entries that it finds.
         multiplications: in matrix products and convolutions, as a measure of the row's cost.
-        matrices: the parameters, by their place among the leaves, that are in those products.
-        fan_ins: for those, how many terms each entry of the product adds up.
+        fan_ins: for each parameter in those products, by its place among the leaves, the number
+            of terms in each entry of its product.
         read: the parameters that the likelihood depends on at all.
         looks_up: whether the row indexes a parameter.
         random: whether it draws random numbers from a fixed key, as dropout does.
+        is_partial: whether the weights are known to be part of a model whose others are frozen.
     """
 
     hidden: bool = False
     weights: int = 0
     multiplications: int = 0
-    matrices: set[int] = field(default_factory=set)
     fan_ins: dict[int, int] = field(default_factory=dict)
     read: frozenset[int] = frozenset()
     looks_up: bool = False
     random: bool = False
+    is_partial: bool = False
 
     @classmethod
     def of(cls, target: Target, table: Table) -> "Layers":
@@ -142,7 +143,6 @@ class Layers:
             if own.is_weight and other.row:
                 self.weights += math.prod(_shape(atom))
                 if name in _PRODUCTS:
-                    self.matrices |= own.leaves
                     self.fan_ins |= dict.fromkeys(own.leaves, _fan_in(equation))
                     self.hidden |= other.activated
                 elif name == "mul" and math.prod(_shape(atom)) > 1:

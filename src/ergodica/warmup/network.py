@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from ergodica.chains.chains import Chains
 from ergodica.chains.compiled_driver import CompiledDriver
 from ergodica.chains.setup import Draws, Setup
 from ergodica.chains.tensor_driver import TensorDriver
+from ergodica.diagnostics.bias import Estimate
 from ergodica.diagnostics.predictions import judge_predictions, row_log_likelihoods
 from ergodica.diagnostics.verdict import Fault, Finding, Sample, Verdict
 from ergodica.errors import SettingError
@@ -21,17 +22,27 @@ from ergodica.posterior.batches import Epochs
 from ergodica.posterior.networks import LayeredPosterior, TensorPosterior
 from ergodica.posterior.protocol import ClosedFormModel
 from ergodica.recipe.kinetic import gaussian
-from ergodica.samplers.adam import Adam
+from ergodica.samplers.adam import AdamW
 from ergodica.samplers.base import Sampler
 from ergodica.samplers.dynamics import Dynamics
 from ergodica.samplers.hamiltonian import hamiltonian
 from ergodica.samplers.schedules import Cooling
 from ergodica.target.layers import FEWEST_WEIGHTS, Layers
-from ergodica.warmup import traits
+from ergodica.warmup import network_start, traits
 from ergodica.warmup.fixed_step import as_published
-from ergodica.warmup.network_curvature import NetworkCurvature
-from ergodica.warmup.network_start import check_layers, learning_rates, scattered
+from ergodica.warmup.network_curvature import NetworkProbe
+from ergodica.warmup.network_lengths import FEWEST_PILOTS, SHORTEST_CYCLE, Lengths
 from ergodica.warmup.network_step import ForceResponse
+from ergodica.warmup.network_tempering import (
+    Tempering,
+    advantage,
+    choice_note,
+    held_out_count,
+    is_clear,
+    matched_tempering,
+    predictive_scores,
+    rescaled,
+)
 from ergodica.warmup.repair import failed_pilot_note
 from ergodica.warmup.strategy import Plan, Request, Stage, Stored, Strategy
 
@@ -39,15 +50,10 @@ logger = logging.getLogger("ergodica")
 
 DEFAULT = Dynamics(name="sghmc", recipe=hamiltonian(gaussian(), friction=1.0))
 ORDINARY_WEIGHTS = 5000  # up to here, samplers that do not suit a network are tuned as elsewhere
-SMALLEST_BATCH, LARGEST_BATCH, EPOCH_STEPS = 100, 1000, 1000
-
-CHEAP = 4e9  # multiplications that a cycle or a pilot may take, however many epochs that is
-TOO_LONG = 1e13  # multiplications: a quarter of an hour or so on one core
-CYCLE_EPOCHS, SHORTEST_CYCLE, CHEAP_CYCLE, LONGEST_CYCLE = 2, 100, 2000, 4000
-FULL_CYCLES = 100  # more draws than this share the same number of steps
-WARM_START_CYCLES, CHEAP_PILOT_CYCLES = 4, 6
-FEWEST_PILOTS, MOST_PILOTS = 2, 6
+TRAINING_PRIOR_WEIGHT = 0.01  # in a warm start, if the prior's scale is still to be chosen
+MOST_PILOTS = 6
 SETTLED = 0.03  # nats a row, over a pilot
+HOT = 1.5  # a pilot's kinetic temperature, over its target's, at which the step is cut
 MOST_CAUTION = 3  # each degree quarters the step
 SPARSE = 0.25  # the share of the parameters that every row meets, below which most are local
 NO_NETWORK = (
@@ -56,8 +62,28 @@ NO_NETWORK = (
     "model's noise tens of sds off. Leave network=True out."
 )
 
-Starts: TypeAlias = np.ndarray | None
-"""Where the chains began a stage, and go back to if one fails. None if nothing is tuned."""
+
+class NetworkState(NamedTuple):
+    """What the stages so far have found. Each part is None until it is known, or if it is unused.
+
+    Attributes:
+        starts: where the chains began this stage, and go back to if one fails.
+        cold: the target that is tried beside the posterior.
+        cold_ends: where its pilot ended.
+        scores: the held-out rows' log predictive densities, under that pilot's draws.
+        gain: how far those are above the posterior's, in its latest pilot.
+    """
+
+    starts: np.ndarray | None = None
+    cold: Tempering | None = None
+    cold_ends: np.ndarray | None = None
+    scores: np.ndarray | None = None
+    gain: Estimate | None = None
+
+    @property
+    def chosen(self) -> Tempering | None:
+        """The cold target, if it is clearly ahead."""
+        return self.cold if self.gain and is_clear(self.gain) else None
 
 
 def network_layers(request: Request, network: bool | None) -> Layers | None:
@@ -101,8 +127,9 @@ def _obstacle(sampler: Sampler | None, dimension: int) -> str | None:
 
 
 @dataclass(frozen=True)
-class NetworkWarmup(Strategy[Starts]):
-    """The warm start is pilot 0. Every stage starts new chains, so that its cycles start with it.
+class NetworkWarmup(Strategy[NetworkState]):
+    """The warm start is pilot 0. Where the target is to be chosen, pilot 1 tries a cold one, and
+    the later ones the posterior. Every stage starts new chains, so that its cycles start with it.
 
     A sampler with a step size still runs as published, and only its verdict is a network's.
     """
@@ -112,36 +139,35 @@ class NetworkWarmup(Strategy[Starts]):
 
     def first(self, start: np.ndarray) -> Plan:
         posterior, rng = self._posterior, self.request.rng(0)
-        self._check_length()
-        starts = [
-            scattered(posterior.target._space, self.layers, own, rng).astype(posterior.dtype)
-            for own in self.request.chain_starts(start)
-        ]
-        check_layers(posterior, self.layers, starts[0], rng)
+        self._lengths.check()
+        scatter = partial(network_start.scattered, posterior.target._space, self.layers, rng=rng)
+        starts = np.array([*map(scatter, self.request.chain_starts(start))], posterior.dtype)
+        network_start.check_layers(posterior, self.layers, starts[0], rng)
         if not self.request.tunes:
-            return as_published(self.request, self.untuned(""), start, None)
-        ForceResponse.of(self._dynamics)  # for its checks
-        stage = Stage[Starts](setup=self.untuned(Adam.name), state=None, pilot_draws=1)
-        return self._completed(stage, np.stack(starts), self._pilot_steps(stage))
+            return as_published(self.request, self.untuned(""), start, NetworkState())
+        return self._pilot(Stage(setup=self.untuned(""), state=NetworkState(starts)))
 
-    def after_pilot(self, stage: Stage[Starts], chains: Chains, draws: Draws) -> Plan:
-        assert stage.state is not None
+    def after_pilot(self, stage: Stage[NetworkState], chains: Chains, draws: Draws) -> Plan:
         ahead = replace(stage, first=chains.sound_steps)
         if chains.failure:
             self.request.announce(failed_pilot_note("a quarter of the step", stage.pilot_steps))
-            length = self._pilot_steps(ahead) if stage.caution < MOST_CAUTION else 0
-            return self._completed(replace(ahead, caution=stage.caution + 1), stage.state, length)
-        ahead, theta = replace(ahead, pilots=stage.pilots + 1), draws.theta[:, -1]
-        done = self.request.warmup is None and stage.pilots >= FEWEST_PILOTS
-        done = done and (stage.pilots >= MOST_PILOTS or self._is_settled(stage.state, theta))
-        return self._completed(ahead, theta, 0 if done else self._pilot_steps(ahead))
+            again = replace(ahead, caution=stage.caution + 1)
+            return self._pilot(again) if stage.caution < MOST_CAUTION else self._sampling(again, 0)
+        ahead = replace(ahead, pilots=stage.pilots + 1, state=self._learnt(stage, draws.theta))
+        if is_hot := stage.caution < MOST_CAUTION and _is_hot(stage, draws):
+            ahead = replace(ahead, caution=stage.caution + 1)
+        if self.request.warmup is not None or stage.pilots < FEWEST_PILOTS:
+            return self._pilot(ahead)
+        if stage.pilots >= MOST_PILOTS or (not is_hot and self._is_settled(stage, ahead)):
+            return self._sampling(ahead, 0)
+        return self._pilot(ahead)
 
     def repair(
-        self, stage: Stage[Starts], chains: Chains, draws: Draws, verdict: Verdict
+        self, stage: Stage[NetworkState], chains: Chains, draws: Draws, verdict: Verdict
     ) -> Plan | None:
         """Smaller steps after a chain blew up. Other faults would cost a whole run to mend."""
         blew_up = Fault.NOT_FINITE in verdict._faults
-        if stage.state is None or not blew_up or stage.caution >= MOST_CAUTION:
+        if not (self.request.tunes and blew_up) or stage.caution >= MOST_CAUTION:
             return None
         steps = self.request.draws * stage.thin
         note = (
@@ -151,79 +177,124 @@ class NetworkWarmup(Strategy[Starts]):
         self.request.announce(note)
         repairs = (*stage.repairs, note)
         again = replace(stage, first=chains.sound_steps, caution=stage.caution + 1, repairs=repairs)
-        return self._completed(again, stage.state, 0)
+        return self._sampling(again, 0)
 
-    def judge(self, stage: Stage[Starts], sample: Sample, known: Sequence[Finding]) -> Verdict:
-        temperature = self.request.temperature
+    def judge(
+        self, stage: Stage[NetworkState], sample: Sample, known: Sequence[Finding]
+    ) -> Verdict:
+        state, target = stage.state, stage.state.chosen or Tempering(self.request.temperature)
         if self.request.tunes and self._is_made_of_tables:
             known = [*known, Finding(Fault.BIAS, NO_NETWORK)]
-        return judge_predictions(self._posterior, sample.theta, sample.stats, temperature, known)
+        verdict = judge_predictions(self._posterior, sample.theta, sample.stats, *target, known)
+        if state.cold and state.gain:
+            note = choice_note(state.cold, state.gain, self._held_out)
+            return replace(verdict, notes=(*verdict.notes, note))
+        return verdict
 
-    def metric(self, stage: Stage[Starts]) -> str:
+    def metric(self, stage: Stage[NetworkState]) -> str:
         return "diagonal" if self.request.tunes else super().metric(stage)
 
     def untuned(self, name: str) -> Setup:
-        sampler = Adam() if name == Adam.name else self._dynamics
-        if isinstance(self._posterior, TensorPosterior) and self._dynamics.is_eager:
+        sampler: Sampler = self._dynamics
+        if name == AdamW.name:
+            sampler = AdamW(decay=network_start.adam_decay(self.layers))
+        if isinstance(self._posterior, TensorPosterior) and sampler.is_eager:
             return Setup(sampler, TensorDriver)
         return Setup(sampler, partial(CompiledDriver, layered=True))
 
-    def stored(self, state: Starts) -> Stored:
-        return {"starts": state}
+    def stored(self, state: NetworkState) -> Stored:
+        return state._asdict()
 
-    def restored(self, stored: Stored) -> Starts:
-        return stored.get("starts")
+    def restored(self, stored: Stored) -> NetworkState:
+        cold = Tempering(*stored["cold"].tolist()) if "cold" in stored else None
+        gain = Estimate(*stored["gain"]) if "gain" in stored else None
+        return NetworkState(*map(stored.get, NetworkState._fields))._replace(cold=cold, gain=gain)
 
-    def _completed(self, stage: Stage[Starts], theta: np.ndarray, length: int) -> Plan:
-        """`stage` for chains that start at theta: a pilot of this length, or at 0 the last."""
-        posterior, thin = self._posterior, self.request.thin or self._thin
-        sampler: Sampler
-        if length and not stage.pilots:
-            sampler = Adam(step_size=Cooling(4.0**-stage.caution, length))
-            scales = learning_rates(posterior.target._space, self.layers)
-        else:
-            period = -(-length // max(1, length // self._cycle)) or thin
-            sampler, scales = self._tuned_at(theta, stage, period)
-        scaling = Preconditioner(np.zeros(()), LowRank.of_diagonal(scales.astype(posterior.dtype)))
-        batches = self._batches if self._batches.size < posterior.table.size else None
-        setup = replace(stage.setup, sampler=sampler, transform=scaling, batches=batches)
-        return Plan(replace(stage, setup=setup, thin=thin, pilot_steps=length, state=theta), theta)
-
-    def _tuned_at(self, theta: np.ndarray, stage: Stage, period: int) -> tuple[Sampler, np.ndarray]:
-        """The sampler in cycles of this period, and the scale of each of its coordinates."""
+    def _learnt(self, stage: Stage[NetworkState], theta: np.ndarray) -> NetworkState:
+        """The state after a pilot, whose draws have axes (chain, draw, weight)."""
+        posterior, state, batches = self._posterior, stage.state, stage.setup.batches
+        if not (isinstance(batches, Epochs) and batches.held_out):
+            return state._replace(starts=theta[:, -1])
         self.request.report("tuning", None)
-        sampler, response = self._dynamics, ForceResponse.of(self._dynamics)
-        rng = self.request.rng(stage.first, 1)
-        curvature = NetworkCurvature.at(self._posterior, theta, self._batches, rng)
-        stretch = response.stretch(curvature, self.request.temperature, period) / 2**stage.caution
-        logger.debug("At step %d: %s, stretch %.3g.", stage.first, curvature, stretch)
-        integrator, cycles = sampler.integrator or "symplectic", Cooling(response.step_size, period)
-        return replace(sampler, integrator=integrator, step_size=cycles), stretch * curvature.scales
+        if not stage.pilots:
+            starts = rescaled(posterior, self.layers, theta[:, -1], batches.held_out_rows)
+            return NetworkState(starts, matched_tempering(posterior, self.layers, starts[0]))
+        scores = predictive_scores(
+            posterior, theta[:, theta.shape[1] // 2 :], batches.held_out_rows
+        )
+        if state.scores is None:
+            return state._replace(starts=theta[:, -1], cold_ends=theta[:, -1], scores=scores)
+        return state._replace(starts=theta[:, -1], gain=advantage(state.scores, scores))
 
-    def _check_length(self) -> None:
-        """The default number of draws suits a regression, and on a large network takes hours."""
-        steps = self.request.chains * self.request.draws * self._thin
-        chosen = self.request.thin or not self.request.tunes or self.request.draws <= FULL_CYCLES
-        if not chosen and steps * self._step_work > TOO_LONG:
-            raise SettingError(
-                f"{self.request.chains} chains of {self.request.draws:,} draws would take "
-                f"{steps:,} steps of this network, for draws that are nearly copies. Ask for "
-                f"chains=2, draws=25, or give thin={self._thin} to run it as it is."
-            )
+    def _pilot(self, stage: Stage[NetworkState]) -> Plan:
+        """The next pilot, or the kept draws if a given `warmup` is used up."""
+        if stage.pilots:
+            return self._sampling(stage, self._lengths.pilot(stage))
+        space, starts = self._posterior.target._space, _starts(stage)
+        trained = network_start.is_trained(space, self.layers, starts[0])
+        if not (length := self._lengths.warm_start(stage.first, trained)):
+            return self._sampling(stage, 0)
+        setup = self.untuned(AdamW.name)
+        setup = replace(
+            setup,
+            sampler=replace(setup.sampler, step_size=Cooling(4.0**-stage.caution, length)),
+            transform=network_start.adam_coordinates(space, self.layers, starts.mean(0), trained),
+            batches=self._batches(self._lengths.training_batch_size, self._held_out),
+            prior_weight=TRAINING_PRIOR_WEIGHT if self._held_out else 1.0,
+        )
+        return Plan(replace(stage, setup=setup, pilot_steps=length, pilot_draws=1), starts)
 
-    def _is_settled(self, before: np.ndarray, after: np.ndarray) -> bool:
-        values = row_log_likelihoods(self._posterior, np.stack([before, after], axis=1))
+    def _sampling(self, stage: Stage[NetworkState], length: int) -> Plan:
+        """A pilot of the sampler with this many steps, or at 0 the stage whose draws are kept."""
+        state, lengths = stage.state, self._lengths
+        cold = (state.cold if state.scores is None else None) if length else state.chosen
+        if cold and state.cold_ends is not None:
+            stage = replace(stage, state=state._replace(starts=state.cold_ends))
+        target = cold or Tempering(self.request.temperature)
+        cycles = max(1, length // lengths.cycle)
+        setup = self._tuned(stage, target, -(-length // cycles) or lengths.thin)
+        batches = self._batches(lengths.batch_size, self._held_out if length and state.cold else 0)
+        stage = replace(stage, thin=lengths.thin, pilot_steps=length, pilot_draws=cycles)
+        return Plan(replace(stage, setup=replace(setup, batches=batches)), _starts(stage))
+
+    def _tuned(self, stage: Stage[NetworkState], target: Tempering, period: int) -> Setup:
+        """The sampler in cycles of this period, with a scale for each of its coordinates."""
+        self.request.report("tuning", None)
+        posterior, setup = self._posterior, self.untuned("")
+        response, rng = ForceResponse.of(self._dynamics), self.request.rng(stage.first, 1)
+        batches = Epochs(posterior.table.size, self._lengths.batch_size)
+        probe = NetworkProbe(posterior, batches, target.prior_weight, _starts(stage), rng)
+        scales = response.scales(probe, target.temperature, period) / 2**stage.caution
+        sampler = replace(
+            setup.sampler,
+            integrator=setup.sampler.integrator or "symplectic",
+            step_size=Cooling(response.step_size, period),
+            temperature=target.temperature,
+        )
+        scaling = Preconditioner(np.zeros(()), LowRank.of_diagonal(scales.astype(posterior.dtype)))
+        return replace(setup, sampler=sampler, transform=scaling, prior_weight=target.prior_weight)
+
+    def _is_settled(self, before: Stage, after: Stage) -> bool:
+        theta = np.stack([_starts(before), _starts(after)], axis=1)
+        values = row_log_likelihoods(self._posterior, theta)
         return bool(abs(np.diff(values, axis=1).mean()) < SETTLED)
 
-    def _pilot_steps(self, stage: Stage) -> int:
-        """The warm start takes half of a given `warmup`, and two pilots share the rest."""
-        if self.request.warmup is not None:
-            left = max(0, self.request.warmup - stage.first)
-            return left // 2 if stage.pilots < FEWEST_PILOTS and left > 1 else left
-        if not stage.pilots:
-            return self._cycle * WARM_START_CYCLES
-        cheap = min(int(CHEAP / self._step_work) // self._cycle, CHEAP_PILOT_CYCLES)
-        return self._cycle * max(cheap, 2 ** max(0, stage.pilots - FEWEST_PILOTS))
+    def _batches(self, size: int, held_out: int) -> Epochs | None:
+        rows = self._posterior.table.size
+        return Epochs(rows, size, held_out) if size < rows else None
+
+    @property
+    def _held_out(self) -> int:
+        """The number of rows on which the target is chosen, or 0 if it is not.
+
+        A sampler that the user names has its own temperature, and a prior with a parameter of its
+        own sets its scale by that.
+        """
+        request, leaves = self.request, len(self._posterior.target._space.supports)
+        is_brief = request.warmup is not None and request.warmup < 4 * SHORTEST_CYCLE
+        if request.sampler or is_brief or not self.layers.hidden or len(self.layers.read) < leaves:
+            return 0
+        return held_out_count(self._posterior.table.size)
 
     @property
     def _is_made_of_tables(self) -> bool:
@@ -241,29 +312,24 @@ class NetworkWarmup(Strategy[Starts]):
     def _dynamics(self) -> Dynamics:
         sampler = self.request.sampler or DEFAULT
         assert isinstance(sampler, Dynamics)
+        if self.request.tunes and self.request.temperature:
+            sampler = replace(sampler, largest_kick=ForceResponse.of(sampler).largest_kick)
         return replace(sampler, quick_noise=True)
 
     @property
-    def _batches(self) -> Epochs:
-        rows = self._posterior.table.size
-        size = int(np.clip(rows // EPOCH_STEPS, SMALLEST_BATCH, LARGEST_BATCH))
-        return Epochs(rows, self._dynamics.batch_size or min(size, rows))
+    def _lengths(self) -> Lengths:
+        return Lengths(self.request, self.layers)
 
-    @property
-    def _step_work(self) -> int:
-        """In multiplications. Moving a weight costs about as much as using it on 100 rows."""
-        return max(
-            self._batches.size * self.layers.multiplications, 100 * self._posterior.dimension
-        )
 
-    @property
-    def _cycle(self) -> int:
-        """Two epochs, or more if they are cheap."""
-        epochs = CYCLE_EPOCHS * self._posterior.table.size / self._batches.size
-        least = np.clip(CHEAP / self._step_work, SHORTEST_CYCLE, CHEAP_CYCLE)
-        return int(np.clip(epochs, least, LONGEST_CYCLE))
+def _is_hot(stage: Stage[NetworkState], draws: Draws) -> bool:
+    """Whether the batches' noise proved larger than was measured, as when idle units wake."""
+    if "kinetic_temperature" not in draws.stats:
+        return False
+    kinetic, target = draws.stats["kinetic_temperature"][:, -1], stage.setup.sampler.temperature
+    error = (2 / draws.theta[:, -1].size) ** 0.5
+    return bool(kinetic.mean() > (HOT + 3 * error) * target > 0)
 
-    @property
-    def _thin(self) -> int:
-        shared = self._cycle * FULL_CYCLES // self.request.draws
-        return int(np.clip(shared, SHORTEST_CYCLE // 2, self._cycle))
+
+def _starts(stage: Stage[NetworkState]) -> np.ndarray:
+    assert stage.state.starts is not None
+    return stage.state.starts

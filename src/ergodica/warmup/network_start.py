@@ -1,10 +1,12 @@
-"""Where a network's weights start, and how fast the warm start moves them."""
+"""Where a network's weights start, and how the warm start moves them."""
 
 import math
 
 import numpy as np
 
 from ergodica.errors import ModelError
+from ergodica.geometry.metrics import LowRank
+from ergodica.geometry.transforms import Preconditioner
 from ergodica.posterior.autodiff import AutodiffPosterior
 from ergodica.posterior.protocol import Posterior
 from ergodica.target.layers import Layers
@@ -13,39 +15,83 @@ from ergodica.target.space import Space
 
 JITTER = 0.1  # of their own spread, for weights that are given
 WIDEST_START = 0.3
-RATE, SLOWEST, FASTEST = 0.05, 1e-3, 1e-2
+RATE, RATE_BY_FAN_IN, WEIGHT_DECAY = 0.01, 0.3, 0.1  # of AdamW, for two layers
+SLOWEST, FINE_TUNING = 0.1, 0.1  # shares of those rates: in the deepest network, and if trained
+HELD = 1e-6  # the rate of a parameter that only the prior reads
+STRUCTURE, FEWEST_SIDE, LONGEST_SIDE = 1.25, 32, 256
 
 
 def scattered(
     space: Space, layers: Layers, start: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """One chain's own start. Equal weights are drawn apart, or their units would stay copies."""
-    pieces = []
-    for number, (support, piece) in enumerate(zip(space.supports, space.split(start), strict=True)):
-        spread = JITTER * piece.std()
-        if np.ptp(piece) == 0 and number in layers.read:
-            spread = min(_fan_in(support.free_shape) ** -0.5, WIDEST_START)
-        pieces.append(piece + spread * rng.standard_normal(piece.size, np.float32))
-    return np.concatenate(pieces)
+    """One chain's own start. Equal weights are drawn apart, or their units would stay copies.
 
-
-def learning_rates(space: Space, layers: Layers) -> np.ndarray:
-    """Adam's step for each coordinate.
-
-    Parameters of the prior alone are nearly held, since the density grows without bound as a scale
-    and its weights shrink together.
+    Beside weights that were given, equal ones are likely meant, as an adapter's zeros are.
     """
-    shapes = [support.free_shape for support in space.supports]
-    rates = [
-        np.clip(RATE / _fan_in(shape) ** 0.5, SLOWEST, FASTEST) if number in layers.read else 1e-6
-        for number, shape in enumerate(shapes)
-    ]
-    return np.repeat(rates, [math.prod(shape) for shape in shapes])
+    pieces, scattered = space.split(start), []
+    share = JITTER if any(map(np.ptp, pieces)) else 1
+    for leaf, piece in enumerate(pieces):
+        spread = JITTER * piece.std()
+        if np.ptp(piece) == 0 and leaf in layers.read:
+            spread = share * min(_fan_in(space, layers, leaf) ** -0.5, WIDEST_START)
+        scattered.append(piece + spread * rng.standard_normal(piece.size, np.float32))
+    return np.concatenate(scattered)
 
 
-def _fan_in(shape: tuple[int, ...]) -> int:
-    """Libraries put a layer's outputs first or last. The shorter axis is taken for them."""
-    return max(1, math.prod(shape) // (min(shape[0], shape[-1]) if len(shape) > 1 else 1))
+def is_trained(space: Space, layers: Layers, theta: np.ndarray) -> bool:
+    """Whether these are part of a trained model, or have structure that no initialiser gives.
+
+    Training raises a matrix's largest singular value above that of its shuffled entries.
+    """
+    pieces, rng = space.pieces(theta), np.random.default_rng(0)
+
+    def has_structure(weights: np.ndarray, fan_in: int) -> bool:
+        is_first = math.prod(weights.shape[1:]) == fan_in  # the axis of the outputs
+        matrix = weights.reshape((len(weights), -1) if is_first else (-1, weights.shape[-1]))
+        part = matrix[tuple(slice(None, None, -(-side // LONGEST_SIDE)) for side in matrix.shape)]
+        if min(part.shape) < FEWEST_SIDE:
+            return False
+        shuffled = rng.permuted(part)
+        return bool(np.linalg.norm(part, 2) > STRUCTURE * np.linalg.norm(shuffled, 2))
+
+    matrices = ((pieces[leaf], n) for leaf, n in layers.fan_ins.items() if pieces[leaf].ndim > 1)
+    return layers.is_partial or any(has_structure(*matrix) for matrix in matrices)
+
+
+def adam_coordinates(
+    space: Space, layers: Layers, theta: np.ndarray, trained: bool
+) -> Preconditioner:
+    """Those in which AdamW's step is 1, and whose origin is where the weights decay to.
+
+    An untrained matrix decays to 0, and everything else to its value in theta. Parameters of the
+    prior alone are nearly held, since the density grows without bound as a scale and its weights
+    shrink together.
+    """
+    origin, rates = theta.copy(), np.full_like(theta, HELD)
+    share = _share_by_depth(layers) * (FINE_TUNING if trained else 1)
+    for leaf, (centre, rate) in enumerate(
+        zip(space.split(origin), space.split(rates), strict=True)
+    ):
+        if leaf in layers.read:
+            rate[:] = share * min(RATE, RATE_BY_FAN_IN * _fan_in(space, layers, leaf) ** -0.5)
+        if leaf in layers.fan_ins and not trained:
+            centre[:] = 0
+    return Preconditioner(origin, LowRank.of_diagonal(rates))
+
+
+def adam_decay(layers: Layers) -> float:
+    """The share of the weights that AdamW takes away in its first step."""
+    return WEIGHT_DECAY * RATE * _share_by_depth(layers)
+
+
+def _share_by_depth(layers: Layers) -> float:
+    """The changes that a step makes to the layers add up, so a deeper network's must be smaller."""
+    return max(2 / max(len(layers.fan_ins), 2), SLOWEST)
+
+
+def _fan_in(space: Space, layers: Layers, leaf: int) -> int:
+    """For a bias, or a table that rows look up, the length of its last axis."""
+    return layers.fan_ins.get(leaf) or math.prod(space.supports[leaf].free_shape[-1:])
 
 
 def check_layers(
@@ -64,7 +110,7 @@ def check_layers(
     index = rng.integers(table.size, size=table.block_size)
     _, gradient = posterior.evaluate(theta, posterior.select(index, np.ones(len(index))), False)
     slopes = space.split(gradient)
-    if idle := [space.names[leaf] for leaf in sorted(layers.matrices) if not slopes[leaf].any()]:
+    if idle := [space.names[leaf] for leaf in sorted(layers.fan_ins) if not slopes[leaf].any()]:
         raise ModelError(
             f"No row's log_likelihood changes with the weights `{idle[0]}`. It sees one row at a "
             f"time, so batch normalisation in training mode erases its input. {FREEZE_STATISTICS} "

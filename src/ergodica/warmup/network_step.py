@@ -4,22 +4,28 @@ The sampler keeps its own friction and mass, and takes a step that suits them. W
 scale of its coordinates, so any recipe can be tuned, and a new scale needs no new compilation.
 """
 
+import logging
 from typing import NamedTuple
+
+import numpy as np
 
 from ergodica.backend.compiling import compiled
 from ergodica.backend.lazy import Array, jax, jnp
 from ergodica.errors import SettingError
 from ergodica.recipe.recipe import Recipe
 from ergodica.samplers.dynamics import Dynamics
-from ergodica.warmup.network_curvature import NetworkCurvature
+from ergodica.warmup.network_curvature import NetworkCurvature, NetworkProbe
+
+logger = logging.getLogger("ergodica")
 
 # All at a cycle's peak.
 DECAY = 0.05  # the share of the momentum that friction takes in a step
 HEATING = 2.0  # what gradient noise may add to the temperature, relative to it
 COOLING_STEPS = 500  # a shorter cycle has less time to lose that heat, and is allowed less
-COLDEST = 0.05  # below this temperature, that would leave steps too small to get anywhere
+COLDEST = 0.01  # below this temperature, that would leave steps too small to get anywhere
 STABLE = 0.25  # the share that is taken of the longest step that curvature allows
 ROUGH = 2.0  # reach × roughness
+ROUNDS = 2  # of raising the emphasis on the information
 
 
 class ForceResponse(NamedTuple):
@@ -43,16 +49,36 @@ class ForceResponse(NamedTuple):
             )
         return cls(DECAY / damping, DECAY * acceleration / damping**2, DECAY)
 
-    def stretch(self, curvature: NetworkCurvature, temperature: float, period: int) -> float:
-        """The factor on the scales that makes the reach as long as heat and stability allow."""
-        heating = HEATING * min(max(period / COOLING_STEPS, 0.05), 1)
-        reach = min(
-            2 * heating * max(temperature, COLDEST) / max(curvature.noise, 1e-9),
+    @property
+    def largest_kick(self) -> float:
+        """One sd of the default sampler's momentum at temperature 1, in this sampler's units.
+
+        An idle unit's weights have long steps, which would fling them out when it wakes.
+        """
+        return self.step_size / (self.reach * DECAY) ** 0.5
+
+    def scales(self, probe: NetworkProbe, temperature: float, period: int) -> np.ndarray:
+        """A scale for each coordinate, for cycles of this period.
+
+        Noise and stiffness come from the rows. So those limits are met mostly by slowing the
+        weights that the rows inform, and the others still cross their prior within a cycle.
+        """
+        heat = HEATING * min(max(period / COOLING_STEPS, 0.05), 1) * max(temperature, COLDEST)
+        emphasis = 1.0
+        for _ in range(ROUNDS):
+            emphasis *= DECAY / self._longest_reach(probe.curvature(emphasis, is_rough=True), heat)
+        reach = self._longest_reach(curvature := probe.curvature(emphasis), heat)
+        logger.debug("%s under an emphasis of %.3g: reach %.3g.", curvature, emphasis, reach)
+        return (reach / self.reach) ** 0.5 * curvature.scales
+
+    def _longest_reach(self, curvature: NetworkCurvature, heat: float) -> float:
+        """That is stable, and at which the batches' noise raises the temperature by `heat`."""
+        return min(
+            2 * heat / max(curvature.noise, 1e-9),
             ROUGH / curvature.roughness,
             STABLE * 2 * (2 - self.decay) / (self.decay * curvature.stiffness),
             DECAY,  # beyond this, weights that only the prior holds would swing to and fro
         )
-        return (reach / self.reach) ** 0.5
 
 
 @compiled

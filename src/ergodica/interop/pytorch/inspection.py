@@ -71,8 +71,6 @@ def layers_of(
     weights, x = _differentiable(network, dtype), network.tensors(first_rows(x), dtype)
     with FlopCounterMode(display=False) as counter:
         outputs = likelihood.identified(network(weights, x))
-    slopes = torch.autograd.grad(outputs.sum(), [*weights.values()], allow_unused=True)
-    unused = {name for name, slope in zip(weights, slopes, strict=True) if slope is None}
     fan_ins = {name: math.prod(w.shape[1:]) for name, w in weights.items() if w.ndim > 1}
     rng = np.random.default_rng(0)
     moves = {
@@ -88,10 +86,11 @@ def layers_of(
         bend, rise = (ahead + behind - 2 * outputs).abs().max(), (ahead - behind).abs().max()
     return Layers(
         hidden=not bend <= ROUNDING * rise,
-        weights=sum(weight.numel() for name, weight in weights.items() if name not in unused),
+        weights=sum(weight.numel() for weight in weights.values()),
         multiplications=counter.get_total_flops() // (2 * len(outputs)),
         fan_ins={names.index(name): fan_in for name, fan_in in fan_ins.items()},
-        read=frozenset(number for number, name in enumerate(names) if name not in unused),
+        read=frozenset(range(len(names))),
+        is_partial=bool(network.prefix) or len(weights) < len([*network.module.parameters()]),
     )
 
 

@@ -2,15 +2,17 @@
 
 import copy
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import Any
 
 import jax
 import numpy as np
 import torch
 from numpy.typing import DTypeLike
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 
 from ergodica.backend import trees
 from ergodica.backend.arrays import Array, is_tensor, on_host, working_dtype
@@ -128,10 +130,27 @@ class TorchPosterior(TensorPosterior):
         """The log likelihoods, with axes (point, row). One point needs no rules for `vmap`."""
         if len(thetas) == 1:
             return self._at_point(thetas[0], data)[None]
-        return torch.func.vmap(self._at_point, (0, None))(thetas, data)
+        with _WeightsFirst():
+            return torch.func.vmap(self._at_point, (0, None))(thetas, data)
 
     def _at_point(self, theta: Tensor, data: PyTree) -> Tensor:
         pieces = zip(self._shapes.items(), theta.split(self._sizes), strict=True)
         free = {name: piece.view(shape) for (name, shape), piece in pieces}
         scales = (free[name].exp() for name in self._likelihood.scales)
         return self._likelihood(self._network(free, data[0]), data[1], *scales)
+
+
+class _WeightsFirst(TorchFunctionMode):
+    """Linear layers as W xᵀ, which `vmap` over W makes one matrix product.
+
+    As x Wᵀ it is a product for each point, which with one output takes thirty times as long.
+    """
+
+    def __torch_function__(
+        self, function: Callable[..., Any], types: Any, arguments: tuple = (), keywords: Any = None
+    ) -> Any:
+        if function is not torch.nn.functional.linear or keywords or arguments[0].ndim != 2:
+            return function(*arguments, **keywords or {})
+        x, weight, *bias = arguments
+        product = (weight.clone() @ x.T).T  # a slice of theta would not be folded
+        return sum((term for term in bias if term is not None), product)

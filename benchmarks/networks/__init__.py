@@ -1,0 +1,1 @@
+"""Bayesian neural networks beside ensembles, another library and NUTS."""
