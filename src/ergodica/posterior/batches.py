@@ -122,10 +122,12 @@ class Epochs(Batches):
             for later, past in enumerate(range(0, end, used))
         ]
         places = np.concatenate(parts).reshape(count, self.size)
-        if not self.held_out:
-            return places
-        skipped = np.searchsorted(self.held_out_rows - np.arange(self.held_out), places, "right")
-        return places + skipped
+        return self._used_rows[places] if self.held_out else places
+
+    @cached_property
+    def _used_rows(self) -> np.ndarray:
+        rows = np.arange(self.table_size, dtype=np.min_scalar_type(self.table_size))
+        return np.delete(rows, self.held_out_rows)
 
 
 @lru_cache(maxsize=16)
