@@ -5,7 +5,8 @@ from collections import OrderedDict
 import numpy as np
 
 from ergodica.diagnostics.verdict import Fault, Finding, Verdict
-from ergodica.run.fit import Cost, Fit, Settings
+from ergodica.run.fit import Fit
+from ergodica.run.settings import Cost, Settings
 
 SETTINGS = Settings(
     "nuts", "leapfrog", 0.5, None, "all rows", False, "dense", 1.0, 200, 1, 0, "float32", ()

@@ -9,7 +9,8 @@ import pytest
 import ergodica as eg
 from ergodica.diagnostics.verdict import Verdict
 from ergodica.run.axes import Axes, DrawsWithAxes
-from ergodica.run.fit import Cost, Fit, Settings
+from ergodica.run.fit import Fit
+from ergodica.run.settings import Cost, Settings
 
 DAYS = pd.date_range("2024-02-28", periods=3)
 

@@ -10,7 +10,7 @@ from scipy import stats
 import ergodica as eg
 from ergodica.diagnostics.verdict import Verdict
 from ergodica.run import export
-from ergodica.run.fit import Cost
+from ergodica.run.settings import Cost
 
 arviz = pytest.importorskip("arviz", reason="ArviZ is not installed")
 

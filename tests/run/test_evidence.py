@@ -10,7 +10,7 @@ from scipy import signal, special, stats
 import ergodica as eg
 from ergodica.diagnostics.modes import RELABELLED
 from ergodica.diagnostics.verdict import Fault, Finding, Verdict
-from ergodica.run.fit import Cost
+from ergodica.run.settings import Cost
 
 SHAPES = np.array([0.7, 1.0, 3.0])
 GAMMAS = eg.Density(lambda x: jnp.sum((SHAPES - 1) * jnp.log(x) - x), eg.positive(3))

@@ -70,6 +70,18 @@ def test_predict_takes_a_few_draws_at_a_time_and_compiles_once(wrap, monkeypatch
     assert (blocks, compilations) == ([2] * 11, ["layer"])
 
 
+def test_predict_in_float64_may_capture_an_array_that_is_also_used_in_float32():
+    def scaled(p, x):
+        return p["a"] * factors
+
+    factors, jitted = np.array([1, 1 + 1e-12]), jax.jit(scaled)
+    narrow = fit_of({"a": np.ones((1, 2))})
+    wide = replace(narrow, settings=replace(narrow.settings, precision="float64"))
+    jitted({"a": 1.0}, 0)
+    np.testing.assert_array_equal(wide.predict(jitted, 0)[0, 0], factors)
+    assert jitted({"a": 1.0}, 0).dtype == narrow.predict(jitted, 0).dtype == np.float32
+
+
 def test_a_saved_fit_opens_here_in_xarray_and_in_arviz(fit, tmp_path):
     arviz = pytest.importorskip("arviz")
     fit.save(tmp_path / "fit.nc")

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 from ergodica.backend.lazy import Array, core, jax, jnp
@@ -46,6 +47,34 @@ def intermediates(program: "core.Jaxpr") -> Iterator[Any]:
     yield from (out.aval for step in program.eqns for out in step.outvars)
     for inner in core.subjaxprs(program):
         yield from intermediates(inner)
+
+
+def without_stale_traces(traced: "core.ClosedJaxpr") -> AbstractContextManager[None]:
+    """A context for running a traced function in another precision than the caller's.
+
+    While any trace holds a NumPy array, JAX gives it that trace's precision in every other. So if
+    the function captures one of floats, JAX's caches are cleared on entry and on exit.
+    """
+    arrays = (x for x in _constants(traced) if not isinstance(x, jax.Array))
+    return _caches_cleared() if any(x.dtype.kind == "f" for x in arrays) else nullcontext()
+
+
+def _constants(traced: "core.ClosedJaxpr") -> Iterator[Any]:
+    """Its own constants, and those of the compiled functions that it calls."""
+    yield from traced.consts
+    for step in traced.jaxpr.eqns:
+        for value in step.params.values():
+            if isinstance(value, core.ClosedJaxpr):
+                yield from _constants(value)
+
+
+@contextmanager
+def _caches_cleared() -> Iterator[None]:
+    jax.clear_caches()
+    try:
+        yield
+    finally:
+        jax.clear_caches()
 
 
 def unfused(compute: Callable[[], Array], integer: Array) -> Array:

@@ -23,7 +23,7 @@ from ergodica.reparameterisation.posterior import ReparameterisedPosterior
 from ergodica.run.identity import first_difference
 from ergodica.run.job import Position
 from ergodica.run.old_formats import upgraded
-from ergodica.run.record import Record
+from ergodica.run.record import DrawRecord
 from ergodica.run.running import Running
 from ergodica.run.seals import FileFormat
 from ergodica.samplers.base import State
@@ -154,7 +154,7 @@ class Checkpoint:
         )
         state = stored["state"]
         moving = State(state["position"], stored.get("auxiliary", {}), state["steps"])
-        record = Record(
+        record = DrawRecord(
             Interleaving(1 if stage.pilot_steps else len(moving.position) // request.chains),
             parts=(Draws(stored["draws"]["theta"], stored["stats"]),) if "draws" in stored else (),
             pending=Draws(**stored["pending"]) if "pending" in stored else None,

@@ -27,55 +27,17 @@ from ergodica.run.export import (
 )
 from ergodica.run.packing import arrange
 from ergodica.run.prediction import map_draws
+from ergodica.run.settings import Cost, Settings  # which older pickles look for here
+from ergodica.run.storage import SavedFit, write_fit
+from ergodica.target.columns import columns_of
 from ergodica.target.labelled import LabelledDraws
 from ergodica.target.model import Model
-from ergodica.target.table import Table, columns_of
+from ergodica.target.table import Table
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
     from rich.text import Text
-
-
-@dataclass(frozen=True)
-class Settings:
-    """What was chosen, by the user or by the warm-up.
-
-    Attributes:
-        step_size: in whitened coordinates if the warm-up made a metric, and None for a schedule.
-        batch_size: None for all rows.
-        batches: "all rows", "uniform", "reshuffled epochs" or "influence-weighted".
-        metric: "dense", "low-rank" or "diagonal" from the warm-up, else "given" or "identity".
-        warmup: the steps that each chain took before the first kept draw's.
-        repairs: what was changed after an attempt fell short, and why.
-        reparameterised: the parameters that were sampled in coordinates free of their scales.
-        prior_widening: the factor s on a network's prior that was chosen with its temperature. The
-            prior is raised to the power 1/s², which makes a normal one s times as wide.
-    """
-
-    sampler: str
-    integrator: str
-    step_size: float | None
-    batch_size: int | None
-    batches: str
-    control_variate: bool
-    metric: str
-    temperature: float
-    warmup: int
-    thin: int
-    seed: int
-    precision: str
-    repairs: tuple[str, ...]
-    reparameterised: tuple[str, ...] = ()
-    prior_widening: float = 1.0
-
-
-@dataclass(frozen=True)
-class Cost:
-    """All the work, warm-up and checks included. `full_gradients` is row evaluations ÷ N."""
-
-    full_gradients: float
-    seconds: float
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -138,10 +100,9 @@ class Fit(ExplainedResult):
     def predict(self, function: Callable[[PyTree, Any], PyTree], x: Any) -> PyTree:
         """`function(p, x)` for every draw, with leading axes (chain, draw). Worked in blocks."""
         self._require_draws()
-        wide, draws = self.settings.precision == "float64", self._draws
+        draws = self._draws
         draws = draws.aligned().by_name() if isinstance(draws, LabelledDraws) else draws
-        with jax.default_matmul_precision("highest"), jax.enable_x64(wide):
-            return map_draws(function, draws, x)
+        return map_draws(function, draws, x, self.settings.precision == "float64")
 
     def to_arviz(
         self, *, log_likelihood: bool = False, table: Any = None, model: Model | None = None
@@ -176,9 +137,10 @@ class Fit(ExplainedResult):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a netCDF file, which `eg.load`, ArviZ and xarray open."""
-        from ergodica.run.storage import write_fit  # which imports this module
-
-        write_fit(self, Path(path))
+        saved = [own for own in fields(self) if own.init and own.metadata.get("saved", True)]
+        values = {own.name: getattr(self, own.name) for own in saved}
+        common = [values.pop(own.name) for own in fields(Fit)]
+        write_fit(SavedFit._make([type(self).__name__, *common, values]), Path(path))
 
     def plot_intervals(self, names: str | Iterable[str] | None = None) -> "Figure":
         """Medians and 90% intervals, as a Matplotlib figure. A long term is sorted by median.

@@ -16,7 +16,7 @@ from ergodica.diagnostics.verdict import LEAST_ESS
 from ergodica.errors import ModelError, SettingError
 from ergodica.run.fit import Fit
 from ergodica.run.outcome import build_fit
-from ergodica.run.record import Record
+from ergodica.run.record import DrawRecord
 from ergodica.warmup.strategy import Plan, Stage, Strategy, Unaffordable
 
 SAVES_A_STAGE, SAVE_SECONDS = 10, 30
@@ -29,7 +29,7 @@ class Position(NamedTuple):
     stage: Stage
     steps: int
     walkers: Walkers
-    record: Record
+    record: DrawRecord
 
 
 class Attempt(NamedTuple):
@@ -69,7 +69,9 @@ class Job:
                 f"The checkpoint holds summaries of {record.seen} draws. Ask for that many or more."
             )
         first = record.draws().at(slice(request.draws))
-        shorter = Record(Interleaving()).extended(request.posterior.target, first, request.draws)
+        shorter = DrawRecord(Interleaving()).extended(
+            request.posterior.target, first, request.draws
+        )
         return self._fit(shorter._replace(interleaving=record.interleaving))
 
     def _finish(self) -> Fit:
@@ -100,7 +102,7 @@ class Job:
         """Whether other processes share the run. An interrupt may reach them at another step."""
         return self.strategy.request.posterior.backend.processes.count > 1
 
-    def _improves(self, stage: Stage, record: Record) -> bool:
+    def _improves(self, stage: Stage, record: DrawRecord) -> bool:
         """Whether an interrupted repair's draws are enough, or better than the attempt before."""
         if self.attempt is None:
             return True
@@ -157,11 +159,11 @@ class Job:
         if plan.theta is not None:
             steps = (stage.first if request.tunes else 0) if steps is None else steps
             self._chains = Chains(request.posterior, stage.setup, request.seed, plan.theta, steps)
-        chains, record = self._chains, Record(Interleaving())
+        chains, record = self._chains, DrawRecord(Interleaving())
         if not stage.pilot_steps:
             interleaving = Interleaving(chains.count // request.chains)
             thins = request.posterior.target._has_bulky_arrays
-            record = Record(interleaving, keeps_draws=request.keep_draws, thins=thins)
+            record = DrawRecord(interleaving, keeps_draws=request.keep_draws, thins=thins)
         self._position = Position(stage, chains.steps, chains.walkers, record)
 
     def _save(self) -> float:
@@ -169,12 +171,12 @@ class Job:
             self.save(self.strategy, self._position)
         return time.monotonic()
 
-    def _fit(self, record: Record, interrupted: bool = False) -> Fit:
+    def _fit(self, record: DrawRecord, interrupted: bool = False) -> Fit:
         stage, failure = self._position.stage, self._chains.failure
         return build_fit(self.strategy, stage, record, failure, interrupted, self.began)
 
 
-def _least_ess(record: Record) -> float:
+def _least_ess(record: DrawRecord) -> float:
     theta = record.draws().theta
     some = theta[..., :: -(-theta.shape[-1] // COMPARED_COORDINATES)]
     return float(np.nan_to_num(effective_size(some)).min())

@@ -8,10 +8,11 @@ import numpy as np
 from ergodica.chains.chains import Failure
 from ergodica.diagnostics.verdict import Fault, Finding, Sample, Verdict
 from ergodica.reparameterisation.posterior import Reparameterised
-from ergodica.run.fit import Cost, Fit, Settings, step_weights
-from ergodica.run.record import Record
+from ergodica.run.fit import Fit, step_weights
+from ergodica.run.record import DrawRecord
+from ergodica.run.settings import Cost, Settings
+from ergodica.warmup.acceptance import ACCEPTANCE
 from ergodica.warmup.strategy import Request, Stage, Strategy
-from ergodica.warmup.tuner import ACCEPTANCE
 
 STRAY_DIVERGENCES = 1 / 2000  # the share of draws that is let pass once steps are at their smallest
 
@@ -19,7 +20,7 @@ STRAY_DIVERGENCES = 1 / 2000  # the share of draws that is let pass once steps a
 def build_fit(
     strategy: Strategy,
     stage: Stage,
-    record: Record,
+    record: DrawRecord,
     failure: Failure | None,
     interrupted: bool,
     began: float,
@@ -44,7 +45,7 @@ def build_fit(
 
 
 def _faults_of_the_run(
-    request: Request, stage: Stage, record: Record, failure: Failure | None
+    request: Request, stage: Stage, record: DrawRecord, failure: Failure | None
 ) -> Iterator[Finding]:
     total = record.seen * request.chains
     if failure:

@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 from operator import itemgetter
 from typing import Any
@@ -10,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from ergodica.backend.arrays import is_tensor, on_host, working_dtype
-from ergodica.backend.compiling import intermediates
+from ergodica.backend.compiling import intermediates, without_stale_traces
 from ergodica.backend.lazy import jax
 from ergodica.backend.trees import PyTree
-from ergodica.target.table import columns_of
+from ergodica.target.columns import columns_of
 
 BLOCK_BYTES = 2**26
 MOST_DRAWS = 256
@@ -27,16 +28,23 @@ class TensorFunction(ABC):
         """As a function of `p` alone, with whatever does not depend on `p` worked out."""
 
 
-def map_draws(function: Callable[[PyTree, Any], PyTree], draws: PyTree, x: Any) -> PyTree:
+def map_draws(
+    function: Callable[[PyTree, Any], PyTree], draws: PyTree, x: Any, in_float64: bool
+) -> PyTree:
     """`function(p, x)` as NumPy arrays, with the leading axes (chain, draw) of `draws`."""
-    if isinstance(function, TensorFunction):
-        return _one_by_one(function.at(x), draws)
-    if tensors := [leaf for leaf in jax.tree.leaves(x) if is_tensor(leaf)]:
-        import torch
+    changes_precision = in_float64 != jax.enable_x64.value
+    with jax.default_matmul_precision("highest"), jax.enable_x64(in_float64), ExitStack() as stack:
+        if isinstance(function, TensorFunction):
+            return _one_by_one(function.at(x), draws)
+        if tensors := [leaf for leaf in jax.tree.leaves(x) if is_tensor(leaf)]:
+            import torch
 
-        as_tensor = partial(torch.tensor, device=tensors[0].device)
-        return _one_by_one(lambda p: function(jax.tree.map(as_tensor, p), x), draws)
-    return _in_blocks(function, draws, columns_of(x))
+            as_tensor = partial(torch.tensor, device=tensors[0].device)
+            return _one_by_one(lambda p: function(jax.tree.map(as_tensor, p), x), draws)
+        x, one = jax.device_put(columns_of(x)), jax.tree.map(_one_draw, draws)
+        if changes_precision:
+            stack.enter_context(without_stale_traces(jax.make_jaxpr(function)(one, x)))
+        return _in_blocks(function, draws, one, x)
 
 
 def _one_by_one(function: Callable[[PyTree], PyTree], draws: PyTree) -> PyTree:
@@ -46,10 +54,11 @@ def _one_by_one(function: Callable[[PyTree], PyTree], draws: PyTree) -> PyTree:
     return jax.tree.map(lambda *ys: np.reshape(ys, (*shape, *ys[0].shape)), *results)
 
 
-def _in_blocks(function: Callable[[PyTree, Any], PyTree], draws: PyTree, x: PyTree) -> PyTree:
+def _in_blocks(
+    function: Callable[[PyTree, Any], PyTree], draws: PyTree, one: PyTree, x: PyTree
+) -> PyTree:
+    """`one` has the shapes and dtypes of a single draw."""
     shape = jax.tree.leaves(draws)[0].shape[:2]
-    one = jax.tree.map(_one_draw, draws)
-    x = jax.device_put(x)
     program, outline = jax.make_jaxpr(function, return_shape=True)(one, x)
     results = jax.tree.map(lambda y: np.empty((*shape, *y.shape), y.dtype), outline)
     # A network's activations can outweigh both its weights and its rows.

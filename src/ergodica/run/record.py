@@ -16,7 +16,7 @@ SAMPLE_DRAWS, SAMPLE_NUMBERS = 2000, 2**24  # the most that a record of summarie
 THINNED_NUMBERS = 2**28  # the most that are kept of a model with bulky arrays
 
 
-class Record(NamedTuple):
+class DrawRecord(NamedTuple):
     """A stage's draws so far: every `stride`-th of those `seen`, which is all if memory allows.
 
     Attributes:
@@ -52,7 +52,7 @@ class Record(NamedTuple):
         kept = target._draws(self.draws().theta)
         return self.running.completed(kept, self.stride) if self.running else kept
 
-    def in_one_part(self) -> "Record":
+    def in_one_part(self) -> "DrawRecord":
         """The record with its parts joined, so that `draws` needs no copy."""
         return self._replace(parts=(self.draws(),))
 
@@ -61,7 +61,7 @@ class Record(NamedTuple):
         stride = 1 if self.running else self.stride
         return self.interleaving.sources(np.arange(0, self.seen, stride))[0]
 
-    def extended(self, target: Target, new: Draws, most: int) -> "Record":
+    def extended(self, target: Target, new: Draws, most: int) -> "DrawRecord":
         """The record with the walkers' `new` draws, until each chain has `most`."""
         each, block = self.interleaving.walkers, self.interleaving.block
         pending = new if self.pending is None else _joined((self.pending, new))
@@ -75,7 +75,7 @@ class Record(NamedTuple):
             pending = _copied(pending.at(slice(spent, None)))
         return self._taking(target, taken)._replace(pending=pending, made=made)
 
-    def _taking(self, target: Target, new: Draws) -> "Record":
+    def _taking(self, target: Target, new: Draws) -> "DrawRecord":
         chains, count, dimension = new.theta.shape
         if self.parts and not count:
             return self
@@ -102,7 +102,7 @@ class Record(NamedTuple):
             record = record._halved()
         return record
 
-    def _halved(self) -> "Record":
+    def _halved(self) -> "DrawRecord":
         """The record with every other draw dropped."""
         starts = np.cumsum([0, *(part.theta.shape[1] for part in self.parts)])
         parts = [

@@ -6,30 +6,48 @@ with `metadata={"saved": False}` is left out, and takes its default on loading.
 
 import json
 import os
-from collections.abc import Mapping
-from dataclasses import asdict, fields
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, TypeVar
 
 import numpy as np
 
+from ergodica.backend.trees import PyTree
 from ergodica.diagnostics.moments import Moments
 from ergodica.diagnostics.verdict import Fault, Finding, Verdict
 from ergodica.errors import FileError
 from ergodica.run.axes import Axes
 from ergodica.run.export import THINNED, dataset, to_datatree
 from ergodica.run.files import DeferredErrorFile
-from ergodica.run.fit import Cost, Fit, Settings
 from ergodica.run.layouts import layout_of, rebuilt
 from ergodica.run.packing import arrange, netcdf_name, places
 from ergodica.run.seals import FileFormat
+from ergodica.run.settings import Cost, Settings
+from ergodica.target.labelled import LabelledDraws
 
 if TYPE_CHECKING:
     import xarray as xr
 
+Loaded = TypeVar("Loaded")
+
 FILE_NAME = "fit.nc"  # of the fit in a folder
 MOST_VARIABLES = 200  # each takes milliseconds to write and to read
 _TEXT_TYPES: dict[str, Any] = {"U": np.str_, "T": np.dtypes.StringDType(), "O": np.object_}
+
+
+class SavedFit(NamedTuple):
+    """What is written: the name of the fit's class, the fields of `Fit`, and a subclass's own."""
+
+    kind: str
+    draws: LabelledDraws | PyTree
+    stats: dict[str, np.ndarray]
+    settings: Settings
+    cost: Cost
+    verdict: Verdict
+    moments: Moments | None
+    axes: Axes | None
+    own_fields: dict[str, Any]
 
 
 def _version_of(file: BinaryIO) -> int:
@@ -52,19 +70,19 @@ FORMAT = FileFormat(
 )
 
 
-def write_fit(fit: Fit, path: Path) -> None:
-    verdict, variables = fit.verdict, arrange(fit._labelled, MOST_VARIABLES)
-    plain, texts, arrays = _own_fields(fit)
+def write_fit(fit: SavedFit, path: Path) -> None:
+    verdict, variables = fit.verdict, arrange(LabelledDraws.of(fit.draws), MOST_VARIABLES)
+    plain, texts, arrays = _by_storage(fit.own_fields)
     header = {
         "format_version": FORMAT.version,
-        "kind": type(fit).__name__,
+        "kind": fit.kind,
         "fields": plain,
         "texts": texts,
-        "tree": layout_of(fit._draws, iter(places(variables))),
+        "tree": layout_of(fit.draws, iter(places(variables))),
         "settings": asdict(fit.settings),
         "cost": asdict(fit.cost),
-        "moments": fit._moments and fit._moments._asdict(),
-        "dims": fit._axes and fit._axes.dims,
+        "moments": fit.moments and fit.moments._asdict(),
+        "dims": fit.axes and fit.axes.dims,
         "verdict": {
             "findings": verdict._findings,
             "temperatures": verdict.temperatures,
@@ -73,7 +91,7 @@ def write_fit(fit: Fit, path: Path) -> None:
             "notes": verdict.notes,
         },
     }
-    tree = to_datatree(variables, fit.stats, fit._axes)
+    tree = to_datatree(variables, fit.stats, fit.axes)
     summaries = {own.name: np.array(own.first.summary) for own in variables if own.first.summary}
     for group, contents in {"fields": arrays, "running_summaries": summaries}.items():
         if contents:
@@ -84,23 +102,23 @@ def write_fit(fit: Fit, path: Path) -> None:
         tree.to_netcdf(file, engine="h5netcdf")
 
 
-def _own_fields(fit: Fit) -> tuple[dict[str, Any], dict[str, Any], dict[str, np.ndarray]]:
+def _by_storage(
+    own: dict[str, Any],
+) -> tuple[dict[str, Any], dict[str, Any], dict[str, np.ndarray]]:
     """A subclass's fields: plain values, arrays of text (which netCDF would alter), and numbers."""
     plain, texts, arrays = {}, {}, {}
-    for field in fields(fit)[len(fields(Fit)) :]:
-        if not (field.init and field.metadata.get("saved", True)):
-            continue
-        if not isinstance(value := getattr(fit, field.name), np.ndarray):
-            plain[field.name] = value
+    for name, value in own.items():
+        if not isinstance(value, np.ndarray):
+            plain[name] = value
         elif value.dtype.kind in _TEXT_TYPES:
-            texts[field.name] = (value.dtype.kind, value)
+            texts[name] = (value.dtype.kind, value)
         else:
-            arrays[field.name] = value
+            arrays[name] = value
     return plain, texts, arrays
 
 
-def read_fit(path: Path, kinds: Mapping[str, type[Fit]]) -> Fit:
-    """The fit in a file, or in a folder that `--out` wrote."""
+def read_fit(path: Path, kinds: Mapping[str, Callable[..., Loaded]]) -> Loaded:
+    """The fit in a file, or in a folder that `--out` wrote, as one of the classes in `kinds`."""
     import xarray as xr
 
     path = path / FILE_NAME if os.path.isdir(path) else path  # noqa: PTH112, as `is_dir` may raise
@@ -116,7 +134,7 @@ def read_fit(path: Path, kinds: Mapping[str, type[Fit]]) -> Fit:
         return _rebuild(kinds[header["kind"]], header, tree)
 
 
-def _rebuild(kind: type[Fit], header: dict[str, Any], tree: "xr.DataTree") -> Fit:
+def _rebuild(kind: Callable[..., Loaded], header: dict[str, Any], tree: "xr.DataTree") -> Loaded:
     def arrays(group: str) -> dict[str, np.ndarray]:
         found = tree[group].data_vars if group in tree.children else {}
         return {str(name): array.to_numpy() for name, array in found.items()}

@@ -3,15 +3,14 @@
 import copy
 import hashlib
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ergodica.backend.compiling import intermediates
+from ergodica.backend.compiling import intermediates, without_stale_traces
 from ergodica.backend.lazy import core, jax, jnp
 from ergodica.errors import ErgodicaError, ModelError
 from ergodica.mistakes import advice
@@ -66,19 +65,9 @@ def has_open_loop(program: "core.Jaxpr") -> bool:
     return is_own or any(map(has_open_loop, core.subjaxprs(program)))
 
 
-@contextmanager
-def without_traces(target: Target, table: Table) -> Iterator[None]:
-    """Around a change of precision, drop JAX's traces if the model closes over NumPy floats.
-
-    While any trace holds such an array, JAX gives it that trace's precision in every other.
-    """
-    dtypes = [x.dtype for x in _traced(target, table).consts if not isinstance(x, jax.Array)]
-    drop = jax.clear_caches if any(dtype.kind == "f" for dtype in dtypes) else lambda: None
-    drop()
-    try:
-        yield
-    finally:
-        drop()
+def without_traces(target: Target, table: Table) -> AbstractContextManager[None]:
+    """The context for a change of the target's precision: see `without_stale_traces`."""
+    return without_stale_traces(_traced(target, table))
 
 
 def _traced(target: Target, table: Table) -> "core.ClosedJaxpr":

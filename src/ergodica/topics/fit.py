@@ -59,7 +59,7 @@ def topics(
     """
     with reporting(progress) as report, ExitStack() as stack:
         from ergodica.files.corpus import read_corpus
-        from ergodica.run.fit import Cost, Settings
+        from ergodica.run.settings import Cost, Settings
         from ergodica.topics import completion, plan
         from ergodica.topics.blocks import Blocks, CorpusTotals
         from ergodica.topics.chain import TopicChain, TopicPosterior

@@ -19,7 +19,6 @@ from ergodica.recipe.blocks import Block
 from ergodica.recipe.claims import check_claims
 from ergodica.samplers.dynamics import Dynamics
 from ergodica.warmup import traits
-from ergodica.warmup.acceptance import ACCEPTANCE as ACCEPTANCE
 from ergodica.warmup.acceptance import step_for_acceptance
 from ergodica.warmup.curvature import subsample
 from ergodica.warmup.stability import GradientNoise, Stability, measure_noise

@@ -28,8 +28,9 @@ from ergodica.posterior.networks import TensorModel
 from ergodica.recipe.arguments import is_traced
 from ergodica.run.fit import Fit
 from ergodica.run.prediction import TensorFunction
+from ergodica.target.columns import columns_of
 from ergodica.target.supports import positive
-from ergodica.target.table import Table, columns_of
+from ergodica.target.table import Table
 
 LOG_SCALE_SD = 3.0
 

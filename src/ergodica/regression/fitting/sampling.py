@@ -23,10 +23,11 @@ from ergodica.regression.rows.merging import merged
 from ergodica.regression.rows.ordering import by_level
 from ergodica.regression.structure.glm import Regression
 from ergodica.run.checkpoint import Checkpoint
-from ergodica.run.fit import Cost, Fit
+from ergodica.run.fit import Fit
 from ergodica.run.identity import COORDINATES, EDITION
 from ergodica.run.progress import Report
 from ergodica.run.sample import sample
+from ergodica.run.settings import Cost
 from ergodica.target.labelled import LabelledDraws
 from ergodica.target.model import Target
 from ergodica.target.table import RESIDENT_BYTES, Rounded
