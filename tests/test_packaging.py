@@ -2,9 +2,11 @@
 
 import ast
 import os
+import re
 import subprocess
 import sys
 import tomllib
+from collections import Counter
 from importlib.metadata import packages_distributions
 from pathlib import Path
 from zipfile import ZipFile
@@ -64,3 +66,9 @@ def test_the_dependencies_are_what_the_code_imports():
     imported = {canonicalize_name(providers[module][0]) for module in modules}
     indirect = {"h5netcdf", "h5py", "ml-dtypes"}  # JAX and xarray import those
     assert imported | indirect == declared
+
+
+def test_no_two_classes_have_one_name():
+    sources = (path.read_text(encoding="utf-8") for path in PACKAGE.rglob("*.py"))
+    names = Counter(name for text in sources for name in re.findall(r"(?m)^class (\w+)", text))
+    assert [name for name, count in names.items() if count > 1] == []

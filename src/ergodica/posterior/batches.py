@@ -23,8 +23,7 @@ class Selection(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Scores:
-    """Each row's influence, for this process's rows. Another process can compute its own from
-    `probes`.
+    """The influence of this process's rows. Another process can compute its own from `probes`.
 
     Attributes:
         probes: the anchor, and then the offsets from it.
@@ -236,8 +235,7 @@ class _Strata:
         self.certain, self._starts = np.hstack(everyones), np.cumsum([0, *ends[:-1]])
 
     def own_marks(self, marks: np.ndarray) -> np.ndarray:
-        """Those of the increasing `marks` that fall on this process's rows, on the scale of
-        `edges`."""
+        """The increasing `marks` that fall on this process's rows, on the scale of `edges`."""
         shares = np.split(marks, np.searchsorted(marks, self._starts[1:]))
         return shares[self._index] - self._starts[self._index]
 

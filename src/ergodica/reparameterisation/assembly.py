@@ -8,8 +8,8 @@ from ergodica.reparameterisation.elimination import Elimination, neighbours, pla
 
 
 class SparsityPattern(NamedTuple):
-    """The latent coordinates, and the pairs of them that the prior and the data couple, as indices
-    into `latent`."""
+    """The latent coordinates, and the pairs that the prior and the data couple, as their
+    indices."""
 
     latent: np.ndarray
     prior_edges: np.ndarray

@@ -17,14 +17,7 @@ from ergodica.posterior.oracle import Oracle
 from ergodica.recipe.arguments import require_count, require_positive
 from ergodica.recipe.blocks import Block
 from ergodica.recipe.kinetic import gaussian
-from ergodica.samplers.base import (
-    Info,
-    Sampler,
-    State,
-    StepSize,
-    common_settings,
-    static,
-)
+from ergodica.samplers.base import Info, Sampler, State, StepSize, common_settings, static
 from ergodica.samplers.exact import LogDensity, require_function, with_baseline
 
 Pair: TypeAlias = tuple[Array, Array]

@@ -17,14 +17,7 @@ from ergodica.recipe.arguments import require_count
 from ergodica.recipe.blocks import Block
 from ergodica.recipe.claims import check_claims, is_semidefinite
 from ergodica.recipe.recipe import Recipe, Variables
-from ergodica.samplers.base import (
-    Info,
-    Sampler,
-    State,
-    StepSize,
-    common_settings,
-    static,
-)
+from ergodica.samplers.base import Info, Sampler, State, StepSize, common_settings, static
 
 INTEGRATORS = {"euler": euler, "symplectic": symplectic, "splitting": splitting}
 

@@ -18,14 +18,7 @@ from ergodica.posterior.oracle import Oracle, ValueAndGradient
 from ergodica.recipe.arguments import require_count, require_positive
 from ergodica.recipe.blocks import Block
 from ergodica.recipe.kinetic import Kinetic, gaussian, relativistic
-from ergodica.samplers.base import (
-    Info,
-    Sampler,
-    State,
-    StepSize,
-    common_settings,
-    static,
-)
+from ergodica.samplers.base import Info, Sampler, State, StepSize, common_settings, static
 from ergodica.samplers.metric import check_metric, inverse_root
 
 LogDensity: TypeAlias = Callable[[PyTree], Array]
