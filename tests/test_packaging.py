@@ -61,7 +61,7 @@ def test_the_dependencies_are_what_the_code_imports():
     declared = {Requirement(line).name for line in project["dependencies"]}
     modules = {module for path in PACKAGE.rglob("*.py") for module in imported_by(path)}
     modules -= {*sys.stdlib_module_names, "ergodica", "jaxlib"}  # JAX chooses its own jaxlib
-    modules -= {"arviz", "numpyro", "pyarrow", "pymc", "pytensor"}  # from the extras
+    modules -= {"arviz", "numpyro", "pyarrow", "pymc", "pytensor", "torch"}  # from the extras
     providers = packages_distributions()
     imported = {canonicalize_name(providers[module][0]) for module in modules}
     indirect = {"h5netcdf", "h5py", "ml-dtypes"}  # JAX and xarray import those

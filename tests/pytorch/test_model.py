@@ -1,6 +1,7 @@
 """What `eg.from_torch` computes, beside PyTorch's own distributions, and what it refuses."""
 
 import copy
+import pickle
 from collections import UserDict
 from types import SimpleNamespace
 
@@ -12,6 +13,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from torch import distributions, nn
+from torch.nn.utils import prune
+from torch.utils.data import TensorDataset
 from torch_nets import Classifier, classes, seeded
 
 import ergodica as eg
@@ -96,7 +99,10 @@ def test_a_rows_log_likelihood_is_the_same_in_any_batch():
     [
         ("head", lambda y: y, True, 6),
         ("head", lambda y: y.log_softmax(1), True, 6),
+        ("head", lambda y: y.view(-1, 1, 3).log_softmax(2)[:, 0], True, 6),
         ("head", lambda y: 2 * y, True, 5),
+        ("head", lambda y: y.clamp(-1e3, 1e3), True, 5),
+        ("head", lambda y: y.clamp_(-1e3, 1e3), True, 5),
         ("block", lambda y: y, False, 5),
         (None, lambda y: y, False, 5),
     ],
@@ -156,6 +162,49 @@ def test_a_module_in_half_precision_is_sampled_in_float32():
     np.testing.assert_array_equal(half.evaluate(theta)[1], full.evaluate(theta)[1])
 
 
+def test_a_wrapper_changes_nothing_and_only_zeros_beside_frozen_weights_are_adapters():
+    bare, adapted = seeded(Classifier), seeded(Classifier)
+    wrapped = posterior(nn.Sequential(bare))
+    assert wrapped.layers() == posterior(bare).layers() and wrapped._network.prefix == ""
+    nn.init.zeros_(adapted.head.weight)
+    cases = [(bare, ["block", "head"]), (adapted, None), (adapted, ["block", "head"])]
+    found = [posterior(module, only=only).layers().has_adapters for module, only in cases]
+    assert found == [False, False, True]
+
+
+class Bag(nn.EmbeddingBag):
+    def forward(self, x):
+        return super().forward((x > 0).long())
+
+
+class Recurrent(nn.LSTM):
+    def forward(self, x):
+        return super().forward(x[..., None])[0][:, -1]
+
+
+def pruned():
+    return prune.l1_unstructured(nn.Linear(5, 3), "weight", 0.5)
+
+
+@pytest.mark.parametrize(
+    "build", [pruned, lambda: Bag(2, 3, sparse=True), lambda: Recurrent(1, 3, batch_first=True)]
+)
+def test_unusual_layers_have_gradients_at_many_points_and_can_be_pickled(build):
+    model = eg.from_torch(seeded(build), "categorical")
+    ours = posterior_of(model, (X, Y), Backend())
+    thetas = np.random.default_rng(0).normal(size=(2, ours.dimension))
+    gradients = ours.evaluate(thetas, with_prior=False)[1]
+    assert np.isfinite(gradients).all() and gradients.any(1).all()
+    twin = posterior_of(pickle.loads(pickle.dumps(model)), (X, Y), Backend())
+    np.testing.assert_array_equal(twin.evaluate(thetas, with_prior=False)[1], gradients)
+
+
+def test_a_recurrent_layer_is_left_in_training_mode_without_its_dropout():
+    """cuDNN refuses its backward pass in evaluation mode."""
+    ours = posterior(Recurrent(1, 3, num_layers=2, dropout=0.5, batch_first=True))
+    assert ours._network.module.training and ours._network.module.dropout == 0
+
+
 def noisy(logits):
     return nn.functional.dropout(logits, 0.5)
 
@@ -181,13 +230,15 @@ def ending(finish, outputs=3):
         (nn.Linear(5, 3), "categorical", (X, np.eye(3)[Y]), "one-hot"),
         (nn.Linear(5, 1), "bernoulli", (X, Y / 2), "y is 0.5"),
         (nn.Linear(5, 2), "gaussian", (X, Y), "one mean for each entry"),
-        (nn.Linear(4, 3), "categorical", (X, Y), r"cannot take the rows x = float32 \(6, 5\)"),
+        (nn.Linear(4, 3), "categorical", (X, Y), r"failed on the rows x = torch.float32 \(6, 5\)"),
         (nn.Linear(5, 3), "categorical", (X, Y[1:]), "same number of rows"),
-        (nn.Linear(5, 3), "categorical", (X * np.nan, Y), "missing values"),
+        (nn.Linear(5, 3), "categorical", (X * np.nan, Y), "`x` is nan.*missing values"),
         (nn.Linear(5, 3), "categorical", X, r"a pair \(x, y\)"),
         (nn.Linear(5, 3), "poisson", (X, Y), "likelihood must be one of"),
         (nn.LazyLinear(3), "categorical", (X, Y), "Call it once"),
         (nn.Linear(5, 3).requires_grad_(False), "categorical", (X, Y), "no weights to sample"),
+        (nn.DataParallel(nn.Linear(5, 3)), "categorical", (X, Y), "its `.module`"),
+        (nn.Linear(5, 3), "categorical", (TensorDataset(), Y), "not as a TensorDataset"),
         (nn.Linear, "categorical", (X, Y), "takes a torch.nn.Module"),
     ],
 )

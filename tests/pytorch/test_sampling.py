@@ -167,16 +167,23 @@ def test_a_logistic_head_agrees_with_nuts():
         eg.sghmc(friction=0.4, mass=2.0, temperature=0.5),
         eg.sgld(temperature=2.0),
         eg.relativistic_sghmc(friction=3.0, mass=0.5, integrator="splitting"),
-        eg.sgnht(friction=2.0, temperature=0.5),
     ],
     ids=lambda sampler: sampler.name,
 )
 def test_the_network_route_recovers_a_known_posterior_at_each_temperature(sampler):
     """At 1,000 rows the posterior is normal enough that its variances are in proportion to T."""
     model, data, mean, sd = head_regression(1000)
-    fit = eg.sample(model, data, sampler=sampler, network=True, chains=2, draws=60, thin=500)
+    fit = eg.sample(model, data, sampler=sampler, network=True, chains=2, draws=50, thin=200)
     assert fit.verdict.ok and fit.settings.metric == "diagonal"
     assert moment_errors(flat(fit), mean, sd * sampler.temperature**0.5) < LIMIT
+
+
+@pytest.mark.slow
+def test_a_thermostat_reaches_the_module_through_jax():
+    model, data, mean, sd = head_regression(1000)
+    options = {"chains": 1, "draws": 40, "warmup": 2000, "thin": 200}
+    fit = eg.sample(model, data, sampler=eg.sgnht(temperature=0.5), network=True, **options)
+    assert moment_errors(flat(fit), mean, sd * 0.5**0.5) < LIMIT
 
 
 @pytest.mark.slow

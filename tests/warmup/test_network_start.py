@@ -10,7 +10,7 @@ import ergodica as eg
 from ergodica.target.layers import Layers
 from ergodica.target.space import Space
 from ergodica.target.table import Table
-from ergodica.warmup.network_start import adam_coordinates, is_trained, scattered
+from ergodica.warmup.network_start import adam_coordinates, is_pretrained, scattered
 
 
 @given(st.sampled_from(["OIHW", "HWIO", "OHWI"]), st.integers(1, 40), st.integers(20, 60))
@@ -36,14 +36,14 @@ def test_no_initialiser_is_taken_for_training(inputs, outputs, is_orthogonal, se
     weights = np.random.default_rng(seed).uniform(-1, 1, (inputs, outputs))
     if is_orthogonal:
         weights = np.matmul(*np.linalg.svd(weights, full_matrices=False)[::2])
-    assert not is_trained(Space.of(weights), Layers(fan_ins={0: inputs}), weights.ravel())
+    assert not is_pretrained(Space.of(weights), Layers(fan_ins={0: inputs}), weights.ravel())
 
 
 def test_a_matrix_that_has_learnt_a_direction_is_taken_for_trained():
     rng = np.random.default_rng(0)
     weights = rng.normal(size=(64, 16, 3, 3))
     weights += 0.3 * np.multiply.outer(rng.normal(size=64), rng.normal(size=(16, 3, 3)))
-    assert is_trained(Space.of(weights), Layers(fan_ins={0: 144}), weights.ravel())
+    assert is_pretrained(Space.of(weights), Layers(fan_ins={0: 144}), weights.ravel())
 
 
 @pytest.mark.parametrize("trained", [False, True])

@@ -13,6 +13,7 @@ import ergodica as eg
 from ergodica.posterior.autodiff import AutodiffPosterior
 from ergodica.run import job
 from ergodica.warmup.network import NetworkState
+from ergodica.warmup.network_start import fits_already
 from ergodica.warmup.network_tempering import SHARE, Tempering, matched_tempering, rescaled
 
 FORMATS = Path(__file__).parent / "formats"
@@ -29,7 +30,7 @@ def test_a_prior_that_is_far_too_narrow_is_widened_and_the_verdict_says_so(fit):
     settings, notes = fit.settings, fit.verdict.notes
     assert fit.verdict.ok and settings.temperature < 1 < settings.prior_widening
     assert f"not from the posterior: their temperature is {settings.temperature:.2g}" in notes[0]
-    assert "100 rows held out" in notes[-1] and "sampler=eg.sghmc()" in notes[-1]
+    assert "100 held-out rows" in notes[-1] and "sampler=eg.sghmc()" in notes[-1]
     with pytest.raises(eg.ErgodicaError, match="temperature"):
         eg.log_evidence(fit, SEPARABLE, DATA)
 
@@ -37,12 +38,27 @@ def test_a_prior_that_is_far_too_narrow_is_widened_and_the_verdict_says_so(fit):
 def test_a_named_sampler_keeps_the_posterior_and_here_predicts_worse(fit):
     plain = eg.sample(SEPARABLE, DATA, sampler=eg.sghmc(), **BRIEF)
     assert (plain.settings.temperature, plain.settings.prior_widening) == (1, 1)
-    assert "held out" not in str(plain.verdict)
+    assert "was chosen" not in str(plain.verdict)
     new = separable_data(first=1000)
     scores = [x.to_arviz(log_likelihood=True, model=SEPARABLE, table=new) for x in (fit, plain)]
     tempered, posterior = (np.exp(x.log_likelihood["rows"].values).mean((0, 1)) for x in scores)
     gains = np.log(tempered / posterior)
     assert gains.mean() > LIMIT * gains.std() / np.sqrt(len(gains))
+
+
+def test_a_start_that_has_seen_the_rows_gets_no_trial(fit):
+    again = eg.sample(SEPARABLE, DATA, init=fit, **BRIEF)
+    assert (
+        again.settings.temperature == 1 and "fitted these rows already" in again.verdict.notes[-1]
+    )
+
+
+@pytest.mark.parametrize("offset", [0, 5])
+def test_random_weights_are_not_taken_to_fit_the_rows(offset):
+    data = curve_data(300)
+    posterior = AutodiffPosterior(CURVE, data | {"y": data["y"] + offset})
+    starts = np.random.default_rng(0).normal(0, 0.3, (40, posterior.dimension)).astype("f4")
+    assert not any(fits_already(posterior, posterior.layers(), theta) for theta in starts)
 
 
 @pytest.mark.cpu
@@ -74,7 +90,7 @@ def test_a_checkpoint_of_version_6_and_a_fit_of_version_4_keep_their_target(tmp_
         np.testing.assert_array_equal(each.draws["b"][:, : stored.shape[1]], stored[..., :16])
         assert each.draws["b"].shape == (2, 8, 16) and each.settings.prior_widening > 1
     assert resumed.settings == saved.settings
-    assert resumed.verdict.notes[-1] == saved.verdict.notes[-1]
+    assert "was chosen" in resumed.verdict.notes[-1] and "was chosen" in saved.verdict.notes[-1]
 
 
 def test_the_matched_target_follows_from_the_ridge_that_gave_the_weights():

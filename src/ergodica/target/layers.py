@@ -64,7 +64,7 @@ class Layers:
         read: the parameters that the likelihood depends on at all.
         looks_up: whether the row indexes a parameter.
         random: whether it draws random numbers from a fixed key, as dropout does.
-        is_partial: whether the weights are known to be part of a model whose others are frozen.
+        has_adapters: whether the weights are added to a frozen model, by a matrix of zeros.
     """
 
     hidden: bool = False
@@ -74,7 +74,7 @@ class Layers:
     read: frozenset[int] = frozenset()
     looks_up: bool = False
     random: bool = False
-    is_partial: bool = False
+    has_adapters: bool = False
 
     @classmethod
     def of(cls, target: Target, table: Table) -> "Layers":

@@ -56,6 +56,10 @@ SETTLED = 0.03  # nats a row, over a pilot
 HOT = 1.5  # a pilot's kinetic temperature, over its target's, at which the step is cut
 MOST_CAUTION = 3  # each degree quarters the step
 SPARSE = 0.25  # the share of the parameters that every row meets, below which most are local
+NO_TRIAL = (
+    "The starting weights fitted these rows already, so held-out rows could not choose a "
+    "temperature. The target is the posterior, at temperature 1."
+)
 NO_NETWORK = (
     "These draws are not from the posterior. The model has no hidden layer, and each row looks up "
     "only a few of its parameters. A network's steps run hot, which can put the scale of such a "
@@ -68,6 +72,7 @@ class NetworkState(NamedTuple):
 
     Attributes:
         starts: where the chains began this stage, and go back to if one fails.
+        was_fitted: whether the run's start fitted the rows already, so that none is new to it.
         cold: the target that is tried beside the posterior.
         cold_ends: where its pilot ended.
         scores: the held-out rows' log predictive densities, under that pilot's draws.
@@ -75,6 +80,7 @@ class NetworkState(NamedTuple):
     """
 
     starts: np.ndarray | None = None
+    was_fitted: bool | None = None
     cold: Tempering | None = None
     cold_ends: np.ndarray | None = None
     scores: np.ndarray | None = None
@@ -145,7 +151,8 @@ class NetworkWarmup(Strategy[NetworkState]):
         network_start.check_layers(posterior, self.layers, starts[0], rng)
         if not self.request.tunes:
             return as_published(self.request, self.untuned(""), start, NetworkState())
-        return self._pilot(Stage(setup=self.untuned(""), state=NetworkState(starts)))
+        state = NetworkState(starts, network_start.fits_already(posterior, self.layers, starts[0]))
+        return self._pilot(Stage(setup=self.untuned(""), state=state))
 
     def after_pilot(self, stage: Stage[NetworkState], chains: Chains, draws: Draws) -> Plan:
         ahead = replace(stage, first=chains.sound_steps)
@@ -189,6 +196,8 @@ class NetworkWarmup(Strategy[NetworkState]):
         if state.cold and state.gain:
             note = choice_note(state.cold, state.gain, self._held_out)
             return replace(verdict, notes=(*verdict.notes, note))
+        if state.was_fitted and self._held_out:
+            return replace(verdict, notes=(*verdict.notes, NO_TRIAL))
         return verdict
 
     def metric(self, stage: Stage[NetworkState]) -> str:
@@ -218,7 +227,8 @@ class NetworkWarmup(Strategy[NetworkState]):
         self.request.report("tuning", None)
         if not stage.pilots:
             starts = rescaled(posterior, self.layers, theta[:, -1], batches.held_out_rows)
-            return NetworkState(starts, matched_tempering(posterior, self.layers, starts[0]))
+            cold = matched_tempering(posterior, self.layers, starts[0])
+            return state._replace(starts=starts, cold=cold)
         scores = predictive_scores(
             posterior, theta[:, theta.shape[1] // 2 :], batches.held_out_rows
         )
@@ -231,7 +241,9 @@ class NetworkWarmup(Strategy[NetworkState]):
         if stage.pilots:
             return self._sampling(stage, self._lengths.pilot(stage))
         space, starts = self._posterior.target._space, _starts(stage)
-        trained = network_start.is_trained(space, self.layers, starts[0])
+        was_fitted = bool(stage.state.was_fitted)
+        trained = was_fitted or network_start.is_pretrained(space, self.layers, starts[0])
+        held_out = 0 if was_fitted else self._held_out
         if not (length := self._lengths.warm_start(stage.first, trained)):
             return self._sampling(stage, 0)
         setup = self.untuned(AdamW.name)
@@ -239,8 +251,8 @@ class NetworkWarmup(Strategy[NetworkState]):
             setup,
             sampler=replace(setup.sampler, step_size=Cooling(4.0**-stage.caution, length)),
             transform=network_start.adam_coordinates(space, self.layers, starts.mean(0), trained),
-            batches=self._batches(self._lengths.training_batch_size, self._held_out),
-            prior_weight=TRAINING_PRIOR_WEIGHT if self._held_out else 1.0,
+            batches=self._batches(self._lengths.training_batch_size, held_out),
+            prior_weight=TRAINING_PRIOR_WEIGHT if held_out else 1.0,
         )
         return Plan(replace(stage, setup=setup, pilot_steps=length, pilot_draws=1), starts)
 

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from ergodica.diagnostics.predictions import row_log_likelihoods
 from ergodica.errors import ModelError
 from ergodica.geometry.metrics import LowRank
 from ergodica.geometry.transforms import Preconditioner
@@ -18,6 +19,7 @@ WIDEST_START = 0.3
 RATE, RATE_BY_FAN_IN, WEIGHT_DECAY = 0.01, 0.3, 0.1  # of AdamW, for two layers
 SLOWEST, FINE_TUNING = 0.1, 0.1  # shares of those rates: in the deepest network, and if trained
 HELD = 1e-6  # the rate of a parameter that only the prior reads
+SHUFFLES, LEAST_FIT = 4, 0.1  # the second in nats a row
 STRUCTURE, FEWEST_SIDE, LONGEST_SIDE = 1.25, 32, 256
 
 
@@ -38,8 +40,23 @@ def scattered(
     return np.concatenate(scattered)
 
 
-def is_trained(space: Space, layers: Layers, theta: np.ndarray) -> bool:
-    """Whether these are part of a trained model, or have structure that no initialiser gives.
+def fits_already(posterior: Posterior, layers: Layers, theta: np.ndarray) -> bool:
+    """Whether the rows are fitted better than with the matrices shuffled or at zero.
+
+    They must also be fitted more evenly, since random weights may happen to suit their mean.
+    """
+    others, rng = np.tile(theta, (SHUFFLES + 1, 1)), np.random.default_rng(0)
+    for leaf, piece in enumerate(posterior.target._space.split(others)):
+        if leaf in layers.fan_ins:
+            piece[0], piece[1:] = 0, rng.permuted(piece[1:], axis=1)
+    values = row_log_likelihoods(posterior, np.vstack([theta, others])[None])[0]
+    with np.errstate(invalid="ignore"):
+        (mean, *means), (sd, _, *sds) = values.mean(1), values.std(1)
+        return bool(mean > np.max(means) + LEAST_FIT and sd < np.median(sds) / 2)
+
+
+def is_pretrained(space: Space, layers: Layers, theta: np.ndarray) -> bool:
+    """Whether these weights are adapters, or have structure that no initialiser gives.
 
     Training raises a matrix's largest singular value above that of its shuffled entries.
     """
@@ -55,7 +72,7 @@ def is_trained(space: Space, layers: Layers, theta: np.ndarray) -> bool:
         return bool(np.linalg.norm(part, 2) > STRUCTURE * np.linalg.norm(shuffled, 2))
 
     matrices = ((pieces[leaf], n) for leaf, n in layers.fan_ins.items() if pieces[leaf].ndim > 1)
-    return layers.is_partial or any(has_structure(*matrix) for matrix in matrices)
+    return layers.has_adapters or any(has_structure(*matrix) for matrix in matrices)
 
 
 def adam_coordinates(

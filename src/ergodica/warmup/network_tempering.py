@@ -1,4 +1,4 @@
-"""A network's temperature and prior scale, chosen on rows that are held out of the warm-up.
+"""A network's temperature and prior scale, chosen on rows that the warm-up does not train on.
 
 Two targets are tried. One is the posterior. The other is a colder one, of which the warm start's
 weights are a typical draw. The posterior stays unless it predicts those rows clearly worse.
@@ -85,7 +85,7 @@ def matched_tempering(posterior: Posterior, layers: Layers, theta: np.ndarray) -
 def choice_note(cold: Tempering, gain: Estimate, rows: int) -> str:
     """What the verdict says of the trial, given the cold target's `gain` over the posterior."""
     trial = (
-        f"On {rows:,} rows held out of the warm-up, temperature {cold.temperature:.2g} with "
+        f"On {rows:,} held-out rows, temperature {cold.temperature:.2g} with "
         f"{cold.prior_weight**-0.5:.2g} times the prior's scale changed the log predictive density "
         f"by {gain.value:+.2g} ± {gain.error:.1g} a row"
     )

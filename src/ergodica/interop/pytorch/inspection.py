@@ -8,7 +8,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from ergodica.backend import trees
 from ergodica.backend.trees import PyTree
-from ergodica.errors import ErgodicaError, ModelError
+from ergodica.errors import ModelError
 from ergodica.interop.pytorch.head import first_rows
 from ergodica.interop.pytorch.likelihoods import OutputLikelihood
 from ergodica.interop.pytorch.network import Network, Weights
@@ -22,19 +22,15 @@ def check_inputs(
     network: Network, likelihood: OutputLikelihood, x: PyTree, y: np.ndarray, dtype: np.dtype
 ) -> None:
     """Refuse data that the module cannot take, and a module whose rows are not independent."""
+    if torch.is_inference_mode_enabled():
+        raise ModelError("Sampling needs gradients. Do it outside torch.inference_mode().")
     weights, rows = _differentiable(network, dtype), len(y[:6])
     order = np.arange(rows)
 
     def outputs_at(index: np.ndarray) -> torch.Tensor:
         return network(weights, network.tensors(trees.map(lambda column: column[index], x), dtype))
 
-    try:
-        outputs = outputs_at(order)
-    except ErgodicaError:
-        raise
-    except (IndexError, RuntimeError, TypeError, ValueError) as error:
-        shapes = trees.map(lambda column: f"{column.dtype} {column.shape}", first_rows(x))
-        raise ModelError(f"The module cannot take the rows x = {shapes}: {error}") from error
+    outputs = outputs_at(order)
     if outputs.shape[:1] != (rows,):
         raise ModelError(
             f"For {rows} rows the module's outputs have shape {tuple(outputs.shape)}. Their first "
@@ -90,7 +86,7 @@ def layers_of(
         multiplications=counter.get_total_flops() // (2 * len(outputs)),
         fan_ins={names.index(name): fan_in for name, fan_in in fan_ins.items()},
         read=frozenset(range(len(names))),
-        is_partial=bool(network.prefix) or len(weights) < len([*network.module.parameters()]),
+        has_adapters=network.is_partial and not all(weights[name].any() for name in fan_ins),
     )
 
 

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from torch import Tensor
@@ -86,10 +86,15 @@ LIKELIHOODS = {
 }
 
 
+def before_reshaping(node: Any, last: Any = None) -> Any:
+    """Going back along an autograd graph, the first node that does more than reshape, or `last`."""
+    while node and node is not last and node.name().startswith(_RESHAPINGS):
+        node = node.next_functions[0][0]
+    return node
+
+
 def _require_logits(outputs: Tensor) -> None:
-    maker = outputs.grad_fn
-    while maker and maker.name().startswith(_RESHAPINGS):
-        maker = maker.next_functions[0][0]
+    maker = before_reshaping(outputs.grad_fn)
     if maker and maker.name().startswith(("Sigmoid", "Softmax")):
         raise ModelError(
             "The module returns probabilities, but the likelihood takes logits. Leave out its last "

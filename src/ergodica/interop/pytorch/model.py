@@ -1,6 +1,5 @@
 """The model that `eg.from_torch` returns."""
 
-import copy
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -11,6 +10,7 @@ import numpy as np
 import torch
 from jax.scipy.stats import norm
 from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
 
 from ergodica.backend import trees
 from ergodica.backend.arrays import Array, on_host, working_dtype
@@ -21,7 +21,7 @@ from ergodica.interop.pytorch.callback import called_back
 from ergodica.interop.pytorch.head import Split, in_parts
 from ergodica.interop.pytorch.inspection import check_inputs
 from ergodica.interop.pytorch.likelihoods import OutputLikelihood
-from ergodica.interop.pytorch.network import Network, Weights
+from ergodica.interop.pytorch.network import Network, Weights, copied
 from ergodica.interop.pytorch.posterior import TorchPosterior
 from ergodica.mistakes.calls import explained
 from ergodica.posterior.networks import TensorModel
@@ -60,7 +60,7 @@ class TorchModel(TensorModel):
                 f"There is no draw {draw} of chain {chain}: the fit has {chains} chains of {draws}."
             )
         weights = _weights_among(fit.draws, self._network, leading=2)
-        module = copy.deepcopy(self._network.module)
+        module = copied(self._network.module)
         for name, weight in weights.items():
             module.get_parameter(name).copy_(torch.tensor(weight[chain, draw]))
         return module.state_dict()
@@ -74,7 +74,7 @@ class TorchModel(TensorModel):
         if backend.processes.count > 1:
             raise SettingError("A PyTorch model runs in one process. Leave jax.set_mesh out.")
         x, y = columns_of(tuple(map(_as_matrix, data)))
-        given, model, dtype = Table((x, y)), self, working_dtype()
+        given, model, dtype = Table({"x": x, "y": y}), self, working_dtype()
         check_inputs(self._network, self._likelihood, x, y, dtype)
         if split := Split.of(self._network, x, dtype):
             model = TorchModel(split.head, self._likelihood, self._prior_scale)
@@ -139,6 +139,8 @@ def _weights_among(params: Any, network: Network, leading: int = 0) -> dict[str,
 
 def _as_matrix(x: Any) -> Any:
     """A data frame as one array, and any other mapping, such as a tokeniser's, as a dict."""
+    if isinstance(x, Dataset | DataLoader):
+        raise DataError(f"Give the rows as tensors or arrays, not as a {type(x).__name__}.")
     if hasattr(x, "columns"):
         return np.asarray(x, float)
     return dict(x) if isinstance(x, Mapping) else x

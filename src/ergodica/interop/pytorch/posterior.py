@@ -57,7 +57,7 @@ class TorchPosterior(TensorPosterior):
         self._sds = np.repeat([sds[name] for name in space.names], self._sizes)
         self._set_precision(working_dtype())
         self._layers = layers_of(network, likelihood, space.names, data[0], self.dtype)
-        self.lanes = 1 if self._layers.is_network else MOST_AT_ONCE
+        self.lanes = MOST_AT_ONCE if network.suits_vmap and not self._layers.is_network else 1
         work = self.lanes * max(self._layers.multiplications, 1)
         most = int(np.clip(BLOCK_WORK // work, SHORTEST_BLOCK, LONGEST_BLOCK))
         block = -(-given.size // -(-given.size // most))
