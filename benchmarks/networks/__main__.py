@@ -41,7 +41,7 @@ def with_rival(seeds, folders):
 
 
 def step_costs(seeds, folders):
-    return [{"batch": size} | apart(with_torch.step_cost, folders, size) for size in (100, 200)]
+    return [{"batch": size} | apart(with_torch.step_cost, folders, size) for size in (100, 240)]
 
 
 TABLES = {

@@ -74,7 +74,7 @@ def posterior(folders, seed, network):
     return scores | {"seconds": seconds} | images.choices(fit)
 
 
-def step_cost(folders, size, epochs=4, turns=4):
+def step_cost(folders, size, epochs=3, turns=4):
     """Microseconds. Ours is the difference that more steps make to a whole run."""
     logging.getLogger("ergodica").setLevel(logging.ERROR)  # such short runs fail the verdict
     data, module = Images.read(*folders), dense()

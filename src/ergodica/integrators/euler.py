@@ -3,7 +3,6 @@
 from functools import partial
 
 from ergodica.backend import random
-from ergodica.backend.arrays import namespace
 from ergodica.backend.random import Key
 from ergodica.integrators.step import Step
 from ergodica.recipe.recipe import Entry, Variables
@@ -30,7 +29,7 @@ def _in_stages(key: Key, step: Step, z: Variables, stages: list[list[str]]) -> V
         moved = {name: z[name] + step.size * drift[name] for name in names}
         for name in filter(rates.__contains__, names):
             normal = step.normal(keys[name], z[name].shape, z[name].dtype)
-            moved[name] += namespace(step.size).sqrt(step.size) * step.noise(normal, rates[name])
+            moved[name] += step.noise(normal, step.size * rates[name])
         z = z | moved
     return z
 

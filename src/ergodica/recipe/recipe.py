@@ -161,7 +161,7 @@ class Recipe:
             parts = [-gradient] if name == "theta" else []
             parts += [self.kinetic[name].velocity(z[name])] if name in self.kinetic else []
             parts += [free[name]] if free else []
-            return sum(parts[1:], parts[0]) if parts else 0 * z[name]
+            return _sum(parts, z[name])
 
         return {name: slope(name) for name in (z if names is None else names)}
 
@@ -201,20 +201,25 @@ class Recipe:
         blocks = {at: block for at, block in (blocks or self.blocks(z)).items() if only(at)}
         slopes = self.slopes(z, gradient, {entry.column for entry in blocks})
         reads = {} if self.correction or self.is_constant else self.reads(z)
-        drift = {name: namespace(x).zeros_like(x) for name, x in z.items()}
+        terms: dict[str, list[Array]] = {name: [] for name in z}
         for entry, block in blocks.items():
-            term = block @ slopes[entry.column]
+            term = (-1 * block) @ slopes[entry.column]
             if entry.column in reads.get(entry, ()):
-                term -= temperature * divergence(self.varying(z, entry), z[entry.column])
-            drift[entry.row] -= term.reshape(z[entry.row].shape)
+                term += temperature * divergence(self.varying(z, entry), z[entry.column])
+            terms[entry.row].append(term.reshape(z[entry.row].shape))
         if self.correction and given_correction:
             for name, term in _like(z, self.correction(z), "correction").items():
-                drift[name] += temperature * term
-        return drift
+                terms[name].append(temperature * term)
+        return {name: _sum(terms[name], like) for name, like in z.items()}
 
     def varying(self, z: Variables, entry: Entry) -> Callable[[Array], Block]:
         """One block, as a function of its column's variable."""
         return lambda value: self.blocks(z | {entry.column: value})[entry]
+
+
+def _sum(terms: list[Array], like: Array) -> Array:
+    """With no zeros to start from, which outside JAX would cost a pass over the coordinates."""
+    return sum(terms[1:], terms[0]) if terms else namespace(like).zeros_like(like)
 
 
 def _is_flat(shape: Any) -> bool:

@@ -130,7 +130,8 @@ class Dynamics(Sampler):
         xp, info = namespace(step.gradient), {"step_size": step.size}
         if momenta := self.recipe.kinetic.items():
             terms = [xp.atleast_1d(z[name] * own.velocity(z[name])) for name, own in momenta]
-            info["kinetic_temperature"] = xp.concatenate(terms, -1).mean(-1)
+            count = sum(term.shape[-1] for term in terms)
+            info["kinetic_temperature"] = sum(term.sum(-1) for term in terms) / count
         if step.gradient_noise is not None:
             lowest = [rate.spectrum().min() for rate in step.noise_rates(z).values()]
             info["excess_noise"] = xp.stack(lowest).min() < 0

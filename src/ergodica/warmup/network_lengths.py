@@ -35,9 +35,9 @@ class Lengths:
 
     @property
     def cycle(self) -> int:
-        """An epoch, or more if that is cheap."""
+        """Half an epoch, or more if that is cheap."""
         least = np.clip(CHEAP / self._step_work, SHORTEST_CYCLE, CHEAP_CYCLE)
-        return int(np.clip(self._rows / self.batch_size, least, LONGEST_CYCLE))
+        return int(np.clip(self._rows / self.batch_size / 2, least, LONGEST_CYCLE))
 
     @property
     def thin(self) -> int:
