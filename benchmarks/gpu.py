@@ -89,7 +89,7 @@ def attempt(call, deadline, env=None):
     try:
         return apart(*call, cores=all_cores(), env=env, limit=max(deadline - time.monotonic(), 0))
     except subprocess.TimeoutExpired:
-        return {"seconds": "out of time", "ok": True}
+        return {"seconds": "out of time", "ok": False}
     except subprocess.CalledProcessError:
         return {"seconds": "crashed", "ok": False}
 

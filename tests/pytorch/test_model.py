@@ -205,6 +205,14 @@ def test_a_recurrent_layer_is_left_in_training_mode_without_its_dropout():
     assert ours._network.module.training and ours._network.module.dropout == 0
 
 
+@pytest.mark.parametrize(("outputs", "shape"), [(1, ()), (3, (3,))])
+@pytest.mark.parametrize("rows", [1, 1025])
+def test_a_module_that_squeezes_its_outputs_keeps_a_single_row(outputs, shape, rows):
+    model = eg.from_torch(seeded(lambda: Classifier(outputs, torch.squeeze)), "gaussian")
+    weights = {name: x for name, x in model.params.items() if name != "sigma"}
+    assert model.forward(weights, np.ones((rows, 5))).shape == (rows, *shape)
+
+
 def noisy(logits):
     return nn.functional.dropout(logits, 0.5)
 

@@ -41,5 +41,5 @@ def _nudged(column: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         steps = signs * np.spacing(single)
         if column.dtype.kind != "f":
             return (column + np.trunc(steps)).astype(column.dtype)
-        is_above = (single == np.round(single)) | (single.view(np.uint32) % 256 == 0)
-        return np.where(is_above & (abs(single) < LARGEST_CODE), single, single + steps)
+        is_exact = (single == np.round(single)) | (single.view(np.uint32) % 256 == 0)
+        return np.where(is_exact & (abs(single) < LARGEST_CODE), single, single + steps)

@@ -229,9 +229,8 @@ class NetworkWarmup(Strategy[NetworkState]):
             starts = rescaled(posterior, self.layers, theta[:, -1], batches.held_out_rows)
             cold = matched_tempering(posterior, self.layers, starts[0])
             return state._replace(starts=starts, cold=cold)
-        scores = predictive_scores(
-            posterior, theta[:, theta.shape[1] // 2 :], batches.held_out_rows
-        )
+        later = theta[:, theta.shape[1] // 2 :]
+        scores = predictive_scores(posterior, later, batches.held_out_rows)
         if state.scores is None:
             return state._replace(starts=theta[:, -1], cold_ends=theta[:, -1], scores=scores)
         return state._replace(starts=theta[:, -1], gain=advantage(state.scores, scores))
@@ -259,7 +258,8 @@ class NetworkWarmup(Strategy[NetworkState]):
     def _sampling(self, stage: Stage[NetworkState], length: int) -> Plan:
         """A pilot of the sampler with this many steps, or at 0 the stage whose draws are kept."""
         state, lengths = stage.state, self._lengths
-        cold = (state.cold if state.scores is None else None) if length else state.chosen
+        untried = state.cold if state.scores is None else None
+        cold = untried if length else state.chosen
         if cold and state.cold_ends is not None:
             stage = replace(stage, state=state._replace(starts=state.cold_ends))
         target = cold or Tempering(self.request.temperature)

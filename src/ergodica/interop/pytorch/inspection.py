@@ -41,7 +41,7 @@ def check_inputs(
     if not outputs.requires_grad:
         raise ModelError("The module's outputs do not depend on the sampled weights. Check only=.")
     likelihood.check(outputs, y)
-    # Each of the first two rows gets other neighbours, and another place.
+    # The first row again, in other places and beside other rows.
     again = outputs_at(np.minimum([1, 0, 0], rows - 1))[1:]
     if (again - outputs[0]).abs().max() > ROUNDING * outputs.abs().max():
         raise ModelError(

@@ -102,6 +102,8 @@ class Network:
                 f"The module returns a {type(returned).__name__}, but must return a tensor, or an "
                 "object with `logits`. Wrap it in a module that picks out the right part."
             )
+        if outputs.shape[:1] != (1,) and len(trees.leaves(x)[0]) == 1:  # after `squeeze()`
+            outputs = outputs[None]
         outputs = outputs.log_softmax(-1) if self.normalises else outputs
         return outputs if self.row_shape is None else outputs.reshape(-1, *self.row_shape)
 
