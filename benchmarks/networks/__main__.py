@@ -25,10 +25,6 @@ def compare(seeds, folders, methods):
     return [row(name, own) for name, own in runs.items()]
 
 
-def in_torch(network):
-    return {OURS: (with_torch.posterior, network), ENSEMBLE: (with_torch.ensemble, network)}
-
-
 def in_jax(seeds, folders):
     methods = {OURS: (with_jax.posterior,), ENSEMBLE: (with_jax.ensemble,)}
     untempered = {"`sampler=eg.sghmc()`, one seed": (with_jax.posterior, False)}
@@ -37,7 +33,13 @@ def in_jax(seeds, folders):
 
 def with_rival(seeds, folders):
     tuned = {"SGHMC of `posteriors`": (rival.posterior, apart(rival.tuned, folders))}
-    return compare(seeds, folders, in_torch("dense") | tuned)
+    return compare(seeds, folders, {OURS: (with_torch.posterior, "dense")} | tuned)
+
+
+def on_fashion(seeds, folders):
+    sides = {OURS: with_torch.posterior, ENSEMBLE: with_torch.ensemble}
+    methods = {name: (function, "convolutional") for name, function in sides.items()}
+    return compare(seeds, folders[::-1], methods)
 
 
 def step_costs(seeds, folders):
@@ -47,7 +49,7 @@ def step_costs(seeds, folders):
 TABLES = {
     "jax": in_jax,
     "torch": with_rival,
-    "fashion": lambda seeds, folders: compare(seeds, folders[::-1], in_torch("convolutional")),
+    "fashion": on_fashion,
     "step": step_costs,
     "curve": lambda seeds, folders: apart(exact.curve)["rows"],
     "head": lambda seeds, folders: [apart(exact.head, folders[::-1])],
