@@ -45,10 +45,8 @@ def head(folders):
     """The example's head, and NUTS on the same logistic regression written in JAX."""
     import torch
 
-    example, data = (
-        runpy.run_path(manual.ROOT / "examples/pretrained_head.py"),
-        Images.read(*folders),
-    )
+    example = runpy.run_path(str(manual.ROOT / "examples/pretrained_head.py"))
+    data = Images.read(*folders)
     x, y = example["shirts"](255 * data.x.reshape(-1, 28, 28), data.y)
     began, resnet = time.perf_counter(), example["pretrained"]()
     _, fit = example["sample_head"](resnet, x, y)
