@@ -28,7 +28,7 @@ def curve():
         curves = fit.predict(jax.vmap(mean, (None, 0)), np.array(GRID))
         cells = map("{:.2f} ± {:.3f}".format, curves.mean((0, 1)), curves.std((0, 1)))
         at = {f"x = {x:g}": cell for x, cell in zip(GRID, cells, strict=True)}
-        return {"method": method} | at | {"seconds": fit.cost.seconds}
+        return {"method": method} | at
 
     model = eg.Model(
         normal_prior(1),
