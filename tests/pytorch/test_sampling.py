@@ -7,6 +7,7 @@ import jax
 import numpy as np
 import pytest
 import torch
+from interrupted import interrupted
 from known import LIMIT, moment_errors
 from nets import NOISE, curve, curve_data
 from scipy.special import softmax
@@ -15,7 +16,6 @@ from torch_nets import Classifier, classes, curve_network, seeded
 
 import ergodica as eg
 from ergodica.diagnostics.mixing import effective_size
-from ergodica.run import job
 
 X, Y = classes(1000)
 BRIEF = {"chains": 2, "draws": 8, "warmup": 800, "thin": 50}
@@ -73,18 +73,9 @@ def test_a_draw_loads_as_a_state_dict_and_every_way_to_predict_agrees(sampled, t
 
 
 @pytest.mark.parametrize("pilots", [0, 2])
-def test_a_run_resumes_with_the_same_draws(sampled, tmp_path, monkeypatch, pilots):
+def test_a_run_resumes_with_the_same_draws(sampled, tmp_path, pilots):
     *_, model, straight = sampled
-    save = job.Job._save
-
-    def pressed(self):
-        saved, (stage, steps, _, _) = save(self), self._position
-        if stage.pilots == pilots and steps > stage.first + 50:
-            raise SystemExit
-        return saved
-
-    with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr(job.Job, "_save", pressed)
+    with interrupted(pilots, 50):
         eg.sample(model, (X, Y), **BRIEF, checkpoint=tmp_path / "run")
     resumed = eg.sample(model, (X, Y), **BRIEF, checkpoint=tmp_path / "run")
     np.testing.assert_equal((resumed.draws, resumed.stats), (straight.draws, straight.stats))

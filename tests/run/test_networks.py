@@ -6,12 +6,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from interrupted import interrupted
 from known import LIMIT, LINEAR, linear_data
 from nets import CURVE, NOISE, WEIGHTS, curve, curve_data, output, outputs, standard_normal
 
 import ergodica as eg
 from ergodica.diagnostics.mixing import effective_size
-from ergodica.run import job
 from ergodica.warmup import network_step as motion
 from ergodica.warmup.network_step import ForceResponse
 
@@ -60,18 +60,10 @@ def test_the_fit_is_summarised_and_saved_like_any_other(fit, tmp_path):
 
 @pytest.mark.cpu
 @pytest.mark.parametrize("pilots", [0, 2, 3])
-def test_a_run_resumes_from_any_stage_with_the_same_draws(tmp_path, monkeypatch, pilots):
-    straight, save = eg.sample(CURVE, DATA, **BRIEF), job.Job._save
+def test_a_run_resumes_from_any_stage_with_the_same_draws(tmp_path, pilots):
+    straight = eg.sample(CURVE, DATA, **BRIEF)
     assert (straight.settings.warmup, straight.settings.thin) == (4000, 300)
-
-    def pressed(self):
-        saved, (stage, steps, _, _) = save(self), self._position
-        if stage.pilots == pilots and steps > stage.first + 300:
-            raise SystemExit
-        return saved
-
-    with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr(job.Job, "_save", pressed)
+    with interrupted(pilots, 300):
         eg.sample(CURVE, DATA, **BRIEF, checkpoint=tmp_path / "run")
     resumed = eg.sample(CURVE, DATA, **BRIEF, checkpoint=tmp_path / "run")
     np.testing.assert_equal((resumed.draws, resumed.stats), (straight.draws, straight.stats))

@@ -6,12 +6,12 @@ from pathlib import Path
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from interrupted import interrupted
 from known import LIMIT, LINEAR, linear_data, moment_errors
 from nets import CURVE, SEPARABLE, curve_data, separable_data, standard_normal
 
 import ergodica as eg
 from ergodica.posterior.autodiff import AutodiffPosterior
-from ergodica.run import job
 from ergodica.warmup.network import NetworkState
 from ergodica.warmup.network_start import fits_already
 from ergodica.warmup.network_tempering import SHARE, Tempering, matched_tempering, rescaled
@@ -63,20 +63,11 @@ def test_random_weights_are_not_taken_to_fit_the_rows(offset):
 
 @pytest.mark.cpu
 @pytest.mark.parametrize("pilots", [1, 2, 3])
-def test_the_choice_survives_a_checkpoint(fit, tmp_path, monkeypatch, pilots):
-    save, held_out = job.Job._save, {}
-
-    def pressed(self):
-        saved, (stage, steps, _, _) = save(self), self._position
-        held_out[stage.pilots] = stage.setup.batches.held_out
-        if stage.pilots == pilots and steps > stage.first + 300:
-            raise SystemExit
-        return saved
-
-    with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr(job.Job, "_save", pressed)
+def test_the_choice_survives_a_checkpoint(fit, tmp_path, pilots):
+    with interrupted(pilots, 300) as stages:
         eg.sample(SEPARABLE, DATA, **BRIEF, checkpoint=tmp_path / "run")
-    assert list(held_out.values()) == [100, 100, 100, 0][: pilots + 1]
+    held_out = [stage.setup.batches.held_out for stage in stages.values()]
+    assert held_out == [100, 100, 100, 0][: pilots + 1]
     resumed = eg.sample(SEPARABLE, DATA, **BRIEF, checkpoint=tmp_path / "run")
     np.testing.assert_equal((resumed.draws, resumed.stats), (fit.draws, fit.stats))
     assert (resumed.settings, resumed.verdict.notes) == (fit.settings, fit.verdict.notes)
