@@ -11,7 +11,7 @@ from ergodica.chains.setup import NEVER, Draws, Setup, Walkers, accumulating
 from ergodica.geometry.transforms import Transform
 from ergodica.posterior.oracle import Oracle, ValueAndGradient
 from ergodica.posterior.protocol import Posterior, Subset
-from ergodica.samplers.base import Info, Sampler, State
+from ergodica.samplers.base import Info, Sampler
 from ergodica.target.model import gradient_error
 
 
@@ -71,11 +71,9 @@ class NumpyDriver:
         self._pool, self._stretch = Pool(posterior, setup, seed, walkers), -1
 
     def start(self, position: np.ndarray, step: int) -> Walkers:
-        """Walkers at the rows of `position`. Their info has no entries until the first step."""
-        count, position = len(position), position.astype(self._dtype)
+        position = position.astype(self._dtype)
         auxiliary = self._sampler.start_auxiliaries(self._generator(NEVER), position)
-        state = State(position, auxiliary, np.zeros(count, np.int32))
-        return Walkers(state, np.tile(np.array([NEVER, 0], np.int32), (count, 1)), {})
+        return Walkers.before_any_step(position, auxiliary)
 
     @np.errstate(all="ignore")
     def advance(

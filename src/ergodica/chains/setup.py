@@ -11,6 +11,7 @@ from ergodica.geometry.transforms import Identity, Transform
 from ergodica.posterior.batches import Batches
 from ergodica.posterior.oracle import Anchor
 from ergodica.posterior.protocol import Posterior
+from ergodica.recipe.recipe import Variables
 from ergodica.samplers.base import Info, Sampler, State
 
 NEVER = 2**31 - 1
@@ -24,6 +25,13 @@ class Walkers(NamedTuple):
     """The step at which the position stopped being finite, or NEVER, and in which coordinate."""
     info: Info
     """The last step's info, with flags and `passes` accumulated since the last draw."""
+
+    @classmethod
+    def before_any_step(cls, position: np.ndarray, auxiliary: Variables) -> "Walkers":
+        """Walkers at the rows of `position`, whose info has no entries yet."""
+        count = len(position)
+        state = State(position, auxiliary, np.zeros(count, np.int32))
+        return cls(state, np.tile(np.array([NEVER, 0], np.int32), (count, 1)), {})
 
 
 class Draws(NamedTuple):

@@ -11,7 +11,7 @@ from ergodica.backend import trees
 from ergodica.backend.arrays import Array, on_host
 from ergodica.backend.random import Key
 from ergodica.chains.pool import Pool
-from ergodica.chains.setup import NEVER, Draws, Setup, Walkers
+from ergodica.chains.setup import Draws, Setup, Walkers
 from ergodica.geometry.transforms import Transform
 from ergodica.posterior.networks import TensorPosterior
 from ergodica.posterior.oracle import Oracle, ValueAndGradient
@@ -56,11 +56,9 @@ class TensorDriver:
             self._all_rows = posterior.tensors(posterior.table.take(np.arange(rows), np.ones(rows)))
 
     def start(self, position: np.ndarray, step: int) -> Walkers:
-        """The info has no entries until the first step."""
-        count, position = len(position), position.astype(self._posterior.dtype)
+        position = position.astype(self._posterior.dtype)
         auxiliary = self._setup.sampler.start_auxiliaries(None, position)
-        state = State(position, auxiliary, np.zeros(count, np.int32))
-        return Walkers(state, np.tile(np.array([NEVER, 0], np.int32), (count, 1)), {})
+        return Walkers.before_any_step(position, auxiliary)
 
     def advance(
         self, sampler: Sampler, walkers: Walkers, first: int, last: int, due: np.ndarray
