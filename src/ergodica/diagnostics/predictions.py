@@ -16,8 +16,8 @@ from ergodica.posterior.protocol import Posterior
 ROWS, DRAWS = 1024, 100  # the most that are judged; draws are counted for each chain
 MOST_DRIFT, MOST_GAP = 0.05, 0.1  # in nats a row
 MOST_MEMORY = 0.8
-MOST_HEAT = 2.0  # the factor by which a temperature may be off
-HEAT_DRAWS = 6  # each takes a pass over the data
+MOST_TEMPERATURE_RATIO = 2.0  # to the target's
+TEMPERATURE_DRAWS = 6  # each takes a pass over the data
 
 _LONGER = "Raise warmup or thin, and leave step_size out to have it tuned."
 _CAVEAT = (
@@ -55,8 +55,8 @@ def judge_predictions(
         f"{size:.0f} effective draws in the {values[..., 0].size} that were judged."
     )
     kinetic = list(_kinetic(stats, temperature))
-    heat = kinetic or _configurational(posterior, theta, temperature, prior_weight)
-    findings = (*known, *_unsettled(values, moving), *_apart(values), *heat)
+    biased = kinetic or _configurational(posterior, theta, temperature, prior_weight)
+    findings = (*known, *_unsettled(values, moving), *_apart(values), *biased)
     return Verdict(findings, {}, {}, size, tuple(notes))
 
 
@@ -157,7 +157,7 @@ def _kinetic(stats: Mapping[str, np.ndarray], temperature: float) -> Iterator[Fi
         return
     ratios = stats["kinetic_temperature"].mean(1) / temperature
     worst = int(np.argmax(np.maximum(ratios, 1 / np.maximum(ratios, 1e-30))))
-    if not 1 / MOST_HEAT <= ratios[worst] <= MOST_HEAT:
+    if not 1 / MOST_TEMPERATURE_RATIO <= ratios[worst] <= MOST_TEMPERATURE_RATIO:
         advice = (
             "Raise warmup or batch_size, or lower any step_size." if ratios[worst] > 1 else _LONGER
         )
@@ -176,15 +176,15 @@ def _configurational(
     Less is let pass: weights that the data does not hold take long to spread over their prior.
     """
     flat = theta.reshape(-1, theta.shape[-1])
-    points = flat[np.linspace(0, len(flat) - 1, HEAT_DRAWS).astype(int)]
+    points = flat[np.linspace(0, len(flat) - 1, TEMPERATURE_DRAWS).astype(int)]
 
     def slope(point: np.ndarray) -> np.ndarray:
         prior = posterior.evaluate(point, posterior.no_rows())[1]
         return posterior.evaluate(point, with_prior=False)[1] + prior_weight * prior
 
-    heats = np.array([-np.mean(point * slope(point)) for point in points])
-    ratio = Estimate.mean_of(heats / temperature)
-    if ratio.value > 0 and ratio.at_least > MOST_HEAT:
+    temperatures = np.array([-np.mean(point * slope(point)) for point in points])
+    ratio = Estimate.mean_of(temperatures / temperature)
+    if ratio.value > 0 and ratio.at_least > MOST_TEMPERATURE_RATIO:
         yield Finding(
             Fault.BIAS,
             f"The weights' configurational temperature is {ratio.value:.2g} times the target's, so "
