@@ -107,7 +107,8 @@ def _labelled(column: pd.Series, labels: pd.Series, na: Sequence[str]) -> pd.Ser
     if len(used):
         warnings.warn(
             f"Only some values of `{column.name}` have labels, such as {used.index[-1]} for "
-            f"{used.iloc[-1]!r}, so none is used. If one marks a missing value, pass it to --na.",
+            f"{used.iloc[-1]!r}, so none is used. If one marks a missing value, replace it with "
+            "NaN, or give it to the command's --na.",
             stacklevel=1,
         )
     return column

@@ -32,7 +32,7 @@ def check_for_marks(column: pd.Series) -> None:
         if is_round and (count := _count_if_far(column.array, end)) > 1:
             warnings.warn(
                 f"`{column.name}` is {mark} in {count:,} rows, far from its other values. If that "
-                f"marks a missing value, add --na {mark}.",
+                f"marks a missing value, replace it with NaN, or give the command --na {mark}.",
                 stacklevel=1,
             )
 

@@ -168,8 +168,8 @@ class UsableRows:
         if row is not None and 0 < stray <= len(self) / 2:
             raise DataError(
                 f"`{name}` is mostly numbers, but holds {self.cell(name, row)!r} "
-                f"{self.place(row)}. Correct that cell, or mark it as missing (--na VALUE, for a "
-                f"file). {_else(name)}"
+                f"{self.place(row)}. Correct that cell, or mark it as missing (the command "
+                f"takes --na VALUE). {_else(name)}"
             )
         return words
 
