@@ -178,7 +178,7 @@ class _Shortfall:
 
     def _note(self, remedy: str, passes: float, bound: str = "about") -> str:
         faults = " and ".join(sorted(self.verdict._faults))
-        return f"After {faults}, {remedy}. {self._cost(passes, bound)}"
+        return f"After {faults}, {remedy}. {self._cost(passes, bound)} Tuning adds to that."
 
     def _cost(self, passes: float, bound: str = "about") -> str:
         """A sentence on the cost of an attempt with so many `passes` a draw. It names no time, so
