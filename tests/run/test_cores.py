@@ -17,6 +17,8 @@ from ergodica.backend import resources
 DATA, MEAN, COVARIANCE = linear_data(5000)
 PUBLISHED = eg.sgrhmc(0.2, metric=np.linalg.inv(COVARIANCE), batch_size=500)
 
+pytestmark = pytest.mark.cpu
+
 
 def on_cores(count, model=LINEAR, data=DATA, **options):
     with pytest.MonkeyPatch.context() as patch:
@@ -96,7 +98,6 @@ def test_a_fit_outlives_the_main_thread():
     code = """
 import threading, ergodica as eg
 
-pytestmark = pytest.mark.cpu
 normal = eg.Density(lambda x: -0.5 * x**2, eg.real())
 eg.sample(normal, draws=9)
 def later():
