@@ -18,6 +18,7 @@ from ergodica.target.density import log_density
 from ergodica.target.table import Table
 
 ROWS, FEATURES, GROUPS, BATCH, CHAINS, STEPS = 200_000, 50, 300, 512, 4, 1000
+ROUNDS = 30
 
 rng = np.random.default_rng(0)
 x, group = rng.normal(size=(ROWS, FEATURES)) / 7, rng.integers(GROUPS, size=ROWS)
@@ -76,22 +77,28 @@ def descend(model, thetas, batches):
     return jax.lax.fori_loop(0, STEPS // 10, cycle, thetas)
 
 
-def microseconds_a_step(model, data):
+def timer(model, data):
+    """A function that takes `STEPS` steps, and returns the CPU microseconds of one."""
     index = rng.integers(ROWS, size=(10, CHAINS, BATCH))
     batches = jax.device_put(Table(data).take(index, np.ones(index.shape)))
-    thetas, seconds = jnp.zeros((CHAINS, model._space.size)), []
-    for _ in range(4):
+    thetas = jnp.zeros((CHAINS, model._space.size))
+
+    def microseconds():
         began = time.process_time()
         descend(model, thetas, batches).block_until_ready()
-        seconds.append(time.process_time() - began)
-    return min(seconds) / STEPS * 1e6
+        return (time.process_time() - began) / STEPS * 1e6
+
+    return microseconds
 
 
 MODELS = {"logistic": logistic, "Poisson": poisson_with_groups}
 
 
 def measure(name):
-    return {"model": name} | {form: microseconds_a_step(*pair) for form, pair in MODELS[name]()}
+    """The quickest of several rounds, in which the forms take turns."""
+    timers = {form: timer(*pair) for form, pair in MODELS[name]()}
+    rounds = [{form: timed() for form, timed in timers.items()} for _ in range(ROUNDS)]
+    return {"model": name} | {form: min(times[form] for times in rounds) for form in timers}
 
 
 def main():

@@ -206,8 +206,8 @@ def main():
             print(f"{outcome:12}  {formula}", "(unexpected)" * (outcome != EXPECTED[formula]))
     same = list(found.values()).count("same columns")
     row = {"formulas": len(found), "same columns": same, "other columns": len(found) - same}
-    versions = (in_r.version(options.rscript, package) for package in ("stats", "lme4"))
-    manual.write("formulas", [row], ", ".join(versions))
+    stats, lme4 = (in_r.version(options.rscript, package) for package in ("stats", "lme4"))
+    manual.write("formulas", [row], f"R's {stats}, {lme4}")
     return found != EXPECTED
 
 
