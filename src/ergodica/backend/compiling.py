@@ -11,17 +11,25 @@ from ergodica.backend.threads import interruptibly
 CPU_OPTIONS = {"xla_backend_optimization_level": 1}  # compiles a fifth sooner, and runs as fast
 
 
+def full_precision() -> str | None:
+    """The `precision` at which a matrix product keeps all the digits of its factors.
+
+    A GPU's default rounds them to ten bits. A CPU's does not, and there JAX 0.12 answers "highest"
+    with batched products that take about ten times as long.
+    """
+    return None if jax.default_backend() == "cpu" else "highest"
+
+
 class compiled:
     """`jax.jit` with a static first argument, and full-precision matrix products.
 
-    A GPU would otherwise round the factors of the user's `x @ b` to ten bits. Ctrl-C is answered
-    while the function compiles. `cpu_options` are further options of XLA, for a CPU.
+    Ctrl-C is answered while the function compiles. `cpu_options` are XLA's, for a CPU.
     """
 
     def __init__(self, function: Callable[..., Any], **cpu_options: Any) -> None:
         @functools.wraps(function)
         def precise(*arguments: Any) -> Any:
-            with jax.default_matmul_precision("highest"):
+            with jax.default_matmul_precision(full_precision()):
                 return function(*arguments)
 
         self.function, self._cpu_options = precise, CPU_OPTIONS | cpu_options

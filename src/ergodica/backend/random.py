@@ -37,8 +37,8 @@ def uniform(key: Key, shape: tuple[int, ...], dtype: Any) -> Array:
 def normal(key: Key, shape: tuple[int, ...], dtype: Any) -> Array:
     """Standard normals. JAX's come from Philox (Salmon et al. 2011), under the same key.
 
-    Noise is most of a step's cost when the gradient is cheap, and on a CPU Philox takes half the
-    time of the default Threefry.
+    Noise is most of a step's cost when the gradient is cheap, and on some CPUs Philox takes half
+    the time of the default Threefry.
     """
     if isinstance(key, np.random.Generator):
         return key.standard_normal(shape, dtype)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from ergodica.backend.compiling import full_precision
 from ergodica.backend.lazy import Array, ArrayLike, jax, jnp, pytree
 from ergodica.geometry.transforms import Transform
 from ergodica.posterior.oracle import Anchor, Oracle, ValueAndGradient
@@ -77,7 +78,7 @@ class CompiledOracle(Oracle):
         if dimension > DENSE_NOISE_LIMIT:
             return scale * terms.var(0, ddof=1)
         terms -= terms.mean(0, keepdims=True)
-        return scale / (size - 1) * jnp.matmul(terms.T, terms, precision="highest")
+        return scale / (size - 1) * jnp.matmul(terms.T, terms, precision=full_precision())
 
     def _batch(self, pick: ArrayLike) -> Rows:
         if self.pool is not None:

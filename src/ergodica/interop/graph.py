@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend import core
 
+from ergodica.backend.compiling import full_precision
 from ergodica.backend.trees import PyTree
 
 MOST_FOLDED = 2**14  # entries
@@ -90,7 +91,7 @@ def outlines(nodes: PyTree) -> PyTree:
 def trace(function: Callable[..., PyTree], *arguments: PyTree) -> PyTree:
     """What `function` returns, as nodes, for arguments that are trees of nodes."""
     # Libraries broadcast freely, and a product's precision is fixed when it is traced.
-    with jax.numpy_rank_promotion("allow"), jax.default_matmul_precision("highest"):
+    with jax.numpy_rank_promotion("allow"), jax.default_matmul_precision(full_precision()):
         program, results = jax.make_jaxpr(lambda *xs: function(*xs), return_shape=True)(
             *outlines(arguments)
         )

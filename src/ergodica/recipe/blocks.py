@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ergodica.backend.arrays import Array, converted, namespace
+from ergodica.backend.compiling import full_precision
 from ergodica.backend.lazy import ArrayLike, jax, jnp, pytree
 from ergodica.errors import SettingError
 
@@ -58,7 +59,7 @@ class Block:
 
     def __matmul__(self, vector: Array) -> Array:
         if self.is_dense:
-            return jnp.matmul(self.value, vector.ravel(), precision="highest")
+            return jnp.matmul(self.value, vector.ravel(), precision=full_precision())
         return self.value * (vector if vector.ndim else vector.ravel())
 
     def matrix(self, size: int) -> Array:
@@ -73,7 +74,7 @@ class Block:
             return Block(inner.value * jnp.outer(scales, scales))
         outer, size = self.value, self.value.shape[1]
         return Block(
-            jnp.linalg.multi_dot([outer, inner.matrix(size), outer.T], precision="highest")
+            jnp.linalg.multi_dot([outer, inner.matrix(size), outer.T], precision=full_precision())
         )
 
     def spectrum(self) -> Array:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ergodica.backend.arrays import is_tensor, on_host, working_dtype
-from ergodica.backend.compiling import intermediates, without_stale_traces
+from ergodica.backend.compiling import full_precision, intermediates, without_stale_traces
 from ergodica.backend.lazy import jax
 from ergodica.backend.trees import PyTree
 from ergodica.target.columns import columns_of
@@ -33,7 +33,11 @@ def map_draws(
 ) -> PyTree:
     """`function(p, x)` as NumPy arrays, with the leading axes (chain, draw) of `draws`."""
     changes_precision = in_float64 != jax.enable_x64.value
-    with jax.default_matmul_precision("highest"), jax.enable_x64(in_float64), ExitStack() as stack:
+    with (
+        jax.default_matmul_precision(full_precision()),
+        jax.enable_x64(in_float64),
+        ExitStack() as stack,
+    ):
         if isinstance(function, TensorFunction):
             return _one_by_one(function.at(x), draws)
         if tensors := [leaf for leaf in jax.tree.leaves(x) if is_tensor(leaf)]:
