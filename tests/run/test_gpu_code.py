@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from functools import partial
 
 import jax
 import numpy as np
@@ -22,6 +23,13 @@ NETWORK = eg.Model(
 
 def for_cuda(jitted, *arguments):
     return jitted.trace(*arguments).lower(lowering_platforms=("cuda",)).as_text()
+
+
+def as_on_a_gpu(function, *arguments):
+    """`partial` makes a new function, which shares no trace with the CPU's."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(jax, "default_backend", lambda: "gpu")
+        return for_cuda(jax.jit(partial(function), static_argnums=0), *arguments)
 
 
 def faults(text):
@@ -53,7 +61,7 @@ def test_no_chunk_or_pass_visits_the_host_or_rounds_a_product(monkeypatch, model
 
     def lowering(self, *arguments):
         if (name := self.function.__name__) not in texts:
-            texts[name] = for_cuda(jax.jit(self.function, static_argnums=0), *arguments)
+            texts[name] = as_on_a_gpu(self.function, *arguments)
         return call(self, *arguments)
 
     monkeypatch.setattr(compiled, "__call__", lowering)
