@@ -18,12 +18,8 @@ from networks.with_torch import batches, dense, mean_probabilities
 
 BATCH_SIZE, FIRST_EPOCHS = 200, 22
 # The step is that of the equivalent SGD on the mean loss, and the decay is 1 less its momentum.
-GRID = {
-    "step": (0.1, 0.03, 0.3),
-    "temperature": (0.1, 0.01, 1.0),
-    "prior sd": (0.3, 1.0),
-    "decay": (0.1, 0.3),
-}
+FIRST_GUESS = {"step": 0.1, "temperature": 0.01, "prior sd": 1.0, "decay": 0.1}
+LEAST_GAIN = 0.01
 
 
 def chain(data, settings):
@@ -61,13 +57,22 @@ def run(data, seed, settings, chains):
 
 
 def tuned(folders):
-    """One setting after another, by one chain's log loss on the last training rows."""
-    data, best = Images.read(*folders).for_tuning(), {name: x[0] for name, x in GRID.items()}
+    """Each setting in turn is tripled, or else cut to a third, for as long as that gains.
+
+    The score is one chain's log loss on the last training rows.
+    """
+    data, best = Images.read(*folders).for_tuning(), FIRST_GUESS
     least = run(data, 0, best, 1)["log loss"]
-    for name, (_, *others) in GRID.items():
-        for trial in [best | {name: value} for value in others]:
-            if (found := run(data, 0, trial, 1)["log loss"]) < least:
+    for name, first in FIRST_GUESS.items():
+        for factor in (3, 1 / 3):
+            while True:
+                trial = best | {name: best[name] * factor}
+                found = run(data, 0, trial, 1)["log loss"]
+                if found > (1 - LEAST_GAIN) * least:
+                    break
                 best, least = trial, found
+            if best[name] != first:
+                break
     return best
 
 
