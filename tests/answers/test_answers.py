@@ -250,7 +250,7 @@ def test_the_fitted_rows_count_as_they_were_weighted():
 def test_a_fit_answers_alike_once_saved_pickled_or_its_table_is_edited(tmp_path):
     table = {name: x.to_numpy(copy=True) for name, x in TABLE.items()}
     table["x"], table["flag"] = np.float32(np.round(table["x"], 1) + 0.1), table["d"] == 1
-    table["day"] = np.datetime64("2020-01-01") + table["z"]
+    table["day"] = np.datetime64("2020-01-01") + table["z"].astype("timedelta64[D]")
     formula = "n | weights(w) ~ x * h + I(x > 0.3) + C(k) + flag + (1|g) + (1|day)"
     fit = unfitted(formula, table, "poisson")
 

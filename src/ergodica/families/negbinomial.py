@@ -85,7 +85,7 @@ def _digamma_gain(y: np.ndarray, phi: np.ndarray, weights: np.ndarray) -> np.nda
     if len(np.atleast_2d(phi)) != 1:
         return digamma_less_log(y + phi) - digamma_less_log(phi)
     (counts, positions), phi = np.unique(y[:, 0], return_inverse=True), phi.astype(float)
-    values = digamma_less_log(np.append(0, counts)[:, None] + phi)
+    values = digamma_less_log(np.insert(counts, 0, 0)[:, None] + phi)
     by_count = values[1:] - values[0]
     if phi.ndim > 1:
         return by_count.astype(y.dtype)[positions]

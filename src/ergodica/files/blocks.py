@@ -94,7 +94,7 @@ def in_order(column: np.ndarray) -> np.ndarray:
 
 def distinct(column: np.ndarray) -> np.ndarray:
     """The different values, in order. They are moved up within a sorted copy."""
-    ordered, count, previous = in_order(column), 0, np.nan
+    ordered, count, previous = in_order(column), 0, np.float64(np.nan)
     for rows in slices(len(column)):
         part = ordered[rows]
         new, previous = part[part != np.append(previous, part[:-1])], part[-1]
