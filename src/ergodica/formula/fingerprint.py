@@ -1,5 +1,6 @@
 """What a fit remembers of which rows it was given, for `compare`."""
 
+import re
 import zlib
 from typing import Any
 
@@ -12,6 +13,7 @@ from ergodica.formula.rows import UsableRows, column_labels
 
 SAMPLED_ROWS, OTHER_COLUMNS = 4096, 20
 LARGEST = 1e150  # whose square does not overflow
+NUMERIC_TYPES = re.compile(r"bool|double|(u?int|float)(8|16|32|64)", re.IGNORECASE)
 
 
 def row_fingerprint(table: Any, rows: UsableRows) -> RowFingerprint:
@@ -40,10 +42,8 @@ def _other_columns(table: Any, rows: UsableRows) -> dict[Any, Any]:
 
 
 def _is_numeric(column: Any) -> bool:
-    try:
-        return np.asarray(getattr(column, "iloc", column)[:1]).dtype.kind in "biuf"
-    except Exception:  # Each library has its own, for a type that NumPy lacks.
-        return False
+    """By its type's name, since a library may crash on converting a type that NumPy lacks."""
+    return bool(NUMERIC_TYPES.match(str(getattr(column, "dtype", ""))))
 
 
 def _as_numbers(column: Any, positions: np.ndarray) -> np.ndarray:
