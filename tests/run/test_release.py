@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from known import LIMIT, LINEAR, moment_errors
 from nets import CURVE, outputs
@@ -153,19 +154,25 @@ def test_a_default_fit_has_every_stat_that_it_had(name):
     assert RUNS[name](draws=25).stats.keys() >= recorded(name)["stats"].keys()
 
 
+def unpickled(name):
+    if int(pd.__version__.partition(".")[0]) < 3:
+        pytest.skip("pandas 3 wrote these pickles, and an earlier pandas cannot read its text")
+    return pickle.loads((FOLDER / f"{name}.pickle").read_bytes())
+
+
 def test_a_pickled_fit_opens_whole():
-    assert_whole(pickle.loads((FOLDER / "nuts.pickle").read_bytes()), recorded("nuts"))
+    assert_whole(unpickled("nuts"), recorded("nuts"))
 
 
 def test_a_pickled_regression_opens_whole_and_keeps_its_rows():
-    fit, expected = pickle.loads((FOLDER / "slopes.pickle").read_bytes()), recorded("slopes")
+    fit, expected = unpickled("slopes"), recorded("slopes")
     assert_whole(fit, expected)
     assert_same_table(fit.predict_table(NEW_ROWS).iloc[:, :4], expected["predictions"])
     assert fit.loo().elpd == eg.load(FOLDER / "slopes.nc").loo(GROUPED).elpd
 
 
 def test_a_pickled_topic_model_opens_whole():
-    fit, expected = pickle.loads((FOLDER / "topics.pickle").read_bytes()), recorded("topics")
+    fit, expected = unpickled("topics"), recorded("topics")
     assert_whole(fit, expected)
     assert fit.top_words(3)["word"].tolist() == expected["words"]
     np.testing.assert_allclose(fit.topic_weights(DOCUMENTS[:2]), expected["weights"], rtol=1e-5)
