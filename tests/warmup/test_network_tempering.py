@@ -12,6 +12,7 @@ from nets import CURVE, SEPARABLE, curve_data, separable_data, standard_normal
 
 import ergodica as eg
 from ergodica.posterior.autodiff import AutodiffPosterior
+from ergodica.warmup import network_tempering
 from ergodica.warmup.network import NetworkState
 from ergodica.warmup.network_start import fits_already
 from ergodica.warmup.network_tempering import SHARE, Tempering, matched_tempering, rescaled
@@ -63,11 +64,12 @@ def test_random_weights_are_not_taken_to_fit_the_rows(offset):
 
 @pytest.mark.cpu
 @pytest.mark.parametrize("pilots", [1, 2, 3])
-def test_the_choice_survives_a_checkpoint(fit, tmp_path, pilots):
+def test_the_choice_survives_a_checkpoint(fit, tmp_path, monkeypatch, pilots):
     with interrupted(pilots, 300) as stages:
         eg.sample(SEPARABLE, DATA, **BRIEF, checkpoint=tmp_path / "run")
     held_out = [stage.setup.batches.held_out for stage in stages.values()]
     assert held_out == [100, 100, 100, 0][: pilots + 1]
+    monkeypatch.setattr(network_tempering, "HELD_OUT_SHARE", 0.2)  # as in another release
     resumed = eg.sample(SEPARABLE, DATA, **BRIEF, checkpoint=tmp_path / "run")
     np.testing.assert_equal((resumed.draws, resumed.stats), (fit.draws, fit.stats))
     assert (resumed.settings, resumed.verdict.notes) == (fit.settings, fit.verdict.notes)

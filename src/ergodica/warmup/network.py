@@ -193,8 +193,8 @@ class NetworkWarmup(Strategy[NetworkState]):
         if self.request.tunes and self._is_made_of_tables:
             known = [*known, Finding(Fault.BIAS, NO_NETWORK)]
         verdict = judge_predictions(self._posterior, sample.theta, sample.stats, *target, known)
-        if state.cold and state.gain:
-            note = choice_note(state.cold, state.gain, self._held_out)
+        if state.cold and state.gain and state.scores is not None:
+            note = choice_note(state.cold, state.gain, len(state.scores))
             return replace(verdict, notes=(*verdict.notes, note))
         if state.was_fitted and self._held_out:
             return replace(verdict, notes=(*verdict.notes, NO_TRIAL))
@@ -265,7 +265,9 @@ class NetworkWarmup(Strategy[NetworkState]):
         target = cold or Tempering(self.request.temperature)
         cycles = max(1, length // lengths.cycle)
         setup = self._tuned(stage, target, -(-length // cycles) or lengths.thin)
-        batches = self._batches(lengths.batch_size, self._held_out if length and state.cold else 0)
+        before = stage.setup.batches
+        held_out = before.held_out if length and state.cold and isinstance(before, Epochs) else 0
+        batches = self._batches(lengths.batch_size, held_out)
         stage = replace(stage, thin=lengths.thin, pilot_steps=length, pilot_draws=cycles)
         return Plan(replace(stage, setup=replace(setup, batches=batches)), _starts(stage))
 

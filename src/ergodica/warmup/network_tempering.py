@@ -13,7 +13,7 @@ from ergodica.diagnostics.predictions import row_log_likelihoods
 from ergodica.posterior.protocol import Posterior
 from ergodica.target.layers import Layers
 
-FEWEST_HELD_OUT, MOST_HELD_OUT, HELD_OUT_SHARE = 100, 1500, 0.1
+FEWEST_HELD_OUT, MOST_HELD_OUT, HELD_OUT_SHARE = 100, 3000, 0.1
 COLDEST, WARMEST = 0.01, 0.1  # the range of the cold target's temperature
 RATIO, MOST_RATIOS = 1.25, 12  # between the factors on a network's outputs that are tried
 SHARE = 0.5  # of the likelihood's push: the draws' own spread makes predictions less sure
