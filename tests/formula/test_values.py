@@ -27,7 +27,7 @@ ZONED = {
     "India": DAYS.dt.tz_convert("Asia/Kolkata").dt.as_unit("s"),
     "ISO text": DAYS.map(pd.Timestamp.isoformat),
     "text in UTC": DAYS.dt.tz_convert("UTC").dt.strftime("%Y-%m-%dT%H:%M:%S.000Z"),
-    "Polars": pl.Series([day.to_pydatetime() for day in DAYS]),
+    "Polars": pl.Series(DATES.to_numpy()).dt.replace_time_zone("America/New_York"),
 }
 PLAIN = {
     "nanoseconds": DATES.dt.as_unit("ns"),
